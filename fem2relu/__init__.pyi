@@ -1,0 +1,12 @@
+from . import approximate as approximate
+from . import calculus as calculus
+from .compiler.driver import compile as compile
+from .compiler.driver import courant as courant
+from .compiler.verification import Verification as Verification
+from .compiler.verification import verify as verify
+from .errors import Fem2ReluError as Fem2ReluError
+from .fem.mesh import Mesh as Mesh
+from .network.layers import Layer as Layer
+from .network.network import Network as Network
+
+__version__: str

@@ -1,0 +1,1 @@
+"""Files, torch, ONNX and pictures."""

@@ -1,0 +1,1 @@
+"""Meshes and finite-element functions. Knows no networks."""

@@ -1,0 +1,1 @@
+"""Barycentric maps, point location and contact between simplices, on arrays alone."""

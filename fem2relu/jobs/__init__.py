@@ -1,0 +1,1 @@
+"""Whole workflows, as the command line runs them."""

@@ -1,0 +1,1 @@
+"""Networks, their evaluation and their building blocks. Knows no meshes."""

@@ -1,0 +1,1 @@
+"""Elliptic problems and their solvers. Knows no networks."""
