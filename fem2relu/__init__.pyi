@@ -6,6 +6,8 @@ from .compiler.verification import Verification as Verification
 from .compiler.verification import verify as verify
 from .errors import Fem2ReluError as Fem2ReluError
 from .fem.mesh import Mesh as Mesh
+from .fem.reading import read_function as read_function
+from .fem.reading import read_mesh as read_mesh
 from .network.layers import Layer as Layer
 from .network.network import Network as Network
 
