@@ -5,6 +5,8 @@ from .compiler.driver import courant as courant
 from .compiler.verification import Verification as Verification
 from .compiler.verification import verify as verify
 from .errors import Fem2ReluError as Fem2ReluError
+from .fem.function import FEFunction as FEFunction
+from .fem.function import interpolate as interpolate
 from .fem.mesh import Mesh as Mesh
 from .fem.reading import read_function as read_function
 from .fem.reading import read_mesh as read_mesh

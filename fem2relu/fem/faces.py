@@ -1,0 +1,78 @@
+"""The edges, triangles and higher faces of a mesh, numbered on demand."""
+
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+
+from fem2relu.arrays import Ints
+
+
+class Faces:
+    """A face with k corners is a rising row of k nodes. Faces are in lexicographic order; cells keep their own."""
+
+    def __init__(self, cells: Ints, num_nodes: int) -> None:
+        self._cells, self._num_nodes = cells, num_nodes
+        self._width = cells.shape[1]
+        self._numbered: dict[int, tuple[Ints, Ints, Ints]] = {}
+
+    @cached_property
+    def corners(self) -> Ints:
+        """(cells, d + 1): the nodes of each cell, rising."""
+        return np.sort(self._cells, axis=1)
+
+    @cached_property
+    def order(self) -> Ints:
+        """(cells, d + 1): where each of `corners` stands in the mesh's own row for that cell."""
+        return np.argsort(self._cells, axis=1).astype(np.int8)
+
+    def local(self, k: int) -> Ints:
+        """The faces of one cell, as rows of k places in `corners`."""
+        return np.array(list(combinations(range(self._width), k)))
+
+    def nodes(self, k: int) -> Ints:
+        """(faces, k): the nodes of each face."""
+        return self._number(k)[0]
+
+    def of_cells(self, k: int) -> Ints:
+        """The faces of each cell, in the order of `local`."""
+        return self._number(k)[1]
+
+    def hosts(self, k: int) -> tuple[Ints, Ints]:
+        """One cell around each face, and the face's row in `local` there."""
+        around = self.of_cells(k)
+        places = np.empty(len(self.nodes(k)), np.int64)
+        places[around.ravel()] = np.arange(around.size)
+        return np.divmod(places, around.shape[1])
+
+    def find(self, nodes: Ints) -> Ints:
+        """The number of the face with each row of nodes, in any order, or −1. Not for whole cells above 1D."""
+        nodes = np.sort(nodes, axis=1).astype(np.int64)
+        found = nodes[:, 0]
+        for k in range(2, nodes.shape[1] + 1):
+            keys, wanted = self._number(k)[2], found * self._num_nodes + nodes[:, k - 1]
+            order = np.argsort(keys) if k == self._width else None
+            found = np.searchsorted(keys, wanted, sorter=order).clip(max=len(keys) - 1)
+            found = found if order is None else order[found]
+            found[keys[found] != wanted] = -1
+        return found
+
+    def _number(self, k: int) -> tuple[Ints, Ints, Ints]:
+        if k not in self._numbered:
+            self._numbered[k] = self._enumerate(k)
+        return self._numbered[k]
+
+    def _enumerate(self, k: int) -> tuple[Ints, Ints, Ints]:
+        if k == 1:
+            nodes = np.arange(self._num_nodes)
+            return nodes[:, None], self.corners, nodes
+        if k == self._width:
+            keys = self.corners[:, 0].astype(np.int64) * self._num_nodes + self.corners[:, -1]
+            return self.corners, np.arange(len(keys))[:, None], keys
+        # A face is a smaller face and one more node, so one integer names it whatever k is.
+        local, smaller = self.local(k), self.local(k - 1).tolist()
+        heads = [smaller.index(face[:-1]) for face in local.tolist()]
+        keys = self.of_cells(k - 1)[:, heads].astype(np.int64) * self._num_nodes + self.corners[:, local[:, -1]]
+        keys, around = np.unique(keys, return_inverse=True)
+        head, last = np.divmod(keys, self._num_nodes)
+        return np.column_stack([self.nodes(k - 1)[head], last]), around.reshape(-1, len(local)), keys

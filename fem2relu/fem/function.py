@@ -1,0 +1,209 @@
+"""Continuous finite-element functions of any degree."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fem2relu.arrays import Floats, Ints, as_floats, frozen
+from fem2relu.errors import InputError
+from fem2relu.fem import bernstein
+from fem2relu.fem.batches import batches
+from fem2relu.fem.fields import Data, Field
+from fem2relu.fem.mesh import Mesh
+from fem2relu.fem.space import Space
+
+
+class Bubbles(NamedTuple):
+    """The terms Σ coefficients[σ, j] · B_α(hats of nodes[σ]), α = exponents[j], on faces of one size and degree."""
+
+    faces: Ints  #: (f,): rows of `u.space.faces.nodes(corners)`
+    nodes: Ints  #: (f, corners), rising along each row
+    exponents: Ints  #: (m, corners): each row has all entries ≥ 1 and sums to the degree
+    coefficients: Floats  #: (f, m, components)
+
+
+class FEFunction:
+    """u = Σ values[w] · φ_w, plus Bernstein bubbles on the faces where the degree is above 1.
+
+    `values` has shape (nodes,) or (nodes, k); tensors are flattened. `names` has one name for each component.
+    """
+
+    def __init__(
+        self, mesh: Mesh, values: ArrayLike, *, names: Sequence[str] | None = None, notes: Sequence[str] = ()
+    ) -> None:
+        self._set(Space(mesh), values, names, notes)
+
+    @classmethod
+    def from_coefficients(
+        cls, space: Space, coefficients: ArrayLike, *, names: Sequence[str] | None = None, notes: Sequence[str] = ()
+    ) -> "FEFunction":
+        """The function with one coefficient, or one row of k, for each unknown of `space`."""
+        u = cls.__new__(cls)
+        u._set(space, coefficients, names, notes)
+        return u
+
+    @classmethod
+    def from_midpoints(
+        cls, mesh: Mesh, values: ArrayLike, edges: ArrayLike, midpoint_values: ArrayLike, **labels: Any
+    ) -> "FEFunction":
+        """Degree 2, from the values at the nodes and at the midpoints of `edges`, pairs of nodes that may repeat."""
+        space, nodal = Space(mesh, 2), cls(mesh, values).values
+        found, ends = space.faces.find(np.asarray(edges)), space.faces.nodes(2)
+        if found.min() < 0 or not np.bincount(found, minlength=len(ends)).all():
+            raise InputError("Degree 2 needs a value at the midpoint of every edge of the mesh, and of no other.")
+        middle = np.empty((len(ends), *nodal.shape[1:]))
+        middle[found] = as_floats(midpoint_values, "Midpoint values").reshape(len(found), *nodal.shape[1:])
+        return cls.from_coefficients(space, np.concatenate([nodal, 2 * middle - nodal[ends].sum(axis=1)]), **labels)
+
+    def _set(self, space: Space, values: ArrayLike, names: Sequence[str] | None, notes: Sequence[str]) -> None:
+        self.space, self.mesh, self.degree, self.notes = space, space.mesh, space.degree, tuple(notes)
+        given = _checked_values(values, space)
+        self._shape = () if given.ndim == 1 else (given[0].size,)
+        # The last row stays zero, for the shape functions that a cell lacks.
+        self._table = frozen(np.concatenate([given.reshape(space.size, -1), np.zeros((1, given[0].size))]))
+        self.names = None if names is None else (names,) if isinstance(names, str) else tuple(map(str, names))
+        if self.names is not None and len(self.names) != self.components:
+            raise InputError(f"There are {len(self.names)} names for {self.components} components. Give one for each.")
+
+    @property
+    def components(self) -> int:
+        return self._table.shape[1]
+
+    @property
+    def coefficients(self) -> Floats:
+        """One entry, or one row of k, for each unknown of `space`. The nodal values come first."""
+        return self._table[:-1].reshape(-1, *self._shape)
+
+    @property
+    def values(self) -> Floats:
+        """The values at the nodes, (nodes,) or (nodes, k)."""
+        return self.coefficients[: len(self.mesh.points)]
+
+    def bubbles(self) -> Iterator[Bubbles]:
+        """Everything beyond the linear interpolant, face by face."""
+        for modes in self.space.modes():
+            yield Bubbles(modes.faces, modes.nodes, modes.exponents, self._table[modes.unknowns])
+
+    def local(self, unknowns: Ints) -> Floats:
+        """(..., k): the coefficients of these unknowns, as a block of the space lists them."""
+        return self._table.take(unknowns, axis=0)
+
+    def __call__(self, x: ArrayLike) -> Floats:
+        """(n,) or (n, k): the values at points (n, d). NaN outside the mesh."""
+        return self.evaluate(*self.mesh.locate(x))
+
+    def gradient(self, x: ArrayLike) -> Floats:
+        """(n, d) or (n, k, d). NaN outside the mesh; on a face, that of one adjacent cell."""
+        return self.evaluate_gradient(*self.mesh.locate(x))
+
+    def evaluate(self, cells: ArrayLike, barycentric: ArrayLike) -> Floats:
+        """The values at barycentric coordinates (n, d + 1) in `cells`, with corners as `mesh.cells` orders them."""
+        values = np.empty((np.size(cells), self.components))
+        for rows, _, exponents, local, weights in self._pieces(cells, barycentric):
+            shapes = weights if self.degree == 1 else bernstein.basis(exponents, weights).T
+            values[rows] = np.einsum("nm,nmk->nk", shapes, local)
+        return values.reshape(-1, *self._shape)
+
+    def evaluate_gradient(self, cells: ArrayLike, barycentric: ArrayLike) -> Floats:
+        """The gradients at barycentric coordinates (n, d + 1) in `cells`."""
+        dim = self.mesh.dim
+        gradients = np.empty((np.size(cells), self.components, dim))
+        for rows, held, exponents, local, weights in self._pieces(cells, barycentric):
+            # Differences of nodal values keep their digits in a tiny cell, where the gradients of hats are huge.
+            along = local[:, 1 : dim + 1] - local[:, :1]
+            directions = self.mesh.gradients[held]
+            if self.degree > 1:
+                along += np.einsum("imn,nmk->nik", bernstein.slopes(exponents[dim + 1 :], weights), local[:, dim + 1 :])
+                directions = np.take_along_axis(directions, self.space.faces.order[held, :, None], axis=1)
+            gradients[rows] = np.einsum("nik,nid->nkd", along, directions[:, 1:])
+        gradients[np.asarray(cells) < 0] = np.nan
+        return gradients.reshape(-1, *self._shape, dim)
+
+    def _pieces(self, cells: Any, barycentric: Any) -> Iterator[tuple[Any, Ints, Ints, Floats, Floats]]:
+        """Batches of points: their rows, cells, shape functions, coefficients and matching coordinates."""
+        cells = np.asarray(cells)
+        barycentric = np.broadcast_to(barycentric, (len(cells), self.mesh.dim + 1))
+        if self.degree == 1:
+            hats = np.eye(self.mesh.dim + 1, dtype=int)
+            for part in batches(len(cells), len(hats) * self.components):
+                corners = self.mesh.cells.take(cells[part], axis=0)
+                yield part, cells[part], hats, self.local(corners), barycentric[part]
+            return
+        cells = cells.clip(min=0)
+        for block, held, rows in self.space.by_block(cells):
+            for part in batches(len(held), len(block.exponents) * self.components):
+                here = cells[held[part]]
+                weights = barycentric[held[part, None], self.space.faces.order[here]]
+                yield held[part], here, block.exponents, self.local(block.unknowns.take(rows[part], axis=0)), weights
+
+    def __repr__(self) -> str:
+        lowest = self.space.degrees.min()
+        degree = f"degree {self.degree}" if lowest == self.degree else f"degrees {lowest} to {self.degree}"
+        components = f", {self.components} components" if self._shape else ""
+        return f"FEFunction({degree}, {self.space.size:,} unknowns{components}, on {self.mesh!r})"
+
+
+def interpolate(mesh: Mesh, f: Data, degree: ArrayLike = 1, *, names: Sequence[str] | None = None) -> FEFunction:
+    """The function of `degree`, a number or one for each cell, that equals `f` at the nodes and inside each face.
+
+    `f` is a number, a formula, a function of points (n, d), a list of these, or another FEFunction.
+    """
+    space = Space(mesh, degree)
+    if isinstance(f, FEFunction) and f.mesh.cells is mesh.cells:
+        return fitted(space, f.values, f.evaluate, names=names or f.names)
+    field, one = Field(f, mesh, "The function"), np.zeros(len(mesh.points), np.int64)
+    if field.parts:
+        one = space.faces.hosts(1)[0]
+
+    def sample(cells: Ints, barycentric: Floats) -> Floats:
+        corners = mesh.points[mesh.cells[cells]]
+        # Measured from a corner of the face, a coordinate that the face's corners share is exact.
+        base = corners[np.arange(len(cells)), barycentric.argmax(axis=1)]
+        return field.at(base + np.einsum("nk,nkd->nd", barycentric, corners - base[:, None]), cells)
+
+    return fitted(space, field.at(mesh.points, one), sample, names=names)
+
+
+def fitted(space: Space, nodal: Floats, sample: Callable[[Ints, Floats], Floats], **labels: Any) -> FEFunction:
+    """The interpolant of `nodal` and of `sample(cells, barycentric)`, found face by face from the edges upward."""
+    table = np.zeros((space.size, *nodal.shape[1:]))
+    table[: len(nodal)] = nodal
+    for modes in space.modes():
+        count, corners = modes.exponents.shape
+        inside = bernstein.bubble_points(corners, int(modes.exponents[0].sum()))
+        matrix = bernstein.basis(modes.exponents, inside).T
+        lower = FEFunction.from_coefficients(space, table)
+        hosts, local = (column[modes.faces] for column in space.faces.hosts(corners))
+        for part in batches(len(hosts), count):
+            spots = np.take_along_axis(space.faces.order[hosts[part]], space.faces.local(corners)[local[part]], axis=1)
+            weights = (inside @ np.eye(space.mesh.dim + 1)[spots]).reshape(len(spots) * count, -1)
+            cells = np.repeat(hosts[part], count)
+            gap = sample(cells, weights).reshape(len(cells), -1) - lower.evaluate(cells, weights).reshape(
+                len(cells), -1
+            )
+            found = np.linalg.solve(matrix, gap.reshape(len(spots), count, -1).swapaxes(0, 1).reshape(count, -1))
+            table[modes.unknowns[part].T] = found.reshape(count, len(spots), *table.shape[1:])
+    return FEFunction.from_coefficients(space, table, **labels)
+
+
+def _checked_values(values: ArrayLike, space: Space) -> Floats:
+    mesh = space.mesh
+    if isinstance(values, str) or callable(values):
+        raise InputError("FEFunction takes an array of nodal values. For a formula or function, use interpolate.")
+    given = as_floats(values, "Nodal values")
+    if given.shape[:1] != (space.size,) or not given.size:
+        unit = "node" if space.degree == 1 else "unknown"
+        by_cell = " These look like values on cells, which are not continuous." * (
+            given.shape[:1] == (len(mesh.cells),)
+        )
+        raise InputError(
+            f"The values have shape {given.shape}. Give one value or one row for each of the {space.size:,} {unit}s."
+            + by_cell
+        )
+    if not np.isfinite(given).all():
+        where = np.argwhere(~np.isfinite(given))[0]
+        at = mesh.origin.node(where[0], mesh.points) if where[0] < len(mesh.points) else "a point between nodes"
+        raise InputError(f"The value at {at} is {given[tuple(where)]}. Every value must be finite.")
+    return given
