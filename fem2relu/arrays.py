@@ -64,9 +64,13 @@ class Lists(NamedTuple):
         return cls(offsets(sizes), np.ascontiguousarray(items, np.int32).ravel())
 
     @classmethod
+    def empty(cls, count: int) -> "Lists":
+        return cls(np.zeros(count + 1, np.int64), np.empty(0, np.int32))
+
+    @classmethod
     def rows(cls, table: Ints) -> "Lists":
         """One list for each row of a table."""
-        return cls.of(np.full(len(table), table.shape[1]), table)
+        return cls(np.arange(len(table) + 1) * table.shape[1], np.ascontiguousarray(table, np.int32).ravel())
 
     @classmethod
     def stacked(cls, parts: Sequence["Lists"]) -> "Lists":
@@ -139,3 +143,13 @@ def _transpose(starts: Ints, items: Ints, out_starts: Ints, out: Ints) -> None:
             if items[k] < count:
                 out[out_starts[items[k] + 1]] = i
                 out_starts[items[k] + 1] += 1
+
+
+def order_by(keys: Ints, count: int) -> Ints:
+    """A stable order that brings near keys together, in linear time. Keys lie in range(count).
+
+    Equal keys are adjacent, unless there are many more possible keys than entries.
+    """
+    shift = (count // (4 * len(keys) + 1)).bit_length()
+    singles = Lists(np.arange(len(keys) + 1), (keys >> shift).astype(np.int32, copy=False))
+    return singles.transposed((count >> shift) + 1).items

@@ -5,7 +5,6 @@ from copy import copy
 from difflib import get_close_matches
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -123,11 +122,11 @@ class Mesh:
 
         return refined(self, times)
 
-    def graded(self, levels: int = 8, corners: ArrayLike | None = None, **options: Any) -> "Mesh":
+    def graded(self, levels: int = 8, corners: ArrayLike | None = None, *, ratio: float = 0.5) -> "Mesh":
         """Refined geometrically toward `corners`, or toward those of the domain. Named parts are kept."""
         from fem2relu.fem.refinement import graded
 
-        return graded(self, levels, corners, **options)
+        return graded(self, levels, corners, ratio=ratio)
 
     def __repr__(self) -> str:
         parts = (("boundaries", self._boundaries), ("regions", self._regions))

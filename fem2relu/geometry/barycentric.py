@@ -1,0 +1,114 @@
+"""Barycentric coordinates.
+
+A cell's map is a (d + 2, d) array: the gradients of its d + 1 coordinates, then its first corner. Measuring from a
+corner keeps the coordinates accurate in a tiny cell far from the origin.
+"""
+
+from math import factorial
+
+import numpy as np
+
+from fem2relu.arrays import Floats, Ints
+from fem2relu.kernels import Axes, kernel, step
+
+
+def barycentric_maps(points: Floats, cells: Ints) -> tuple[Floats, Floats]:
+    """The map and the volume of each cell. A flat cell has gradients that are not finite."""
+    dim = points.shape[1]
+    maps, volumes = np.empty((len(cells), dim + 2, dim)), np.empty(len(cells))
+    _invert(points, cells, maps, volumes, np.empty((dim, 2 * dim)), (0,) * dim)
+    volumes /= factorial(dim)
+    return maps, volumes
+
+
+def coordinates(maps: Floats, cells: Ints, x: Floats) -> Floats:
+    """The coordinates of x[i] in cells[i]; NaN where that is −1."""
+    result = np.full((len(x), x.shape[1] + 1), np.nan)
+    _coordinates(maps, cells.astype(np.int32, copy=False), x, result, (0,) * x.shape[1])
+    return result
+
+
+def steepness(maps: Floats) -> Floats:
+    """For each cell, the largest 1-norm of a gradient: about 1 over its least height."""
+    result = np.empty(len(maps))
+    _steepness(maps, result, (0,) * maps.shape[2])
+    return result
+
+
+@step
+def coordinate(maps: Floats, cell: int, k: int, x: Floats, i: int, axes: Axes) -> float:
+    """λ_k of `cell` at x[i]."""
+    dim = len(axes)
+    value = 1.0 if k == 0 else 0.0
+    for j in range(dim):
+        value += maps[cell, k, j] * (x[i, j] - maps[cell, dim + 1, j])
+    return value
+
+
+@step
+def slope(maps: Floats, cell: int, k: int, axes: Axes) -> float:
+    """The 1-norm of the gradient of λ_k."""
+    total = 0.0
+    for j in range(len(axes)):
+        total += abs(maps[cell, k, j])
+    return total
+
+
+@step
+def corner_of(cells: Ints, cell: int, node: int, axes: Axes) -> int:
+    """The place of `node` in `cell`, or −1."""
+    place = -1
+    for k in range(len(axes) + 1):
+        place = k if cells[cell, k] == node else place
+    return place
+
+
+@kernel
+def _invert(points: Floats, cells: Ints, maps: Floats, volumes: Floats, work: Floats, axes: Axes) -> None:
+    """Solve edges · ∇λ = I by elimination with pivoting, which stays accurate on needles where cofactors do not."""
+    dim = len(axes)
+    for c in range(len(cells)):
+        for r in range(dim):
+            maps[c, dim + 1, r] = points[cells[c, 0], r]
+            for j in range(dim):
+                work[r, j] = points[cells[c, r + 1], j] - points[cells[c, 0], j]
+                work[r, dim + j] = 1.0 if r == j else 0.0
+        volume = 1.0
+        for p in range(dim):
+            best = p
+            for r in range(p + 1, dim):
+                best = r if abs(work[r, p]) > abs(work[best, p]) else best
+            for j in range(2 * dim):
+                work[p, j], work[best, j] = work[best, j], work[p, j]
+            volume *= work[p, p]
+            for r in range(p + 1, dim):
+                factor = work[r, p] / work[p, p]
+                for j in range(2 * dim):
+                    work[r, j] -= factor * work[p, j]
+        volumes[c] = abs(volume)
+        for p in range(dim - 1, -1, -1):
+            total = 0.0
+            for k in range(dim):
+                value = work[p, dim + k]
+                for j in range(p + 1, dim):
+                    value -= work[p, j] * maps[c, k + 1, j]
+                maps[c, k + 1, p] = value / work[p, p]
+                total -= maps[c, k + 1, p]
+            maps[c, 0, p] = total
+
+
+@kernel
+def _coordinates(maps: Floats, cells: Ints, x: Floats, result: Floats, axes: Axes) -> None:
+    for i in range(len(x)):
+        if cells[i] >= 0:
+            for k in range(len(axes) + 1):
+                result[i, k] = coordinate(maps, cells[i], k, x, i, axes)
+
+
+@kernel
+def _steepness(maps: Floats, result: Floats, axes: Axes) -> None:
+    for c in range(len(maps)):
+        result[c] = 0.0
+        for k in range(len(axes) + 1):
+            value = slope(maps, c, k, axes)
+            result[c] = max(result[c], value) if value < np.inf else np.inf

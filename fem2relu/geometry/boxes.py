@@ -1,0 +1,117 @@
+"""A tree of bounding boxes. A box is a row of d lower and d upper bounds."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from fem2relu.arrays import Floats, Ints, Lists
+from fem2relu.kernels import Axes, kernel, step
+
+FAN_OUT = 4
+PAIRS_AT_ONCE = 1 << 22
+
+
+def bounding_boxes(points: Floats, simplices: Ints) -> Floats:
+    boxes = np.empty((len(simplices), 2 * points.shape[1]))
+    _bound(points, simplices, boxes)
+    return boxes
+
+
+def widened(boxes: Floats, by: Floats | float) -> Floats:
+    """Each box grown on every side by a length, or by one length for each box."""
+    return boxes + np.reshape(by, (-1, 1)) * np.repeat([-1.0, 1.0], boxes.shape[1] // 2)
+
+
+@dataclass(frozen=True, eq=False)
+class BoxTree:
+    """Joins each four boxes that are adjacent in the given order, so that order should follow a space-filling curve."""
+
+    #: The boxes, then each coarser level. Level l is nodes[levels[l]:levels[l + 1]].
+    nodes: Floats
+    levels: Ints
+
+    @classmethod
+    def over(cls, boxes: Floats) -> "BoxTree":
+        levels = [0, len(boxes)]
+        while levels[-1] - levels[-2] > FAN_OUT:
+            levels.append(levels[-1] - (levels[-2] - levels[-1]) // FAN_OUT)
+        tree = cls(np.empty((levels[-1], boxes.shape[1])), np.array(levels))
+        tree.nodes[: len(boxes)] = boxes
+        _join(tree.nodes, tree.levels)
+        return tree
+
+    def batches(self, queries: Floats) -> Iterator[tuple[slice, Lists]]:
+        """For runs of queries, the boxes that each meets. A query is a box or a point. Memory stays bounded."""
+        dim, done = self.nodes.shape[1] // 2, 0
+        room = min(PAIRS_AT_ONCE, 256 * len(queries))
+        while done < len(queries):
+            starts, found = np.zeros(len(queries) - done + 1, np.int64), np.empty(room, np.int32)
+            count = _search(self.nodes, self.levels, queries[done:], starts, found, (0,) * dim)
+            if count:
+                yield slice(done, done + count), Lists(starts[: count + 1], found[: starts[count]])
+            else:
+                room *= 4
+            done += count
+
+    def meeting(self, queries: Floats) -> Lists:
+        """For each query, the boxes that it meets."""
+        return Lists.stacked([Lists.empty(0), *(found for _, found in self.batches(queries))])
+
+
+@kernel
+def _bound(points: Floats, simplices: Ints, boxes: Floats) -> None:
+    dim = points.shape[1]
+    for s in range(len(simplices)):
+        for j in range(dim):
+            low, high = np.inf, -np.inf
+            for k in range(simplices.shape[1]):
+                value = points[simplices[s, k], j]
+                low, high = min(low, value), max(high, value)
+            boxes[s, j], boxes[s, dim + j] = low, high
+
+
+@kernel
+def _join(nodes: Floats, levels: Ints) -> None:
+    dim = nodes.shape[1] // 2
+    for level in range(1, len(levels) - 1):
+        for parent in range(levels[level], levels[level + 1]):
+            first = levels[level - 1] + FAN_OUT * (parent - levels[level])
+            for j in range(dim):
+                low, high = np.inf, -np.inf
+                for child in range(first, min(first + FAN_OUT, levels[level])):
+                    low, high = min(low, nodes[child, j]), max(high, nodes[child, dim + j])
+                nodes[parent, j], nodes[parent, dim + j] = low, high
+
+
+@step
+def _meets(nodes: Floats, node: int, queries: Floats, q: int, axes: Axes) -> bool:
+    dim = len(axes)
+    upper = queries.shape[1] - dim
+    meets = True
+    for j in range(dim):
+        meets &= (nodes[node, j] <= queries[q, upper + j]) & (queries[q, j] <= nodes[node, dim + j])
+    return meets
+
+
+@kernel
+def _search(nodes: Floats, levels: Ints, queries: Floats, starts: Ints, found: Ints, axes: Axes) -> int:
+    """Walk the tree depth first, without a stack. Return how many queries fitted into `found`."""
+    top, count = len(levels) - 2, 0
+    for q in range(len(queries)):
+        level, i = top, 0
+        while level < top or levels[top] + i < levels[top + 1]:
+            node = levels[level] + i
+            if node < levels[level + 1] and _meets(nodes, node, queries, q, axes):
+                if level > 0:
+                    level, i = level - 1, i * FAN_OUT
+                    continue
+                if count == len(found):
+                    return q
+                found[count] = i
+                count += 1
+            i += 1
+            while i % FAN_OUT == 0 and level < top:
+                level, i = level + 1, i // FAN_OUT
+        starts[q + 1] = count
+    return len(queries)

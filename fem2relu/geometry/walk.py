@@ -1,0 +1,73 @@
+"""The kernels of point location: walk from a nearby cell, and search where the boundary blocks the way."""
+
+import numpy as np
+
+from fem2relu.arrays import EPS, Bools, Floats, Ints
+from fem2relu.geometry.barycentric import coordinate
+from fem2relu.kernels import Axes, kernel, step
+
+MAX_STEPS = 64
+
+
+@step
+def blur(maps: Floats, cell: int, k: int, x: Floats, i: int, axes: Axes) -> float:
+    """How far the rounding of x[i] and of the corners may move λ_k."""
+    dim = len(axes)
+    total = 1.0
+    for j in range(dim):
+        total += abs(maps[cell, k, j]) * (abs(x[i, j]) + abs(maps[cell, dim + 1, j]))
+    return 2 * EPS * total
+
+
+@kernel
+def walk(maps: Floats, neighbours: Ints, x: Floats, order: Ints, cells: Ints, axes: Axes) -> None:
+    """Replace each starting cell by the cell that holds the point, or by −1 where the walk leaves the mesh."""
+    for n in range(len(order)):
+        i = order[n]
+        cell, cells[i] = cells[i], -1
+        for _ in range(MAX_STEPS):
+            worst, least = 0, coordinate(maps, cell, 0, x, i, axes)
+            for k in range(1, len(axes) + 1):
+                value = coordinate(maps, cell, k, x, i, axes)
+                worst, least = (k, value) if value < least else (worst, least)
+            if least >= -4 * EPS:
+                cells[i] = cell
+                break
+            cell = neighbours[cell, worst]
+            if cell < 0:
+                break
+
+
+@kernel
+def choose(maps: Floats, x: Floats, starts: Ints, candidates: Ints, cells: Ints, inside: Bools, axes: Axes) -> None:
+    """Give each point the candidate that holds it best, allowing for rounding. `inside` needs no such allowance."""
+    for i in range(len(x)):
+        best, cells[i] = -np.inf, -1
+        for n in range(starts[i], starts[i + 1]):
+            cell, least = candidates[n], np.inf
+            for k in range(len(axes) + 1):
+                value = coordinate(maps, cell, k, x, i, axes)
+                least = min(least, value if value >= -2 * blur(maps, cell, k, x, i, axes) else -np.inf)
+            if least > best:
+                best, cells[i] = least, cell
+        inside[i] = best >= -4 * EPS
+
+
+@kernel
+def move_inward(maps: Floats, points: Floats, corners: Ints, cells: Ints, margin: float, x: Floats, axes: Axes) -> None:
+    """Move each point toward the centre of its cell until no coordinate is below `margin`, or lost in rounding."""
+    dim = len(axes)
+    for i in range(len(x)):
+        cell, share = cells[i], 0.0
+        if cell < 0:
+            continue
+        for k in range(dim + 1):
+            wanted = margin + 8 * blur(maps, cell, k, x, i, axes)
+            if coordinate(maps, cell, k, x, i, axes) < wanted:
+                share = max(share, min(wanted, 1 / (dim + 1)))
+        if share > 0:
+            for j in range(dim):
+                shift = 0.0
+                for k in range(dim + 1):
+                    shift += points[corners[cell, k], j] - x[i, j]
+                x[i, j] += share * shift

@@ -1,0 +1,47 @@
+"""Activations. A layer names its own: "relu", "relu2" (ρ²) and higher powers, "tanh", "sigmoidal2" and higher, or
+"identity". "sigmoidal<q>" is x^q / (1 + e^−x), a smooth sigmoidal function of order q.
+"""
+
+import math
+import re
+from typing import NamedTuple
+
+from fem2relu.errors import InputError
+from fem2relu.kernels import step
+
+IDENTITY, RELU, POWER, TANH, SIGMOIDAL = range(5)
+
+_PLAIN = {"identity": IDENTITY, "relu": RELU, "tanh": TANH}
+_WITH_ORDER = re.compile(r"(relu(?!1$)|sigmoidal)([1-9][0-9]?)")
+
+
+class Activation(NamedTuple):
+    kind: int
+    order: int
+
+
+def parse_activation(name: str) -> Activation:
+    if isinstance(name, str):
+        if name in _PLAIN:
+            return Activation(_PLAIN[name], 1)
+        if match := _WITH_ORDER.fullmatch(name):
+            return Activation(POWER if match[1] == "relu" else SIGMOIDAL, int(match[2]))
+    raise InputError(
+        f'There is no activation {name!r}. Choose "relu", "relu2", "relu3" and so on, "tanh", '
+        '"sigmoidal2", "sigmoidal3" and so on, or "identity".'
+    )
+
+
+@step
+def value_and_slope(kind: int, order: int, x: float) -> tuple[float, float]:
+    """An activation other than the identity and ρ, and its derivative."""
+    if kind == TANH:
+        value = math.tanh(x)
+        return value, 1 - value * value
+    lower = 1.0
+    for _ in range(order - 1):
+        lower *= x
+    if kind == POWER:
+        return (0.0, 0.0) if x < 0 else (lower * x, order * lower)
+    gate = 1 / (1 + math.exp(-x))
+    return lower * x * gate, lower * gate * (order + x * (1 - gate))

@@ -1,0 +1,80 @@
+"""The index: which neurons matter where.
+
+Hidden neurons are numbered from 0, layer after layer. A block is a rising list of them. A region, which is a cell of a
+mesh or a box around a piece of its collar, lists blocks. At a point, the live neurons are those of all regions that hold
+it, and `always`. Every other neuron is read as zero, so each non-zero input of a live neuron must be live.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fem2relu.arrays import Floats, Ints, Lists
+from fem2relu.geometry.boxes import BoxTree
+from fem2relu.geometry.triangulation import Triangulation
+
+
+@dataclass(frozen=True, eq=False)
+class Chart:
+    """One mesh's regions."""
+
+    grid: Triangulation
+    #: (m, 2d) boxes. Outside the mesh, they cover all points at which a hat is not zero.
+    collars: Floats
+    #: The blocks of each cell, in the grid's numbering, and then of each collar.
+    regions: Lists
+    #: How far into its cell, in barycentric coordinates, a point must lie for rounding to leave no neuron in doubt.
+    margin: float
+    #: (A, b) if the mesh lives at A x + b for the network's input x.
+    embedding: tuple[Floats, Floats] | None = None
+
+    @cached_property
+    def collar_tree(self) -> BoxTree:
+        return BoxTree.over(self.collars)
+
+    def embedded(self, x: Floats) -> Floats:
+        return x if self.embedding is None else x @ self.embedding[0].T + self.embedding[1]
+
+    def moved_inward(self, x: Floats) -> Floats:
+        """The inputs, with those on a face moved slightly into one adjacent cell."""
+        y = self.embedded(x)
+        moved = self.grid.moved_inward(y, self.grid.locate(y), self.margin)
+        return moved if self.embedding is None else x + (moved - y) @ np.linalg.pinv(self.embedding[0]).T
+
+
+@dataclass(frozen=True, eq=False)
+class Index:
+    """A compiled network has one chart. A combination of networks has those of all its parts."""
+
+    blocks: Lists
+    charts: tuple[Chart, ...]
+    #: The blocks that are live everywhere, as int32.
+    always: Ints
+
+    @cached_property
+    def regions(self) -> Lists:
+        """The blocks of all regions, chart after chart."""
+        parts = [chart.regions for chart in self.charts]
+        return parts[0] if len(parts) == 1 else Lists.stacked([Lists.empty(0), *parts])
+
+    def find(self, x: Floats) -> tuple[Ints, Lists]:
+        """A key for each point and chart, and some lists of regions.
+
+        A key from 0 up is a region. Key −1 − i stands for the regions of list i, and list 0 is empty.
+        """
+        keys, lists = np.empty((len(x), len(self.charts)), np.int32), [Lists.empty(1)]
+        first_region, first_list = 0, 1
+        for n, chart in enumerate(self.charts):
+            y = chart.embedded(x)
+            cells, doubtful = chart.grid.find(y)
+            np.add(cells, first_region, out=keys[:, n])
+            if len(doubtful):
+                collars = chart.collar_tree.meeting(y.take(doubtful, axis=0)).shifted(len(chart.grid.cells))
+                near = cells[doubtful]
+                regions = Lists.joined([Lists.of(near >= 0, near[near >= 0]), collars]).shifted(first_region)
+                keys[doubtful, n] = np.where(regions.sizes, -1 - first_list - np.arange(len(doubtful)), -1)
+                lists.append(regions)
+                first_list += len(doubtful)
+            first_region += chart.regions.length
+        return keys, lists[0] if len(lists) == 1 else Lists.stacked(lists)

@@ -1,0 +1,41 @@
+"""What a network records about itself, beside its weights."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from scipy import sparse
+
+
+@dataclass(frozen=True)
+class Info:
+    #: How the network was made, such as "fan" or "min-tree", and why so. Empty for one built by hand.
+    construction: str = ""
+    reason: str = ""
+    #: The degree of the finite-element function, or None.
+    degree: int | None = None
+    #: A bound on the error in `norm`, with an estimate of rounding. None if the network stands for no function.
+    error_bound: float | None = None
+    norm: str = "max"
+    #: The tolerance that was asked for, relative to the size of the function.
+    tol: float | None = None
+    #: False where `error_bound` is estimated from samples.
+    guaranteed: bool = True
+    #: The name of each output, or None.
+    names: tuple[str, ...] | None = None
+    #: The file's coordinates that are the inputs, such as "xz". Empty means the first d.
+    axes: str = ""
+    #: Whether a single output evaluates to (n,) and not (n, 1).
+    scalar: bool = True
+    notes: tuple[str, ...] = ()
+    #: The problem that was solved, as JSON data.
+    problem: Mapping[str, Any] | None = None
+
+
+class NodalBasis(NamedTuple):
+    """How a network of degree 1 reads the hats from its last hidden layer."""
+
+    #: Nodes by neurons: row w gives the hat of node w, in the numbering of the mesh that was compiled.
+    matrix: sparse.csr_array
+    #: The estimated rounding error for nodal values in [−1, 1].
+    rounding: float
