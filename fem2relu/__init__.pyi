@@ -1,5 +1,7 @@
 from . import approximate as approximate
 from . import calculus as calculus
+from .backends.storage import load as load
+from .backends.storage import save as save
 from .compiler.driver import compile as compile
 from .compiler.driver import courant as courant
 from .compiler.verification import Verification as Verification

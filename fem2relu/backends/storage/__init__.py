@@ -1,0 +1,24 @@
+"""A network as one safetensors file. docs/file-format.md describes it."""
+
+from fem2relu.backends.storage.archive import read_archive, write_archive
+from fem2relu.backends.storage.decoding import decode
+from fem2relu.backends.storage.encoding import encode
+from fem2relu.errors import InputError
+from fem2relu.files import PathLike
+from fem2relu.network.network import Network
+from fem2relu.progress import stage
+
+
+def save(net: Network, path: PathLike) -> None:
+    """Write the network with its index. Equal networks give equal bytes, and a failure leaves `path` as it was."""
+    if not isinstance(net, Network):
+        raise InputError(f"save takes a Network and then a path, not a {type(net).__name__}. Compile a function first.")
+    stage("saving")
+    write_archive(path, *encode(net))
+
+
+def load(path: PathLike) -> Network:
+    """Read a saved network. A file that is cut off, damaged or inconsistent is refused, and none can run code."""
+    stage("loading")
+    with read_archive(path) as archive:
+        return decode(archive)

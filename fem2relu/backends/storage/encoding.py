@@ -1,0 +1,59 @@
+"""From a network to the header and the tensors of its file."""
+
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fem2relu.arrays import Lists
+from fem2relu.backends.storage.archive import Tensors
+from fem2relu.network.index import Chart
+from fem2relu.network.network import Network
+
+
+def encode(net: Network) -> tuple[dict[str, Any], Tensors]:
+    """The weights are shared with the network, not copied."""
+    header: dict[str, Any] = {
+        "inputs": net.num_inputs,
+        "activations": [layer.activation for layer in net.layers],
+        "info": {field.name: getattr(net.info, field.name) for field in fields(net.info)},
+        "index": None,
+        "basis": None,
+    }
+    tensors: Tensors = {}
+    for n, layer in enumerate(net.layers):
+        tensors |= _matrix(f"layers.{n}", layer.weight) | {f"layers.{n}.bias": layer.bias}
+    if index := net.index:
+        charts = [{"margin": float(c.margin), "embedded": c.embedding is not None} for c in index.charts]
+        header["index"] = {"charts": charts}
+        tensors |= _lists("index.blocks", index.blocks) | {"index.always": np.asarray(index.always, np.int32)}
+        for n, chart in enumerate(index.charts):
+            tensors |= _chart(f"index.charts.{n}", chart)
+    if basis := net.basis:
+        header["basis"] = {"rounding": float(basis.rounding)}
+        tensors |= _matrix("basis", basis.matrix)
+    return header, tensors
+
+
+def _matrix(name: str, matrix: sparse.csr_array) -> Tensors:
+    return {
+        f"{name}.indptr": np.asarray(matrix.indptr, np.int32),
+        f"{name}.indices": np.asarray(matrix.indices, np.int32),
+        f"{name}.data": np.asarray(matrix.data, np.float64),
+    }
+
+
+def _lists(name: str, lists: Lists) -> Tensors:
+    return {f"{name}.indptr": np.asarray(lists.starts, np.int64), f"{name}.indices": np.asarray(lists.items, np.int32)}
+
+
+def _chart(name: str, chart: Chart) -> Tensors:
+    # The file counts cells as the user did, so that it does not depend on how this version orders them.
+    points, cells = chart.grid.given_arrays()
+    regions = chart.regions.take(np.r_[chart.grid.cell_rank, len(cells) : chart.regions.length])
+    tensors = {f"{name}.points": points, f"{name}.cells": cells, f"{name}.collars": chart.collars}
+    if chart.embedding is not None:
+        matrix, offset = (np.asarray(part, np.float64) for part in chart.embedding)
+        tensors |= {f"{name}.matrix": matrix, f"{name}.offset": offset}
+    return tensors | _lists(f"{name}.regions", regions)
