@@ -18,6 +18,12 @@ def bounding_boxes(points: Floats, simplices: Ints) -> Floats:
     return boxes
 
 
+def enclosing(boxes: Floats, starts: Ints) -> Floats:
+    """One box around each run of boxes from starts[i] to starts[i + 1]. No run may be empty."""
+    low, high = np.hsplit(boxes, 2)
+    return np.hstack([np.minimum.reduceat(low, starts[:-1]), np.maximum.reduceat(high, starts[:-1])])
+
+
 def widened(boxes: Floats, by: Floats | float) -> Floats:
     """Each box grown on every side by a length, or by one length for each box."""
     return boxes + np.reshape(by, (-1, 1)) * np.repeat([-1.0, 1.0], boxes.shape[1] // 2)

@@ -60,6 +60,11 @@ class Triangulation:
         return self.points[self.node_rank], self.node_order.astype(np.int32)[self.cells][self.cell_rank]
 
     @cached_property
+    def bounds(self) -> tuple[Floats, Floats]:
+        """The least and the greatest coordinate along each axis."""
+        return np.array([x.min() for x in self.points.T]), np.array([x.max() for x in self.points.T])
+
+    @cached_property
     def steepness(self) -> Floats:
         return steepness(self.maps)
 

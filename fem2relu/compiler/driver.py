@@ -1,0 +1,93 @@
+"""From a finite-element function to its network."""
+
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fem2relu.compiler.frame import offset_ratio
+from fem2relu.compiler.hats import Hats, build_hats
+from fem2relu.compiler.plan import Construction, make_plan
+from fem2relu.compiler.shallow import one_layer
+from fem2relu.errors import InputError
+from fem2relu.fem.function import FEFunction
+from fem2relu.fem.mesh import Mesh
+from fem2relu.network.info import Info
+from fem2relu.network.layers import Stack, checked_layer
+from fem2relu.network.network import Network
+from fem2relu.progress import stage
+
+DEFAULT_TOL = 1e-8
+# Polynomials amplify the rounding of the hats by up to about this factor.
+POLYNOMIAL_GAIN = 100
+
+
+def compile(
+    u: FEFunction,
+    *,
+    construction: Construction = "auto",
+    tol: float = DEFAULT_TOL,
+    norm: Literal["max", "h1"] = "max",
+    activation: Literal["relu", "relu2"] = "relu",
+) -> Network:
+    """A network that equals `u` on its mesh at degree 1, and is within `tol` times the size of `u` in `norm` above.
+
+    With `activation="relu2"` it has ρ² neurons too, and equals `u` at any degree. It is zero away from the mesh.
+    """
+    _check_options(u, tol, norm, activation)
+    stage("compiling")
+    if u.degree == 1:
+        net = _linear_hats(u.mesh, construction, tol).combine(u.values)
+    else:
+        from fem2relu.compiler.polynomials import compile_polynomial
+
+        hats = build_hats(u.mesh.triangulation, make_plan(u.mesh, construction), tol / POLYNOMIAL_GAIN)
+        net = compile_polynomial(u, hats, tol, norm, activation)
+    return net.with_info(names=u.names, axes=u.mesh.origin.axes)
+
+
+def courant(mesh: Mesh, nodes: ArrayLike | None = None, *, construction: Construction = "auto") -> Network:
+    """A network with the hat of each of `nodes` as an output; of all nodes by default."""
+    if not isinstance(mesh, Mesh):
+        raise InputError(f"courant takes a Mesh, not {type(mesh).__name__}. Make one with Mesh(points, cells).")
+    count = len(mesh.points)
+    chosen = np.arange(count) if nodes is None else np.atleast_1d(nodes)
+    if (
+        chosen.ndim != 1
+        or chosen.dtype.kind not in "iu"
+        or not len(chosen)
+        or chosen.min() < 0
+        or chosen.max() >= count
+    ):
+        raise InputError(f"nodes must be a list of at least one node number from 0 to {count - 1}.")
+    hats = _linear_hats(mesh, construction, DEFAULT_TOL)
+    last = Stack.of(hats.hidden.widths[-1], [checked_layer(hats.basis.matrix[chosen], 0.0, "identity", "the hats")])
+    net = Network.assemble(hats.hidden, last, hats.index, hats.info, hats.basis)
+    net = net.with_info(error_bound=hats.rounding, scalar=False, axes=mesh.origin.axes)
+    if nodes is None:
+        return net
+    from fem2relu.calculus import prune
+
+    return prune(net)
+
+
+def _linear_hats(mesh: Mesh, construction: Construction, tol: float) -> Hats:
+    grid = mesh.triangulation
+    if mesh.dim == 1 and construction == "auto" and (parts := one_layer(grid, tol)):
+        info = Info("one-layer", "the mesh is 1D, and rounding allows one hidden layer", degree=1)
+        return Hats(*parts, info, np.empty(0, np.int64))
+    # Far from the origin the points themselves are coarse, and no layer is spent on outdoing them.
+    return build_hats(grid, make_plan(mesh, construction), tol * offset_ratio(grid))
+
+
+def _check_options(u: FEFunction, tol: float, norm: str, activation: str) -> None:
+    if not isinstance(u, FEFunction):
+        raise InputError(
+            f"compile takes an FEFunction, not {type(u).__name__}. Make one with FEFunction(mesh, values)."
+        )
+    if not isinstance(tol, int | float | np.floating) or not 0 < tol < np.inf:
+        raise InputError(f"tol must be a positive number, such as 1e-8, not {tol!r}.")
+    if norm not in ("max", "h1"):
+        raise InputError(f'There is no norm {norm!r}. Choose "max" or "h1".')
+    if activation not in ("relu", "relu2"):
+        raise InputError(f'compile has no activation {activation!r}. Choose "relu" or "relu2".')

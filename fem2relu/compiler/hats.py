@@ -1,0 +1,120 @@
+"""The hidden layers whose last neurons are the hats of a mesh, with their index."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from fem2relu.arrays import EPS, Floats, Ints, Lists
+from fem2relu.compiler.family import Family
+from fem2relu.compiler.fans import fan_hats
+from fem2relu.compiler.frame import Frame, choose_frame
+from fem2relu.compiler.ghosts import place_ghosts
+from fem2relu.compiler.maxima import maximum_hats
+from fem2relu.compiler.min_trees import min_tree_hats
+from fem2relu.compiler.plan import Plan
+from fem2relu.compiler.regions import index_of
+from fem2relu.geometry.triangulation import Triangulation
+from fem2relu.network.carriers import Carrier, clipped_carriers, split_carriers
+from fem2relu.network.drafts import amplification, lower
+from fem2relu.network.index import Index
+from fem2relu.network.info import Info, NodalBasis
+from fem2relu.network.layers import Stack, checked_layer
+from fem2relu.network.network import Network, nodal_output
+
+
+@dataclass(frozen=True, eq=False)
+class Hats:
+    """Node and cell numbers in arguments are those of the mesh."""
+
+    hidden: Stack
+    index: Index
+    basis: NodalBasis
+    info: Info
+    #: For each collar of the index, its node.
+    collar_nodes: Ints
+
+    @property
+    def rounding(self) -> float:
+        """The estimated error of a sum of hats with weights in [−1, 1]."""
+        return self.basis.rounding
+
+    def combine(self, values: ArrayLike) -> Network:
+        """Σ values · hats."""
+        last, bound, scalar = nodal_output(self.basis, values)
+        info = replace(self.info, error_bound=bound, scalar=scalar)
+        return Network.assemble(self.hidden, last, self.index, info, self.basis)
+
+    def attach(self, head: Sequence[Any], blocks: Lists, of_cells: Lists, of_nodes: Lists, **info: Any) -> Network:
+        """The network `head`, as layers (A, b, activation), applied to the hats.
+
+        `blocks` are rising lists of the head's hidden neurons. `of_cells` gives the blocks that matter in each cell,
+        and `of_nodes` those that matter outside the mesh where a node's hat is not zero.
+        """
+        given = [(head[0][0] @ self.basis.matrix, *head[0][1:]), *head[1:]]
+        *layers, last = [checked_layer(*layer, "the polynomial layers") for layer in given]
+        (chart,), first_block = self.index.charts, self.index.blocks.length
+        added = Lists.stacked([of_cells.take(chart.grid.cell_order), of_nodes.take(self.collar_nodes)])
+        chart = replace(chart, regions=Lists.joined([chart.regions, added.shifted(first_block)]))
+        index = Index(
+            Lists.stacked([self.index.blocks, blocks.shifted(self.hidden.num_neurons)]), (chart,), self.index.always
+        )
+        hidden = Stack.of(self.hidden.inputs, [*self.hidden.layers, *layers])
+        return Network.assemble(hidden, Stack.of(hidden.widths[-1], [last]), index, replace(self.info, **info), None)
+
+
+def build_hats(grid: Triangulation, plan: Plan, goal: float) -> Hats:
+    """One neuron for each hat. Rounding is kept below `goal` where splitting x can do that."""
+    frame = choose_frame(grid, goal)
+    families, reason = _families(grid, plan, frame)
+    rounding = (grid.dim + 1) * (EPS * float(max(family.noise.max() for family in families)) + plan.defect)
+    carriers = _carriers(grid, families, frame)
+    hidden, starts = lower([family.chain for family in families], grid.points, carriers)
+    index = index_of(grid, hidden, families, starts, carriers, rounding)
+
+    nodes = np.concatenate([family.nodes for family in families])
+    places = np.empty(len(nodes), np.int32)
+    places[grid.node_order[nodes]] = np.arange(len(nodes))
+    matrix = sparse.csr_array((np.ones(len(nodes)), places, np.arange(len(nodes) + 1, dtype=np.int32)))
+    if frame.origin is not None:
+        reason += "; a first layer splits x at the finest cells, to keep them accurate"
+    collar_nodes = grid.node_order[np.concatenate([family.nodes[family.rim] for family in families])]
+    return Hats(hidden, index, NodalBasis(matrix, rounding), Info(plan.construction, reason, degree=1), collar_nodes)
+
+
+def _families(grid: Triangulation, plan: Plan, frame: Frame) -> tuple[list[Family], str]:
+    if plan.construction == "min-tree":
+        return [min_tree_hats(grid, frame)], plan.reason
+    ghosts = place_ghosts(grid)
+    families = [fan_hats(grid, ghosts, frame)] if len(ghosts.unclosed) < len(grid.points) else []
+    if not len(ghosts.unclosed):
+        return families, plan.reason
+    reason = (
+        f"{plan.reason}; no ghost point closes {len(ghosts.unclosed):,} of its nodes, which take a maximum over cells"
+    )
+    return [*families, maximum_hats(grid, ghosts.unclosed, frame)], reason
+
+
+def _carriers(grid: Triangulation, families: list[Family], frame: Frame) -> list[Carrier]:
+    depth = max(len(family.chain) for family in families)
+    if frame.origin is not None:
+        return split_carriers(frame.origin, depth + 1)
+    if depth < 3:
+        return split_carriers(grid.bounds[0], depth)
+    boxes = np.concatenate([family.boxes for family in families])
+    low, high = boxes[:, : grid.dim].min(axis=0), boxes[:, grid.dim :].max(axis=0)
+    # Strictly outside every hat, so that automatic differentiation meets no ρ'(0) there.
+    pad = (high - low) / 64
+    return clipped_carriers(low - pad, high + pad, max(map(_guard, families)), depth)
+
+
+def _guard(family: Family) -> float:
+    """A factor by which a hat's own slope outweighs all that a clipped x can add to it."""
+    slopes: Floats = family.chain[-1].slopes
+    own = abs(slopes).sum(axis=1)
+    return 2 * float(
+        (amplification(family.chain, np.ones((1, slopes.shape[1]))) / np.where(own > 0, own, np.inf)).max()
+    )

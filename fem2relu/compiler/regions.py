@@ -1,0 +1,44 @@
+"""The index of a network of hats: the neurons that matter in each cell and in each collar."""
+
+import numpy as np
+
+from fem2relu.arrays import EPS, Ints, Lists
+from fem2relu.compiler.family import Family
+from fem2relu.geometry.boxes import widened
+from fem2relu.geometry.triangulation import Triangulation
+from fem2relu.network.ancestors import ancestors
+from fem2relu.network.carriers import Carrier
+from fem2relu.network.index import Chart, Index
+from fem2relu.network.layers import Stack
+
+
+def index_of(
+    grid: Triangulation,
+    hidden: Stack,
+    families: list[Family],
+    starts: list[Ints],
+    carriers: list[Carrier],
+    rounding: float,
+) -> Index:
+    """Block 0 carries x. Then come a block for each cell of a fan, and one for each hat that is run whole."""
+    first, count = hidden.rows.first, len(grid.cells)
+    blocks = [Lists.rows(np.concatenate([first[n] + carrier.live for n, carrier in enumerate(carriers)])[None])]
+    of_cells, of_collars = [Lists.rows(np.zeros((count, 1), np.int32))], []
+    for family, begun in zip(families, starts, strict=True):
+        whole = np.arange(len(family.nodes)) if family.cells is None else family.rim
+        numbers = sum(block.length for block in blocks) + np.arange(len(whole), dtype=np.int32)
+        blocks.append(ancestors(hidden, begun[-1] - first[-2] + whole, [len(carrier.bias) for carrier in carriers]))
+        of_collars.append(numbers[np.searchsorted(whole, family.rim)])
+        if family.cells is None:
+            of_nodes = np.full(len(grid.points), -1, np.int32)
+            of_nodes[family.nodes] = numbers
+            corners = Lists.rows(of_nodes[grid.cells])
+            of_cells.append(corners if of_nodes.min() >= 0 else corners.where(corners.items >= 0))
+        else:
+            of_cells.append(Lists.rows(sum(block.length for block in blocks) + np.arange(count)[:, None]))
+            blocks.append(Lists.joined([family.cells.pop(0).transposed(count).shifted(start) for start in begun]))
+    collars = np.concatenate(of_collars)
+    regions = Lists.stacked([Lists.joined(of_cells), Lists.rows(np.column_stack([0 * collars, collars]))])
+    boxes = np.concatenate([family.boxes for family in families])
+    chart = Chart(grid, widened(boxes, 8 * EPS * abs(boxes).max(axis=1)), regions, 16 * rounding)
+    return Index(Lists.stacked(blocks), (chart,), np.empty(0, np.int32))
