@@ -14,5 +14,7 @@ from .fem.reading import read_function as read_function
 from .fem.reading import read_mesh as read_mesh
 from .network.layers import Layer as Layer
 from .network.network import Network as Network
+from .pde.solving import solve as solve
+from .pde.solving import solve_elasticity as solve_elasticity
 
 __version__: str

@@ -53,6 +53,13 @@ def slopes(exponents: Ints, barycentric: Floats) -> Floats:
     return partial[1:] - partial[0]
 
 
+def curvatures(exponents: Ints, barycentric: Floats) -> Floats:
+    """(d, d, polynomials, points): the second derivatives along the same edges."""
+    corners = range(exponents.shape[1])
+    partial = np.array([[derivatives(exponents, barycentric, i, j) for j in corners] for i in corners])
+    return partial[1:, 1:] - partial[1:, :1] - partial[:1, 1:] + partial[0, 0]
+
+
 def elevation(exponents: Ints, degree: int) -> Floats:
     """The matrix that turns coefficients of these B_α into those of `all_exponents(corners, degree)`."""
     target = all_exponents(exponents.shape[1], degree)

@@ -41,7 +41,7 @@ class Faces:
     def hosts(self, k: int) -> tuple[Ints, Ints]:
         """One cell around each face, and the face's row in `local` there."""
         around = self.of_cells(k)
-        places = np.empty(len(self.nodes(k)), np.int64)
+        places = np.zeros(len(self.nodes(k)), np.int64)
         places[around.ravel()] = np.arange(around.size)
         return np.divmod(places, around.shape[1])
 
@@ -76,3 +76,16 @@ class Faces:
         keys, around = np.unique(keys, return_inverse=True)
         head, last = np.divmod(keys, self._num_nodes)
         return np.column_stack([self.nodes(k - 1)[head], last]), around.reshape(-1, len(local)), keys
+
+
+def facet_hosts(cells: Ints, facets: Ints, num_nodes: int) -> tuple[Ints, Ints]:
+    """A cell at each facet, or −1, and its corner that faces the facet, counted in rising order."""
+    dim = facets.shape[1]
+    marked = np.zeros(num_nodes, np.int8)
+    marked[facets] = 1
+    near = np.flatnonzero(np.einsum("ck->c", marked[cells]) >= dim)
+    if not len(near):
+        return np.full(len(facets), -1), np.zeros(len(facets), np.int64)
+    faces = Faces(cells[near], num_nodes)
+    found, (hosts, local) = faces.find(facets), faces.hosts(dim)
+    return np.where(found < 0, -1, near[hosts[found]]), dim - local[found]

@@ -14,6 +14,8 @@ from fem2relu.fem.origin import place
 
 Data = ArrayLike | str | Callable[[Floats], ArrayLike] | Sequence[Any] | Mapping[Any, Any]
 Shape = tuple[int, ...]
+#: Values at one row of barycentric coordinates in each of some cells.
+Sampler = Callable[[Ints, Floats], Floats]
 
 
 def axes_of(mesh: Mesh) -> str:
@@ -24,6 +26,13 @@ def axes_of(mesh: Mesh) -> str:
 def places(corners: Floats, barycentric: Floats) -> Floats:
     """(faces, points, d): the same barycentric points in each face. A coordinate that all corners share is kept."""
     return corners[:, :1] + barycentric[:, 1:] @ (corners[:, 1:] - corners[:, :1])
+
+
+def located(mesh: Mesh, cells: Ints, barycentric: Floats) -> Floats:
+    """(n, d): one point in each cell. Measured from the nearest corner, it keeps its digits near that corner."""
+    corners = mesh.points.take(mesh.cells.take(cells, axis=0), axis=0)
+    base = corners[np.arange(len(cells)), barycentric.argmax(axis=1)]
+    return base + np.einsum("nk,nkd->nd", barycentric, corners - base[:, None])
 
 
 class Field:

@@ -1,16 +1,16 @@
 """Continuous finite-element functions of any degree."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fem2relu.arrays import Floats, Ints, as_floats, frozen
+from fem2relu.arrays import Bools, Floats, Ints, as_floats, frozen
 from fem2relu.errors import InputError
 from fem2relu.fem import bernstein
 from fem2relu.fem.batches import batches
-from fem2relu.fem.fields import Data, Field
+from fem2relu.fem.fields import Data, Field, Sampler, located
 from fem2relu.fem.mesh import Mesh
 from fem2relu.fem.space import Space
 
@@ -38,7 +38,7 @@ class FEFunction:
     @classmethod
     def from_coefficients(
         cls, space: Space, coefficients: ArrayLike, *, names: Sequence[str] | None = None, notes: Sequence[str] = ()
-    ) -> "FEFunction":
+    ) -> Self:
         """The function with one coefficient, or one row of k, for each unknown of `space`."""
         u = cls.__new__(cls)
         u._set(space, coefficients, names, notes)
@@ -56,6 +56,13 @@ class FEFunction:
         middle = np.empty((len(ends), *nodal.shape[1:]))
         middle[found] = as_floats(midpoint_values, "Midpoint values").reshape(len(found), *nodal.shape[1:])
         return cls.from_coefficients(space, np.concatenate([nodal, 2 * middle - nodal[ends].sum(axis=1)]), **labels)
+
+    @staticmethod
+    def from_skfem(basis: Any, dofs: ArrayLike, *, names: Sequence[str] | None = None) -> "FEFunction":
+        """The function that `dofs` stand for in a scikit-fem basis of continuous Lagrange elements on simplices."""
+        from fem2relu.fem.scikit import from_skfem
+
+        return from_skfem(basis, dofs, names)
 
     def _set(self, space: Space, values: ArrayLike, names: Sequence[str] | None, notes: Sequence[str]) -> None:
         self.space, self.mesh, self.degree, self.notes = space, space.mesh, space.degree, tuple(notes)
@@ -113,13 +120,26 @@ class FEFunction:
         for rows, held, exponents, local, weights in self._pieces(cells, barycentric):
             # Differences of nodal values keep their digits in a tiny cell, where the gradients of hats are huge.
             along = local[:, 1 : dim + 1] - local[:, :1]
-            directions = self.mesh.gradients[held]
+            directions = self.mesh.gradients[held] if self.degree == 1 else self.space.directions(held)
             if self.degree > 1:
                 along += np.einsum("imn,nmk->nik", bernstein.slopes(exponents[dim + 1 :], weights), local[:, dim + 1 :])
-                directions = np.take_along_axis(directions, self.space.faces.order[held, :, None], axis=1)
             gradients[rows] = np.einsum("nik,nid->nkd", along, directions[:, 1:])
         gradients[np.asarray(cells) < 0] = np.nan
         return gradients.reshape(-1, *self._shape, dim)
+
+    def integral(self) -> Floats:
+        """∫u over the mesh: a number, or one for each component."""
+        return (self.space.integrals() @ self.coefficients)[()]
+
+    def norm(self, norm: str = "l2") -> float:
+        """The size of u in "l2", "h1", "h1-semi" or "max"."""
+        return self.error(0, norm)
+
+    def error(self, exact: Data, norm: str = "l2", *, gradient: Data | None = None) -> float:
+        """The distance to `exact` in "l2", "h1", "h1-semi" or "max". See `distance`."""
+        from fem2relu.fem.norms import distance
+
+        return distance(self, exact, self.mesh, norm, gradient=gradient)
 
     def _pieces(self, cells: Any, barycentric: Any) -> Iterator[tuple[Any, Ints, Ints, Floats, Floats]]:
         """Batches of points: their rows, cells, shape functions, coefficients and matching coordinates."""
@@ -152,40 +172,39 @@ def interpolate(mesh: Mesh, f: Data, degree: ArrayLike = 1, *, names: Sequence[s
     """
     space = Space(mesh, degree)
     if isinstance(f, FEFunction) and f.mesh.cells is mesh.cells:
-        return fitted(space, f.values, f.evaluate, names=names or f.names)
-    field, one = Field(f, mesh, "The function"), np.zeros(len(mesh.points), np.int64)
-    if field.parts:
-        one = space.faces.hosts(1)[0]
-
-    def sample(cells: Ints, barycentric: Floats) -> Floats:
-        corners = mesh.points[mesh.cells[cells]]
-        # Measured from a corner of the face, a coordinate that the face's corners share is exact.
-        base = corners[np.arange(len(cells)), barycentric.argmax(axis=1)]
-        return field.at(base + np.einsum("nk,nkd->nd", barycentric, corners - base[:, None]), cells)
-
-    return fitted(space, field.at(mesh.points, one), sample, names=names)
+        return FEFunction.from_coefficients(space, fitted(space, f.values, f.evaluate), names=names or f.names)
+    return FEFunction.from_coefficients(space, interpolant(space, Field(f, mesh, "The function")), names=names)
 
 
-def fitted(space: Space, nodal: Floats, sample: Callable[[Ints, Floats], Floats], **labels: Any) -> FEFunction:
-    """The interpolant of `nodal` and of `sample(cells, barycentric)`, found face by face from the edges upward."""
+def interpolant(space: Space, field: Field, wanted: Bools | None = None) -> Floats:
+    """The coefficients that interpolate `field`: all of them, or those `wanted` on a closed set of faces."""
+    mesh = space.mesh
+    nodes = np.arange(len(mesh.points)) if wanted is None else np.flatnonzero(wanted[: len(mesh.points)])
+    found = field.at(mesh.points[nodes], space.faces.hosts(1)[0][nodes] if field.parts else None)
+    nodal = np.zeros((len(mesh.points), *found.shape[1:]))
+    nodal[nodes] = found
+    return fitted(space, nodal, lambda cells, weights: field.at(located(mesh, cells, weights), cells), wanted)
+
+
+def fitted(space: Space, nodal: Floats, sample: Sampler, wanted: Bools | None = None) -> Floats:
+    """The coefficients that match `nodal` and `sample(cells, barycentric)`, found face by face from edges upward."""
     table = np.zeros((space.size, *nodal.shape[1:]))
     table[: len(nodal)] = nodal
     for modes in space.modes():
         count, corners = modes.exponents.shape
+        chosen = slice(None) if wanted is None else wanted[modes.unknowns[:, 0]]
+        hosts, local = (column[modes.faces[chosen]] for column in space.faces.hosts(corners))
         inside = bernstein.bubble_points(corners, int(modes.exponents[0].sum()))
         matrix = bernstein.basis(modes.exponents, inside).T
-        lower = FEFunction.from_coefficients(space, table)
-        hosts, local = (column[modes.faces] for column in space.faces.hosts(corners))
+        lower, unknowns = FEFunction.from_coefficients(space, table), modes.unknowns[chosen]
         for part in batches(len(hosts), count):
             spots = np.take_along_axis(space.faces.order[hosts[part]], space.faces.local(corners)[local[part]], axis=1)
             weights = (inside @ np.eye(space.mesh.dim + 1)[spots]).reshape(len(spots) * count, -1)
-            cells = np.repeat(hosts[part], count)
-            gap = sample(cells, weights).reshape(len(cells), -1) - lower.evaluate(cells, weights).reshape(
-                len(cells), -1
-            )
-            found = np.linalg.solve(matrix, gap.reshape(len(spots), count, -1).swapaxes(0, 1).reshape(count, -1))
-            table[modes.unknowns[part].T] = found.reshape(count, len(spots), *table.shape[1:])
-    return FEFunction.from_coefficients(space, table, **labels)
+            cells, shape = np.repeat(hosts[part], count), (len(spots), count, -1)
+            gap = sample(cells, weights).reshape(shape) - lower.evaluate(cells, weights).reshape(shape)
+            found = np.linalg.solve(matrix, gap.swapaxes(0, 1).reshape(count, -1))
+            table[unknowns[part].T] = found.reshape(count, len(spots), *table.shape[1:])
+    return table
 
 
 def _checked_values(values: ArrayLike, space: Space) -> Floats:

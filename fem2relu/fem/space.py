@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fem2relu.arrays import Ints, frozen, offsets
+from fem2relu.arrays import Floats, Ints, frozen, offsets
 from fem2relu.errors import InputError, LimitError
 from fem2relu.fem.bernstein import bubble_exponents
 from fem2relu.fem.faces import Faces
@@ -34,12 +34,19 @@ class Modes(NamedTuple):
 
 
 class Block(NamedTuple):
-    """All cells of one degree, with one table of shape functions."""
+    """Cells of one degree, or one facet of each, with one table of shape functions."""
 
     degree: int
     cells: Ints  #: (c,)
-    exponents: Ints  #: (m, d + 1), over the corners in rising order; the hats come first
+    exponents: Ints  #: (m, corners), over the corners in rising order; the hats come first
     unknowns: Ints  #: (c, m); `space.size` where a cell lacks that shape function
+
+    @property
+    def nodes(self) -> Ints:
+        return self.unknowns[:, : self.exponents.shape[1]]
+
+    def part(self, rows: slice | Ints) -> "Block":
+        return self._replace(cells=self.cells[rows], unknowns=self.unknowns[rows])
 
 
 class Space:
@@ -85,6 +92,26 @@ class Space:
         for block in self.blocks:
             if len(held := np.flatnonzero(degrees == block.degree)):
                 yield block, held, np.searchsorted(block.cells, cells[held])
+
+    def traces(self, cells: Ints, opposite: Ints) -> Iterator[tuple[Block, int]]:
+        """The shape functions on the facets of `cells` that face their corners `opposite`, counted in rising order."""
+        for block, held, rows in self.by_block(cells):
+            for corner in np.unique(opposite[held]).tolist():
+                alive, chosen = block.exponents[:, corner] == 0, block.part(rows[opposite[held] == corner])
+                exponents = np.delete(block.exponents[alive], corner, axis=1)
+                yield Block(block.degree, chosen.cells, exponents, chosen.unknowns[:, alive]), corner
+
+    def directions(self, cells: Ints) -> Floats:
+        """(cells, d + 1, d): the gradients of the barycentric coordinates, with the corners in rising order."""
+        return self.mesh.gradients[cells[:, None], self.faces.order[cells]]
+
+    def integrals(self) -> Floats:
+        """The integral of each basis function. That of B_α on a cell is its volume over binom(|α| + d, d)."""
+        total, dim = np.zeros(self.size + 1), self.mesh.dim
+        for block in self.blocks:
+            shares = self.mesh.volumes[block.cells, None] / [comb(q + dim, dim) for q in block.exponents.sum(axis=1)]
+            total += np.bincount(block.unknowns.ravel(), shares.ravel(), len(total))
+        return total[:-1]
 
     def _block(self, degree: int) -> Block:
         cells, width = np.flatnonzero(self.degrees == degree), self.mesh.dim + 1

@@ -1,0 +1,152 @@
+"""The problems that can be solved, as users state them. A problem is laid on a mesh, or on each of many."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import MISSING, dataclass, fields
+from difflib import get_close_matches
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fem2relu.arrays import Bools, Floats
+from fem2relu.errors import InputError, SolveError
+from fem2relu.fem.fields import Data, Field, axes_of
+from fem2relu.fem.mesh import Mesh
+from fem2relu.fem.origin import place
+from fem2relu.pde.boundary import assign, refuse_overlap
+from fem2relu.pde.equation import Equation, Fixed, Loaded, Material, Part
+
+
+@dataclass(frozen=True)
+class Elliptic:
+    """−∇·(A∇u) + b·∇u + cu = f, with u = g, A∇u·n = g or A∇u·n + αu = g on parts of the boundary."""
+
+    source: Data = 0
+    diffusion: Data = 1
+    convection: Data = 0
+    reaction: Data = 0
+    dirichlet: Data | None = None
+    neumann: Data | None = None
+    robin: Data | None = None
+
+    def on(self, mesh: Mesh) -> Equation:
+        d = mesh.dim
+        given = assign(mesh, dirichlet=self.dirichlet, neumann=self.neumann, robin=self.robin)
+        fixed = [Fixed(part, 0, _scalar(g, mesh, "The Dirichlet value", part)) for part, g in given["dirichlet"]]
+        loaded = [Loaded(part, _scalar(g, mesh, "The Neumann value", part)) for part, g in given["neumann"]]
+        loaded += [_robin(pair, mesh, part) for part, pair in given["robin"]]
+        refuse_overlap(mesh, fixed, loaded, components=1)
+        diffusion = Field(self.diffusion, mesh, "The diffusion", [(), (d, d)])
+        convection = Field(self.convection, mesh, "The convection", [(d,)], default=0)
+        reaction = Field(self.reaction, mesh, "The reaction", [()], default=0)
+        return Equation(
+            mesh,
+            Material((diffusion,), _conductivity),
+            Field(self.source, mesh, "The source", [()], default=0),
+            tuple(fixed),
+            tuple(loaded),
+            None if convection.is_zero else convection,
+            None if reaction.is_zero else reaction,
+        )
+
+
+@dataclass(frozen=True)
+class Elasticity:
+    """−∇·σ = f with σ = λ tr(ε) I + 2μ ε, and a displacement, a traction or a pressure on parts of the boundary."""
+
+    young: Data
+    poisson: Data
+    body_force: Data = 0
+    displacement: Data | None = None
+    traction: Data | None = None
+    pressure: Data | None = None
+    plane: str | None = None
+
+    def on(self, mesh: Mesh) -> Equation:
+        d = mesh.dim
+        if self.plane not in ((None, "strain", "stress") if d == 2 else (None,)):
+            raise InputError(f'plane is {self.plane!r} on a {d}D mesh. It is "strain" or "stress", and only for 2D.')
+        given = assign(mesh, displacement=self.displacement, traction=self.traction, pressure=self.pressure)
+        fixed = [support for part, value in given["displacement"] for support in _supports(value, mesh, part)]
+        loaded = [Loaded(part, Field(t, mesh, f"The traction on {part.name}", [(d,)])) for part, t in given["traction"]]
+        loaded += [Loaded(part, _scalar(p, mesh, "The pressure", part), None, True) for part, p in given["pressure"]]
+        refuse_overlap(mesh, fixed, loaded, components=d)
+        moduli = (Field(self.young, mesh, "Young's modulus", [()]), Field(self.poisson, mesh, "Poisson's ratio", [()]))
+        return Equation(
+            mesh,
+            Material(moduli, partial(_hooke, self.plane)),
+            Field(self.body_force, mesh, "The body force", [(d,)], default=0),
+            tuple(fixed),
+            tuple(loaded),
+            names=tuple(f"u{axis}" for axis in axes_of(mesh)),
+            notes=(f"Solved in plane {self.plane or 'strain'}.",) * (d == 2),
+        )
+
+
+Problem = Elliptic | Elasticity
+
+
+def problem_from(data: Mapping[str, Any]) -> Problem:
+    """The problem that these keywords state: elasticity if any of them belongs to it."""
+    keys = {kind: [field.name for field in fields(kind)] for kind in (Elliptic, Elasticity)}
+    kind = Elliptic if set(data).isdisjoint(keys[Elasticity]) else Elasticity
+    for key in data:
+        if key not in keys[kind]:
+            close = get_close_matches(key, keys[kind], 1)
+            hint = f" Did you mean {close[0]!r}?" if close else ""
+            what = "a scalar problem" if kind is Elliptic else "elasticity"
+            raise InputError(f"{key!r} is no part of {what}.{hint} It takes: {', '.join(keys[kind])}.")
+    if missing := [field.name for field in fields(kind) if field.default is MISSING and field.name not in data]:
+        raise InputError(f"Elasticity needs a value for {' and '.join(missing)}.")
+    return kind(**data)
+
+
+def _scalar(data: Data, mesh: Mesh, what: str, part: Part) -> Field:
+    return Field(data, mesh, f"{what} on {part.name}", [()])
+
+
+def _robin(pair: Any, mesh: Mesh, part: Part) -> Loaded:
+    if not isinstance(pair, list | tuple) or len(pair) != 2:
+        raise InputError(f"The Robin condition on {part.name} must be a pair (α, g), for A∇u·n + αu = g.")
+    return Loaded(part, _scalar(pair[1], mesh, "The Robin value", part), _scalar(pair[0], mesh, "The Robin α", part))
+
+
+def _supports(value: Any, mesh: Mesh, part: Part) -> Iterator[Fixed]:
+    """One condition for each component that is not None or "free"."""
+    what = f"The displacement on {part.name}"
+    free = []
+    if isinstance(value, list | tuple):
+        free = [i for i, entry in enumerate(value) if entry is None or (isinstance(entry, str) and entry == "free")]
+        value = [0 if i in free else entry for i, entry in enumerate(value)]
+    vector = Field(value, mesh, what, [(mesh.dim,)])
+    return (Fixed(part, i, vector) for i in range(mesh.dim) if i not in free)
+
+
+def _conductivity(points: Floats, values: Floats) -> Floats:
+    if values.ndim == 1:
+        _require(values > 0, points, values, "The diffusion", "positive")
+        values = values[:, None, None] * np.eye(points.shape[1])
+    else:
+        spectrum = np.linalg.eigvalsh(values + values.swapaxes(1, 2))
+        _require(spectrum[:, 0] > 1e-15 * spectrum[:, -1], points, values, "The diffusion", "positive definite")
+    return values[:, None, None]
+
+
+def _hooke(plane: str | None, points: Floats, young: Floats, poisson: Floats) -> Floats:
+    from skfem.models.elasticity import lame_parameters, plane_stress
+
+    _require(young > 0, points, young, "Young's modulus", "positive")
+    _require((poisson > -1) & (poisson < 0.5), points, poisson, "Poisson's ratio", "above −1 and below 0.5")
+    if plane == "stress":
+        young, poisson = plane_stress(young, poisson)
+    eye = np.eye(points.shape[1])
+    first, shear = lame_parameters(young, poisson if len(eye) > 1 else 0 * poisson)  # A bar contracts freely.
+    stretch = np.einsum("ai,bj->abij", eye, eye)
+    twist = np.einsum("ab,ij->abij", eye, eye) + stretch.swapaxes(2, 3)
+    return np.multiply.outer(first, stretch) + np.multiply.outer(shear, twist)
+
+
+def _require(good: Bools, points: Floats, values: Floats, what: str, demand: str) -> None:
+    if not good.all():
+        i = good.argmin()
+        raise SolveError(f"{what} is {values[i].tolist()} at {place(points[i])}. It must be {demand} everywhere.")

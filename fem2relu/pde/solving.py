@@ -1,0 +1,126 @@
+"""Solving a problem on a given mesh."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fem2relu import progress
+from fem2relu.arrays import Floats, as_points
+from fem2relu.fem.fields import Data
+from fem2relu.fem.function import FEFunction
+from fem2relu.fem.mesh import Mesh
+from fem2relu.fem.space import Space
+from fem2relu.pde.assembly import System, assemble
+from fem2relu.pde.bodies import require_held
+from fem2relu.pde.equation import Equation
+from fem2relu.pde.floating import solve_floating
+from fem2relu.pde.linear import Solved, Solver
+from fem2relu.pde.problems import Problem, problem_from
+
+
+class Solution(FEFunction):
+    """A finite-element function that knows its equation, and how it was found."""
+
+    equation: Equation
+    solver: str  #: "direct" or "multigrid"
+    iterations: int
+
+    def flux(self, x: ArrayLike) -> Floats:
+        """A∇u, of shape (n, d), or in elasticity the stress, (n, d, d). NaN outside the mesh."""
+        points = as_points(x, self.mesh.dim)
+        cells, barycentric = self.mesh.locate(points)
+        flux = self.evaluate_gradient(cells, barycentric)
+        if (inside := cells >= 0).any():
+            table = flux.reshape(len(points), self.components, -1)
+            table[inside] = self.equation.material.flux(points[inside], cells[inside], table[inside])
+        return flux
+
+    def estimated_error(self) -> float:
+        """The residual estimate of the error in the energy norm, relative to that norm of u."""
+        from fem2relu.pde.estimator import estimate
+
+        return estimate(self.equation, self).relative
+
+
+def solve(
+    mesh: Mesh,
+    *,
+    source: Data = 0,
+    diffusion: Data = 1,
+    convection: Data = 0,
+    reaction: Data = 0,
+    dirichlet: Data | None = None,
+    neumann: Data | None = None,
+    robin: Data | None = None,
+    degree: ArrayLike = 1,
+    **options: Any,
+) -> Solution:
+    """Solve −∇·(A∇u) + b·∇u + cu = f, with A = `diffusion`, b = `convection`, c = `reaction` and f = `source`.
+
+    Each is a number, a formula, a function of points (n, d), or a mapping from regions to those.
+    The conditions are u = g, A∇u·n = g, and A∇u·n + αu = g given as (α, g). Each maps boundaries to its data, or is one
+    value for all of the boundary that no other names. The rest is insulated. If nothing holds u, its mean is zero.
+    `options` are `solver` ("auto", "direct" or "multigrid"), `rtol` and `max_iterations`.
+    """
+    terms = {"source": source, "diffusion": diffusion, "convection": convection, "reaction": reaction}
+    conditions = {"dirichlet": dirichlet, "neumann": neumann, "robin": robin}
+    return solve_on(Space(mesh, degree), *stated(terms | conditions | options))
+
+
+def solve_elasticity(
+    mesh: Mesh,
+    *,
+    young: Data,
+    poisson: Data,
+    body_force: Data = 0,
+    displacement: Data | None = None,
+    traction: Data | None = None,
+    pressure: Data | None = None,
+    plane: str | None = None,
+    degree: ArrayLike = 1,
+    **options: Any,
+) -> Solution:
+    """The displacement of an isotropic, linearly elastic body. In 2D, `plane` is "strain" (the default) or "stress".
+
+    Data and `options` are as for `solve`. A component of a `displacement` that is None is left free.
+    """
+    terms = {"young": young, "poisson": poisson, "body_force": body_force, "plane": plane}
+    conditions = {"displacement": displacement, "traction": traction, "pressure": pressure}
+    return solve_on(Space(mesh, degree), *stated(terms | conditions | options))
+
+
+def stated(keywords: dict[str, Any]) -> tuple[Problem, Solver]:
+    """The problem and the solver that a user's keywords describe."""
+    settings = {"solver": "method", "rtol": "rtol", "max_iterations": "max_iterations"}
+    problem = problem_from({key: value for key, value in keywords.items() if key not in settings})
+    return problem, Solver(**{name: keywords[key] for key, name in settings.items() if key in keywords})
+
+
+def solve_on(space: Space, problem: Problem, solver: Solver) -> Solution:
+    """The Galerkin solution of `problem` in `space`."""
+    equation = problem.on(space.mesh)
+    progress.stage("assembling")
+    with np.errstate(over="ignore", invalid="ignore"):  # The solver refuses a system that is not finite.
+        system = assemble(equation, space)
+    runs: list[Solved] = []
+
+    def run(system: System) -> Floats:
+        runs.append(solver(equation, space, system))
+        return runs[-1].coefficients
+
+    notes = list(equation.notes)
+    if equation.names or equation.fixed or system.tied.any():
+        require_held(equation, system.tied)
+        x = run(system)
+    else:
+        x = solve_floating(equation, space, system, run)
+        notes.append("Nothing fixes the level of u, so its mean on each body is zero.")
+    if system.peclet > 1:
+        notes.append(
+            f"Convection dominates (cell Péclet number up to {system.peclet:.3g}), so streamline diffusion was added. "
+            "Layers thinner than a cell are smeared."
+        )
+    u = Solution.from_coefficients(space, x[:-1] if equation.names else x[:-1, 0], names=equation.names, notes=notes)
+    u.equation, u.solver, u.iterations = equation, runs[0].method, sum(done.iterations for done in runs)
+    return u
