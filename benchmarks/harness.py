@@ -28,7 +28,7 @@ def _text(cell: object) -> str:
 
 
 def seconds(job: Callable[[], object], *, budget: float = 2.0, most: int = 200) -> float:
-    """The least time of `job`, run until `budget` seconds are spent. Warm up numba before timing a job that runs once."""
+    """The least time of `job`, run until `budget` seconds are spent. Warm numba up before timing a long job."""
     times: list[float] = []
     while not times or (sum(times) < budget and len(times) < most):
         start = time.perf_counter()

@@ -43,7 +43,7 @@ def compile(
 
         hats = build_hats(u.mesh.triangulation, make_plan(u.mesh, construction), tol / POLYNOMIAL_GAIN)
         net = compile_polynomial(u, hats, tol, norm, activation)
-    return net.with_info(names=u.names, axes=u.mesh.origin.axes)
+    return net.with_info(names=u.names, axes=u.mesh.origin.axes, notes=(*u.mesh.notes, *u.notes, *net.info.notes))
 
 
 def courant(mesh: Mesh, nodes: ArrayLike | None = None, *, construction: Construction = "auto") -> Network:

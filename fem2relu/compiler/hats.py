@@ -70,7 +70,7 @@ def build_hats(grid: Triangulation, plan: Plan, goal: float) -> Hats:
     """One neuron for each hat. Rounding is kept below `goal` where splitting x can do that."""
     frame = choose_frame(grid, goal)
     families, reason = _families(grid, plan, frame)
-    rounding = (grid.dim + 1) * (EPS * float(max(family.noise.max() for family in families)) + plan.defect)
+    rounding = (grid.dim + 2) * (EPS * float(max(family.noise.max() for family in families)) + plan.defect)
     carriers = _carriers(grid, families, frame)
     hidden, starts = lower([family.chain for family in families], grid.points, carriers)
     index = index_of(grid, hidden, families, starts, carriers, rounding)

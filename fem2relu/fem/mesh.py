@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fem2relu.arrays import Floats, Ints, as_points, frozen
+from fem2relu.display import html_table
 from fem2relu.errors import InputError
 from fem2relu.fem.convexity import Convexity, convexity
 from fem2relu.fem.origin import Origin
@@ -127,6 +128,12 @@ class Mesh:
         from fem2relu.fem.refinement import graded
 
         return graded(self, levels, corners, ratio=ratio)
+
+    def _repr_html_(self) -> str:
+        rows = [("dimension", str(self.dim)), ("nodes", f"{len(self.points):,}"), ("cells", f"{len(self.cells):,}")]
+        rows += [(f"boundary {name}", f"{len(facets):,} facets") for name, facets in self._boundaries.items()]
+        rows += [(f"region {name}", f"{len(cells):,} cells") for name, cells in self._regions.items()]
+        return html_table("Mesh", rows)
 
     def __repr__(self) -> str:
         parts = (("boundaries", self._boundaries), ("regions", self._regions))

@@ -16,7 +16,7 @@ def barycentric_maps(points: Floats, cells: Ints) -> tuple[Floats, Floats]:
     """The map and the volume of each cell. A flat cell has gradients that are not finite."""
     dim = points.shape[1]
     maps, volumes = np.empty((len(cells), dim + 2, dim)), np.empty(len(cells))
-    _invert(points, cells, maps, volumes, np.empty((dim, 2 * dim)), (0,) * dim)
+    _invert(points, cells, maps, volumes, np.empty((dim, 2 * dim + 1)), (0,) * dim)
     volumes /= factorial(dim)
     return maps, volumes
 
@@ -65,36 +65,37 @@ def corner_of(cells: Ints, cell: int, node: int, axes: Axes) -> int:
 
 @kernel
 def _invert(points: Floats, cells: Ints, maps: Floats, volumes: Floats, work: Floats, axes: Axes) -> None:
-    """Solve edges · ∇λ = I by elimination with pivoting, which stays accurate on needles where cofactors do not."""
+    """Solve for each gradient by elimination with pivoting.
+
+    On a thin cell, cofactors would lose digits, and so would taking ∇λ_0 as minus the sum of the others.
+    """
     dim = len(axes)
     for c in range(len(cells)):
         for r in range(dim):
             maps[c, dim + 1, r] = points[cells[c, 0], r]
             for j in range(dim):
                 work[r, j] = points[cells[c, r + 1], j] - points[cells[c, 0], j]
-                work[r, dim + j] = 1.0 if r == j else 0.0
+                work[r, dim + 1 + j] = 1.0 if r == j else 0.0
+            work[r, dim] = -1.0
         volume = 1.0
         for p in range(dim):
             best = p
             for r in range(p + 1, dim):
                 best = r if abs(work[r, p]) > abs(work[best, p]) else best
-            for j in range(2 * dim):
+            for j in range(2 * dim + 1):
                 work[p, j], work[best, j] = work[best, j], work[p, j]
             volume *= work[p, p]
             for r in range(p + 1, dim):
                 factor = work[r, p] / work[p, p]
-                for j in range(2 * dim):
+                for j in range(2 * dim + 1):
                     work[r, j] -= factor * work[p, j]
         volumes[c] = abs(volume)
         for p in range(dim - 1, -1, -1):
-            total = 0.0
-            for k in range(dim):
+            for k in range(dim + 1):
                 value = work[p, dim + k]
                 for j in range(p + 1, dim):
-                    value -= work[p, j] * maps[c, k + 1, j]
-                maps[c, k + 1, p] = value / work[p, p]
-                total -= maps[c, k + 1, p]
-            maps[c, 0, p] = total
+                    value -= work[p, j] * maps[c, k, j]
+                maps[c, k, p] = value / work[p, p]
 
 
 @kernel

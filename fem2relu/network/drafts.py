@@ -13,7 +13,7 @@ from fem2relu.network.layers import Rows, Stack
 
 
 class Draft(NamedTuple):
-    """Neuron i is ρ(level + slopes[i] · (x − points[anchors[i]]) + Σ weights · the linked neurons of the draft before)."""
+    """Neuron i is ρ(level + slopes[i] · (x − points[anchors[i]]) + Σ weights · linked neurons one draft below)."""
 
     slopes: Floats
     anchors: Ints

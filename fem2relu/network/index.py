@@ -1,8 +1,8 @@
 """The index: which neurons matter where.
 
 Hidden neurons are numbered from 0, layer after layer. A block is a rising list of them. A region, which is a cell of a
-mesh or a box around a piece of its collar, lists blocks. At a point, the live neurons are those of all regions that hold
-it, and `always`. Every other neuron is read as zero, so each non-zero input of a live neuron must be live.
+mesh or a box around a piece of its collar, lists blocks. At a point, the live neurons are those of all regions that
+hold it, and `always`. Every other neuron is read as zero, so each non-zero input of a live neuron must be live.
 """
 
 from dataclasses import dataclass

@@ -17,6 +17,8 @@ class Info:
     #: A bound on the error in `norm`, with an estimate of rounding. None if the network stands for no function.
     error_bound: float | None = None
     norm: str = "max"
+    #: A bound on the error of each partial derivative, where one is known.
+    gradient_bound: float | None = None
     #: The tolerance that was asked for, relative to the size of the function.
     tol: float | None = None
     #: False where `error_bound` is estimated from samples.
@@ -30,6 +32,8 @@ class Info:
     notes: tuple[str, ...] = ()
     #: The problem that was solved, as JSON data.
     problem: Mapping[str, Any] | None = None
+    #: The file's field or the formula that was compiled, as JSON data.
+    source: Mapping[str, Any] | None = None
 
 
 class NodalBasis(NamedTuple):

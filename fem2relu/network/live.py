@@ -5,7 +5,7 @@ from collections import deque
 import numpy as np
 from scipy import sparse
 
-from fem2relu.arrays import Floats, Lists, offsets, order_by
+from fem2relu.arrays import Floats, Ints, Lists, offsets, order_by
 from fem2relu.kernels import spread
 from fem2relu.network.index import Index
 from fem2relu.network.layers import Stack
@@ -14,6 +14,7 @@ from fem2relu.network.program import LONG_ROW, Columns, Program, evaluate
 
 POINTS_A_THREAD = 1 << 13
 POINTS_AT_ONCE = 1 << 21
+SORT_FROM = 1000
 
 
 class LiveEvaluator:
@@ -22,7 +23,7 @@ class LiveEvaluator:
     def __init__(self, hidden: Stack, last: Stack, index: Index | None) -> None:
         self._hidden, self._last = hidden, last
         self._index = index or Index(Lists.rows(np.arange(hidden.num_neurons)[None]), (), np.zeros(1, np.int32))
-        self._columns = _long_rows_by_columns(hidden, last)
+        self._columns = long_rows_by_columns(hidden, last)
         # Programs are kept between calls, since each has a table as long as the network.
         self._idle: deque[Program] = deque()
 
@@ -50,43 +51,43 @@ class LiveEvaluator:
         return result
 
     def _fill(self, x: Floats, first_axis: int, tangents: int, result: Floats) -> None:
-        index = self._index
-        keys, lists = index.find(x)
-        order = None
-        if index.charts and len(x) > 1000:
-            order = order_by(np.maximum(keys[:, 0], -2) + 2, index.regions.length + 2)
-            keys, x = keys.take(order, axis=0), x.take(order, axis=0)
-        ordered = result if order is None else np.empty_like(result)
+        keys, lists = self._index.find(x)
+        if self._index.charts and len(x) > SORT_FROM:
+            order = order_by(np.maximum(keys[:, 0], -2) + 2, self._index.regions.length + 2)
+            result[order] = self.run(x.take(order, axis=0), keys.take(order, axis=0), lists, first_axis, tangents)
+        else:
+            result[:] = self.run(x, keys, lists, first_axis, tangents)
+
+    def run(self, x: Floats, keys: Ints, lists: Lists, first_axis: int = 0, tangents: int = 0) -> Floats:
+        """(n, k, 1) values or (n, k, tangents) derivatives, in the regions that `keys` and `lists` name."""
+        index, outputs = self._index, self._last.num_neurons
+        network = self._hidden.rows, self._columns, self._last.rows.bias, index.blocks, index.regions, index.always
+        result, done = np.empty((len(x), outputs, max(tangents, 1))), 0
         try:
             program = self._idle.pop()
         except IndexError:
-            program = self._new_program(256)
-        network = self._hidden.rows, self._columns, self._last.rows.bias, index.blocks, index.regions, index.always
-        done = 0
+            program = new_program(self._hidden, outputs, 256)
         while True:
-            done += evaluate(*network, lists, keys[done:], x[done:], program, first_axis, tangents, ordered[done:])
+            done += evaluate(*network, lists, keys[done:], x[done:], program, first_axis, tangents, result[done:])
             if done == len(x):
-                break
-            program = self._new_program(4 * len(program.live))
-        self._idle.append(program)
-        if order is not None:
-            result[order] = ordered
-
-    def _new_program(self, neurons: int) -> Program:
-        inputs, outputs = self._hidden.inputs, self._last.num_neurons
-        slots, steps = inputs + neurons + outputs, 8 * neurons
-        slot_of = np.zeros(inputs + self._hidden.num_neurons + outputs, np.int32)
-        slot_of[:inputs] = np.arange(inputs) + 1
-        ends = np.zeros((len(self._hidden.activations) + 2, 2), np.int64)
-        ends[0, 0] = inputs
-        live, merged = np.empty((2, neurons), np.int32)
-        targets, sources = np.empty((2, steps), np.int32)
-        return Program(
-            slot_of, live, merged, ends, np.empty(slots), targets, sources, np.empty(steps), empty_packs(slots)
-        )
+                self._idle.append(program)
+                return result
+            program = new_program(self._hidden, outputs, 4 * len(program.live))
 
 
-def _long_rows_by_columns(hidden: Stack, last: Stack) -> Columns:
+def new_program(hidden: Stack, outputs: int, neurons: int) -> Program:
+    """Room for a program of this many live neurons."""
+    slots, steps = hidden.inputs + neurons + outputs, 8 * neurons
+    slot_of = np.zeros(hidden.inputs + hidden.num_neurons + outputs, np.int32)
+    slot_of[: hidden.inputs] = np.arange(hidden.inputs) + 1
+    ends = np.zeros((len(hidden.activations) + 2, 2), np.int64)
+    ends[0, 0] = hidden.inputs
+    live, merged = np.empty((2, neurons), np.int32)
+    targets, sources = np.empty((2, steps), np.int32)
+    return Program(slot_of, live, merged, ends, np.empty(slots), targets, sources, np.empty(steps), empty_packs(slots))
+
+
+def long_rows_by_columns(hidden: Stack, last: Stack) -> Columns:
     rows = hidden.rows
     long = np.flatnonzero(np.diff(rows.indptr) > LONG_ROW)
     sizes = rows.indptr[long + 1] - rows.indptr[long]

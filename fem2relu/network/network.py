@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from html import escape
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from fem2relu.arrays import Bools, Floats, as_floats, as_points
+from fem2relu.display import html_table, text_table
 from fem2relu.errors import InputError, LimitError
 from fem2relu.network.index import Index
 from fem2relu.network.info import Info, NodalBasis
@@ -103,6 +103,10 @@ class Network:
         return self.info.error_bound
 
     @property
+    def gradient_bound(self) -> float | None:
+        return self.info.gradient_bound
+
+    @property
     def names(self) -> tuple[str, ...] | None:
         return self.info.names
 
@@ -124,7 +128,7 @@ class Network:
         return self._shaped(self._live.gradients(points), points)
 
     def contains(self, x: ArrayLike) -> Bools:
-        """Whether each point lies in the mesh, or in all meshes of a combination. With no mesh, all finite points do."""
+        """Whether each point is finite and lies in the mesh, or in every mesh of a combination."""
         points = as_points(x, self.num_inputs)
         inside = np.isfinite(points).all(axis=1)
         for chart in self.index.charts if self.index else ():
@@ -141,7 +145,7 @@ class Network:
         if names is not None and len(names) != last.num_neurons:
             raise InputError(f"There are {len(names)} names for {last.num_neurons} components. Give one for each.")
         labels = None if names is None else tuple(names)
-        info = replace(self.info, error_bound=bound, scalar=scalar, names=labels, notes=(), problem=None)
+        info = replace(self.info, error_bound=bound, scalar=scalar, names=labels, notes=(), problem=None, source=None)
         return Network.assemble(self.hidden, last, self.index, info, self.basis)
 
     def with_info(self, **changes: Any) -> "Network":
@@ -182,14 +186,10 @@ class Network:
         return title, [("layer", "inputs", "neurons", "weights", "activation"), *rows]
 
     def __repr__(self) -> str:
-        title, rows = self._table()
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        return "\n".join([title, *("  ".join(map(str.rjust, row, widths)) for row in rows)])
+        return text_table(*self._table())
 
     def _repr_html_(self) -> str:
-        title, rows = self._table()
-        body = "".join(f"<tr>{''.join(f'<td>{escape(cell)}</td>' for cell in row)}</tr>" for row in rows)
-        return f"<table><caption>{escape(title)}</caption>{body}</table>"
+        return html_table(*self._table())
 
 
 def nodal_output(basis: NodalBasis, values: ArrayLike) -> tuple[Stack, float, bool]:

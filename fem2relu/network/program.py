@@ -71,7 +71,9 @@ def _merge(blocks: Lists, block: int, program: Program, count: int) -> int:
 
 
 @step
-def _collect(blocks: Lists, regions: Lists, always: Ints, lists: Lists, keys: Ints, i: int, program: Program) -> int:
+def collect_live(
+    blocks: Lists, regions: Lists, always: Ints, lists: Lists, keys: Ints, i: int, program: Program
+) -> int:
     """List the live neurons of point i. Return their number, or −1 if there is no room."""
     count = 0
     for n in range(keys.shape[1]):
@@ -87,7 +89,7 @@ def _collect(blocks: Lists, regions: Lists, always: Ints, lists: Lists, keys: In
 
 
 @step
-def _write(rows: Rows, columns: Columns, output_bias: Floats, inputs: int, count: int, program: Program) -> bool:
+def write_program(rows: Rows, columns: Columns, output_bias: Floats, inputs: int, count: int, program: Program) -> bool:
     """Write the program of the `count` live neurons. Return whether there was room."""
     slot_of, live, ends = program.slot_of, program.live, program.ends
     targets, sources, weights = program.targets, program.sources, program.weights
@@ -187,11 +189,11 @@ def evaluate(
     inputs, values, stride = x.shape[1], program.values, tangents + 1
     start = 0
     while start < len(x):
-        count = _collect(blocks, regions, always, lists, keys, start, program)
-        if count < 0 or not _write(rows, columns, output_bias, inputs, count, program):
+        count = collect_live(blocks, regions, always, lists, keys, start, program)
+        if count < 0 or not write_program(rows, columns, output_bias, inputs, count, program):
             return start
         stop = start + 1
-        while stop < len(x) and _same(keys, start, stop):
+        while stop < len(x) and same_keys(keys, start, stop):
             stop += 1
         while start < stop:
             points = min(stop - start, LANES // stride)
@@ -211,7 +213,7 @@ def evaluate(
 
 
 @step
-def _same(keys: Ints, a: int, b: int) -> bool:
+def same_keys(keys: Ints, a: int, b: int) -> bool:
     same = True
     for n in range(keys.shape[1]):
         same &= keys[a, n] == keys[b, n]
