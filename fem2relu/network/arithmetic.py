@@ -53,7 +53,7 @@ def square(t: Signal, levels: int) -> Signal:
     teeth, sums = [t], list[Signal]()
     for level in range(levels):
         teeth, sums = _folded(teeth, sums, level, shared=False)
-    return sums[0] + teeth[0] * 0.25**levels
+    return sum(sums, teeth[0] * 0.25**levels)
 
 
 def multiply(x: Signal, y: Signal, levels: ArrayLike | None, *, signed: bool = False) -> Signal:

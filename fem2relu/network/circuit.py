@@ -45,7 +45,7 @@ class Signal:
 
     def __add__(self, other: "Signal | ArrayLike") -> "Signal":
         if not isinstance(other, Signal):
-            return replace(self, bias=self.bias + other)
+            return replace(self, bias=self.bias + np.asarray(other, float))
         left, right = self.circuit.aligned([self, other])
         return replace(left, weight=left.weight + right.weight, bias=left.bias + right.bias)
 

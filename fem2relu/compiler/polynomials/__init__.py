@@ -1,5 +1,7 @@
 """Functions of degree p: multiplication networks on top of the hats, shared by the whole mesh."""
 
+from typing import Any
+
 import numpy as np
 
 from fem2relu.compiler.hats import Hats
@@ -17,7 +19,13 @@ def compile_polynomial(u: FEFunction, hats: Hats, tol: float, norm: str, activat
         unit, np.full(len(u.mesh.points), hats.rounding / (u.mesh.dim + 1)), tol, norm, exact=activation == "relu2"
     )
     bound = np.hypot.reduce(scales * bounds) if norm == "h1" else np.max(scales * bounds)
-    info = {"error_bound": float(bound), "norm": norm, "tol": tol, "degree": u.degree, "scalar": u.values.ndim == 1}
+    info: dict[str, Any] = {
+        "error_bound": float(bound),
+        "norm": norm,
+        "tol": tol,
+        "degree": u.degree,
+        "scalar": u.values.ndim == 1,
+    }
     if head is None:
         return hats.combine(u.values).with_info(reason=f"{hats.info.reason}; the function is really linear", **info)
     layers, tags = head.layers(unit.values.reshape(-1, u.components), scales)

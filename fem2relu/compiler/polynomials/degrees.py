@@ -32,7 +32,7 @@ def regraded(u: FEFunction, norm: Norm, noise: Floats, product_weights: float) -
 
     # For the cells up to each degree: the least cost, and the degrees that give it.
     counts, best = np.bincount(true), {1: (0.0, [1])}
-    for degree in np.flatnonzero(counts[2:]) + 2:
+    for degree in (np.flatnonzero(counts[2:]) + 2).tolist():
         best[degree] = min(
             (price + cost(counts[below + 1 : degree + 1].sum(), degree), [*ladder, degree])
             for below, (price, ladder) in best.items()

@@ -1,7 +1,6 @@
 """The layers on top of the hats."""
 
 from collections.abc import Sequence
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -117,9 +116,9 @@ class Variables:
     def __init__(self, hats: Signal, owners: Owners) -> None:
         colours, count = owners.colours, len(hats)
         sums = hats.mapped(sparse.csr_array((np.ones(count), (colours, np.arange(count)))))
-        self._sums = sums.tagged([owners.of_colours((a,)) for a in range(len(sums))]).relu()
+        sums = sums.tagged([owners.of_colours((a,)) for a in range(len(sums))]).relu()
         self._owners = owners
-        self._pair = cache(self._pair)
+        self._pairs: dict[Colours, tuple[Signal, Signal]] = {(a,): (sums[a], sums[a]) for a in range(len(sums))}
 
     def __getitem__(self, variable: Variable) -> Signal:
         return self._pair(variable.colours)[variable.least]
@@ -129,12 +128,11 @@ class Variables:
         return sum(larger[1:], larger[0]).tagged(self._owners.of_colours(colours))
 
     def _pair(self, colours: Colours) -> tuple[Signal, Signal]:
-        last = self._sums[colours[-1]]
-        if len(colours) == 1:
-            return last, last
-        least = self._pair(colours[:-1])[1]
-        gap = (least - last).tagged(self._owners.of_colours(colours)).relu()
-        return last + gap, least - gap
+        if colours not in self._pairs:
+            least, last = self._pair(colours[:-1])[1], self._pair(colours[-1:])[0]
+            gap = (least - last).tagged(self._owners.of_colours(colours)).relu()
+            self._pairs[colours] = last + gap, least - gap
+        return self._pairs[colours]
 
 
 def _colours(monomial: Monomial) -> Colours:

@@ -103,11 +103,21 @@ class H1Norm(Norm):
 
 
 def surveyed(u: FEFunction, hat_noise: Floats, energy: bool) -> Survey:
-    """One pass over the points of a quadrature rule. The energy stays zero unless asked for."""
+    """One pass over the points of a quadrature rule. The energy and slope noise are complete only if asked for."""
     survey = Survey(*np.zeros((len(Survey._fields), len(u.mesh.cells), u.components)))
     for block in u.space.blocks:
         _survey_block(u, block, hat_noise, energy, survey)
+    if energy:
+        nodal = abs(u.values.reshape(-1, u.components))[u.mesh.cells].sum(axis=1)
+        survey.slope_noise[:] += _tilt(u.mesh)[:, None] * nodal
     return survey
+
+
+def _tilt(mesh: Mesh) -> Floats:
+    """The relative rounding of the hats' gradients in each cell, which does not depend on where the cell lies."""
+    steepest = np.zeros(len(mesh.points))
+    np.maximum.at(steepest, mesh.cells.ravel(), abs(mesh.gradients).max(axis=(1, 2)).repeat(mesh.dim + 1))
+    return EPS * steepest[mesh.cells].max(axis=1) * np.ptp(mesh.points[mesh.cells], axis=1).sum(axis=1)
 
 
 def _survey_block(u: FEFunction, block: Block, hat_noise: Floats, energy: bool, survey: Survey) -> None:
@@ -129,7 +139,7 @@ def _survey_block(u: FEFunction, block: Block, hat_noise: Floats, energy: bool, 
         found = {
             "peak": abs(values).max(axis=0),
             "value_noise": linear + curved + faces,
-            "slope_noise": linear + curved * block.degree + faces,
+            "slope_noise": curved * block.degree + faces,
         }
         if energy:
             along = slopes[1:] - slopes[0] + (nodal[1:] - nodal[0])[:, None]
