@@ -10,10 +10,12 @@ from .errors import Fem2ReluError as Fem2ReluError
 from .fem.function import FEFunction as FEFunction
 from .fem.function import interpolate as interpolate
 from .fem.mesh import Mesh as Mesh
+from .fem.norms import distance as distance
 from .fem.reading import read_function as read_function
 from .fem.reading import read_mesh as read_mesh
 from .network.layers import Layer as Layer
 from .network.network import Network as Network
+from .pde.adaptive import solve_adaptive as solve_adaptive
 from .pde.solving import solve as solve
 from .pde.solving import solve_elasticity as solve_elasticity
 

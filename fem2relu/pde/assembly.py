@@ -19,7 +19,7 @@ MAX_ENTRIES = 10**9
 
 
 class System(NamedTuple):
-    """matrix · x = load wherever x is not fixed. The arrays have a row for each unknown and a column for each component.
+    """matrix · x = load wherever x is not fixed. Arrays have shape (unknowns, components).
 
     There is one unknown more than in the space. It is fixed at zero, and collects the shape functions that cells lack.
     """
