@@ -1,9 +1,9 @@
 """A network as one safetensors file. docs/file-format.md describes it."""
 
-from fem2relu.backends.storage.archive import read_archive, write_archive
+from fem2relu.backends.storage.archive import archive_bytes, archive_of, read_archive, write_archive
 from fem2relu.backends.storage.decoding import decode
 from fem2relu.backends.storage.encoding import encode
-from fem2relu.errors import InputError
+from fem2relu.errors import FileError, InputError
 from fem2relu.files import PathLike
 from fem2relu.network.network import Network
 from fem2relu.progress import stage
@@ -22,3 +22,21 @@ def load(path: PathLike) -> Network:
     stage("loading")
     with read_archive(path) as archive:
         return decode(archive)
+
+
+def to_bytes(net: Network) -> bytes:
+    """What `save` writes."""
+    return archive_bytes(*encode(net))
+
+
+def from_bytes(data: bytes) -> Network:
+    return decode(archive_of(data))
+
+
+def is_network_file(path: PathLike) -> bool:
+    """Whether the file has the header of a saved network."""
+    try:
+        with read_archive(path):
+            return True
+    except FileError:
+        return False

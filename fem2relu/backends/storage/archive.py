@@ -1,15 +1,16 @@
 """The container: named arrays and one JSON header in a safetensors file, with a version and a checksum for each."""
 
+import io
 import json
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
+import safetensors.numpy
 from numpy.typing import DTypeLike, NDArray
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
+from safetensors import SafetensorError
 
 from fem2relu.errors import FileError, InputError
 from fem2relu.files import PathLike, replacing
@@ -27,18 +28,27 @@ Shape = tuple[int | None, ...]
 
 
 def write_archive(path: PathLike, header: Mapping[str, Any], tensors: Tensors) -> None:
-    text = _json_text({"version": VERSION, **header})
-    tensors = {name: np.ascontiguousarray(tensors[name]) for name in sorted(tensors)}
-    checksums = np.array([zlib.crc32(text.encode()), *(zlib.crc32(t.data) for t in tensors.values())], np.int64)
+    tensors, metadata = _sealed(header, tensors)
     with replacing(path) as scratch:
         # safetensors makes its file private to the owner; a file made in the usual way tells the mode to restore.
         scratch.touch()
         mode = scratch.stat().st_mode
         try:
-            save_file(tensors | {_CHECKSUMS: checksums}, scratch, {_KEY: text})
+            safetensors.numpy.save_file(tensors, scratch, metadata)
         except SafetensorError as error:
             raise OSError(str(error).rpartition("error: ")[2]) from error
         scratch.chmod(mode)
+
+
+def archive_bytes(header: Mapping[str, Any], tensors: Tensors) -> bytes:
+    return safetensors.numpy.save(*_sealed(header, tensors))
+
+
+def _sealed(header: Mapping[str, Any], tensors: Tensors) -> tuple[Tensors, dict[str, str]]:
+    text = _json_text({"version": VERSION, **header})
+    tensors = {name: np.ascontiguousarray(tensors[name]) for name in sorted(tensors)}
+    checksums = np.array([zlib.crc32(text.encode()), *(zlib.crc32(t.data) for t in tensors.values())], np.int64)
+    return tensors | {_CHECKSUMS: checksums}, {_KEY: text}
 
 
 def _json_text(header: Mapping[str, Any]) -> str:
@@ -54,7 +64,7 @@ def _json_text(header: Mapping[str, Any]) -> str:
 class Archive:
     """An open file. It hands out an array only with the type and shape asked for, and only if its checksum is right."""
 
-    def __init__(self, path: PathLike, file: BinaryIO) -> None:
+    def __init__(self, path: PathLike, file: io.BufferedIOBase) -> None:
         self._path, self._file = path, file
         length = int.from_bytes(file.read(8), "little")
         self._start, self._entries = 8 + length, json.loads(file.read(length))
@@ -107,7 +117,7 @@ class Archive:
         # Reading straight into the network's arrays takes a third of the time of safetensors' reader, and no copy.
         self.shape(name, out.dtype, out.shape)
         self._file.seek(self._start + self._entries[name]["data_offsets"][0])
-        self.require(self._file.readinto(out.data) == out.nbytes, "it is cut off")  # type: ignore[attr-defined]
+        self.require(self._file.readinto(out.data) == out.nbytes, "it is cut off")
         return out
 
 
@@ -115,14 +125,23 @@ class Archive:
 def read_archive(path: PathLike) -> Iterator[Archive]:
     try:
         with open(path, "rb") as file:
-            # This checks that the table of tensors is well formed and covers the file exactly.
-            with safe_open(path, "numpy"):
-                archive = Archive(path, file)
-            yield archive
+            _check_table(path, lambda: safetensors.safe_open(path, "numpy"))
+            yield Archive(path, file)
+    except OSError as error:
+        raise FileError(f"{path}: cannot be read ({error.strerror or error}). Check the path.") from error
+
+
+def archive_of(data: bytes) -> Archive:
+    _check_table("The saved network", lambda: safetensors.deserialize(data))
+    return Archive("The saved network", io.BytesIO(data))
+
+
+def _check_table(path: PathLike, parse: Callable[[], object]) -> None:
+    """safetensors checks that its table of tensors is well formed and covers the file exactly."""
+    try:
+        parse()
     except SafetensorError as error:
         raise FileError(
             f"{path}: this is no network file, or it is cut off or damaged ({str(error).rpartition('header: ')[2]}). "
             "Give a whole file that fem2relu saved."
         ) from error
-    except OSError as error:
-        raise FileError(f"{path}: cannot be read ({error.strerror or error}). Check the path.") from error

@@ -1,0 +1,207 @@
+import json
+import os
+import pickle
+import zlib
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
+from shapes import delaunay, grid, lshape, sample
+
+import fem2relu as f2r
+from fem2relu.backends.storage import from_bytes, to_bytes
+from fem2relu.errors import FileError
+from fem2relu.geometry import triangulation
+
+rng = np.random.default_rng(0)
+
+
+def compiled(arrays, components=(), **options):
+    values = np.random.default_rng(1).uniform(-1, 1, (len(arrays[0]), *components))
+    return f2r.compile(f2r.FEFunction(f2r.Mesh(*arrays), values), **options)
+
+
+def by_hand():
+    first, second, last = rng.normal(size=(5, 2)), rng.normal(size=(4, 5)), rng.normal(size=(3, 4))
+    return f2r.Network([(first, rng.normal(size=5)), (second * (second > 0), 0.5, "tanh"), (last, 0.0)])
+
+
+def quadratic(**options):
+    return f2r.compile(f2r.interpolate(f2r.Mesh(*lshape(2)), "sin(3*x)*y", 2), **options)
+
+
+def combination():
+    shifted = f2r.calculus.concatenate(compiled(lshape(2)), f2r.Network([([[0.0, 2.0], [1.0, 0.0]], [0.1, 0.0])]))
+    return f2r.calculus.maximum(shifted, compiled(grid(3)))
+
+
+NETWORKS = {
+    "by hand": by_hand,
+    "affine": lambda: f2r.Network([([[1.0, 0.0]], 2.0)]),
+    "no weights": lambda: f2r.Network([(np.zeros((0, 2)), 0.0), (np.zeros((1, 0)), 2.0)]),
+    "interval": lambda: compiled(delaunay(30, 1)),
+    "min trees": lambda: compiled(grid(4)),
+    "fans": lambda: compiled(lshape(3), (3,)),
+    "fans in 3D": lambda: compiled(delaunay(30, 3)),
+    "hats": lambda: f2r.courant(f2r.Mesh(*lshape(2)), nodes=[3, 7]),
+    "degree 2": quadratic,
+    "exact degree 2": lambda: quadratic(activation="relu2"),
+    "combination": combination,
+}
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    path = tmp_path_factory.mktemp("saved") / "u.safetensors"
+    f2r.save(compiled(lshape(1)), path)
+    return path
+
+
+def rewrite(source, target, change):
+    """Change the header or the tensors, and set the checksums as docs/file-format.md defines them."""
+    tensors = load_file(source)
+    del tensors["checksums"]
+    with safe_open(source, "numpy") as file:
+        header = json.loads(file.metadata()["fem2relu"])
+    change(header, tensors)
+    text = json.dumps(header)
+    sums = [zlib.crc32(text.encode()), *(zlib.crc32(tensors[name].tobytes()) for name in sorted(tensors))]
+    save_file(tensors | {"checksums": np.array(sums)}, target, {"fem2relu": text})
+    return target
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_a_loaded_network_is_the_same_network(name, tmp_path):
+    net = NETWORKS[name]()
+    f2r.save(net, tmp_path / "a")
+    loaded = f2r.load(tmp_path / "a")
+    x = rng.uniform(-1.2, 1.2, (300, net.num_inputs))
+    for method in ("__call__", "forward", "gradient", "contains"):
+        np.testing.assert_array_equal(getattr(loaded, method)(x), getattr(net, method)(x), strict=True)
+    assert (loaded.info, repr(loaded), loaded.index is None) == (net.info, repr(net), net.index is None)
+    f2r.save(pickle.loads(pickle.dumps(loaded)), tmp_path / "b")
+    assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
+
+
+def test_bytes_are_the_file(saved):
+    data = saved.read_bytes()
+    assert to_bytes(from_bytes(data)) == data
+    with pytest.raises(FileError, match="cut off"):
+        from_bytes(data[:-1])
+
+
+def test_a_file_outlives_the_order_of_the_cells(tmp_path, monkeypatch):
+    points, cells = lshape(4)
+    f2r.save(compiled((points, cells)), tmp_path / "a")
+    sort = triangulation.sort_into_buckets
+    monkeypatch.setattr(triangulation, "sort_into_buckets", lambda centres: sort(-centres))
+    values = rng.uniform(-1, 1, len(points))
+    net = f2r.load(tmp_path / "a").with_values(values)
+    x, hosts, weights = sample(points, cells, 500, rng)
+    np.testing.assert_allclose(net(x), (weights * values[cells[hosts]]).sum(axis=1), atol=1e-12)
+    f2r.save(f2r.load(tmp_path / "a"), tmp_path / "b")
+    assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
+
+
+def test_a_cut_or_a_flipped_bit_anywhere_is_refused(tmp_path):
+    path = tmp_path / "a"
+    f2r.save(compiled(delaunay(3, 1)), path)
+    whole = path.read_bytes()
+    for at in range(len(whole)):
+        for broken in (whole[:at], whole[:at] + bytes([whole[at] ^ (1 << at % 8)]) + whole[at + 1 :]):
+            path.write_bytes(broken)
+            with pytest.raises(FileError):
+                f2r.load(path)
+
+
+def put(name, at, value):
+    return lambda header, tensors: tensors[name].__setitem__(at, value)
+
+
+def swap(name, function):
+    return lambda header, tensors: tensors.update({name: np.ascontiguousarray(function(tensors[name]))})
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (put("layers.1.indices", -1, 10**6), "layers.1.indices is out of range"),
+        (put("layers.0.indices", 0, -1), "layers.0.indices is out of range"),
+        (put("layers.2.indices", slice(None), 0), "does not rise along each row"),
+        (put("layers.1.indptr", 1, 10**6), "layers.1.indptr does not rise"),
+        (put("layers.1.data", 0, np.nan), "not finite"),
+        (put("layers.1.bias", 0, np.inf), "not finite"),
+        (put("layers.1.data", 0, 0), "holds a zero"),
+        (swap("layers.1.bias", lambda bias: bias[1:]), "does not fit"),
+        (swap("layers.1.data", np.float32), "has type F32"),
+        (put("index.blocks.indices", -1, 10**6), "out of range"),
+        (swap("index.blocks.indices", np.flip), "does not rise along each row"),
+        (swap("index.always", lambda _: np.int32([10**6])), "out of range"),
+        (put("index.charts.0.regions.indices", 0, 10**6), "out of range"),
+        (swap("index.charts.0.collars", lambda boxes: boxes[1:]), "one region a cell and a collar"),
+        (put("index.charts.0.cells", (0, 0), 8), "out of range"),
+        (put("index.charts.0.cells", 0, 1), "flat or folded"),
+        (put("index.charts.0.points", 0, np.nan), "not finite"),
+        (put("basis.indices", 0, 10**6), "out of range"),
+        (lambda header, tensors: tensors.pop("layers.2.bias"), "no tensor layers.2.bias"),
+        (lambda header, tensors: header.update(inputs=1), "out of range"),
+        (lambda header, tensors: header.update(inputs=3), "does not fit"),
+        (lambda header, tensors: header.update(inputs="2"), "wrong type"),
+        (lambda header, tensors: header["activations"].pop(), "last layer"),
+        (lambda header, tensors: header["activations"].__setitem__(0, "gelu"), "no activation 'gelu'"),
+        (lambda header, tensors: header["info"].update(names=["a", "b"]), "one name for each output"),
+        (lambda header, tensors: header["info"].update(error_bound="small"), "wrong type"),
+        (lambda header, tensors: header.update(version=2), "version 2.*Upgrade fem2relu"),
+        (lambda header, tensors: header.pop("version"), "no format version"),
+    ],
+)
+def test_an_inconsistent_file_is_refused_with_the_cause(saved, tmp_path, change, message):
+    with pytest.raises(FileError, match=message):
+        f2r.load(rewrite(saved, tmp_path / "a", change))
+
+
+@given(st.randoms(use_true_random=False))
+def test_what_load_accepts_is_safe_to_evaluate(saved, random):
+    def change(header, tensors):
+        entries = tensors[random.choice([name for name in sorted(tensors) if tensors[name].size])].reshape(-1)
+        entries[random.randrange(len(entries))] = random.choice([-(2**31), -1, 0, 1, 2, 7, 2**31 - 1])
+
+    try:
+        net = f2r.load(rewrite(saved, saved.with_name("changed"), change))
+    except FileError:
+        return
+    x = rng.uniform(-2, 2, (200, 2))
+    assert np.isfinite([net(x), net.forward(x), *net.gradient(x).T]).all()
+
+
+def test_later_versions_may_add_entries(saved, tmp_path):
+    def change(header, tensors):
+        header["author"] = header["info"]["units"] = "K"
+        tensors["extra"] = np.ones(3, np.float32)
+
+    assert f2r.load(rewrite(saved, tmp_path / "a", change)).info == f2r.load(saved).info
+
+
+def test_other_files_are_refused(tmp_path):
+    save_file({"weight": np.ones(3)}, tmp_path / "foreign")
+    (tmp_path / "text").write_text("x,y\n0.5,0.25\n")
+    cases = {
+        "foreign": "no fem2relu network",
+        "text": "no network file",
+        "gone": "cannot be read",
+        "": "cannot be read",
+    }
+    for name, message in cases.items():
+        with pytest.raises(FileError, match=message):
+            f2r.load(tmp_path / name)
+    with pytest.raises(f2r.Fem2ReluError, match="takes a Network"):
+        f2r.save(tmp_path / "a", by_hand())
+
+
+def test_others_can_read_the_file_as_they_can_any_other(tmp_path):
+    f2r.save(by_hand(), tmp_path / "a")
+    (tmp_path / "b").touch()
+    assert os.stat(tmp_path / "a").st_mode == os.stat(tmp_path / "b").st_mode
