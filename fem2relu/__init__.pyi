@@ -1,5 +1,6 @@
 from . import approximate as approximate
 from . import calculus as calculus
+from .backends.onnx.export import to_onnx as to_onnx
 from .backends.storage import load as load
 from .backends.storage import save as save
 from .compiler.driver import compile as compile
