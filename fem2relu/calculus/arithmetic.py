@@ -1,9 +1,9 @@
 """The sawtooth, the square and the product as networks. Their size is linear in log(1/ε)."""
 
 from math import inf, log10
-from numbers import Integral, Real
 
 from fem2relu.arrays import EPS
+from fem2relu.calculus.checks import positive_number, whole_number
 from fem2relu.errors import InputError, LimitError, ToleranceError
 from fem2relu.network import arithmetic
 from fem2relu.network.circuit import Circuit, Signal
@@ -15,8 +15,8 @@ MAX_FACTORS = 1024
 
 
 def sawtooth(n: int) -> Network:
-    """F_n, the hat of [0, 1] composed n times: 2^n pieces on [0, 1], zero outside, n + 1 layers, at most 5n + 4 weights."""
-    tooth = arithmetic.sawtooth(Circuit(1).inputs, _count(n, "n", 1, MAX_TEETH))
+    """F_n, the hat of [0, 1] composed n times: 2^n pieces there, zero outside. L = n + 1 and M ≤ 5n + 4."""
+    tooth = arithmetic.sawtooth(Circuit(1).inputs, whole_number(n, "n", 1, MAX_TEETH))
     return _network(tooth, Info(construction="sawtooth"))
 
 
@@ -25,7 +25,7 @@ def square(levels: int, bound: float | None = None) -> Network:
 
     With `bound` = K, the same on [−K, K], and the errors are K² and K times those.
     """
-    levels, x = _count(levels, "levels", 0, MAX_TEETH), Circuit(1).inputs
+    levels, x = whole_number(levels, "levels", 0, MAX_TEETH), Circuit(1).inputs
     scale = 1.0 if bound is None else _bound(bound, 2)
     result = arithmetic.square(x if bound is None else (x / scale).relu() + (-x / scale).relu(), levels) * scale**2
     value, slope = arithmetic.value_error(levels) + arithmetic.ROUNDING, arithmetic.slope_error(levels) + 4 * EPS
@@ -42,9 +42,9 @@ def product(
     """
     if activation not in ("relu", "relu2"):
         raise InputError(f'The activation must be "relu" or "relu2", not {activation!r}.')
-    p = _count(p, "p", 1, MAX_FACTORS)
+    p = whole_number(p, "p", 1, MAX_FACTORS)
     scale = _bound(bound, p)
-    wanted = _positive(tol, "tol"), inf if gradient_tol is None else _positive(gradient_tol, "gradient_tol")
+    wanted = positive_number(tol, "tol"), inf if gradient_tol is None else positive_number(gradient_tol, "gradient_tol")
     for levels in [None] if activation == "relu2" else range(1, arithmetic.MAX_LEVELS + 1):
         errors = (0.0, 0.0) if levels is None else arithmetic.product_errors(p, levels)
         value, slope = (scale ** (p - k) * (error + p * arithmetic.ROUNDING) for k, error in enumerate(errors))
@@ -63,21 +63,7 @@ def _network(output: Signal, info: Info) -> Network:
     return Network(output.circuit.lowered(output).layers, info=info)
 
 
-def _count(value: int, name: str, least: int, most: int) -> int:
-    if not isinstance(value, Integral) or value < least:
-        raise InputError(f"{name} must be a whole number from {least}, not {value!r}.")
-    if value > most:
-        raise LimitError(f"{name}={value} is past the limit of {most}. Ask for fewer.")
-    return int(value)
-
-
-def _positive(value: float, name: str) -> float:
-    if not (isinstance(value, Real) and 0 < value < inf):
-        raise InputError(f"{name} must be a positive, finite number, not {value!r}.")
-    return float(value)
-
-
 def _bound(bound: float, power: int) -> float:
-    if abs(log10(_positive(bound, "bound"))) * power > 280:
+    if abs(log10(positive_number(bound, "bound"))) * power > 280:
         raise LimitError(f"A bound of {bound:g} to the power {power} leaves the range of float64. Scale the factors.")
     return float(bound)
