@@ -67,6 +67,10 @@ class Field:
         """Whether it may change inside a cell."""
         return any(part.varies for part in self.parts) if self.parts else self.constant is None
 
+    def regions(self) -> list[Ints]:
+        """The cells of each region that has data of its own."""
+        return [np.flatnonzero(self._part_of == part) for part in np.unique(self._part_of)] if self.parts else []
+
     def at(self, points: Floats, cells: Ints | None = None) -> Floats:
         """(n, ...): the values at points (n, d). Data by region need the cell of each point."""
         if self.parts:

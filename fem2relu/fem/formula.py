@@ -4,7 +4,6 @@ import ast
 import re
 import warnings
 from collections.abc import Callable, Mapping
-from difflib import get_close_matches
 from functools import reduce
 from typing import Any
 
@@ -13,6 +12,7 @@ from simpleeval import SimpleEval
 
 from fem2relu.arrays import Floats
 from fem2relu.errors import InputError
+from fem2relu.fem.spelling import suggestion
 
 MAX_LENGTH = 20_000
 MAX_DEPTH = 250
@@ -52,7 +52,7 @@ class Formula:
         self._constants = CONSTANTS | dict(constants or {})
         self._used: set[str] = set()
         self._entries: list[ast.expr] = []
-        self.shape = self._collect(self._parse())
+        self.shape = self._collect(_parse(text))
 
     @property
     def is_constant(self) -> bool:
@@ -71,22 +71,7 @@ class Formula:
         return f"Formula({self.text!r})"
 
     def _error(self, message: str) -> InputError:
-        shown = self.text if len(self.text) <= 80 else self.text[:77] + "..."
-        return InputError(f"The formula {shown!r} {message}")
-
-    def _parse(self) -> ast.expr:
-        if len(self.text) > MAX_LENGTH:
-            raise self._error(f"is longer than {MAX_LENGTH:,} characters. Pass a Python function instead.")
-        source = " ".join(self.text.translate(_SPELLINGS).split())
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                tree = ast.parse(source, mode="eval").body
-        except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-            reason = getattr(error, "msg", "it is nested too deeply")
-            raise self._error(f"cannot be read: {reason}. Write it like 2*x^2 + sin(pi*x).") from None
-        if isinstance(tree, ast.Tuple) and re.search(r"\d,\d", re.sub(r"\(.*\)", "", source)):
-            raise self._error("is ambiguous. Write a decimal point, 0.5, or brackets for components, [0, 5].")
-        return tree
+        return _error(self.text, message)
 
     def _collect(self, node: ast.expr, depth: int = 0) -> tuple[int, ...]:
         """Check the entries under `node`, keep them, and return their shape."""
@@ -122,9 +107,40 @@ class Formula:
 
     def _require(self, name: str, known: list[str], kind: str) -> None:
         if name not in known:
-            close = get_close_matches(name.lower(), known, 1)
-            hint = f" Did you mean {close[0]!r}?" if close else ""
+            hint = suggestion(name, known)
             raise self._error(f"has the unknown {kind} {name!r}.{hint} It may use: {', '.join(known)}.")
+
+
+def components(data: Any) -> Any:
+    """The formulas between the outer brackets, if `data` is such a text, and otherwise `data` itself."""
+    if isinstance(data, str) and isinstance(tree := _parse(data), ast.List | ast.Tuple):
+        return [ast.get_source_segment(_normalized(data), entry) for entry in tree.elts]
+    return data
+
+
+def _normalized(text: str) -> str:
+    return " ".join(text.translate(_SPELLINGS).split())
+
+
+def _parse(text: str) -> ast.expr:
+    if len(text) > MAX_LENGTH:
+        raise _error(text, f"is longer than {MAX_LENGTH:,} characters. Pass a Python function instead.")
+    if "#" in text:
+        raise _error(text, "holds a #, which is no operator. Leave comments out of it.")
+    source = _normalized(text)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(source, mode="eval").body
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        reason = getattr(error, "msg", "it is nested too deeply")
+        raise _error(text, f"cannot be read: {reason}. Write it like 2*x^2 + sin(pi*x).") from None
+    if isinstance(tree, ast.Tuple) and re.search(r"\d,\d", re.sub(r"\(.*\)", "", source)):
+        raise _error(text, "is ambiguous. Write a decimal point, 0.5, or brackets for components, [0, 5].")
+    return tree
+
+
+def _error(text: str, message: str) -> InputError:
+    return InputError(f"The formula {text if len(text) <= 80 else text[:77] + '...'!r} {message}")
 
 
 class _Evaluator(SimpleEval):

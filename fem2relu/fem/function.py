@@ -172,7 +172,7 @@ def interpolate(mesh: Mesh, f: Data, degree: ArrayLike = 1, *, names: Sequence[s
     """
     space = Space(mesh, degree)
     if isinstance(f, FEFunction) and f.mesh.cells is mesh.cells:
-        return FEFunction.from_coefficients(space, fitted(space, f.values, f.evaluate), names=names or f.names)
+        return fitted(space, f.values, f.evaluate, names=names or f.names)
     return FEFunction.from_coefficients(space, interpolant(space, Field(f, mesh, "The function")), names=names)
 
 
@@ -183,11 +183,16 @@ def interpolant(space: Space, field: Field, wanted: Bools | None = None) -> Floa
     found = field.at(mesh.points[nodes], space.faces.hosts(1)[0][nodes] if field.parts else None)
     nodal = np.zeros((len(mesh.points), *found.shape[1:]))
     nodal[nodes] = found
-    return fitted(space, nodal, lambda cells, weights: field.at(located(mesh, cells, weights), cells), wanted)
+    return _fit(space, nodal, lambda cells, weights: field.at(located(mesh, cells, weights), cells), wanted)
 
 
-def fitted(space: Space, nodal: Floats, sample: Sampler, wanted: Bools | None = None) -> Floats:
-    """The coefficients that match `nodal` and `sample(cells, barycentric)`, found face by face from edges upward."""
+def fitted(space: Space, nodal: Floats, sample: Sampler, **labels: Any) -> FEFunction:
+    """The interpolant of the values `nodal` at the nodes and `sample(cells, barycentric)` inside the faces."""
+    return FEFunction.from_coefficients(space, _fit(space, nodal, sample, None), **labels)
+
+
+def _fit(space: Space, nodal: Floats, sample: Sampler, wanted: Bools | None) -> Floats:
+    """From the edges upward, each face's bubbles make up what the smaller faces leave at its points."""
     table = np.zeros((space.size, *nodal.shape[1:]))
     table[: len(nodal)] = nodal
     for modes in space.modes():

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import MISSING, dataclass, fields
-from difflib import get_close_matches
 from functools import partial
 from typing import Any
 
@@ -11,10 +10,15 @@ import numpy as np
 from fem2relu.arrays import Bools, Floats
 from fem2relu.errors import InputError, SolveError
 from fem2relu.fem.fields import Data, Field, axes_of
+from fem2relu.fem.formula import components
 from fem2relu.fem.mesh import Mesh
 from fem2relu.fem.origin import place
+from fem2relu.fem.spelling import suggestion
 from fem2relu.pde.boundary import assign, refuse_overlap
 from fem2relu.pde.equation import Equation, Fixed, Loaded, Material, Part
+
+#: How text says that a component of a displacement is not given.
+FREE = ("free", "None")
 
 
 @dataclass(frozen=True)
@@ -92,8 +96,7 @@ def problem_from(data: Mapping[str, Any]) -> Problem:
     kind = Elliptic if set(data).isdisjoint(keys[Elasticity]) else Elasticity
     for key in data:
         if key not in keys[kind]:
-            close = get_close_matches(key, keys[kind], 1)
-            hint = f" Did you mean {close[0]!r}?" if close else ""
+            hint = suggestion(key, keys[kind])
             what = "a scalar problem" if kind is Elliptic else "elasticity"
             raise InputError(f"{key!r} is no part of {what}.{hint} It takes: {', '.join(keys[kind])}.")
     if missing := [field.name for field in fields(kind) if field.default is MISSING and field.name not in data]:
@@ -106,7 +109,7 @@ def _scalar(data: Data, mesh: Mesh, what: str, part: Part) -> Field:
 
 
 def _robin(pair: Any, mesh: Mesh, part: Part) -> Loaded:
-    if not isinstance(pair, list | tuple) or len(pair) != 2:
+    if not isinstance(pair := components(pair), list | tuple) or len(pair) != 2:
         raise InputError(f"The Robin condition on {part.name} must be a pair (α, g), for A∇u·n + αu = g.")
     return Loaded(part, _scalar(pair[1], mesh, "The Robin value", part), _scalar(pair[0], mesh, "The Robin α", part))
 
@@ -115,8 +118,8 @@ def _supports(value: Any, mesh: Mesh, part: Part) -> Iterator[Fixed]:
     """One condition for each component that is not None or "free"."""
     what = f"The displacement on {part.name}"
     free = []
-    if isinstance(value, list | tuple):
-        free = [i for i, entry in enumerate(value) if entry is None or (isinstance(entry, str) and entry == "free")]
+    if isinstance(value := components(value), list | tuple):
+        free = [i for i, entry in enumerate(value) if entry is None or (isinstance(entry, str) and entry in FREE)]
         value = [0 if i in free else entry for i, entry in enumerate(value)]
     vector = Field(value, mesh, what, [(mesh.dim,)])
     return (Fixed(part, i, vector) for i in range(mesh.dim) if i not in free)

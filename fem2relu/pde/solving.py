@@ -65,7 +65,7 @@ def solve(
     """
     terms = {"source": source, "diffusion": diffusion, "convection": convection, "reaction": reaction}
     conditions = {"dirichlet": dirichlet, "neumann": neumann, "robin": robin}
-    return solve_on(Space(mesh, degree), *stated(terms | conditions | options))
+    return solve_with(mesh, degree, terms | conditions | options)
 
 
 def solve_elasticity(
@@ -87,7 +87,11 @@ def solve_elasticity(
     """
     terms = {"young": young, "poisson": poisson, "body_force": body_force, "plane": plane}
     conditions = {"displacement": displacement, "traction": traction, "pressure": pressure}
-    return solve_on(Space(mesh, degree), *stated(terms | conditions | options))
+    return solve_with(mesh, degree, terms | conditions | options)
+
+
+def solve_with(mesh: Mesh, degree: ArrayLike, keywords: dict[str, Any]) -> Solution:
+    return solve_on(Space(mesh, degree), *stated(keywords))
 
 
 def stated(keywords: dict[str, Any]) -> tuple[Problem, Solver]:

@@ -17,6 +17,8 @@ from fem2relu.fem.origin import place
 
 #: A boundary that turns by less is taken for a smooth curve, such as a circle of twelve sides or more.
 SHARP = np.radians(31)
+#: The exponent that stands for a singularity of unknown strength.
+STRONGEST = 0.1
 
 
 class Singularities(NamedTuple):
@@ -31,7 +33,8 @@ class Singularities(NamedTuple):
         return cls(exponents, np.empty((0, 2), np.int64), np.empty(0))
 
     def joined(self, other: "Singularities") -> "Singularities":
-        edges, exponents = np.vstack([self.edges, other.edges]), np.append(self.along_edges, other.along_edges)
+        edges, first = np.unique(np.vstack([self.edges, other.edges]), axis=0, return_index=True)
+        exponents = np.append(self.along_edges, other.along_edges)[first]
         return Singularities(np.minimum(self.at_corners, other.at_corners), edges, exponents)
 
 
@@ -44,7 +47,7 @@ def given_corners(mesh: Mesh, corners: ArrayLike) -> Singularities:
         if not distances[nearest] <= 1e-4 * distances[mesh.cells[(mesh.cells == nearest).any(axis=1)]].max():
             node = mesh.origin.node(nearest, mesh.points)
             raise InputError(f"The corner {place(point)} is not a node of the mesh. The nearest is {node}.")
-        exponents[distances == distances[nearest]] = 1
+        exponents[distances == distances[nearest]] = STRONGEST
     return Singularities.at(exponents)
 
 
@@ -76,7 +79,7 @@ def found_corners(mesh: Mesh, region: Ints | None = None, fixed: Ints | None = N
 
 
 def _wedges(mesh: Mesh, region: Ints, fixed: Ints | None) -> tuple[Ints, Floats, Bools]:
-    """The ridges (nodes in 2D, edges in 3D) on the region's rim, their inner angles, and where the condition changes."""
+    """The ridges (2D nodes, 3D edges) on the region's rim, their inner angles, and where the condition changes."""
     dim, inside = mesh.dim, np.zeros(len(mesh.cells) + 1, bool)
     inside[region] = True
     outer = ~inside[mesh.neighbours[region]]

@@ -36,7 +36,7 @@ class Edges:
         return cls(np.column_stack(np.divmod(np.unique(_keys(*_ends(simplices))), 2**32)))
 
     def within(self, simplices: Ints) -> Ints:
-        """The place in the list of each edge of each simplex, or the length of the list. Edges are as `triu_indices`."""
+        """The place in the list, or else its length, of each edge of each simplex, in the order of `triu_indices`."""
         keys = _keys(*_ends(simplices))
         found = np.searchsorted(self._keys, keys).clip(max=len(self._keys) - 1)
         return np.where(self._keys[found] == keys, self._order[found], len(self._keys))

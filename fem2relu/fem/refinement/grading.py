@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fem2relu.arrays import Floats, Ints
+from fem2relu.arrays import Bools, Floats, Ints
 from fem2relu.errors import InputError, LimitError
 from fem2relu.fem.mesh import Mesh
 from fem2relu.fem.origin import place
@@ -22,6 +22,8 @@ class Layered(NamedTuple):
     mesh: Mesh
     #: For each cell, how far down its layers it lies: 0 outside them, and 1 at the singularity.
     depths: Floats
+    #: The size of the innermost layer over that of the cells that it was cut from.
+    shrinking: float
 
 
 def graded(mesh: Mesh, levels: int = 8, corners: ArrayLike | None = None, ratio: float = 0.5) -> Mesh:
@@ -32,17 +34,22 @@ def graded(mesh: Mesh, levels: int = 8, corners: ArrayLike | None = None, ratio:
     return layered(mesh, singular, levels, ratio).mesh
 
 
-def layered(mesh: Mesh, singular: Singularities, levels: int, ratio: float) -> Layered:
-    """The error at a singularity r^λ is about ratio^(λ · layers), so each gets the layers that make these equal."""
+def layered(mesh: Mesh, singular: Singularities, levels: int, ratio: float, useful: float = 0) -> Layered:
+    """The error at a singularity r^λ is about ratio^(λ · layers), so each gets the layers that make these equal.
+
+    The worst gets `levels`, but no more than bring that error down to `useful`.
+    """
     require_count(levels, "The number of levels", MAX_LEVELS)
     if not isinstance(ratio, float) or not 0 < ratio < 1:
         raise InputError(f"The ratio of the layers must be a number between 0 and 1, not {ratio!r}.")
     worst = min(singular.at_corners.min(), singular.along_edges.min(initial=np.inf))
+    if useful and np.isfinite(worst):
+        levels = min(levels, int(np.ceil(np.log(useful) / np.log(ratio) / worst)))
     layers = _Layers(mesh, ratio, levels * worst if np.isfinite(worst) else 0)
     layers.toward_corners(singular.at_corners)
     if len(singular.edges):
         layers.toward_edges(singular.edges, singular.along_edges)
-    return Layered(layers.draft.finished(), layers.depths[layers.draft.cells.nodes].min(axis=1))
+    return Layered(layers.draft.finished(), layers.depths[layers.draft.cells.nodes].min(axis=1), ratio**levels)
 
 
 class _Layers:
@@ -96,7 +103,7 @@ class _Layers:
             (nodes[:, :, None] == span[:, None]).any(axis=2).all(axis=1)[:, None] & (span[:, :1] >= 0), span, -1
         )
 
-    def _edges_at(self, marked: np.ndarray, count: int) -> Ints:
+    def _edges_at(self, marked: Bools, count: int) -> Ints:
         """The edges with exactly `count` marked ends."""
         cells = self.draft.cells.nodes
         ends = Edges.among(cells[marked[cells].any(axis=1)]).ends

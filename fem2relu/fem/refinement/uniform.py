@@ -57,6 +57,6 @@ def _children(corners: int) -> Ints:
 
 
 def _along_shortest_diagonal(points: Floats, cells: Ints) -> Ints:
-    """Freudenthal's rule joins the midpoints of edges 02 and 13. A tie keeps the given order, and so a grid's pattern."""
+    """Freudenthal's rule joins the midpoints of edges 02 and 13. A tie keeps the order, and so a grid's pattern."""
     lengths = np.linalg.norm(np.array([1, -1, 1, -1])[np.argsort(_DIAGONALS)] @ points[cells], axis=2)
     return np.take_along_axis(cells, _DIAGONALS[(lengths * [1 - 1e-9, 1, 1]).argmin(axis=1)], axis=1).astype(np.int64)

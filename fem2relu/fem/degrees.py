@@ -1,0 +1,52 @@
+"""Choosing a degree for each cell, from a function that is known more accurately than needed."""
+
+import numpy as np
+
+from fem2relu.arrays import Floats, Ints
+from fem2relu.fem import bernstein
+from fem2relu.fem.batches import batches
+from fem2relu.fem.function import FEFunction
+from fem2relu.fem.quadrature import rule
+
+
+def losses(u: FEFunction) -> Floats:
+    """(cells, u.degree + 1): the squared L² distance from ∇u to the gradients' polynomials of each degree's space.
+
+    Column q is about what degree q would lose on each cell in H¹. Column 0 is ‖∇u‖² there.
+    """
+    space, dim = u.space, u.mesh.dim
+    table = np.zeros((len(u.mesh.cells), u.degree + 1))
+    for block in space.blocks:
+        points, weights = rule(dim, 2 * block.degree)
+        slopes = bernstein.slopes(block.exponents, points) * np.sqrt(weights)
+        frames = [np.zeros((len(points), 0))] + [_orthonormal(q, points, weights) for q in range(block.degree - 1)]
+        for rows in batches(len(block.cells), len(points) * dim * u.components):
+            cells, local = block.cells[rows], u.local(block.unknowns[rows])
+            local[:, : dim + 1] -= local[:, :1]
+            gradients = np.einsum("ckiq,cid->ckdq", np.tensordot(local, slopes, (1, 1)), space.directions(cells)[:, 1:])
+            for q, frame in enumerate(frames):
+                rest = gradients - gradients @ frame @ frame.T
+                table[cells, q] = u.mesh.volumes[cells] * (rest**2).sum(axis=(1, 2, 3))
+    return table
+
+
+def cheapest_degrees(table: Floats, dim: int, budget: float) -> Ints:
+    """The degrees, from 1, with the fewest unknowns whose losses in `table` add up to no more than `budget`."""
+    table = table[:, 1:]
+    costs = np.arange(1, table.shape[1] + 1) ** dim
+    rows, best = np.arange(len(table)), table.argmin(axis=1)
+    # At the optimum one more unknown gains the same in every cell. Bisect on the logarithm of that price.
+    low, high = -60.0, 0.0
+    for _ in range(30):
+        middle = (low + high) / 2
+        chosen = (table + budget * 2**middle * costs).argmin(axis=1)
+        if table[rows, chosen].sum() <= budget:
+            low, best = middle, chosen
+        else:
+            high = middle
+    return best + 1
+
+
+def _orthonormal(degree: int, points: Floats, weights: Floats) -> Floats:
+    shapes = bernstein.basis(bernstein.all_exponents(points.shape[1], degree), points)
+    return np.linalg.qr((shapes * np.sqrt(weights)).T)[0]

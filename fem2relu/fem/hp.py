@@ -1,0 +1,94 @@
+"""hp approximation: geometric layers toward the singularities, and in each cell the least degree that will do."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fem2relu.arrays import as_floats
+from fem2relu.errors import InputError
+from fem2relu.fem.degrees import cheapest_degrees, losses
+from fem2relu.fem.fields import Data, Field
+from fem2relu.fem.function import FEFunction, interpolant
+from fem2relu.fem.mesh import Mesh
+from fem2relu.fem.refinement.corners import STRONGEST, Singularities, found_corners, given_corners
+from fem2relu.fem.refinement.grading import layered
+from fem2relu.fem.space import Space
+
+Function = TypeVar("Function", bound=FEFunction)
+
+
+class Recipe(NamedTuple):
+    ratio: float
+    #: The first guess at the degree is `lowest` at a singularity, and gains `slope` for each factor e in distance.
+    lowest: int
+    slope: float
+    highest: int
+    #: The error is taken to fall at least like size^rate of the innermost cells, even where u has no finite energy.
+    rate: float
+
+
+RECIPES = {1: Recipe(0.2, 3, 1.0, 16, 0.1), 2: Recipe(0.35, 2, 0.5, 14, 0.5), 3: Recipe(0.3, 2, 0.6, 7, 0.5)}
+
+#: The other cells together may lose this many times the squared error of the innermost ones.
+SHARE = 2.0
+#: The exponent of an end at which the data are smooth.
+_SMOOTH = 2.0
+
+
+def interpolate_hp(
+    domain: Mesh | ArrayLike, f: Data, levels: int = 8, *, corners: ArrayLike | None = None, ratio: float | None = None
+) -> FEFunction:
+    """Interpolate `f` on `levels` layers toward `corners`, with a degree for each cell, to exponential accuracy in H¹.
+
+    `domain` is a coarse mesh, or the ends (a, b) of an interval. Without `corners`, the layers go toward the corners
+    of the domain, and in 1D toward the end at which `f` is singular.
+    """
+    mesh = domain if isinstance(domain, Mesh) else _interval(domain)
+    if corners is not None:
+        singular = given_corners(mesh, corners)
+    else:
+        singular = singular_ends(mesh, [Field(f, mesh, "The function")]) if mesh.dim == 1 else found_corners(mesh)
+
+    def on(space: Space) -> FEFunction:
+        return FEFunction.from_coefficients(space, interpolant(space, Field(f, space.mesh, "The function")))
+
+    return approximated(mesh, singular, levels, ratio, on)
+
+
+def approximated(
+    mesh: Mesh, singular: Singularities, levels: int, ratio: float | None, compute: Callable[[Space], Function]
+) -> Function:
+    """Compute once with degrees to spare, see what each cell needs, and compute again with just that."""
+    recipe = RECIPES[min(mesh.dim, 3)]
+    graded, depths, shrinking = layered(mesh, singular, levels, recipe.ratio if ratio is None else ratio, useful=1e-12)
+    rise = np.ceil(-recipe.slope * np.log(shrinking) * (1 - depths) - 1e-9).astype(np.int64)
+    u = compute(Space(graded, np.minimum(recipe.lowest + rise, recipe.highest)))
+    table = losses(u)
+    innermost, energy = table[depths > 1 - 1e-9, 1].sum(), table[:, 0].sum()
+    budget = np.clip(SHARE * innermost, 1e-24 * energy, max(0.01 * shrinking ** (2 * recipe.rate), 1e-24) * energy)
+    return compute(Space(graded, cheapest_degrees(table, mesh.dim, budget)))
+
+
+def singular_ends(mesh: Mesh, fields: Iterable[Field]) -> Singularities:
+    """The ends of a 1D mesh at which some field is no polynomial to rounding, even close by. If none, all ends."""
+    exponents = np.full(len(mesh.points), np.inf)
+    cells, sides = np.nonzero(mesh.neighbours < 0)
+    ends, others = mesh.cells[cells, 1 - sides], mesh.cells[cells, sides]
+    roots = np.polynomial.chebyshev.chebpts1(16)
+    near = np.column_stack([1 - (1 + roots) / 64, (1 + roots) / 64])
+    rough = np.zeros(len(ends), bool)
+    for field in fields:
+        values = field.on(mesh.points[np.column_stack([ends, others])], near, cells).reshape(len(ends), len(roots), -1)
+        series = abs(np.linalg.solve(np.polynomial.chebyshev.chebvander(roots, len(roots) - 1), values))
+        rough |= series[:, -2:].max(axis=(1, 2)) > 1e-12 * series.max(axis=(1, 2))
+    exponents[ends[rough] if rough.any() else ends] = STRONGEST if rough.any() else _SMOOTH
+    return Singularities.at(exponents)
+
+
+def _interval(ends: ArrayLike) -> Mesh:
+    points = as_floats(ends, "The interval")
+    if points.shape != (2,):
+        raise InputError("The domain must be a Mesh, or the two ends (a, b) of an interval.")
+    return Mesh(points[:, None], [[0, 1]])
