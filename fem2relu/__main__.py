@@ -1,0 +1,3 @@
+from fem2relu.cli import main
+
+main()

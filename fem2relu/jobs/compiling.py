@@ -1,0 +1,97 @@
+"""`compile`: from result files to saved networks."""
+
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from fem2relu.compiler.driver import compile
+from fem2relu.errors import Fem2ReluError, FileError
+from fem2relu.fem.function import FEFunction
+from fem2relu.fem.mesh import Mesh
+from fem2relu.fem.reading import MeshFile
+from fem2relu.jobs.delivery import Build, deliver
+from fem2relu.jobs.outputs import NETWORK_SUFFIX, check_network_output, network_paths, protect
+from fem2relu.jobs.selection import Selection
+from fem2relu.network.network import Network
+
+#: A batch remembers this many meshes, for files that alternate between a few.
+KEPT_MESHES = 4
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """A file of a batch that was bad input."""
+
+    input: Path
+    error: str
+    ok: bool = False
+
+
+@dataclass(frozen=True)
+class Batch:
+    ok: bool
+    #: How many files gave a verified network, failed verification, and were bad input.
+    verified: int
+    failed: int
+    refused: int
+    results: Sequence[Build | Refusal]
+
+    @classmethod
+    def of(cls, results: Sequence[Build | Refusal]) -> "Batch":
+        verified, refused = sum(r.ok for r in results), sum(isinstance(r, Refusal) for r in results)
+        return cls(verified == len(results), verified, len(results) - verified - refused, refused, results)
+
+
+class _Seen(NamedTuple):
+    mesh: Mesh
+    net: Network
+
+
+@dataclass
+class Compiler:
+    """Compiles files in one way. A mesh that comes again is not validated again, and at degree 1 not compiled again."""
+
+    selection: Selection
+    #: Keywords of `compile`.
+    options: Mapping[str, Any]
+    thorough: bool = False
+    _seen: dict[int, _Seen] = field(default_factory=dict)
+
+    def file(self, path: Path, output: Path | None) -> Build:
+        file = MeshFile(path)
+        protect(file.sources, output)
+        check_network_output(output)
+        key = zlib.crc32(file.points.tobytes())
+        seen = self._seen.pop(key, None)
+        try:
+            u = self.selection.function(file, seen and seen.mesh)
+            reused = seen is not None and seen.mesh is u.mesh and u.degree == 1 and seen.net.basis is not None
+            net = _with_function(seen.net, u) if seen and reused else compile(u, **self.options)
+            seen = _Seen(u.mesh, net)
+        finally:
+            if seen:
+                self._seen = dict([*self._seen.items(), (key, seen)][-KEPT_MESHES:])
+        net = net.with_info(source={"file": path.name, **self.selection.record()})
+        return replace(deliver(net, u, path, output, thorough=self.thorough), reused=reused)
+
+    def batch(self, paths: Sequence[Path], folder: Path | None) -> Iterator[Build | Refusal]:
+        """One result for each path, as it is done. A bad file does not stop the rest."""
+        outputs: Sequence[Path | None] = [None] * len(paths)
+        if folder is not None:
+            if not folder.is_dir() and (folder.exists() or folder.suffix == NETWORK_SUFFIX):
+                raise FileError(f"{folder}: several files give several networks. Give -o a folder, such as nets/.")
+            outputs = network_paths(paths, folder)
+            protect(paths, *outputs)
+        for path, output in zip(paths, outputs, strict=True):
+            try:
+                yield self.file(path, output)
+            except Fem2ReluError as error:
+                yield Refusal(path, str(error))
+            except MemoryError:
+                yield Refusal(path, f"{path}: there is not enough memory for this file.")
+
+
+def _with_function(net: Network, u: FEFunction) -> Network:
+    return net.with_values(u.values, u.names).with_info(notes=(*u.mesh.notes, *u.notes))
