@@ -31,6 +31,8 @@ def offsets(sizes: ArrayLike) -> Ints:
 
 def as_floats(values: ArrayLike, what: str) -> Floats:
     """`values` as float64. Masked entries become NaN. Complex numbers and text are refused."""
+    if type(values) is np.ndarray and values.dtype == np.float64:
+        return values
     try:
         array = np.asanyarray(values)
         if array.dtype.kind in "biufO":

@@ -6,6 +6,9 @@ from itertools import pairwise
 from typing import Any
 
 import numba
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 Kernel = Callable[..., Any]
 
@@ -25,10 +28,54 @@ def allocating_kernel(function: Kernel) -> Kernel:
     return numba.njit(function, **_OPTIONS)
 
 
-def step(function: Kernel) -> Kernel:
+def step(function: Kernel, inline: bool = True) -> Kernel:
     """Compile a part of a kernel, which only kernels call."""
-    options = _OPTIONS | {"cache": False, "no_cpython_wrapper": True, "forceinline": True}
+    options = _OPTIONS | {"cache": False, "no_cpython_wrapper": True, "forceinline": inline}
     return numba.njit(function, _nrt=False, **options)  # type: ignore[call-overload]
+
+
+def rare_step(function: Kernel) -> Kernel:
+    """A step that is kept out of its callers, so that their common path stays short."""
+    return step(function, inline=False)
+
+
+def operation(define: Kernel) -> Kernel:
+    """An operation for kernels that is written in LLVM's own terms."""
+    return intrinsic(define)
+
+
+@operation
+def raw(_: Any, array: Any) -> Any:
+    """A contiguous array as a bare pointer. Indexing it skips the test for negative indices."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return context.make_array(array)(context, builder, args[0]).data
+
+    return numba.types.CPointer(array.dtype)(array), generate
+
+
+@operation
+def few(_: Any) -> Any:
+    """Marks a loop that runs only a few times. Unrolled, it would be mispredicted at several exits, not one."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        # LLVM unrolls no loop that holds a call, and a call of empty assembly costs nothing.
+        builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)
+
+    return numba.types.void(), generate
+
+
+@operation
+def prefetch(_: Any, pointer: Any, at: Any) -> Any:
+    """Start loading pointer[at] into the cache, so that several loads wait for memory at once."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        byte, number = ir.IntType(8).as_pointer(), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [byte, number, number, number])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(hint, [builder.bitcast(builder.gep(args[0], [args[1]]), byte), number(0), number(3), number(1)])
+
+    return numba.types.void(pointer, numba.types.intp), generate
 
 
 def spread(work: Callable[[int, int], object], count: int, grain: int) -> None:

@@ -75,7 +75,7 @@ def _linear_hats(mesh: Mesh, construction: Construction, tol: float) -> Hats:
     grid = mesh.triangulation
     if mesh.dim == 1 and construction == "auto" and (parts := one_layer(grid, tol)):
         info = Info("one-layer", "the mesh is 1D, and rounding allows one hidden layer", degree=1)
-        return Hats(*parts, info, np.empty(0, np.int64))
+        return Hats(*parts, info, np.full(len(mesh.points), parts[2].rounding), np.empty(0, np.int64))
     # Far from the origin the points themselves are coarse, and no layer is spent on outdoing them.
     return build_hats(grid, make_plan(mesh, construction), tol * offset_ratio(grid))
 

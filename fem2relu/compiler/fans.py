@@ -77,7 +77,7 @@ def fan_hats(grid: Triangulation, ghosts: Ghosts, frame: Frame) -> Family:
         draft, faces = _layer(mesh, faces, ring)
         chain.insert(0, draft)
     rim = np.searchsorted(nodes, ghosts.closed)
-    return Family(nodes, chain, amplification(chain, frame.reach), rim, ghost_boxes(ghosts), cells)
+    return Family(nodes, chain, 1.5 * amplification(chain, frame.reach), rim, ghost_boxes(ghosts), cells)
 
 
 def _closed_mesh(grid: Triangulation, ghosts: Ghosts, frame: Frame) -> ClosedMesh:

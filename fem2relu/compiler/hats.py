@@ -25,6 +25,9 @@ from fem2relu.network.info import Info, NodalBasis
 from fem2relu.network.layers import Stack, checked_layer
 from fem2relu.network.network import Network, nodal_output
 
+# `amplification` adds squares. A plain sum is larger by at most the root of the number of terms.
+SURE = 2.0**16
+
 
 @dataclass(frozen=True, eq=False)
 class Hats:
@@ -34,6 +37,8 @@ class Hats:
     index: Index
     basis: NodalBasis
     info: Info
+    #: The estimated rounding error of each node's hat.
+    noise: Floats
     #: For each collar of the index, its node.
     collar_nodes: Ints
 
@@ -70,19 +75,22 @@ def build_hats(grid: Triangulation, plan: Plan, goal: float) -> Hats:
     """One neuron for each hat. Rounding is kept below `goal` where splitting x can do that."""
     frame = choose_frame(grid, goal)
     families, reason = _families(grid, plan, frame)
-    rounding = (grid.dim + 2) * (EPS * float(max(family.noise.max() for family in families)) + plan.defect)
+    nodes, noise = np.concatenate([family.nodes for family in families]), np.empty(len(grid.points))
+    noise[grid.node_order[nodes]] = EPS * np.concatenate([family.noise for family in families]) + plan.defect
+    rounding = 2 * (grid.dim + 1) * float(noise.max())
     carriers = _carriers(grid, families, frame)
     hidden, starts = lower([family.chain for family in families], grid.points, carriers)
     index = index_of(grid, hidden, families, starts, carriers, rounding)
 
-    nodes = np.concatenate([family.nodes for family in families])
     places = np.empty(len(nodes), np.int32)
     places[grid.node_order[nodes]] = np.arange(len(nodes))
     matrix = sparse.csr_array((np.ones(len(nodes)), places, np.arange(len(nodes) + 1, dtype=np.int32)))
     if frame.origin is not None:
         reason += "; a first layer splits x at the finest cells, to keep them accurate"
     collar_nodes = grid.node_order[np.concatenate([family.nodes[family.rim] for family in families])]
-    return Hats(hidden, index, NodalBasis(matrix, rounding), Info(plan.construction, reason, degree=1), collar_nodes)
+    return Hats(
+        hidden, index, NodalBasis(matrix, rounding), Info(plan.construction, reason, degree=1), noise, collar_nodes
+    )
 
 
 def _families(grid: Triangulation, plan: Plan, frame: Frame) -> tuple[list[Family], str]:
@@ -115,6 +123,6 @@ def _guard(family: Family) -> float:
     """A factor by which a hat's own slope outweighs all that a clipped x can add to it."""
     slopes: Floats = family.chain[-1].slopes
     own = abs(slopes).sum(axis=1)
-    return 2 * float(
+    return SURE * float(
         (amplification(family.chain, np.ones((1, slopes.shape[1]))) / np.where(own > 0, own, np.inf)).max()
     )

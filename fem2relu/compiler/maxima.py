@@ -49,7 +49,7 @@ def maximum_hats(grid: Triangulation, nodes: Ints, frame: Frame) -> Family:
     sides = Draft.of_planes(slopes, grid.cells[cell, corner - 1])
     weights = np.where(own, 1.0, -k[:, None]).ravel()
     parts = Draft(np.zeros((len(tips), dim)), tips, 0.0, Lists.rows(links.reshape(own.shape)), weights)
-    noise = np.maximum.reduceat(amplification([sides, parts], frame.reach), stars.starts[:-1])
+    noise = 1.5 * np.maximum.reduceat(amplification([sides, parts], frame.reach), stars.starts[:-1])
     chain = [sides, parts, *max_trees(stars.sizes, dim)]
     return Family(nodes, chain, noise, np.arange(len(nodes)), enclosing(boxes, stars.starts))
 

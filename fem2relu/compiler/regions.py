@@ -20,10 +20,12 @@ def index_of(
     carriers: list[Carrier],
     rounding: float,
 ) -> Index:
-    """Block 0 carries x. Then come a block for each cell of a fan, and one for each hat that is run whole."""
+    """Block 0 carries x. Then come a block for each hat that is run whole, and one for each cell of a fan."""
     first, count = hidden.rows.first, len(grid.cells)
-    blocks = [Lists.rows(np.concatenate([first[n] + carrier.live for n, carrier in enumerate(carriers)])[None])]
-    of_cells, of_collars = [Lists.rows(np.zeros((count, 1), np.int32))], []
+    carried = [first[n] + carrier.live for n, carrier in enumerate(carriers)]
+    blocks, of_cells, of_collars = [Lists.rows(np.concatenate(carried)[None])], [], []
+    if families[0].cells is None:
+        of_cells.append(Lists.rows(np.zeros((count, 1), np.int32)))
     for family, begun in zip(families, starts, strict=True):
         whole = np.arange(len(family.nodes)) if family.cells is None else family.rim
         numbers = sum(block.length for block in blocks) + np.arange(len(whole), dtype=np.int32)
@@ -36,9 +38,19 @@ def index_of(
             of_cells.append(corners if of_nodes.min() >= 0 else corners.where(corners.items >= 0))
         else:
             of_cells.append(Lists.rows(sum(block.length for block in blocks) + np.arange(count)[:, None]))
-            blocks.append(Lists.joined([family.cells.pop(0).transposed(count).shifted(start) for start in begun]))
+            blocks.append(_fan_blocks(family.cells, begun, carried, count))
     collars = np.concatenate(of_collars)
     regions = Lists.stacked([Lists.joined(of_cells), Lists.rows(np.column_stack([0 * collars, collars]))])
     boxes = np.concatenate([family.boxes for family in families])
     chart = Chart(grid, widened(boxes, 8 * EPS * abs(boxes).max(axis=1)), regions, 16 * rounding)
     return Index(Lists.stacked(blocks), (chart,), np.empty(0, np.int32))
+
+
+def _fan_blocks(cells: list[Lists], starts: Ints, carried: list[Ints], count: int) -> Lists:
+    """Each cell's live neurons. They include those that carry x, which saves a merge for each cell evaluated."""
+    parts = []
+    for depth, carriers in enumerate(carried, len(starts) - len(carried)):
+        parts.append(Lists.rows(np.tile(carriers.astype(np.int32), (count, 1))))
+        if depth >= 0:
+            parts.append(cells.pop(0).transposed(count).shifted(starts[depth]))
+    return Lists.joined(parts)

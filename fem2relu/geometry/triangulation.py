@@ -117,10 +117,9 @@ class Triangulation:
         cells = self._buckets.nearby(x)
         sort = len(self.cells) > CACHED_CELLS and len(x) > CACHED_CELLS
         order = order_by(cells >> 8, (len(self.cells) >> 8) + 1) if sort else np.arange(len(x), dtype=np.int32)
-        walk(self.maps, self.neighbours, x, order, cells, self.axes)
-        if not len(x) or cells.min() >= 0:
-            return cells, order[:0]
-        lost = order[cells[order] < 0]
+        lost = order[: walk(self.maps, self.neighbours, x, order, cells, self.axes)]
+        if not len(lost):
+            return cells, lost
         cells[lost], inside = self._search(x.take(lost, axis=0))
         return cells, lost[~inside]
 

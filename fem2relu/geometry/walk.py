@@ -20,8 +20,12 @@ def blur(maps: Floats, cell: int, k: int, x: Floats, i: int, axes: Axes) -> floa
 
 
 @kernel
-def walk(maps: Floats, neighbours: Ints, x: Floats, order: Ints, cells: Ints, axes: Axes) -> None:
-    """Replace each starting cell by the cell that holds the point, or by −1 where the walk leaves the mesh."""
+def walk(maps: Floats, neighbours: Ints, x: Floats, order: Ints, cells: Ints, axes: Axes) -> int:
+    """Replace each starting cell by the cell that holds the point, or by −1 where the walk leaves the mesh.
+
+    Move those lost points to the front of `order`, and return their number.
+    """
+    lost = 0
     for n in range(len(order)):
         i = order[n]
         cell, cells[i] = cells[i], -1
@@ -36,6 +40,9 @@ def walk(maps: Floats, neighbours: Ints, x: Floats, order: Ints, cells: Ints, ax
             cell = neighbours[cell, worst]
             if cell < 0:
                 break
+        order[lost] = i
+        lost += cells[i] < 0
+    return lost
 
 
 @kernel

@@ -7,7 +7,7 @@ import re
 from typing import NamedTuple
 
 from fem2relu.errors import InputError
-from fem2relu.kernels import step
+from fem2relu.kernels import few, rare_step
 
 IDENTITY, RELU, POWER, TANH, SIGMOIDAL = range(5)
 
@@ -32,7 +32,7 @@ def parse_activation(name: str) -> Activation:
     )
 
 
-@step
+@rare_step
 def value_and_slope(kind: int, order: int, x: float) -> tuple[float, float]:
     """An activation other than the identity and ρ, and its derivative."""
     if kind == TANH:
@@ -40,6 +40,7 @@ def value_and_slope(kind: int, order: int, x: float) -> tuple[float, float]:
         return value, 1 - value * value
     lower = 1.0
     for _ in range(order - 1):
+        few()
         lower *= x
     if kind == POWER:
         return (0.0, 0.0) if x < 0 else (lower * x, order * lower)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fem2relu.arrays import Floats, Ints, Lists, offsets
-from fem2relu.kernels import kernel
+from fem2relu.kernels import few, kernel, raw
 from fem2relu.network.carriers import Carrier, Reading
 from fem2relu.network.layers import Rows, Stack
 
@@ -31,16 +31,16 @@ Chain = list[Draft]
 
 
 def amplification(chain: Chain, reach: Floats) -> Floats:
-    """For each last neuron, how much it can change if each neuron sees x off by `reach` along each axis.
+    """For each last neuron, its change if every weight on x errs by `reach`, independently of the others.
 
-    `reach` has one row for all, or a row for each anchor.
+    `reach` has a length for each axis, in one row for all neurons or in a row for each anchor.
     """
     below = np.empty(0)
     for draft in chain:
-        totals = np.empty(len(draft.slopes))
-        _amplify(draft.slopes, draft.anchors, *draft.links, draft.weights, reach, below, totals)
-        below = totals
-    return below
+        squares = np.empty(len(draft.slopes))
+        _amplify(draft.slopes, draft.anchors, *draft.links, draft.weights, reach, below, squares)
+        below = squares
+    return np.sqrt(below)
 
 
 def lower(chains: Sequence[Chain], points: Floats, carriers: Sequence[Carrier]) -> tuple[Stack, list[Ints]]:
@@ -86,31 +86,34 @@ def _amplify(
     for i in range(len(out)):
         total, anchor = 0.0, min(anchors[i], len(reach) - 1)
         for j in range(slopes.shape[1]):
-            total += abs(slopes[i, j]) * reach[anchor, j]
+            few()
+            total += (slopes[i, j] * reach[anchor, j]) ** 2
         for n in range(starts[i], starts[i + 1]):
-            total += abs(weights[n]) * below[links[n]]
+            few()
+            total += weights[n] ** 2 * below[links[n]]
         out[i] = total
 
 
 @kernel
 def _write(draft: Draft, points: Floats, reading: Reading, shift: int, rows: Rows, row: int) -> None:
-    indices, data, end = rows.indices, rows.data, np.int64(rows.indptr[row])
+    indices, data, end = raw(rows.indices), raw(rows.data), np.int64(rows.indptr[row])
+    dim, terms = points.shape[1], reading.columns.shape[2]
     for i in range(len(draft.slopes)):
         bias = draft.level
-        for j in range(points.shape[1]):
-            slope = draft.slopes[i, j]
-            if slope != 0:
-                side = 1 * (slope > 0)
-                bias -= slope * (points[draft.anchors[i], j] - reading.origins[side, j])
-                for term in range(reading.columns.shape[2]):
-                    indices[end], data[end] = reading.columns[side, j, term], slope * reading.signs[side, j, term]
-                    end += 1
+        for j in range(dim):
+            slope = raw(draft.slopes)[i * dim + j]
+            way = j + dim * (slope > 0)
+            bias -= slope * (raw(points)[draft.anchors[i] * dim + j] - raw(reading.origins)[way])
+            for term in range(way * terms, (way + 1) * terms if slope != 0 else 0):
+                few()
+                indices[end], data[end] = raw(reading.columns)[term], slope * raw(reading.signs)[term]
+                end += 1
         first_link = end
         for n in range(draft.links.starts[i], draft.links.starts[i + 1]):
-            column, at = draft.links.items[n] + shift, end
+            column, at = raw(draft.links.items)[n] + shift, end
             while at > first_link and indices[at - 1] > column:
                 indices[at], data[at] = indices[at - 1], data[at - 1]
                 at -= 1
-            indices[at], data[at] = column, draft.weights[n]
+            indices[at], data[at] = column, raw(draft.weights)[n]
             end += 1
         rows.indptr[row + i + 1], rows.bias[row + i] = end, bias

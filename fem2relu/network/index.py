@@ -14,6 +14,8 @@ from fem2relu.arrays import Floats, Ints, Lists
 from fem2relu.geometry.boxes import BoxTree
 from fem2relu.geometry.triangulation import Triangulation
 
+_NO_REGIONS = Lists.empty(1)
+
 
 @dataclass(frozen=True, eq=False)
 class Chart:
@@ -63,12 +65,12 @@ class Index:
 
         A key from 0 up is a region. Key −1 − i stands for the regions of list i, and list 0 is empty.
         """
-        keys, lists = np.empty((len(x), len(self.charts)), np.int32), [Lists.empty(1)]
+        keys, lists = np.empty((len(x), len(self.charts)), np.int32), [_NO_REGIONS]
         first_region, first_list = 0, 1
         for n, chart in enumerate(self.charts):
             y = chart.embedded(x)
             cells, doubtful = chart.grid.find(y)
-            np.add(cells, first_region, out=keys[:, n])
+            keys[:, n] = cells + first_region if n else cells
             if len(doubtful):
                 collars = chart.collar_tree.meeting(y.take(doubtful, axis=0)).shifted(len(chart.grid.cells))
                 near = cells[doubtful]

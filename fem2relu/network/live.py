@@ -6,11 +6,11 @@ import numpy as np
 from scipy import sparse
 
 from fem2relu.arrays import Floats, Ints, Lists, offsets, order_by
-from fem2relu.kernels import spread
+from fem2relu.kernels import few, kernel, spread
 from fem2relu.network.index import Index
 from fem2relu.network.layers import Stack
-from fem2relu.network.packs import LANES, empty_packs
-from fem2relu.network.program import LONG_ROW, Columns, Program, evaluate
+from fem2relu.network.packs import LANES, zero_packs
+from fem2relu.network.scan import INPUTS, LONG_ROW, Columns, Workspace, evaluate
 
 POINTS_A_THREAD = 1 << 13
 POINTS_AT_ONCE = 1 << 21
@@ -23,9 +23,10 @@ class LiveEvaluator:
     def __init__(self, hidden: Stack, last: Stack, index: Index | None) -> None:
         self._hidden, self._last = hidden, last
         self._index = index or Index(Lists.rows(np.arange(hidden.num_neurons)[None]), (), np.zeros(1, np.int32))
-        self._columns = long_rows_by_columns(hidden, last)
-        # Programs are kept between calls, since each has a table as long as the network.
-        self._idle: deque[Program] = deque()
+        lists = self._index.blocks, self._index.regions, self._index.always
+        self._arrays = hidden.rows, long_rows_by_columns(hidden, last), last.rows.bias, *lists
+        # Workspaces are kept between calls, since each has a table as long as the network.
+        self._idle: deque[Workspace] = deque()
 
     def values(self, x: Floats) -> Floats:
         """(n, k)"""
@@ -40,51 +41,54 @@ class LiveEvaluator:
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
 
     def _evaluate(self, x: Floats, first_axis: int, tangents: int) -> Floats:
+        if len(x) <= SORT_FROM:
+            return self.run(x, *self._index.find(x), first_axis, tangents)
         result = np.empty((len(x), self._last.num_neurons, max(tangents, 1)))
 
         def work(start: int, stop: int) -> None:
             for at in range(start, stop, POINTS_AT_ONCE):
-                run = slice(at, min(at + POINTS_AT_ONCE, stop))
-                self._fill(x[run], first_axis, tangents, result[run])
+                part = x[at : min(at + POINTS_AT_ONCE, stop)]
+                keys, lists = self._index.find(part)
+                regions = np.maximum(keys[:, 0], -2) + 2 if keys.size else np.zeros(len(part), np.int32)
+                order = order_by(regions, self._index.regions.length + 2)
+                ordered = self.run(part.take(order, axis=0), keys.take(order, axis=0), lists, first_axis, tangents)
+                _scatter(ordered.reshape(len(part), -1), order, result[at : at + len(part)].reshape(len(part), -1))
 
         spread(work, len(x), POINTS_A_THREAD)
         return result
 
-    def _fill(self, x: Floats, first_axis: int, tangents: int, result: Floats) -> None:
-        keys, lists = self._index.find(x)
-        if self._index.charts and len(x) > SORT_FROM:
-            order = order_by(np.maximum(keys[:, 0], -2) + 2, self._index.regions.length + 2)
-            result[order] = self.run(x.take(order, axis=0), keys.take(order, axis=0), lists, first_axis, tangents)
-        else:
-            result[:] = self.run(x, keys, lists, first_axis, tangents)
-
     def run(self, x: Floats, keys: Ints, lists: Lists, first_axis: int = 0, tangents: int = 0) -> Floats:
         """(n, k, 1) values or (n, k, tangents) derivatives, in the regions that `keys` and `lists` name."""
-        index, outputs = self._index, self._last.num_neurons
-        network = self._hidden.rows, self._columns, self._last.rows.bias, index.blocks, index.regions, index.always
+        outputs = self._last.num_neurons
         result, done = np.empty((len(x), outputs, max(tangents, 1))), 0
         try:
-            program = self._idle.pop()
+            work = self._idle.pop()
         except IndexError:
-            program = new_program(self._hidden, outputs, 256)
+            work = _workspace(self._hidden, outputs, 1024)
         while True:
-            done += evaluate(*network, lists, keys[done:], x[done:], program, first_axis, tangents, result[done:])
+            done += evaluate(
+                *self._arrays, lists, keys[done:], x[done:], work, first_axis, (0,) * tangents, result[done:]
+            )
             if done == len(x):
-                self._idle.append(program)
+                self._idle.append(work)
                 return result
-            program = new_program(self._hidden, outputs, 4 * len(program.live))
+            work = _workspace(self._hidden, outputs, 4 * len(work.live))
 
 
-def new_program(hidden: Stack, outputs: int, neurons: int) -> Program:
-    """Room for a program of this many live neurons."""
-    slots, steps = hidden.inputs + neurons + outputs, 8 * neurons
-    slot_of = np.zeros(hidden.inputs + hidden.num_neurons + outputs, np.int32)
-    slot_of[: hidden.inputs] = np.arange(hidden.inputs) + 1
-    ends = np.zeros((len(hidden.activations) + 2, 2), np.int64)
-    ends[0, 0] = hidden.inputs
-    live, merged = np.empty((2, neurons), np.int32)
-    targets, sources = np.empty((2, steps), np.int32)
-    return Program(slot_of, live, merged, ends, np.empty(slots), targets, sources, np.empty(steps), empty_packs(slots))
+@kernel
+def _scatter(rows: Floats, order: Ints, result: Floats) -> None:
+    for i in range(len(order)):
+        for k in range(rows.shape[1]):
+            few()
+            result[order[i], k] = rows[i, k]
+
+
+def _workspace(hidden: Stack, outputs: int, room: int) -> Workspace:
+    """A workspace for up to `room` live neurons."""
+    inputs = hidden.inputs
+    slot_of = np.zeros(inputs + hidden.num_neurons + outputs, np.int32)
+    slot_of[:inputs], slot_of[-outputs:] = INPUTS + np.arange(inputs), INPUTS + inputs + np.arange(outputs)
+    return Workspace(slot_of, *np.empty((2, room), np.int32), zero_packs(INPUTS + inputs + outputs + room))
 
 
 def long_rows_by_columns(hidden: Stack, last: Stack) -> Columns:

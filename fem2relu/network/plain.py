@@ -3,9 +3,9 @@
 import numpy as np
 
 from fem2relu.arrays import Floats
-from fem2relu.kernels import kernel, spread, step
+from fem2relu.kernels import few, kernel, raw, spread, step
 from fem2relu.network.layers import Rows, Stack
-from fem2relu.network.packs import LANES, activate, add_scaled, empty_packs, fill
+from fem2relu.network.packs import LANES, plus, scaled, store_activated, zero_packs
 
 # A call of the kernel takes about 0.1 s, so an interrupt is soon seen.
 PRODUCTS_A_CALL = 1 << 28
@@ -18,30 +18,29 @@ def plain_pass(hidden: Stack, last: Stack, x: Floats) -> Floats:
     chunk = LANES * max(1, PRODUCTS_A_CALL // (LANES * (hidden.num_weights + last.num_weights + sum(widths))))
 
     def work(start: int, stop: int) -> None:
-        even, odd = empty_packs(max(widths[::2])), empty_packs(max(widths[1::2]))
+        even, odd = zero_packs(max(widths[::2])), zero_packs(max(widths[1::2]))
         for at in range(start, stop, chunk):
             run = slice(at, min(at + chunk, stop))
-            _pass(hidden.rows, last.rows, x[run], even, odd, result[run])
+            _pass(hidden.rows, last.rows, x[run], np.ones((1, LANES)), even, odd, result[run])
 
     spread(work, len(x), max(LANES, chunk // 16))
     return result
 
 
 @step
-def _apply(rows: Rows, layer: int, source: Floats, target: Floats) -> None:
+def _apply(rows: Rows, layer: int, ones: Floats, source: Floats, target: Floats) -> None:
     start, kind, order = rows.first[layer], rows.codes[layer, 0], rows.codes[layer, 1]
-    entry = rows.indptr[start]
+    indptr, indices, data, bias = raw(rows.indptr), raw(rows.indices), raw(rows.data), raw(rows.bias)
     for row in range(rows.first[layer + 1] - start):
-        fill(target, row, rows.bias[start + row])
-        stop = rows.indptr[start + row + 1]
-        for e in range(np.uint64(entry), np.uint64(stop)):
-            add_scaled(target, row, source, rows.indices[e], rows.data[e])
-        entry = stop
-        activate(target, row, kind, order)
+        total = scaled(bias[start + row], ones, 0)
+        for e in range(indptr[start + row], indptr[start + row + 1]):
+            few()
+            total = plus(total, scaled(data[e], source, indices[e]))
+        store_activated(target, row, total, kind, order)
 
 
 @kernel
-def _pass(hidden: Rows, last: Rows, x: Floats, even: Floats, odd: Floats, result: Floats) -> None:
+def _pass(hidden: Rows, last: Rows, x: Floats, ones: Floats, even: Floats, odd: Floats, result: Floats) -> None:
     depth = len(hidden.first) - 1
     for start in range(0, len(x), LANES):
         count = min(LANES, len(x) - start)
@@ -50,7 +49,7 @@ def _pass(hidden: Rows, last: Rows, x: Floats, even: Floats, odd: Floats, result
             for lane in range(LANES):
                 source[j, lane] = x[start + min(lane, count - 1), j]
         for layer in range(depth + 1):
-            _apply(hidden if layer < depth else last, layer if layer < depth else 0, source, target)
+            _apply(hidden if layer < depth else last, layer if layer < depth else 0, ones, source, target)
             source, target = target, source
         for lane in range(count):
             for k in range(result.shape[1]):

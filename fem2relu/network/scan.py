@@ -1,0 +1,174 @@
+"""The kernel of live evaluation. It runs the rows of a region's live neurons on that region's points, a pack at a time.
+
+Each live neuron gets a slot, and every other one reads as slot 0, which holds zeros. The sums run in the order of the
+plain pass, so both give the same bits unless a neuron that is not live is off zero by rounding.
+"""
+
+from typing import NamedTuple
+
+from fem2relu.arrays import Floats, Ints, Lists
+from fem2relu.kernels import Axes, few, kernel, prefetch, raw, step
+from fem2relu.network.activations import IDENTITY, RELU, value_and_slope
+from fem2relu.network.layers import Rows
+from fem2relu.network.packs import LANES, plus, scaled, store, store_activated
+from fem2relu.network.regions import LAST, collect_live, same_keys
+
+# A row with more entries is read from the side of its live inputs, as is the last layer.
+LONG_ROW = 64
+
+# At a kink, a neuron counts as on if it rises along (1, t, t², ...), which no plane of a mesh is likely to contain.
+TIE_BREAK = 0.7548776662466927
+
+# The slots: zeros, the factor of each bias, a sink for rows that are not live, then inputs, outputs and live neurons.
+ZERO, ONE, SINK, INPUTS = range(4)
+
+
+class Columns(NamedTuple):
+    """The long rows by columns. Columns and rows both count the inputs first, then all neurons, then the outputs."""
+
+    indptr: Ints
+    rows: Ints
+    data: Floats
+    #: Whether each layer has a long row.
+    present: Ints
+
+
+class Workspace(NamedTuple):
+    #: The slot of each input, neuron and output.
+    slot_of: Ints
+    #: The live neurons, and room to merge them.
+    live: Ints
+    merged: Ints
+    values: Floats
+
+
+@kernel
+def evaluate(
+    rows: Rows,
+    columns: Columns,
+    output_bias: Floats,
+    blocks: Lists,
+    regions: Lists,
+    always: Ints,
+    lists: Lists,
+    keys: Ints,
+    x: Floats,
+    work: Workspace,
+    first_axis: int,
+    along: Axes,
+    result: Floats,
+) -> int:
+    """Fill result[i, k, 0] with output k at x[i], or result[i, k] with len(along) derivatives from `first_axis` on.
+
+    A point takes one lane, then one for each tangent. Points with equal keys should be adjacent. Return how many
+    points were done before the workspace ran out of room.
+    """
+    inputs, outputs, tangents = x.shape[1], len(output_bias), len(along)
+    width, stride = max(tangents, 1), tangents + 1
+    slot_of, live, lanes = raw(work.slot_of), raw(work.live), raw(work.values)
+    for lane in range(LANES):
+        work.values[ONE, lane] = lane % stride == 0
+        for j in range(inputs):
+            few()
+            work.values[INPUTS + j, lane] = lane % stride == 1 + j - first_axis
+    start, at_once = 0, LANES // stride
+    while start < len(x):
+        count = collect_live(blocks, regions, always, lists, keys, start, work.live, work.merged)
+        if count < 0:
+            break
+        live[count], stop = LAST, start + 1
+        for n in range(count):
+            few()
+            neuron = live[n]
+            slot_of[inputs + neuron], entry = INPUTS + inputs + outputs + n, raw(rows.indptr)[neuron]
+            prefetch(raw(rows.indices), entry)
+            prefetch(raw(rows.data), entry)
+            prefetch(raw(rows.bias), neuron)
+        while stop < len(x) and same_keys(keys, start, stop):
+            stop += 1
+        while start < stop:
+            points = min(stop - start, at_once)
+            for p in range(points):
+                for j in range(inputs):
+                    few()
+                    lanes[(INPUTS + j) * LANES + p * stride] = raw(x)[(start + p) * inputs + j]
+            _run(rows, columns, output_bias, inputs, work, along)
+            for p in range(points):
+                for k in range(outputs):
+                    lane = (INPUTS + inputs + k) * LANES + p * stride + min(tangents, 1)
+                    for t in range(width):
+                        few()
+                        raw(result)[((start + p) * outputs + k) * width + t] = lanes[lane + t]
+            start += points
+        for n in range(count):
+            few()
+            slot_of[inputs + live[n]] = ZERO
+    return start
+
+
+@step
+def _run(rows: Rows, columns: Columns, output_bias: Floats, inputs: int, work: Workspace, along: Axes) -> None:
+    slot_of, live, values = raw(work.slot_of), raw(work.live), work.values
+    first, indptr, indices, data = raw(rows.first), raw(rows.indptr), raw(rows.indices), raw(rows.data)
+    depth, first_slot = len(rows.first) - 1, INPUTS + inputs + len(output_bias)
+    before, n = 0, 0
+    for layer in range(depth):
+        below, beyond, begun = inputs + first[layer - 1] if layer else 0, first[layer + 1], n
+        kind, order, long_rows = raw(rows.codes)[2 * layer], raw(rows.codes)[2 * layer + 1], raw(columns.present)[layer]
+        if long_rows:
+            while live[n] < beyond:
+                store(values, first_slot + n, scaled(raw(rows.bias)[live[n]], values, ONE))
+                n += 1
+            _push(columns, inputs, work, layer, before, begun)
+        before = n = begun
+        while live[n] < beyond:
+            start, stop, slot = indptr[live[n]], indptr[live[n] + 1], first_slot + n
+            if stop - start > LONG_ROW:
+                total = scaled(1.0, values, slot)
+            else:
+                total = scaled(raw(rows.bias)[live[n]], values, ONE)
+                for e in range(start, stop):
+                    few()
+                    total = plus(total, scaled(data[e], values, slot_of[below + indices[e]]))
+            if len(along):
+                store(values, slot, total)
+                _activate_with_tangents(values, slot, along, kind, order)
+            else:
+                store_activated(values, slot, total, kind, order)
+            n += 1
+    for k in range(len(output_bias)):
+        few()
+        store(values, INPUTS + inputs + k, scaled(output_bias[k], values, ONE))
+    _push(columns, inputs, work, depth, before, n)
+
+
+@step
+def _push(columns: Columns, inputs: int, work: Workspace, layer: int, start: int, stop: int) -> None:
+    """Add live neurons `start` to `stop`, or the inputs for layer 0, into the long rows that read them."""
+    slot_of, indptr, values = raw(work.slot_of), raw(columns.indptr), work.values
+    for n in range(start, stop if layer else inputs):
+        column = inputs + raw(work.live)[n] if layer else n
+        for e in range(indptr[column], indptr[column + 1]):
+            few()
+            target = max(slot_of[raw(columns.rows)[e]], SINK)
+            term = scaled(raw(columns.data)[e], values, slot_of[column])
+            store(values, target, plus(scaled(1.0, values, target), term))
+
+
+@step
+def _activate_with_tangents(values: Floats, slot: int, along: Axes, kind: int, order: int) -> None:
+    lanes, tangents = raw(values), len(along)
+    for point in range(LANES // (tangents + 1)):
+        at = slot * LANES + point * (tangents + 1)
+        value = rise = lanes[at]
+        if kind == RELU:
+            if value == 0:
+                for t in range(tangents):
+                    rise = rise * TIE_BREAK + lanes[at + tangents - t]
+            lanes[at], slope = max(value, 0.0), 1.0 * (rise > 0)
+        elif kind == IDENTITY:
+            slope = 1.0
+        else:
+            lanes[at], slope = value_and_slope(kind, order, value)
+        for t in range(tangents):
+            lanes[at + 1 + t] *= slope
