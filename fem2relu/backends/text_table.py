@@ -1,0 +1,155 @@
+"""Finding the coordinates in a text table, whatever its delimiter, decimal mark, header and other columns.
+
+Empty rows and comments are passed over. Every other row gives a point or an error: none is dropped.
+"""
+
+import csv
+import re
+from contextlib import suppress
+
+import numpy as np
+
+from fem2relu.arrays import Floats
+from fem2relu.errors import FileError
+from fem2relu.fem.reading.contents import check_size
+
+#: How far down a header may stand, below titles and comments.
+_TOP = 100
+_FILLER = " \t\xa0,;|\"'\x1a"
+_COMMENTS = ("#", "%", "//")
+_NUMBER = re.compile(r"[-+−]?((\d+[.,]?\d*|[.,]\d+)([ed][-+−]?\d+)?|nan|inf)", re.IGNORECASE)
+_UNIT = re.compile(r" *[\[(][^\])]*[\])]")
+_COORDINATE = r"(?:pos(?:ition)?|coord(?:inate)?s?|points?|loc(?:ation)?)"
+_AXIS = re.compile(
+    rf"(?:{_COORDINATE}[ _:.-]?)?([xyz])(?:[ _/-]*(?:{_COORDINATE}|[cmkuµ]?m|in|ft))?|{_COORDINATE}[ _:]([012])"
+)
+
+
+class TextTable:
+    def __init__(self, text: str) -> None:
+        if "\0" in text[:4096]:
+            raise FileError("this is not text in UTF-8. Save the table as CSV, or the array as .npy.")
+        check_size(points=text.count("\n"))
+        lines = text.split("\n")
+        start, self.header = _header(lines)
+        self._numbers = [
+            i
+            for i, line in enumerate(lines)
+            if i >= start and (bare := line.strip(_FILLER)) and not bare.startswith(_COMMENTS)
+        ]
+        self._lines = [lines[i] for i in self._numbers]
+        # One column has no delimiter, whatever commas it holds.
+        self._delimiter = _delimiter(self._lines[0]) if self._lines and len(self.header) != 1 else None
+
+    def coordinates(self, axes: str, dim: int) -> Floats:
+        """The columns of `axes` if the header names them, with any constant others in the order x, y, z; else all."""
+        if not self._lines:
+            raise FileError("there are no points. Give one point to a row.")
+        first = _fields(self._lines[0], self._delimiter)
+        width = max(len(self.header), _filled(first))
+        if self.header and _filled(first) > len(self.header):
+            raise self._error(0, f"has {_filled(first)} columns, but the header has {len(self.header)}. {_COMMAS}")
+        named = _named_columns(self.header, axes)
+        columns = list(named.values()) or [i for i, text in enumerate(first) if text or len(first) <= dim]
+        table = self._values(columns, width)
+        if not self.header and self._delimiter == "," and len(columns) > dim and "." not in "".join(self._lines):
+            raise self._error(0, f"has {len(columns)} whole numbers for {dim} coordinates. {_COMMAS}")
+        if len(named) <= dim:
+            return table
+        full = np.zeros((len(table), 3))
+        full[:, ["xyz".index(axis) for axis in named]] = table
+        return full
+
+    def _values(self, columns: list[int], width: int) -> Floats:
+        # Plain tables of numbers are read five times as fast in one call.
+        with suppress(ValueError):
+            table = np.loadtxt(self._lines, delimiter=self._delimiter, comments=None, ndmin=2)
+            if table.shape[1] == width:
+                return table[:, columns]
+        cells = []
+        for i, line in enumerate(self._lines):
+            row = _fields(line, self._delimiter)
+            if _filled(row) > width or len(row) <= max(columns) or (not self._delimiter and len(row) < width):
+                raise self._error(i, f"has {_filled(row)} columns, but {width} are expected. Correct or remove it.")
+            cells += [row[column] for column in columns]
+        if bad := [i for i, text in enumerate(cells) if not _NUMBER.fullmatch(text)][:1]:
+            found = repr(cells[bad[0]][:40]) if cells[bad[0]] else "an empty cell"
+            raise self._error(bad[0] // len(columns), f"has {found} where a number belongs. Correct or remove it.")
+        self._refuse_thousands(cells, len(columns))
+        plain = "\n".join(cells).translate(str.maketrans(",−dD", ".-ee"))
+        return np.array(plain.split("\n"), float).reshape(-1, len(columns))
+
+    def _refuse_thousands(self, cells: list[str], width: int) -> None:
+        """A comma is a decimal mark, unless there are decimal points too, or it could always separate thousands."""
+        commas = [i for i, text in enumerate(cells) if "," in text]
+        grouping = self._delimiter != ";" and all(re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", cells[i]) for i in commas)
+        if commas and (grouping or any("." in text for text in cells)):
+            advice = "Write all numbers with a decimal point, and without separators of thousands."
+            raise self._error(commas[0] // width, f"has {cells[commas[0]]!r}, whose comma is ambiguous. {advice}")
+
+    def _error(self, row: int, fault: str) -> FileError:
+        return FileError(f"line {self._numbers[row] + 1} {fault}")
+
+
+_COMMAS = "If commas are decimal marks, separate the columns with semicolons; else name each column in a header."
+
+
+def _delimiter(line: str) -> str | None:
+    """None means any run of spaces."""
+    bare = re.sub(r'"[^"]*"', "0", line).strip(" ")
+    if re.fullmatch(r"\S*\d,\d\S*( +\S*\d,?\d*)+|\S*\d( +\S*\d(,\d\S*)?)+", bare) and not re.search(
+        r"\.\d*,|,\d*\.", bare
+    ):
+        return None
+    return next((mark for mark in ";\t|," if mark in bare.strip()), None)
+
+
+def _fields(line: str, delimiter: str | None) -> list[str]:
+    line = line if delimiter else " ".join(line.split())
+    return [text.strip() for text in next(csv.reader([line], delimiter=delimiter or " ", skipinitialspace=True), [])]
+
+
+def _filled(row: list[str]) -> int:
+    """The number of cells up to the last one that is not empty."""
+    return max((i + 1 for i, text in enumerate(row) if text), default=0)
+
+
+def _header(lines: list[str]) -> tuple[int, list[str]]:
+    """Where the rows start, and the names of the columns: the last line above the numbers that names an axis."""
+    start, header = None, []
+    for i, line in enumerate(lines[:_TOP]):
+        bare = _UNIT.sub("", line.lstrip("#%/ "))
+        names = _fields(bare, _delimiter(bare))
+        numeric = [bool(_NUMBER.fullmatch(name)) for name in names if name]
+        comment = line.lstrip().startswith(_COMMENTS)
+        # A comment may be a sentence that happens to mention x.
+        if not any(numeric) and any(map(_axis, names)) and not (comment and header and not _axis(names[0])):
+            start, header = None, names[: _filled(names)]
+        elif numeric and not comment and (any(numeric) or re.match(r"\W*\d", line)):
+            # A title may hold a number too. It is one only if a header follows.
+            start = i if start is None else start
+            if header or all(numeric):
+                break
+        elif numeric and not comment and header and not re.search(r"[\[(]|\b[cmkuµ]?m\b", line):
+            return i, header
+    return min(len(lines), _TOP) if start is None else start, header
+
+
+def _axis(name: str) -> str:
+    found = _AXIS.fullmatch(name.lower().strip("'"))
+    return "" if not found else found[1] or "xyz"[int(found[2])]
+
+
+def _named_columns(header: list[str], axes: str) -> dict[str, int]:
+    """The column of each coordinate in the header, those of `axes` first."""
+    found = [_axis(name) for name in header]
+    if not any(found):
+        return {}
+    for axis in "xyz":
+        if found.count(axis) > 1 or (axis in axes and axis not in found):
+            fault = "twice" if axis in found else "nowhere"
+            raise FileError(
+                f"the header ({', '.join(header[:20])}) names {axis} {fault}. "
+                f"Name one column for each input: {', '.join(axes)}."
+            )
+    return {axis: found.index(axis) for axis in dict.fromkeys(axes + "xyz") if axis in found}

@@ -1,0 +1,194 @@
+"""XDMF as FEniCS, DOLFINx and meshio lay it out: grids that share a mesh, in series or not, with arrays in HDF5."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
+from itertools import combinations
+from pathlib import Path
+from typing import NamedTuple
+from xml.etree.ElementTree import Element
+
+import numpy as np
+from meshio._common import num_nodes_per_cell
+from meshio.xdmf.common import translate_mixed_cells, xdmf_to_meshio_type
+
+from fem2relu.errors import FileError
+from fem2relu.fem.reading.contents import (
+    Block,
+    Contents,
+    Part,
+    RawMesh,
+    Series,
+    Snapshot,
+    Stored,
+    assembled,
+    components,
+    numbered,
+)
+from fem2relu.fem.reading.formats.from_meshio import blocks_of, shaped
+from fem2relu.fem.reading.formats.xdmf_items import Document
+from fem2relu.fem.reading.markers import grouped
+from fem2relu.fem.reading.rows import first_equal
+
+_KINDS = {name.lower(): kind for name, kind in xdmf_to_meshio_type.items()}
+
+
+class _Frame(NamedTuple):
+    """The grids that make one mesh at one time."""
+
+    time: float | None
+    grids: tuple[Element, ...]
+
+
+def read(path: Path) -> Contents:
+    document = Document(path)
+    frames = [frame for grid in document.root.iterfind("Domain/Grid") for frame in _frames(document, grid, None)]
+    if not frames:
+        raise FileError("there is no grid. Write the mesh into this file too.")
+    meshes = _Meshes(document, frames)
+    nodal, by_cell = defaultdict(list), {}
+    for frame in frames:
+        for attribute in frame.grids[0].iterfind("Attribute"):
+            name = attribute.get("Name", "attribute")
+            if _is_nodal(attribute):
+                nodal[name].append(frame)
+            elif attribute.get("Center") != "Grid":
+                by_cell[name] = components(np.empty((0, *document.shape(attribute[0])[1:])))
+    fields = {name: _series(meshes, name, own) for name, own in nodal.items()}
+    main = max((own[-1] for own in nodal.values()), key=lambda frame: frame.time or 0, default=meshes.fullest)
+    return Contents(meshes.of(main), fields, by_cell, document.sources)
+
+
+def _frames(document: Document, grid: Element, time: float | None) -> Iterator[_Frame]:
+    clock, children = grid.find("Time"), grid.findall("Grid")
+    time = time if clock is None or "Value" not in clock.attrib else float(clock.attrib["Value"])
+    if grid.get("CollectionType") == "Temporal":
+        times = document.array(clock[0]).ravel() if clock is not None and len(clock) else np.arange(len(children))
+        if clock is not None and clock.get("TimeType") == "HyperSlab":
+            times = times[0] + times[1] * np.arange(len(children))
+        for child, default in zip(children, times.tolist(), strict=True):
+            yield from _frames(document, child, default)
+    elif children:
+        steps = list(zip(*(_frames(document, child, time) for child in children), strict=True))
+        yield from (_Frame(step[0].time, tuple(grid for frame in step for grid in frame.grids)) for step in steps)
+    elif grid.get("GridType") != "Collection":
+        yield _Frame(time, (grid,))
+
+
+def _is_nodal(attribute: Element) -> bool:
+    if attribute.get("ItemType") == "FiniteElementFunction":
+        return attribute.get("ElementDegree") != "0"
+    return attribute.get("Center", "Node") == "Node"
+
+
+class _Meshes:
+    """The mesh of each frame, with the parts that other frames mark on the same points."""
+
+    def __init__(self, document: Document, frames: list[_Frame]) -> None:
+        self.document, self._frames = document, frames
+        self._bare = lru_cache(4)(self._read_bare)
+        self._marked = lru_cache(2)(self._read_marked)
+
+    @property
+    def fullest(self) -> _Frame:
+        """The first frame with cells of the highest dimension."""
+        return max(self._frames, key=lambda frame: self._dim(frame.grids[0]))
+
+    def of(self, frame: _Frame) -> RawMesh:
+        return assembled([Snapshot(self.grid(grid), {}) for grid in frame.grids]).mesh
+
+    def grid(self, grid: Element) -> RawMesh:
+        return self._marked(self._child(grid, "Geometry"), self._child(grid, "Topology"))
+
+    def _dim(self, grid: Element) -> int:
+        return max(
+            block.dim for block in self._bare(self._child(grid, "Geometry"), self._child(grid, "Topology")).blocks
+        )
+
+    def _child(self, grid: Element, tag: str) -> Element:
+        if (found := self.document.child(grid, tag)) is None:
+            raise FileError(f"the grid {grid.get('Name')!r} has no {tag}. Write the mesh into this file too.")
+        return found
+
+    def _read_bare(self, geometry: Element, topology: Element) -> RawMesh:
+        layout = (geometry.get("GeometryType") or geometry.get("Type") or "XYZ").upper()
+        name = topology.get("TopologyType") or topology.get("Type") or ""
+        if layout not in ("X", "XY", "XYZ", "X_Y", "X_Y_Z") or name.lower() not in (*_KINDS, "mixed", "polygon"):
+            raise FileError(f"{name} grids with {layout} geometry are not read. In ParaView, save the data as .vtu.")
+        columns = [self.document.array(item).reshape(-1, 1 if "_" in layout else len(layout)) for item in geometry]
+        table = self.document.array(topology[0]).astype(np.int64)
+        if name.lower() == "mixed":
+            return RawMesh(np.hstack(columns), blocks_of(translate_mixed_cells(table.ravel())))
+        kind = _KINDS.get(name.lower(), "polygon")
+        size = int(topology.get("NodesPerElement") or num_nodes_per_cell.get(kind) or table.shape[-1])
+        nodes = table.reshape(-1, size) - int(topology.get("BaseOffset", 0))
+        return RawMesh(np.hstack(columns), numbered([shaped(kind, nodes)]))
+
+    def _read_marked(self, geometry: Element, topology: Element) -> RawMesh:
+        mesh = self._bare(geometry, topology)
+        for grid in (grid for frame in self._frames if frame.time is None for grid in frame.grids):
+            for attribute in grid.iterfind("Attribute[@Center='Cell']"):
+                marks, own = self.document.array(attribute[0]), self._bare(*(self._child(grid, tag) for tag in _MESH))
+                if marks.dtype.kind in "iu" and components(marks) == 1 and np.array_equal(own.points, mesh.points):
+                    mesh = _with_marks(mesh, own, marks.ravel())
+        return mesh
+
+
+_MESH = ("Geometry", "Topology")
+
+
+def _with_marks(mesh: RawMesh, tagged: RawMesh, marks: Stored) -> RawMesh:
+    """DOLFINx lists tagged cells and facets in grids of their own. Cells that the mesh has keep their ids."""
+    blocks, ids = list(mesh.blocks), []
+    for block in tagged.blocks:
+        count = sum(len(other.ids) for other in blocks)
+        own = count + np.arange(len(block.ids))
+        alike = [other for other in blocks if other.nodes.shape[1] == block.nodes.shape[1] and other.dim == block.dim]
+        first = first_equal(np.concatenate([other.nodes for other in (*alike, block)]))
+        known = np.concatenate([*(other.ids for other in alike), own])[first[-len(own) :]]
+        if block.dim < max(other.dim for other in mesh.blocks):
+            blocks.append(Block(block.shape, block.nodes, own))
+        ids.append(known)
+    members = np.concatenate(ids)
+    if len(members) != len(marks):
+        raise ValueError(f"{len(marks)} tags are given for {len(members)} cells")
+    parts = [Part("", number, members[rows]) for number, rows in grouped(marks).items()]
+    return replace(mesh, blocks=blocks, parts=[*mesh.parts, *parts])
+
+
+def _series(meshes: _Meshes, name: str, frames: list[_Frame]) -> Series:
+    def piece(grid: Element) -> Snapshot:
+        attribute = next(a for a in grid.iterfind("Attribute") if a.get("Name", "attribute") == name and _is_nodal(a))
+        mesh = meshes.grid(grid)
+        if attribute.get("ItemType") == "FiniteElementFunction":
+            return _checkpoint(meshes.document, name, attribute, mesh)
+        values = meshes.document.array(attribute[0])
+        flat = values.ndim == 1 and values.size > len(mesh.points) and values.size % len(mesh.points) == 0
+        return Snapshot(mesh, {name: values.reshape(len(mesh.points), -1) if flat else values})
+
+    @lru_cache(1)
+    def load(step: int) -> Snapshot:
+        return assembled([piece(grid) for grid in frames[step].grids])
+
+    times = [step if frame.time is None else frame.time for step, frame in enumerate(frames)]
+    steady = len(frames) == 1 and frames[0].time is None
+    return Series.like(load(len(frames) - 1).values[name], () if steady else times, load)
+
+
+def _checkpoint(document: Document, name: str, attribute: Element, mesh: RawMesh) -> Snapshot:
+    """FEniCS's write_checkpoint: each cell lists its unknowns by component, corners first, then edges from the last."""
+    family, degree = attribute.get("ElementFamily"), attribute.get("ElementDegree")
+    (block, *_), (unknowns, vector) = mesh.blocks, (document.array(item).ravel() for item in attribute[:2])
+    if family not in ("CG", "DG") or degree not in ("1", "2") or block.nodes.shape[1] != block.dim + 1:
+        raise FileError(
+            f"{name!r} is a FEniCS checkpoint of {family}{degree} on {block.shape} cells. Project it onto Lagrange "
+            "elements of degree 1 or 2 on simplices, or save it with XDMFFile.write in place of write_checkpoint."
+        )
+    corners = np.eye(block.dim + 1)
+    edges = [(a + b) / 2 for a, b in combinations(corners, 2)][::-1] if degree == "2" else []
+    weights, cells = np.vstack([corners, *edges]), len(block.ids)
+    points = (weights @ mesh.points[block.nodes]).reshape(cells * len(weights), -1)
+    values = vector[unknowns].reshape(cells, -1, len(weights)).swapaxes(1, 2).reshape(len(points), -1)
+    own = block._replace(nodes=np.arange(len(points)).reshape(cells, -1))
+    return Snapshot(RawMesh(points, [own]), {name: values})
