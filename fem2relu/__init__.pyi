@@ -14,6 +14,8 @@ from .fem.function import interpolate as interpolate
 from .fem.hp import interpolate_hp as interpolate_hp
 from .fem.mesh import Mesh as Mesh
 from .fem.norms import distance as distance
+from .fem.reading import MeshFile as MeshFile
+from .fem.reading import clean_mesh as clean_mesh
 from .fem.reading import read_function as read_function
 from .fem.reading import read_mesh as read_mesh
 from .fem.scikit import skfem_basis as skfem_basis
