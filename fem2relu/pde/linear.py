@@ -4,8 +4,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
-from scipy.sparse.linalg import splu
 
 from fem2relu import progress
 from fem2relu.arrays import Floats
@@ -13,18 +11,27 @@ from fem2relu.errors import InputError, SolveError
 from fem2relu.fem.space import Space
 from fem2relu.pde.assembly import System
 from fem2relu.pde.equation import Equation
-from fem2relu.pde.multigrid import multigrid
+from fem2relu.pde.lu import solve_by_lu
 
 METHODS = ("auto", "direct", "multigrid")
 
-#: By dimension: up to how many unknowns LU is the first choice, and up to how many it takes over if multigrid fails.
-_DIRECT_FIRST = {1: np.inf, 2: 30_000}
-_DIRECT_FIRST_ABOVE_2D = 4_000
-_DIRECT_AT_MOST = {1: np.inf, 2: 2_000_000}
-_DIRECT_AT_MOST_ABOVE_2D = 120_000
 
-#: A solution by LU is refused if a step of iterative refinement still moves it by this much.
-_ROUNDING_AT_MOST = 1e-5
+class _Limits(NamedTuple):
+    """Up to how many unknowns LU is used."""
+
+    first: float
+    #: From `hard_degree` on, or where convection dominates, multigrid needs many iterations.
+    if_hard: float
+    hard_degree: int
+    #: After multigrid has failed.
+    rescue: float
+
+
+_LU_LIMITS = {
+    1: _Limits(np.inf, np.inf, 1, np.inf),
+    2: _Limits(20_000, 1_000_000, 6, 2_000_000),
+    3: _Limits(4_000, 40_000, 5, 150_000),
+}
 
 
 class Solved(NamedTuple):
@@ -35,10 +42,10 @@ class Solved(NamedTuple):
 
 @dataclass(frozen=True)
 class Solver:
-    """Multigrid stops when its estimate of the error, the preconditioned residual, has fallen to `rtol`."""
+    """Multigrid stops when its estimate of the error, relative to the solution, is `rtol` or down to rounding."""
 
     method: str = "auto"
-    rtol: float = 1e-10
+    rtol: float = 1e-9
     max_iterations: int = 500
 
     def __post_init__(self) -> None:
@@ -50,58 +57,31 @@ class Solver:
             raise InputError(f"max_iterations must be a whole number from 1, not {self.max_iterations!r}.")
 
     def __call__(self, equation: Equation, space: Space, system: System) -> Solved:
-        x, free = system.values.flatten(), np.flatnonzero(~system.fixed)
-        load = system.load.ravel() - system.matrix @ x
-        if not (np.isfinite(load).all() and np.isfinite(system.matrix.data).all()):
+        matrix, free, shape = system.matrix, np.flatnonzero(~system.fixed), system.fixed.shape
+        x = system.values.flatten()
+        load = system.load.ravel() - matrix @ x
+        if not (np.isfinite(load).all() and np.isfinite(matrix.data).all()):
             raise SolveError("The linear system overflows. State the problem in units that keep its numbers moderate.")
-        size = abs(load[free]).max(initial=0)
-        method, iterations = "direct", 0
-        if size:
-            progress.stage(f"solving for {len(free):,} unknowns")
-            for method in self._methods(space, len(free)):
-                if method == "direct":
-                    found, iterations = _direct(system.matrix[free][:, free], load[free] / size), 0
-                else:
-                    found, iterations = multigrid(
-                        equation, system.matrix, load / size, free, self.rtol, self.max_iterations
-                    )
-                if found is not None:
-                    x[free] = size * found
-                    break
-            else:
+        size, limits = abs(load[free]).max(initial=0), _LU_LIMITS[min(space.mesh.dim, 3)]
+        is_hard = space.degree >= limits.hard_degree or system.peclet > 1
+        is_large = len(free) > (limits.if_hard if is_hard else limits.first)
+        progress.stage(f"solving for {len(free):,} unknowns")
+        if size and (self.method == "multigrid" or (self.method == "auto" and is_large)):
+            found, iterations = self._iterate(equation, system, load / size)
+            if found is not None:
+                return Solved((x + size * found).reshape(shape), "multigrid", iterations)
+            if self.method == "multigrid" or len(free) > limits.rescue:
                 raise SolveError(
                     f"Multigrid did not converge to {self.rtol:g} in {iterations} iterations. Look for very thin cells "
-                    'or extreme coefficients, raise max_iterations, or use solver="direct".'
+                    'or extreme coefficients, raise max_iterations, or use the "direct" solver.'
                 )
-        return Solved(x.reshape(system.values.shape), method, iterations)
+        if size:
+            x[free] = size * solve_by_lu(matrix[free][:, free], load[free] / size)
+        return Solved(x.reshape(shape), "direct", 0)
 
-    def _methods(self, space: Space, unknowns: int) -> tuple[str, ...]:
-        dim = space.mesh.dim
-        if self.method != "auto":
-            return (self.method,)
-        if unknowns <= _DIRECT_FIRST.get(dim, _DIRECT_FIRST_ABOVE_2D):
-            return ("direct",)
-        return (
-            ("multigrid", "direct")
-            if unknowns <= _DIRECT_AT_MOST.get(dim, _DIRECT_AT_MOST_ABOVE_2D)
-            else ("multigrid",)
-        )
+    def _iterate(self, equation: Equation, system: System, load: Floats) -> tuple[Floats | None, int]:
+        from fem2relu.pde.multigrid import Multigrid
 
-
-def _direct(matrix: sp.csr_array, load: Floats) -> Floats:
-    singular = SolveError(
-        "The linear system is singular to working precision. A negative reaction may be at an eigenvalue, or the "
-        "coefficients or cell sizes may differ by too much."
-    )
-    diagonal = abs(matrix.diagonal())
-    scale = sp.diags_array(1 / np.sqrt(np.where(diagonal > 0, diagonal, 1)))
-    try:
-        factors = splu((scale @ matrix @ scale).tocsc(), "MMD_AT_PLUS_A", 1e-3, options={"SymmetricMode": True})
-    except RuntimeError as error:
-        raise singular from error
-    x = np.zeros(len(load))
-    for _ in range(3):
-        x += (step := scale @ factors.solve(scale @ (load - matrix @ x)))
-    if not abs(step).max() <= _ROUNDING_AT_MOST * abs(x).max():
-        raise singular
-    return x
+        with np.errstate(all="ignore"):  # An iteration that diverges is caught by its result.
+            multigrid = Multigrid(equation, system.matrix, system.fixed)
+            return multigrid.solve(load, self.rtol, self.max_iterations), multigrid.iterations
