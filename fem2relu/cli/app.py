@@ -20,9 +20,9 @@ app.command("compile")(making.compile)
 app.command("check")(making.check)
 app.command("verify")(making.verify)
 app.command("info")(using.info)
-# app.command("eval")(using.evaluate)
-# app.command("export")(using.export)
-# app.command("plot")(using.plot)
+app.command("eval")(using.evaluate)
+app.command("export")(using.export)
+app.command("plot")(using.plot)
 
 
 def _print_version(asked: bool) -> None:

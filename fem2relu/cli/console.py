@@ -49,7 +49,7 @@ def print_rows(rows: Iterable[Row], console: Console = out) -> None:
 
 
 def print_json(report: object) -> None:
-    print(json.dumps(_json_data(report), indent=2, allow_nan=False))
+    print(json.dumps(_json_data(report), indent=2 if out.is_terminal else None, allow_nan=False))
 
 
 def _json_data(value: Any) -> Any:
@@ -66,6 +66,8 @@ def _json_data(value: Any) -> Any:
         return {str(key): _json_data(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_json_data(item) for item in value]
-    if hasattr(value, "tolist"):
-        return _json_data(value.tolist())
+    if hasattr(value, "dtype"):
+        import numpy as np
+
+        return np.where(np.isfinite(value), value, np.array(None)).tolist()
     return str(value) if isinstance(value, PurePath) else value

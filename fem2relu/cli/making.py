@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument
 
 from fem2relu.cli import options as o
-from fem2relu.cli.options import by_name, given, option
+from fem2relu.cli.options import by_name, flag, given, option
 from fem2relu.cli.session import Status, finish, session, working
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def solve(
     norm: o.NormChoice = None,
     activation: o.ActivationChoice = None,
     seams: o.Seams = None,
-    split: Annotated[bool, option(None, "What solve does anyway.", None, "--split", hidden=True)] = False,
+    split: Annotated[bool, flag(None, "What solve does anyway.", "--split", hidden=True)] = False,
     save_solution: Annotated[Path | None, option(None, "Also write the solution for ParaView.", "U.vtu")] = None,
     thorough: o.Thorough = False,
     as_json: o.Json = False,
@@ -122,7 +122,7 @@ def _compile_batch(compiler: "Compiler", paths: list[Path], folder: Path | None,
 def check(
     path: Annotated[Path, Argument(metavar="MESH", help="A mesh or result file.")],
     seams: o.Seams = None,
-    split: Annotated[bool, option(None, "What check does anyway.", None, "--split", hidden=True)] = False,
+    split: Annotated[bool, flag(None, "What check does anyway.", "--split", hidden=True)] = False,
     as_json: o.Json = False,
 ) -> None:
     """Validate a mesh, and report its convexity, quality, named parts and fields."""

@@ -39,13 +39,15 @@ def option(panel: str | None, help: str, metavar: str | None = None, *names: str
     return Option(*names, help=help, metavar=metavar, rich_help_panel=panel, show_default=False, **settings)
 
 
+def flag(panel: str | None, help: str, name: str, **settings: Any) -> Any:
+    return option(panel, help, " ", name, **settings)
+
+
 READING, NETWORK = "Reading the file", "The network"
 
 Net = Annotated[Path, Argument(metavar="NET", help="A saved network.")]
-Json = Annotated[bool, option(None, "Print the report as JSON.", None, "--json")]
-Thorough = Annotated[
-    bool, option(None, "Verify by the plain pass in every cell. Slow on large meshes.", None, "--thorough")
-]
+Json = Annotated[bool, flag(None, "Print the report as JSON.", "--json")]
+Thorough = Annotated[bool, flag(None, "Verify by the plain pass in every cell. Slow on large meshes.", "--thorough")]
 
 Fields = Annotated[
     list[str] | None, option(READING, "A field of the file. Repeat for several outputs.", "NAME", "--field")
@@ -62,7 +64,7 @@ Step = Annotated[
         READING, "Of a time series: a step from 0, a time such as 2.0, or 'all'. Default: the last.", "STEP", "--step"
     ),
 ]
-Split = Annotated[bool, option(READING, "Cut quads, hexahedra and curved cells into simplices.", None, "--split")]
+Split = Annotated[bool, flag(READING, "Cut quads, hexahedra and curved cells into simplices.", "--split")]
 Seams = Annotated[
     SeamRule | None, option(READING, "Join a seam of doubled nodes, or keep it as a crack.", None, "--seams")
 ]

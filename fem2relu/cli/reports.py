@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from fem2relu.jobs.checking import MeshCheck, Part
     from fem2relu.jobs.delivery import Build
     from fem2relu.jobs.describing import Description
+    from fem2relu.jobs.evaluating import Evaluation
+    from fem2relu.jobs.exporting import Export
     from fem2relu.jobs.summaries import FunctionSummary, MeshSummary, NetworkSummary, Written
     from fem2relu.jobs.verifying import Comparison
 
@@ -119,6 +121,30 @@ def check_rows(report: "MeshCheck") -> Iterator[Row]:
     yield Row("Fields", "\n".join(_field(*field) for field in report.fields) or "none")
     if report.times:
         yield Row("Times", f"{counted(len(report.times), 'step')}, from {report.times[0]:g} to {report.times[-1]:g}")
+
+
+def evaluation_rows(report: "Evaluation", masked: bool) -> Iterator[Row]:
+    yield Row("Evaluated", counted(report.count, "point"))
+    if report.outside:
+        given = "NaN; --outside network gives the network's own value" if masked else "the network's own value"
+        yield Row("Outside", f"{counted(report.outside, 'point')} outside the mesh, given {given}", NOTE)
+    if report.not_finite:
+        yield Row("Not finite", f"{counted(report.not_finite, 'point')}, given NaN", NOTE)
+    if report.output:
+        yield written_row(report.output)
+
+
+def export_rows(report: "Export") -> Iterator[Row]:
+    if onnx := report.onnx:
+        yield Row("Form", f"{'dense' if onnx.dense else 'sparse'} ONNX in {onnx.dtype}")
+        yield Row("Input", f"{onnx.input} in {onnx.input_dtype}, with a free batch dimension")
+        yield Row("Outputs", _listed(onnx.outputs))
+        error = f"error {onnx.max_error:.1e}, relative {onnx.relative_error:.1e}, allowed {onnx.tol:.1e}"
+        yield Row("Checked", f"{error}, in onnxruntime at {counted(onnx.checked_points, 'point')}", GOOD)
+    if claim := report.property:
+        yield Row("Extremum", f"{claim.extremum:.10g} at {place(claim.point)}")
+        yield Row("Property", f"threshold {claim.threshold:.10g}, so a verifier must answer {claim.expected}")
+    yield written_row(report.output)
 
 
 def written_row(file: "Written") -> Row:

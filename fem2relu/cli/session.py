@@ -11,7 +11,7 @@ from typing import NoReturn
 import typer
 
 from fem2relu.cli.console import Row, err, plain, print_json, print_rows
-from fem2relu.errors import Fem2ReluError
+from fem2relu.errors import Fem2ReluError, FileError
 
 
 class Status(IntEnum):
@@ -47,9 +47,8 @@ def session(as_json: bool) -> Iterator[None]:
         _drop_output()
         raise typer.Exit(Status.PIPE_CLOSED) from None
     except OSError as error:
-        if error.filename is None:
-            _drop_output()
-        _fail(f"{error.filename or 'Standard output'}: {error.strerror or error}.", Status.BAD_INPUT, as_json)
+        _drop_output()
+        _fail(f"The report cannot be written ({error.strerror}).", Status.BAD_INPUT, as_json)
     except Exception as error:
         traceback.print_exc()
         _fail(f"This is a fault in fem2relu: {error!r}. Please report it.", Status.FAULT, as_json)
@@ -57,11 +56,14 @@ def session(as_json: bool) -> Iterator[None]:
 
 @contextmanager
 def working() -> Iterator[None]:
-    """Show progress while the block runs."""
+    """Show progress while the block runs. It prints nothing else, so no OSError in it is about standard output."""
     from fem2relu.cli.waiting import showing_progress
 
-    with showing_progress():
-        yield
+    try:
+        with showing_progress():
+            yield
+    except OSError as error:
+        raise FileError(f"{error}. Check the path and the free space.") from error
 
 
 def finish(report: object, rows: Iterable[Row], as_json: bool, status: Status = Status.DONE) -> NoReturn:

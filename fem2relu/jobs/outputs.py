@@ -13,14 +13,21 @@ NETWORK_SUFFIX = ".safetensors"
 
 
 def protect(inputs: Iterable[Path], *outputs: Path | None) -> None:
-    """Refuse outputs that are inputs or each other, under any spelling or link."""
+    """Refuse outputs that are inputs or each other, under any spelling or link, before the work is done."""
     taken = {_identity(path): f"the input {path}" for path in inputs}
     for output in filter(None, outputs):
         if (identity := _identity(output)) in taken:
             raise FileError(f"{output}: writing this would replace {taken[identity]}. Choose another name.")
-        if output.is_dir():
-            raise FileError(f"{output}: this is a folder. Give the name of a file.")
+        _check_writable(output)
         taken[identity] = f"the output {output}"
+
+
+def _check_writable(path: Path) -> None:
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise FileError(f"{path}: this is a folder or a device. Give the name of a file.")
+    folder = next(parent for parent in Path(os.path.realpath(path)).parents if os.path.exists(parent))
+    if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
+        raise FileError(f"{path}: cannot be written, since {folder} is no folder that you may write to.")
 
 
 def _identity(path: Path) -> object:

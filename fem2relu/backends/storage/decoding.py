@@ -123,7 +123,11 @@ def _info_types() -> dict[str, Any]:
 def _entry(file: Archive, entries: Mapping[str, Any], key: str, kind: Any) -> Any:
     value = entries.get(key)
     file.require(_is_a(value, kind), f"the entry {key!r} of its header is missing or of the wrong type")
-    return tuple(value) if isinstance(value, list) else value
+    return _tupled(value)
+
+
+def _tupled(value: Any) -> Any:
+    return tuple(map(_tupled, value)) if isinstance(value, list) else value
 
 
 def _is_a(value: Any, kind: Any) -> bool:
@@ -132,7 +136,9 @@ def _is_a(value: Any, kind: Any) -> bool:
     if origin is UnionType:
         return any(_is_a(value, option) for option in get_args(kind))
     if origin is tuple:
-        return isinstance(value, list) and all(_is_a(item, get_args(kind)[0]) for item in value)
+        kinds = get_args(kind)
+        fits = isinstance(value, list) and (... in kinds or len(value) == len(kinds))
+        return fits and all(_is_a(item, kinds[0]) for item in value)
     return isinstance(value, (int, float) if kind is float else origin)
 
 

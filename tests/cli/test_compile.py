@@ -1,0 +1,141 @@
+import os
+from pathlib import Path
+
+import meshio
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from shapes import grid, lshape
+
+import fem2relu as f2r
+from fem2relu.jobs import compiling
+from fem2relu.jobs.outputs import network_paths
+
+rng = np.random.default_rng(0)
+
+
+def test_fields_keep_their_values_and_names(run, report):
+    assert "'T', 'flux'" in run("compile meshes/result.vtu", 2).stderr
+    run("compile meshes/result.vtu --field T --field flux -o u.safetensors")
+    net, file = f2r.load("u.safetensors"), meshio.read("meshes/result.vtu")
+    assert net.names == ("T", "flux[0]", "flux[1]", "flux[2]")
+    expected = np.column_stack([file.point_data["T"], file.point_data["flux"]])
+    np.testing.assert_allclose(net.forward(file.points[:, :2]), expected, atol=1e-9)
+    assert report("verify u.safetensors meshes/result.vtu --thorough")["verification"]["max_error"] < 1e-9
+
+
+def test_formulas(run, report):
+    run("compile meshes/grid.msh --formula x*y^2 --formula 1 --degree 3 --tol 1e-7 -o u.safetensors")
+    x = rng.random((50, 2))
+    expected = np.column_stack([x[:, 0] * x[:, 1] ** 2, np.ones(50)])
+    np.testing.assert_allclose(f2r.load("u.safetensors").forward(x), expected, atol=1e-7)
+    run("verify u.safetensors meshes/grid.msh")
+    wrong = report("verify u.safetensors meshes/grid.msh --formula x*y^2+0.001 --formula 1", 1)
+    assert wrong["verification"]["max_error"] == pytest.approx(0.001, rel=1e-3)
+
+
+def test_steps(run):
+    points, cells = grid(2)
+    with meshio.xdmf.TimeSeriesWriter("u.xdmf") as writer:
+        writer.write_points_cells(points, [("triangle", cells)])
+        for time in (1.0, 2.0, 3.0):
+            writer.write_data(time, point_data={"u": time * points[:, 0]})
+    for option, expected in {"": 3, "--step 1": 2, "--step 1.0": 1, "--step -2": 2, "--step all": [1, 2, 3]}.items():
+        assert "step" in run(f"compile u.xdmf {option} -o u.safetensors").stdout
+        np.testing.assert_allclose(f2r.load("u.safetensors")([[1, 0.5]])[0], expected)
+        run("verify u.safetensors u.xdmf")
+    before = Path("u.h5").read_bytes()
+    for line in ("compile u.xdmf -o u.h5", "solve u.xdmf --dirichlet 0 -o u.h5", "eval u.safetensors u.xdmf -o u.h5"):
+        assert "replace the input u.h5" in run(line, 2).stderr
+    assert Path("u.h5").read_bytes() == before
+
+
+def test_a_network_that_fails_verification_is_not_saved(run, report, monkeypatch):
+    monkeypatch.setattr(compiling, "compile", lambda u: f2r.compile(u).with_values(u.values + 1e-6))
+    Path("u.safetensors").write_text("earlier")
+    assert "FAILED" in run("compile meshes/grid.msh --formula x -o u.safetensors", 1).stdout
+    assert Path("u.safetensors").read_text() == "earlier"
+    assert report("compile meshes/grid.msh meshes/lshape.msh --formula x -o nets", 1)["failed"] == 2
+    assert not Path("nets").exists()
+
+
+def test_a_batch_reuses_meshes_and_goes_on_past_a_bad_file(run, report, write_result, monkeypatch):
+    meshes = {"a": lshape(2), "b": grid(3), "c": lshape(2), "e": grid(3), "f": lshape(2, seed=1)}
+    values = {name: rng.uniform(-1, 1, len(arrays[0])) for name, arrays in meshes.items()}
+    for name, arrays in meshes.items():
+        write_result(f"{name}.vtu", arrays, u=values[name])
+    Path("d.vtu").write_text("<VTKFile")
+    compiled = []
+    monkeypatch.setattr(compiling, "compile", lambda u: compiled.append(u) or f2r.compile(u))
+
+    batch = report("compile a.vtu b.vtu c.vtu d.vtu e.vtu f.vtu -o nets", 2)
+    assert (batch["verified"], batch["refused"], len(compiled)) == (5, 1, 3)
+    assert [result.get("reused") for result in batch["results"]] == [False, False, True, None, True, False]
+    for name, (points, _) in meshes.items():
+        np.testing.assert_allclose(f2r.load(f"nets/{name}.safetensors").forward(points), values[name], atol=1e-12)
+        run(f"compile {name}.vtu -o alone.safetensors")
+        assert Path("alone.safetensors").read_bytes() == Path(f"nets/{name}.safetensors").read_bytes()
+    text = run("compile a.vtu d.vtu -o nets", 2).stdout
+    assert "[1/2] ok" in text and "1 of 2 files verified" in text
+
+
+def test_files_of_one_name_get_networks_of_their_own(run, write_result):
+    files = {"1/u.vtu": "1-u", "2/u.vtu": "2-u.vtu", "2/u.vtk": "2-u.vtk", "u.0.vtu": "u.0", "u.1.vtu": "u.1"}
+    for level, path in enumerate(files):
+        Path(path).parent.mkdir(exist_ok=True)
+        write_result(path, grid(1), u=np.full(4, float(level)))
+    run(f"compile {' '.join(files)} 1/u.vtu -o nets/")
+    assert [f2r.load(f"nets/{name}.safetensors")([[0, 0]])[0] for name in files.values()] == [0, 1, 2, 3, 4]
+
+
+@given(st.lists(st.lists(st.sampled_from(["a", "A", "a-a", "a.b", "a-1", "a.b.b"]), min_size=1, max_size=3)))
+def test_outputs_never_clash(paths):
+    outputs = network_paths([Path(*parts) for parts in paths], Path("nets"))
+    assert len({str(path).lower() for path in outputs}) == len(paths)
+    assert all(path.parent == Path("nets") for path in outputs)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("-o meshes/../meshes/result.vtu", "replace the input"),
+        ("-o soft.safetensors", "replace the input"),
+        ("-o hard.safetensors", "replace the input"),
+        ("-o meshes/grid.msh", "name of a mesh file"),
+        ("-o meshes/README.md", "is no network"),
+        ("-o u.onnx", "fem2relu export"),
+        ("-o meshes/README.md/u.safetensors", "cannot be written"),
+        ("meshes/grid.msh -o u.safetensors", "Give -o a folder"),
+        ("result.safetensors -o .", "replace the input"),
+    ],
+)
+def test_no_output_replaces_what_it_should_not(run, arguments, message):
+    os.symlink("meshes/result.vtu", "soft.safetensors")
+    os.link("meshes/result.vtu", "hard.safetensors")
+    Path("result.safetensors").write_text("earlier")
+    before = {path: path.read_bytes() for path in Path().rglob("*.*")}
+    run_line = f"compile meshes/result.vtu --field T {arguments}"
+    assert message in run(run_line, 2).output
+    assert {path: path.read_bytes() for path in before} == before
+
+
+def test_check(report):
+    square = report("check meshes/grid.msh")
+    assert square["locally_convex"] and square["quality"]["volume"] == pytest.approx(1)
+    assert square["quality"]["worst_aspect"] == pytest.approx(np.sqrt(3))
+    assert {part["name"] for part in square["boundaries"]} == {"left", "right", "bottom", "top"}
+    corner = report("check meshes/lshape.msh")
+    assert not corner["locally_convex"] and [0, 0] in [patch["point"] for patch in corner["worst_patches"]]
+    assert [(f["name"], f["components"]) for f in report("check meshes/result.vtu")["fields"]] == [
+        ("T", 1),
+        ("flux", 3),
+    ]
+
+
+def test_names_are_never_markup_or_terminal_codes(run):
+    name = "[/bold][red]:smile:\x1b[2J"
+    f2r.save(f2r.Network([([[1.0]], 0.0)]).with_info(names=(name,)), "u.safetensors")
+    assert r"[/bold][red]:smile:\x1b[2J" in run("info u.safetensors").stdout
+    assert "[/bold]" in run("check [/bold].msh", 2).stderr
+    assert "[/bold]" in run("check meshes/grid.msh --seams [/bold]", 2).stderr

@@ -1,0 +1,86 @@
+"""What only a real process shows: signals, full disks, pipes and imports."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import fem2relu as f2r
+from fem2relu.cli import waiting
+
+DEMO = "solve meshes/lshape.msh --source 1 --dirichlet 0 -o out/u.safetensors"
+MAIN = "from fem2relu.cli import main; main()"
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs POSIX signals, limits and /dev/full")
+
+
+def process(line, before="", **settings):
+    settings = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | settings
+    return subprocess.run([sys.executable, "-c", f"{before}\n{MAIN}", *line.split()], **settings)
+
+
+def signalled(name, stage):
+    """Code that sends the signal when a stage begins, or else when the new file is written but not yet in place."""
+    send = f"import os, signal, logging; send = lambda *_: signal.raise_signal(signal.{name}) or True\n"
+    if stage:
+        return send + f"logging.getLogger('fem2relu').addFilter(lambda record: record.msg != {stage!r} or send())"
+    return send + "os.fsync = send"
+
+
+@pytest.mark.parametrize(
+    ("before", "status", "message"),
+    [
+        (signalled("SIGINT", "compiling"), 130, "Interrupted"),
+        (signalled("SIGINT", None), 130, "Interrupted"),
+        (signalled("SIGTERM", None), 128 + signal.SIGTERM, ""),
+        ("import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))", 2, "free space"),
+    ],
+    ids=["interrupted compile", "interrupted save", "terminated save", "full disk"],
+)
+def test_the_earlier_output_survives(run, before, status, message):
+    run(DEMO.replace("--source 1", "--source 2"))
+    earlier = Path("out/u.safetensors").read_bytes()
+    result = process(DEMO, before)
+    assert result.returncode == status and message in result.stderr and "Traceback" not in result.stderr
+    assert os.listdir("out") == ["u.safetensors"] and Path("out/u.safetensors").read_bytes() == earlier
+
+
+def test_equal_input_gives_equal_bytes(run):
+    line = DEMO + " --refine 2 --degree 2"
+    run(line)
+    first = Path("out/u.safetensors").read_bytes()
+    line = line.replace("meshes/", f"{Path.cwd()}/meshes/")
+    threads = dict.fromkeys(["NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "3")
+    assert process(line, env=os.environ | threads | {"PYTHONHASHSEED": "7"}).returncode == 0
+    assert Path("out/u.safetensors").read_bytes() == first
+
+
+def test_standard_output_may_be_full_or_closed():
+    f2r.save(f2r.Network([([[2.0]], 0.0)]), "u.safetensors")
+    np.save("p.npy", np.ones(3))
+    with open("/dev/full", "w") as full:
+        result = process("eval u.safetensors p.npy", stdout=full)
+    assert result.returncode == 2 and result.stderr.endswith("(No space left on device).\n")
+    reader, writer = os.pipe()
+    os.close(reader)
+    result = process("info u.safetensors", stdout=writer)
+    os.close(writer)
+    assert result.returncode == 141 and "Error" not in result.stderr
+
+
+def test_help_imports_nothing_heavy():
+    result = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "fem2relu", "solve", "--help"], capture_output=True, text=True
+    )
+    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert result.returncode == 0 and "typer" in imported and not imported & {"numpy", "numba", "scipy", "meshio"}
+
+
+def test_long_work_names_its_stages(run, monkeypatch):
+    monkeypatch.setattr(waiting, "QUIET_SECONDS", 0)
+    result = run(DEMO)
+    assert "verifying ...\nsaving ...\n" in result.stderr and "..." not in result.stdout

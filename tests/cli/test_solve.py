@@ -1,0 +1,84 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import fem2relu as f2r
+
+SQUARE = np.random.default_rng(0).random((50, 2))
+
+
+def test_the_demo_reports_what_it_saved(run):
+    text = run("solve meshes/lshape.msh --source 1 --dirichlet 0 -o out/u.safetensors").stdout
+    net = f2r.load("out/u.safetensors")
+    for fact in ("fan, since", "not locally convex", "L = 4", f"N = {net.num_neurons:,}", f"M = {net.num_weights:,}"):
+        assert fact in text
+    assert f"bound {net.error_bound:.1e}" in text
+    assert len(text.splitlines()) < 10
+
+
+@pytest.mark.parametrize(
+    ("options", "exact", "within"),
+    [
+        ("--dirichlet left=1 --dirichlet right=-2", lambda x, y: 1 - 3 * x, 1e-12),
+        ("--dirichlet 1=0 --neumann right=6 --diffusion square=3 --refine 1", lambda x, y: 2 * x, 1e-12),
+        ("--dirichlet left=0 --robin right=2,3", lambda x, y: x, 1e-12),
+        ("--dirichlet 'where(x >= 0, x, 0)' --convection 2,0 --reaction 3 --source 2+3*x", lambda x, y: x, 1e-12),
+        ("--dirichlet x^2+y --source -2 --degree 2 --tol 1e-6", lambda x, y: x * x + y, 2e-6),
+        ("--dirichlet x^3 --source -6*x --degree 3 --activation relu2", lambda x, y: x**3, 1e-11),
+        ("--dirichlet x*y --diffusion [[1,0],[0,2]] --degree 2 --norm h1", lambda x, y: x * y, 1e-8),
+    ],
+)
+def test_options_state_the_problem(run, options, exact, within):
+    run(f"solve meshes/grid.msh {options} -o u.safetensors")
+    np.testing.assert_allclose(f2r.load("u.safetensors").forward(SQUARE), exact(*SQUARE.T), atol=within)
+    run("verify u.safetensors meshes/grid.msh")
+
+
+def test_refinement_options(report):
+    solve = "solve meshes/interval.msh --source 1 --dirichlet 0"
+    nodes = report(solve)["mesh"]["nodes"]
+    assert report(f"{solve} --refine 2")["mesh"]["nodes"] == 4 * nodes - 3
+    assert nodes < report(f"{solve} --graded 3")["mesh"]["nodes"] < report(f"{solve} --graded 4")["mesh"]["nodes"]
+    assert 2 * nodes < report(f"{solve} --max-nodes {4 * nodes}")["mesh"]["nodes"] <= 4 * nodes
+    assert report(f"{solve} --max-error 1e-2")["mesh"]["nodes"] > nodes
+    hp = report(f"{solve} --hp 4")["function"]
+    assert hp["lowest_degree"] < hp["degree"]
+
+
+def test_options_override_a_problem_file(run, report):
+    Path("meshes/p.toml").write_text('mesh = "grid.msh"\n[dirichlet]\nleft = 1\nright = 2\n')
+    run("solve meshes/p.toml --dirichlet right=5 --construction fan -o nets/ --save-solution u.vtu")
+    for function in (f2r.load("nets/p.safetensors"), f2r.read_function("u.vtu")):
+        np.testing.assert_allclose(function(SQUARE), 1 + 4 * SQUARE[:, 0], atol=1e-12)
+    network = report("info nets/p.safetensors")["network"]
+    assert (network["construction"], network["problem"]["dirichlet"]) == ("fan", {"left": 1, "right": "5"})
+    assert report("verify nets/p.safetensors u.vtu")["ok"]
+    assert not report("verify nets/p.safetensors meshes/p.toml", 1)["ok"]
+
+
+def test_solve_and_check_split_by_themselves(run, write_result):
+    write_result("quad.vtu", (np.array([[0, 0], [1, 0], [1, 1], [0, 1.0]]), np.array([[0, 1, 2, 3]])), u=np.arange(4.0))
+    assert "quad" in run("solve quad.vtu --dirichlet x").stdout.split("Note")[1]
+    assert "quad" in run("check quad.vtu").stdout.split("Note")[1]
+    assert "--split" in run("compile quad.vtu", 2).stderr
+    run("compile quad.vtu --split -o u.safetensors")
+    run("verify u.safetensors quad.vtu")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--dirichlet lefft=0", "Did you mean 'left'"),
+        ("--dirichlet left=0 --dirichlet left=1", "once for each name"),
+        ("--dirichlet 0 --dirichlet left=1", "once for each name"),
+        ("--dirichlet 0 --source \"open('made', 'w')\"", "open"),
+        ("--dirichlet 0 --degree 2 --tol 1e-30 --source 1", "reach"),
+        ("--dirichlet 0 --hp 2 --degree 2", "hp"),
+        ("--dirichlet 0 --save-solution u.txt", ".vtu"),
+    ],
+)
+def test_bad_input_writes_nothing(report, options, message):
+    refusal = report(f"solve meshes/grid.msh {options} -o u.safetensors", 2)
+    assert not refusal["ok"] and message in refusal["error"]
+    assert [path.name for path in Path().iterdir()] == ["meshes"]
