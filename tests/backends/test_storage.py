@@ -1,7 +1,8 @@
 import json
-import os
 import pickle
+import re
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -86,6 +87,18 @@ def test_a_loaded_network_is_the_same_network(name, tmp_path):
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
 
 
+@pytest.mark.parametrize("name", [name for name in NETWORKS if name != "by hand"])
+def test_the_documented_lines_of_scipy_evaluate_a_file(name, tmp_path):
+    page = (Path(__file__).parents[2] / "docs" / "file-format.md").read_text(encoding="utf-8")
+    (code,) = [block for block in re.findall(r"```python\n(.*?)```", page, re.DOTALL) if "def evaluate" in block]
+    assert len([line for line in code.splitlines() if line]) <= 10 and "import fem2relu" not in code
+    exec(code, namespace := {})
+    net = NETWORKS[name]()
+    f2r.save(net, tmp_path / "a")
+    x = rng.uniform(-1, 1, (100, net.num_inputs))
+    np.testing.assert_allclose(namespace["evaluate"](tmp_path / "a", x), net(x).reshape(100, -1), atol=1e-11)
+
+
 def test_bytes_are_the_file(saved):
     data = saved.read_bytes()
     assert to_bytes(from_bytes(data)) == data
@@ -112,6 +125,7 @@ def test_a_cut_or_a_flipped_bit_anywhere_is_refused(tmp_path):
     whole = path.read_bytes()
     for at in range(len(whole)):
         for broken in (whole[:at], whole[:at] + bytes([whole[at] ^ (1 << at % 8)]) + whole[at + 1 :]):
+            path.unlink()
             path.write_bytes(broken)
             with pytest.raises(FileError):
                 f2r.load(path)
@@ -204,4 +218,4 @@ def test_other_files_are_refused(tmp_path):
 def test_others_can_read_the_file_as_they_can_any_other(tmp_path):
     f2r.save(by_hand(), tmp_path / "a")
     (tmp_path / "b").touch()
-    assert os.stat(tmp_path / "a").st_mode == os.stat(tmp_path / "b").st_mode
+    assert (tmp_path / "a").stat().st_mode == (tmp_path / "b").stat().st_mode

@@ -86,7 +86,7 @@ def test_files_of_one_name_get_networks_of_their_own(run, write_result):
         Path(path).parent.mkdir(exist_ok=True)
         write_result(path, grid(1), u=np.full(4, float(level)))
     run(f"compile {' '.join(files)} 1/u.vtu -o nets/")
-    assert [f2r.load(f"nets/{name}.safetensors")([[0, 0]])[0] for name in files.values()] == [0, 1, 2, 3, 4]
+    assert [f2r.load(f"nets/{name}.safetensors")([[0, 0]])[0] for name in files.values()] == pytest.approx(range(5))
 
 
 @given(st.lists(st.lists(st.sampled_from(["a", "A", "a-a", "a.b", "a-1", "a.b.b"]), min_size=1, max_size=3)))

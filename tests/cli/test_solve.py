@@ -22,8 +22,8 @@ def test_the_demo_reports_what_it_saved(run):
     [
         ("--dirichlet left=1 --dirichlet right=-2", lambda x, y: 1 - 3 * x, 1e-12),
         ("--dirichlet 1=0 --neumann right=6 --diffusion square=3 --refine 1", lambda x, y: 2 * x, 1e-12),
-        ("--dirichlet left=0 --robin right=2,3", lambda x, y: x, 1e-12),
-        ("--dirichlet 'where(x >= 0, x, 0)' --convection 2,0 --reaction 3 --source 2+3*x", lambda x, y: x, 1e-12),
+        ("--dirichlet left=0 --robin right=[2,3]", lambda x, y: x, 1e-12),
+        ("--dirichlet 'where(x >= 0, x, 0)' --convection [2,0] --reaction 3 --source 2+3*x", lambda x, y: x, 1e-12),
         ("--dirichlet x^2+y --source -2 --degree 2 --tol 1e-6", lambda x, y: x * x + y, 2e-6),
         ("--dirichlet x^3 --source -6*x --degree 3 --activation relu2", lambda x, y: x**3, 1e-11),
         ("--dirichlet x*y --diffusion [[1,0],[0,2]] --degree 2 --norm h1", lambda x, y: x * y, 1e-8),
