@@ -108,16 +108,20 @@ def surveyed(u: FEFunction, hat_noise: Floats, energy: bool) -> Survey:
     for block in u.space.blocks:
         _survey_block(u, block, hat_noise, energy, survey)
     if energy:
-        nodal = abs(u.values.reshape(-1, u.components))[u.mesh.cells].sum(axis=1)
-        survey.slope_noise[:] += _tilt(u.mesh)[:, None] * nodal
+        survey.slope_noise[:] += _tilt(u, survey.energy)
     return survey
 
 
-def _tilt(mesh: Mesh) -> Floats:
-    """The relative rounding of the hats' gradients in each cell, which does not depend on where the cell lies."""
-    steepest = np.zeros(len(mesh.points))
-    np.maximum.at(steepest, mesh.cells.ravel(), abs(mesh.gradients).max(axis=(1, 2)).repeat(mesh.dim + 1))
-    return EPS * steepest[mesh.cells].max(axis=1) * np.ptp(mesh.points[mesh.cells], axis=1).sum(axis=1)
+def _tilt(u: FEFunction, energy: Floats) -> Floats:
+    """The slope that rounding in the gradients of the hats adds. Unlike their values, they are as good anywhere.
+
+    A hat's planes cancel up to its steepest, and a thin cell's own gradients are off in proportion to its aspect.
+    """
+    mesh = u.mesh
+    own, steepest = abs(mesh.gradients).max(axis=(1, 2)), np.zeros(len(mesh.points))
+    np.maximum.at(steepest, mesh.cells.ravel(), own.repeat(mesh.dim + 1))
+    planes = (steepest[:, None] * abs(u.values.reshape(-1, u.components)))[mesh.cells].sum(axis=1) / own[:, None]
+    return 4 * EPS * (planes + np.ptp(mesh.points[mesh.cells], axis=1).sum(axis=1)[:, None] * np.sqrt(energy))
 
 
 def _survey_block(u: FEFunction, block: Block, hat_noise: Floats, energy: bool, survey: Survey) -> None:
@@ -134,12 +138,12 @@ def _survey_block(u: FEFunction, block: Block, hat_noise: Floats, energy: bool, 
         nodal, bubbles = local[:corners], local[corners:]
         values, slopes = shapes @ local, partials @ bubbles
         noise = hat_noise[block.unknowns[part, :corners].T].repeat(u.components, axis=1)
-        linear, curved = (noise * abs(nodal)).sum(axis=0), np.einsum("iqn,in->qn", abs(slopes), noise).max(axis=0)
+        linear, curved = (noise * abs(nodal)).sum(axis=0), np.einsum("iqn,in->qn", abs(slopes), noise)
         faces = 2 * EPS * u.mesh.dim * block.degree * abs(bubbles).max(axis=0, initial=0)
         found = {
             "peak": abs(values).max(axis=0),
-            "value_noise": linear + curved + faces,
-            "slope_noise": curved * block.degree + faces,
+            "value_noise": linear + curved.max(axis=0) + faces,
+            "slope_noise": (weights @ curved) * (block.degree - 1) + faces,
         }
         if energy:
             along = slopes[1:] - slopes[0] + (nodal[1:] - nodal[0])[:, None]
