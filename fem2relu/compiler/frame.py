@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fem2relu.arrays import EPS, Floats
+from fem2relu.geometry.boxes import bounding_boxes
 from fem2relu.geometry.triangulation import Triangulation
 
 # The estimate of a finished network is about this many times that of its worst cell.
@@ -27,21 +28,19 @@ def choose_frame(grid: Triangulation, goal: float) -> Frame:
     """Split x only if rounding would pass `goal` otherwise, and the split does much better."""
     low, high = grid.bounds
     reach = np.maximum(np.maximum(abs(low), abs(high)), high - low)
-    if AMPLIFICATION * EPS * reach.max() * grid.steepness.max() <= goal:
-        return Frame(None, reach[None])
-    slopes = abs(grid.gradients).max(axis=1)
+    # Cells that are well within the goal stay so, wherever x is split.
+    thin = np.flatnonzero(grid.steepness * (WORTHWHILE_GAIN * AMPLIFICATION * EPS * reach.max()) > goal)
+    slopes, corners = abs(grid.gradients[thin]).max(axis=1), grid.points[grid.cells[thin]]
     noise = slopes @ reach
-    if AMPLIFICATION * EPS * noise.max() <= goal:
+    if AMPLIFICATION * EPS * noise.max(initial=0) <= goal:
         return Frame(None, reach[None])
-    corners = grid.points[grid.cells]
     candidates = corners[noise.argmax()]
-    reaches = (abs(corners - origin).max(axis=1) for origin in candidates)
-    worst = [np.einsum("cj,cj->c", slopes, cell_reach).max() for cell_reach in reaches]
+    worst = [np.einsum("cj,cj->c", slopes, abs(corners - origin).max(axis=1)).max() for origin in candidates]
     if WORTHWHILE_GAIN * min(worst) > noise.max():
         return Frame(None, reach[None])
     origin = candidates[np.argmin(worst)]
-    around = abs(corners - origin).max(axis=1)[grid.stars.items]
-    return Frame(origin, np.maximum.reduceat(around, grid.stars.starts[:-1]))
+    boxes = bounding_boxes(abs(grid.points - origin), grid.cells)[:, grid.dim :]
+    return Frame(origin, np.maximum.reduceat(boxes[grid.stars.items], grid.stars.starts[:-1]))
 
 
 def offset_ratio(grid: Triangulation) -> float:

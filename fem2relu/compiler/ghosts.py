@@ -28,7 +28,7 @@ class Ghosts(NamedTuple):
 
 
 def place_ghosts(grid: Triangulation) -> Ghosts:
-    """Each ghost starts half the shortest boundary edge out, and is drawn in until its cells touch no real one."""
+    """Each ghost starts half the shortest edge of its boundary cells out, and is drawn in until its cells touch no real one."""
     rim = np.flatnonzero(grid.boundary_stars.sizes)
     steps = _first_steps(grid, rim)
     closed = np.isfinite(steps).all(axis=1)
@@ -48,18 +48,26 @@ def _ghosts(grid: Triangulation, nodes: Ints, steps: Floats, unclosed: Ints) -> 
 
 
 def _first_steps(grid: Triangulation, rim: Ints) -> Floats:
-    """For each boundary node a step that leaves through all its boundary facets, or NaN."""
-    facets = grid.boundary_stars.take(rim)
-    cells, here = grid.boundary.cells[facets.items], grid.points[rim][facets.owners, None]
-    normals = -grid.gradients[cells, grid.boundary.corners[facets.items]]
+    """For each boundary node a step that leaves through all its boundary facets, or NaN.
+
+    Lengths and angles are measured along the edges of the node's largest cell. So ghost cells are shaped like their
+    real neighbours, and a stretched mesh loses no more digits than its thinness forces.
+    """
+    facets, stars, dim = grid.boundary_stars.take(rim), grid.stars.take(rim), grid.dim
+    largest = stars.items[np.lexsort((-grid.volumes[stars.items], stars.owners))[stars.starts[:-1]]]
+    others = grid.cells[largest] != rim[:, None]
+    edges = grid.points[grid.cells[largest][others]].reshape(-1, dim, dim) - grid.points[rim, None]
+    duals = grid.gradients[largest][others].reshape(-1, dim, dim)
+
+    cells, owners = grid.boundary.cells[facets.items], facets.owners
+    normals = np.einsum("fij,fj->fi", edges[owners], -grid.gradients[cells, grid.boundary.corners[facets.items]])
     normals /= np.linalg.norm(normals, axis=1, keepdims=True)
-    outward = np.add.reduceat((here - grid.points[grid.cells[cells]]).sum(axis=1), facets.starts[:-1])
-    _directions(normals, facets.starts, outward, np.empty(grid.dim))
-    # The end of an interval has no boundary edge, so its cell stands in.
-    ends = grid.boundary.nodes[facets.items] if grid.dim > 1 else grid.cells[cells]
-    lengths = np.linalg.norm(grid.points[ends] - here, axis=2)
+    spokes = (grid.points[grid.cells[cells]] - grid.points[rim][owners, None]) @ duals[owners].swapaxes(1, 2)
+    outward = -np.add.reduceat(spokes.sum(axis=1), facets.starts[:-1])
+    _directions(normals, facets.starts, outward, np.empty(dim))
+    lengths = np.linalg.norm(spokes, axis=2)
     shortest = np.minimum.reduceat(np.where(lengths > 0, lengths, np.inf).min(axis=1), facets.starts[:-1])
-    return outward * (shortest / 2)[:, None]
+    return np.einsum("wi,wij->wj", outward * (shortest / 2)[:, None], edges)
 
 
 def _try(grid: Triangulation, ghosts: Ghosts) -> tuple[Bools, Bools]:

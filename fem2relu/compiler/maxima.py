@@ -99,7 +99,7 @@ def _least_k(work: Floats, count: int, own: int, axes: Axes) -> float:
         total = count
         for a in range(count if c != own else 0):
             for b in range(count if work[a, c] > 0 else 0):
-                if work[b, c] < 0 and max(work[a, own], work[b, own]) > 0:
+                if work[b, c] < 0:
                     share = work[a, c] / (work[a, c] - work[b, c])
                     for j in range(dim + 2):
                         work[total, j] = work[a, j] + share * (work[b, j] - work[a, j])

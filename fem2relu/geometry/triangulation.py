@@ -113,7 +113,7 @@ class Triangulation:
         return self.find(x)[0]
 
     def find(self, x: Floats) -> tuple[Ints, Ints]:
-        """As `locate`, and the points that are outside the mesh or may be so by rounding."""
+        """As `locate`, and the points that are outside the mesh, if only by the rounding of their coordinates."""
         cells = self._buckets.nearby(x)
         sort = len(self.cells) > CACHED_CELLS and len(x) > CACHED_CELLS
         order = order_by(cells >> 8, (len(self.cells) >> 8) + 1) if sort else np.arange(len(x), dtype=np.int32)
@@ -126,7 +126,7 @@ class Triangulation:
     def _search(self, x: Floats) -> tuple[Ints, Bools]:
         cells, inside = np.empty(len(x), np.int32), np.empty(len(x), bool)
         for run, candidates in self.cell_tree.batches(x):
-            choose(self.maps, x[run], *candidates, cells[run], inside[run], self.axes)
+            choose(self.maps, self.cell_tree.nodes, x[run], *candidates, cells[run], inside[run], self.axes)
         return cells, inside
 
     def moved_inward(self, x: Floats, cells: Ints, margin: float) -> Floats:

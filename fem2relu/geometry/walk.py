@@ -46,18 +46,26 @@ def walk(maps: Floats, neighbours: Ints, x: Floats, order: Ints, cells: Ints, ax
 
 
 @kernel
-def choose(maps: Floats, x: Floats, starts: Ints, candidates: Ints, cells: Ints, inside: Bools, axes: Axes) -> None:
-    """Give each point the candidate that holds it best, allowing for rounding. `inside` needs no such allowance."""
+def choose(
+    maps: Floats, boxes: Floats, x: Floats, starts: Ints, candidates: Ints, cells: Ints, inside: Bools, axes: Axes
+) -> None:
+    """Give each point the candidate that holds it best, allowing for the rounding of the point.
+
+    `inside` allows only for the rounding of this test, which is less in a small cell far from the origin.
+    """
+    dim = len(axes)
     for i in range(len(x)):
         best, cells[i] = -np.inf, -1
         for n in range(starts[i], starts[i + 1]):
             cell, least = candidates[n], np.inf
-            for k in range(len(axes) + 1):
-                value = coordinate(maps, cell, k, x, i, axes)
-                least = min(least, value if value >= -2 * blur(maps, cell, k, x, i, axes) else -np.inf)
+            for k in range(dim + 1):
+                value, own = coordinate(maps, cell, k, x, i, axes), 0.0
+                for j in range(dim):
+                    own += 8 * EPS * abs(maps[cell, k, j]) * (boxes[cell, dim + j] - boxes[cell, j])
+                least = min(least, value / own if value >= -max(own, 2 * blur(maps, cell, k, x, i, axes)) else -np.inf)
             if least > best:
                 best, cells[i] = least, cell
-        inside[i] = best >= -4 * EPS
+        inside[i] = best >= -1
 
 
 @kernel

@@ -69,14 +69,13 @@ class Index:
         first_region, first_list = 0, 1
         for n, chart in enumerate(self.charts):
             y = chart.embedded(x)
-            cells, doubtful = chart.grid.find(y)
+            cells, outside = chart.grid.find(y)
             keys[:, n] = cells + first_region if n else cells
-            if len(doubtful):
-                collars = chart.collar_tree.meeting(y.take(doubtful, axis=0)).shifted(len(chart.grid.cells))
-                near = cells[doubtful]
-                regions = Lists.joined([Lists.of(near >= 0, near[near >= 0]), collars]).shifted(first_region)
-                keys[doubtful, n] = np.where(regions.sizes, -1 - first_list - np.arange(len(doubtful)), -1)
+            if len(outside):
+                first_collar = first_region + len(chart.grid.cells)
+                regions = chart.collar_tree.meeting(y.take(outside, axis=0)).shifted(first_collar)
+                keys[outside, n] = np.where(regions.sizes, -1 - first_list - np.arange(len(outside)), -1)
                 lists.append(regions)
-                first_list += len(doubtful)
+                first_list += len(outside)
             first_region += chart.regions.length
         return keys, lists[0] if len(lists) == 1 else Lists.stacked(lists)
