@@ -31,7 +31,7 @@ def check_solution_path(path: PathLike) -> None:
 
 
 def write_solution(u: FEFunction, path: PathLike) -> None:
-    """Write u as the point field "u", exactly. A displacement gets three components, so that ParaView can warp by it."""
+    """Write u as the point field "u", exactly. A displacement gets three components, for ParaView to warp by."""
     import meshio
 
     check_solution_path(path)

@@ -44,19 +44,6 @@ class FEFunction:
         u._set(space, coefficients, names, notes)
         return u
 
-    @classmethod
-    def from_midpoints(
-        cls, mesh: Mesh, values: ArrayLike, edges: ArrayLike, midpoint_values: ArrayLike, **labels: Any
-    ) -> "FEFunction":
-        """Degree 2, from the values at the nodes and at the midpoints of `edges`, pairs of nodes that may repeat."""
-        space, nodal = Space(mesh, 2), cls(mesh, values).values
-        found, ends = space.faces.find(np.asarray(edges)), space.faces.nodes(2)
-        if found.min() < 0 or not np.bincount(found, minlength=len(ends)).all():
-            raise InputError("Degree 2 needs a value at the midpoint of every edge of the mesh, and of no other.")
-        middle = np.empty((len(ends), *nodal.shape[1:]))
-        middle[found] = as_floats(midpoint_values, "Midpoint values").reshape(len(found), *nodal.shape[1:])
-        return cls.from_coefficients(space, np.concatenate([nodal, 2 * middle - nodal[ends].sum(axis=1)]), **labels)
-
     @staticmethod
     def from_skfem(basis: Any, dofs: ArrayLike, *, names: Sequence[str] | None = None) -> "FEFunction":
         """The function that `dofs` stand for in a scikit-fem basis of continuous Lagrange elements on simplices."""

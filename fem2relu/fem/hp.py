@@ -29,7 +29,7 @@ class Recipe(NamedTuple):
     rate: float
 
 
-RECIPES = {1: Recipe(0.2, 3, 1.0, 16, 0.1), 2: Recipe(0.35, 2, 0.5, 14, 0.5), 3: Recipe(0.3, 2, 0.6, 7, 0.5)}
+RECIPES = {1: Recipe(0.2, 3, 1.0, 16, 0.1), 2: Recipe(0.35, 2, 0.5, 14, 0.5), 3: Recipe(0.2, 2, 0.55, 8, 0.5)}
 
 #: The other cells together may lose this many times the squared error of the innermost ones.
 SHARE = 2.0
@@ -62,6 +62,8 @@ def approximated(
 ) -> Function:
     """Compute once with degrees to spare, see what each cell needs, and compute again with just that."""
     recipe = RECIPES[min(mesh.dim, 3)]
+    if len(singular.edges):  # Beside re-entrant edges, layers at the milder corners cost more than they gain.
+        singular = singular._replace(at_corners=np.where(singular.at_corners < 1, singular.at_corners, np.inf))
     graded, depths, shrinking = layered(mesh, singular, levels, recipe.ratio if ratio is None else ratio, useful=1e-12)
     rise = np.ceil(-recipe.slope * np.log(shrinking) * (1 - depths) - 1e-9).astype(np.int64)
     u = compute(Space(graded, np.minimum(recipe.lowest + rise, recipe.highest)))

@@ -93,7 +93,7 @@ def from_skfem(basis: Any, dofs: ArrayLike, names: Sequence[str] | None) -> FEFu
         cells, probe = np.arange(len(local)), np.tile(rule(mesh.dim, 3).points[0], (len(local), 1))
         if abs(u.evaluate(cells, probe).reshape(len(local), -1) - sample(cells, probe)).max() > 1e-7 * abs(given).max():
             raise InputError(
-                f"{type(element).__name__} is discontinuous on this mesh, whose cells' corners are not in rising order. "
+                f"{type(element).__name__} is discontinuous on this mesh, whose cells have unsorted corners. "
                 "Build the scikit-fem mesh with sort_t=True, and solve again."
             )
     return u

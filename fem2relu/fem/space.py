@@ -103,7 +103,8 @@ class Space:
 
     def directions(self, cells: Ints) -> Floats:
         """(cells, d + 1, d): the gradients of the barycentric coordinates, with the corners in rising order."""
-        return self.mesh.gradients[cells[:, None], self.faces.order[cells]]
+        rows = cells[:, None] * (self.mesh.dim + 1) + self.faces.order.take(cells, axis=0)
+        return self.mesh.gradients.reshape(-1, self.mesh.dim).take(rows, axis=0)
 
     def integrals(self) -> Floats:
         """The integral of each basis function. That of B_α on a cell is its volume over binom(|α| + d, d)."""

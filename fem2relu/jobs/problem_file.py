@@ -44,7 +44,7 @@ def read_table(path: PathLike) -> dict[str, Any]:
         raise InputError(f"{path}: {error}") from None
     except (ValueError, RecursionError) as error:
         raise FileError(
-            f'{path}: is not valid TOML: {error}. Write key = value, with formulas and file names in "straight quotes", '
+            f'{path}: is not valid TOML: {error}. Write key = value, with formulas and names in "straight quotes", '
             "a point in decimals and / in paths."
         ) from error
 
@@ -63,7 +63,7 @@ def study_from(table: Mapping[str, Any], folder: PathLike = ".") -> Study:
         table.get("degree"),
         Refinement(**table.get("refine", {})),
         table.get("constants", {}),
-        reading={key: table[key] for key in ("split", "seams") if key in table},
+        reading={"split": table.get("split", True), "seams": table.get("seams")},
         solver={"solver" if key == "method" else key: value for key, value in table.get("solver", {}).items()},
         network=table.get("network", {}),
     )

@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 
 from fem2relu import progress
+from fem2relu.arrays import Ints
 from fem2relu.errors import InputError, ToleranceError
 from fem2relu.fem.mesh import Mesh
+from fem2relu.fem.origin import place
 from fem2relu.fem.refinement import bisected
 from fem2relu.fem.space import Space
-from fem2relu.pde.estimator import estimate
+from fem2relu.pde.estimator import Estimate, estimate
 from fem2relu.pde.solving import Solution, solve_on, stated
 
 #: Dörfler's marking: each round refines the fewest cells that hold this share of the squared estimate.
@@ -38,9 +40,7 @@ def solve_adaptive(
             break
         if tol and not limit:
             _require_reachable(u, errors.relative, tol)
-        order = np.argsort(-errors.squares, kind="stable")
-        count = np.searchsorted(np.cumsum(errors.squares[order]), BULK * errors.squares.sum()) + 1
-        if (finer := bisected(mesh, order[:count], limit)) is mesh:
+        if (finer := bisected(mesh, _marked(mesh, errors, None if limit else tol), limit)) is mesh:
             break
         mesh, rounds = finer, rounds + 1
     missed = f", which is above the {tol:g} asked for" if tol and errors.relative > tol else ""
@@ -49,6 +49,20 @@ def solve_adaptive(
         f"The estimated relative error in the energy norm is {errors.relative:.2g}{missed}.",
     )
     return u
+
+
+def _marked(mesh: Mesh, errors: Estimate, tol: float | None) -> Ints:
+    """The worst cells first. Cells that float64 cannot cut further are left, so they must not hold more than `tol`."""
+    first = mesh.points[mesh.cells[:, 0]]
+    spent = errors.diameters < np.maximum(1e-8 * abs(first).max(axis=1), 1e-14 * np.ptp(mesh.points, axis=0).max())
+    if tol and errors.squares[spent].sum() > tol**2 * errors.energy:
+        raise ToleranceError(
+            f"The error at {place(first[(errors.squares * spent).argmax()])} stays above {tol:g} however small the "
+            "cells are. If boundary values jump there, u has no finite energy; give max_nodes instead."
+        )
+    squares = errors.squares * ~spent
+    order = np.argsort(-squares, kind="stable")
+    return order[: np.searchsorted(np.cumsum(squares[order]), BULK * squares.sum()) + squares.any()]
 
 
 def _require_goal(mesh: Mesh, max_nodes: int | None, tol: float | None) -> None:

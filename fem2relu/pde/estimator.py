@@ -8,20 +8,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fem2relu.arrays import Floats, Ints
+from fem2relu.arrays import Floats
 from fem2relu.fem import bernstein
 from fem2relu.fem.function import FEFunction
 from fem2relu.fem.quadrature import Rule, rule
 from fem2relu.fem.space import Block
-from fem2relu.pde.equation import Equation, Part
+from fem2relu.pde.equation import Equation
 from fem2relu.pde.forms import Batch, cell_batches, facet_batches
 
 #: The plain estimator is about four times the true error on well-shaped cells. This keeps it a little above it.
 _CALIBRATION = 0.1
+#: With this weight, an error in the boundary values counts about as much as the energy that it brings in.
+_DIRICHLET = 6.0
 
 
 class Estimate(NamedTuple):
     squares: Floats  #: η² for each cell
+    diameters: Floats
     energy: float  #: ∫ σ : ∇u + |c| u²
 
     @property
@@ -35,21 +38,21 @@ def estimate(equation: Equation, u: FEFunction) -> Estimate:
     for block in u.space.blocks:
         residuals.add_cells(block)
     residuals.add_conditions()
-    return Estimate(_CALIBRATION * residuals.squares(), residuals.energy)
+    return Estimate(_CALIBRATION * residuals.squares(), residuals.diameters, residuals.energy)
 
 
 class _Residuals:
     def __init__(self, equation: Equation, u: FEFunction) -> None:
         self._equation, self._u, dim = equation, u, u.mesh.dim
         self._facets = u.space.faces.of_cells(dim)[:, ::-1]  # Column i faces corner i.
-        self._rule = rule(dim - 1, 2 * u.degree)
+        self._rule = rule(dim - 1, 2 * u.degree + 2)
         self._jumps = np.zeros((self._facets.max() + 1, len(self._rule.weights), u.components))
-        self._inner, self._stiffness, self._sizes = np.zeros((3, len(u.mesh.cells)))
+        self._inner, self._stiffness, self.diameters = np.zeros((3, len(u.mesh.cells)))
         self.energy = 0.0
 
     def add_cells(self, block: Block) -> None:
         equation, dim = self._equation, self._u.mesh.dim
-        quadrature = rule(dim, 2 * block.degree)
+        quadrature = rule(dim, 2 * block.degree + 2 * equation.source.varies)
         points, weights = quadrature
         shapes, slopes = bernstein.basis(block.exponents, points).T, bernstein.slopes(block.exponents, points)
         differentiate, traces = self._flux_maps(block.degree - (not equation.material.varies), quadrature)
@@ -96,7 +99,7 @@ class _Residuals:
             outflow = np.tensordot(batch.weighted(along[:, :, corner]), trace, (2, 1)).swapaxes(1, 2)
             np.add.at(self._jumps, self._facets[cells, corner], outflow)
         first, second = np.triu_indices(corners.shape[1], 1)
-        self._sizes[cells] = np.linalg.norm(corners[:, first] - corners[:, second], axis=2).max(axis=1)
+        self.diameters[cells] = np.linalg.norm(corners[:, first] - corners[:, second], axis=2).max(axis=1)
 
     def add_conditions(self) -> None:
         u, points = self._u, self._rule.points
@@ -104,18 +107,23 @@ class _Residuals:
             for batch in facet_batches(u.space, condition.part):
                 given = condition.load(batch.corners, points, batch.block.cells, batch.directions)
                 if condition.transfer:
-                    values = bernstein.basis(batch.block.exponents, points).T @ u.local(batch.block.unknowns)
-                    given = given - batch.values(condition.transfer, points)[..., None] * values
+                    given = given - batch.values(condition.transfer, points)[..., None] * self._trace(batch)
                 self._jumps[u.space.faces.find(batch.block.nodes)] -= batch.weighted(given)
-        for part, component, _ in self._equation.fixed:
-            self._jumps[self._of(part), :, component] = 0
+        for part, component, value in self._equation.fixed:
+            for batch in facet_batches(u.space, part):
+                # What u misses of its boundary values weighs as much as a flux of a·p/h times that.
+                cells = batch.block.cells
+                given = value.on(batch.corners, points, cells).reshape(len(cells), len(points), -1)
+                rate = _DIRICHLET * self._stiffness[cells] * batch.block.degree / self.diameters[cells]
+                missed = rate[:, None] * (given - self._trace(batch))[:, :, component]
+                self._jumps[u.space.faces.find(batch.block.nodes), :, component] = batch.weighted(missed)
 
-    def _of(self, part: Part) -> Ints:
-        return self._facets[part.cells, part.opposite]
+    def _trace(self, batch: Batch) -> Floats:
+        return bernstein.basis(batch.block.exponents, self._rule.points).T @ self._u.local(batch.block.unknowns)
 
     def squares(self) -> Floats:
         space, facets = self._u.space, self._facets
-        mesh, lengths = space.mesh, self._sizes / space.degrees
+        mesh, lengths = space.mesh, self.diameters / space.degrees
         steepness = np.linalg.norm(space.directions(np.arange(len(facets))), axis=2)
         areas = mesh.dim * mesh.volumes[:, None] * steepness
         # The sum over both sides halves each side's share, and lets the stiffer side weigh the jump.

@@ -23,14 +23,21 @@ class _Limits(NamedTuple):
     #: From `hard_degree` on, or where convection dominates, multigrid needs many iterations.
     if_hard: float
     hard_degree: int
+    #: Layers of cells make a chain, which LU fills in little, and their thin cells stall multigrid.
+    if_hp: float
     #: After multigrid has failed.
     rescue: float
 
+    def chosen(self, space: Space, peclet: float) -> float:
+        if len(space.blocks) > 1:
+            return self.if_hp
+        return self.if_hard if space.degree >= self.hard_degree or peclet > 1 else self.first
+
 
 _LU_LIMITS = {
-    1: _Limits(np.inf, np.inf, 1, np.inf),
-    2: _Limits(20_000, 1_000_000, 6, 2_000_000),
-    3: _Limits(4_000, 40_000, 5, 150_000),
+    1: _Limits(np.inf, np.inf, 1, np.inf, np.inf),
+    2: _Limits(20_000, 1_000_000, 6, 1_000_000, 2_000_000),
+    3: _Limits(4_000, 40_000, 5, 400_000, 150_000),
 }
 
 
@@ -63,8 +70,7 @@ class Solver:
         if not (np.isfinite(load).all() and np.isfinite(matrix.data).all()):
             raise SolveError("The linear system overflows. State the problem in units that keep its numbers moderate.")
         size, limits = abs(load[free]).max(initial=0), _LU_LIMITS[min(space.mesh.dim, 3)]
-        is_hard = space.degree >= limits.hard_degree or system.peclet > 1
-        is_large = len(free) > (limits.if_hard if is_hard else limits.first)
+        is_large = len(free) > limits.chosen(space, system.peclet)
         progress.stage(f"solving for {len(free):,} unknowns")
         if size and (self.method == "multigrid" or (self.method == "auto" and is_large)):
             found, iterations = self._iterate(equation, system, load / size)

@@ -58,12 +58,13 @@ class Multigrid:
             x += size * step
             residual = b - matrix @ x
             previous, error = error, abs(self._precondition(residual)).max() / abs(x).max()
-            if failed > 0 or not (error <= rtol or error < previous / 4 or error <= ROUNDING_AT_MOST):
-                return None
-            if not failed and (error <= rtol or error >= previous / 4):
+            stalled = not error < previous / 4
+            if error <= rtol or (stalled and not failed and error <= ROUNDING_AT_MOST):
                 solution = np.zeros(len(load))
                 solution[self._order] = x * self._free
                 return solution
+            if stalled:
+                break
             goal = min(0.1 * rtol / error, 0.01)
         return None
 
@@ -100,7 +101,8 @@ def _is_symmetric(matrix: sp.csr_array) -> bool:
 def _banded_order(matrix: sp.csr_array, fixed: Bools) -> Ints:
     """The rows of the unknowns with a free component, with neighbours near each other, which suits the cache."""
     k = fixed.shape[1]
-    order = reverse_cuthill_mckee(matrix if k == 1 else matrix[::k, ::k], symmetric_mode=True)
+    # The spare last unknown may touch all others, which would make the ordering take quadratic time.
+    order = reverse_cuthill_mckee(matrix[:-k:k, :-k:k], symmetric_mode=True)
     return (order[~fixed.all(axis=1)[order], None] * k + np.arange(k)).ravel()
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from threadpoolctl import threadpool_limits
 
 from fem2relu import progress
 from fem2relu.arrays import Floats, as_points
@@ -102,7 +103,12 @@ def stated(keywords: dict[str, Any]) -> tuple[Problem, Solver]:
 
 
 def solve_on(space: Space, problem: Problem, solver: Solver) -> Solution:
-    """The Galerkin solution of `problem` in `space`."""
+    """The Galerkin solution of `problem` in `space`. Its digits do not depend on the number of threads."""
+    with threadpool_limits(1, "blas"):
+        return _solution(space, problem, solver)
+
+
+def _solution(space: Space, problem: Problem, solver: Solver) -> Solution:
     equation = problem.on(space.mesh)
     progress.stage("assembling")
     with np.errstate(over="ignore", invalid="ignore"):  # The solver refuses a system that is not finite.
