@@ -27,6 +27,8 @@ class Info:
     names: tuple[str, ...] | None = None
     #: The file's coordinates that are the inputs, such as "xz". Empty means the first d.
     axes: str = ""
+    #: (low, high) for each input, where a network that was not compiled from a mesh is meant to be used.
+    box: tuple[tuple[float, float], ...] | None = None
     #: Whether a single output evaluates to (n,) and not (n, 1).
     scalar: bool = True
     notes: tuple[str, ...] = ()
