@@ -1,9 +1,11 @@
 from . import approximate as approximate
 from . import calculus as calculus
+from .backends.extrema import extrema as extrema
 from .backends.onnx.export import to_onnx as to_onnx
 from .backends.pytorch import to_torch as to_torch
 from .backends.storage import load as load
 from .backends.storage import save as save
+from .backends.verifiers import to_vnnlib as to_vnnlib
 from .compiler.driver import compile as compile
 from .compiler.driver import courant as courant
 from .compiler.verification import Verification as Verification

@@ -1,12 +1,14 @@
 """Checks of the arguments that exports, verifiers and pictures have in common."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fem2relu.arrays import Floats, as_floats
 from fem2relu.errors import InputError
+from fem2relu.network.layers import Layer, Stack
 from fem2relu.network.network import Network
 
 
@@ -39,3 +41,11 @@ def output_number(key: int | str, names: Sequence[str] | None, count: int) -> in
         return int(key)
     named = f", or one of {', '.join(map(repr, names[:20]))}" if names else ""
     raise InputError(f"There is no component {key!r}. Give a number from 0 to {count - 1}{named}.")
+
+
+def one_output(net: Network, column: int) -> Network:
+    """The scalar network of one output. It shares the hidden layers."""
+    weight, bias, activation = net.layers[-1]
+    last = Stack.of(net.last.inputs, [Layer(weight[[column]], bias[[column]], activation)])
+    info = replace(net.info, scalar=True, names=net.names and (net.names[column],))
+    return Network.assemble(net.hidden, last, net.index, info, net.basis)

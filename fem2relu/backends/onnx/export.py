@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from fem2relu.backends.arguments import as_box, check_network, check_positive
 from fem2relu.backends.dense import MAX_BYTES, check_dense_size, size_text
 from fem2relu.backends.extras import require
+from fem2relu.backends.samples import sample_points
 from fem2relu.errors import InputError, LimitError, ToleranceError
 from fem2relu.files import PathLike, replacing
 from fem2relu.network.network import Network
@@ -63,7 +64,7 @@ def to_onnx(
     check_network(net, "to_onnx")
     require("onnx", "Export to ONNX")
     from fem2relu.backends.onnx.model import Ports, build_model
-    from fem2relu.backends.onnx.trial import run_trial, trial_points
+    from fem2relu.backends.onnx.trial import MAX_VALUES, run_trial
 
     kind, given = _float_types(dtype, input_dtype)
     tol = _default_tol(net, kind) if tol is None else tol
@@ -72,7 +73,8 @@ def to_onnx(
     outputs = _outputs(net, dense)
     ports = Ports(_unused("x", outputs), given, outputs)
     most, products = TRIAL[kind]
-    points = trial_points(net, None if box is None else as_box(box, net.num_inputs), 20_000)
+    bounds = None if box is None else as_box(box, net.num_inputs)
+    points = sample_points(net, min(20_000, 8 + MAX_VALUES // net.num_outputs), bounds)
     count = min(len(points), most, 8 + int(products / (1 + net.num_weights * (4 if dense else 1))))
 
     stage("exporting")

@@ -8,7 +8,6 @@ import onnxruntime
 
 from fem2relu.arrays import Floats
 from fem2relu.backends.onnx.model import Ports
-from fem2relu.network.index import Chart
 from fem2relu.network.network import Network
 
 MAX_VALUES = 1 << 22
@@ -40,28 +39,3 @@ def run_trial(path: Path, net: Network, ports: Ports, points: Floats, count: int
     sizes[sizes == 0] = sizes.max() or 1.0
     from_inputs = largest(net(given) - net(x)) / sizes
     return Trial(float(errors.max()), float((errors / sizes).max()), float(from_inputs.max()))
-
-
-def trial_points(net: Network, box: Floats | None, count: int) -> Floats:
-    """Random points in the box, or else in the network's meshes. Each leading run of them is a fair sample."""
-    rng, count = np.random.default_rng(0), max(8, min(count, MAX_VALUES // net.num_outputs))
-    if box is None and net.index and net.index.charts:
-        points = np.stack([_in_mesh(chart, count, rng) for chart in net.index.charts], axis=1)
-        return points.reshape(-1, net.num_inputs)[:count]
-    return rng.uniform(*((0, 1) if box is None else box), (count, net.num_inputs))
-
-
-def _in_mesh(chart: Chart, count: int, rng: np.random.Generator) -> Floats:
-    """Every other point is in one of the thinnest cells, where rounding is worst. Most lie near a face or a node."""
-    grid = chart.grid
-    cells = rng.integers(len(grid.cells), size=count)
-    cells[::2] = np.argsort(-grid.steepness)[(len(grid.cells) ** rng.random(len(cells[::2]))).astype(int) - 1]
-    weights = rng.dirichlet(np.full(grid.dim + 1, 0.3), count)
-    points = np.einsum("nk,nkd->nd", weights, grid.points[grid.cells[cells]])
-    if chart.embedding is None:
-        return points
-    matrix, offset = chart.embedding
-    inverse = np.linalg.pinv(matrix)
-    # Inputs that the mesh does not see take values in [0, 1].
-    free = rng.random((count, len(inverse)))
-    return free + (points - offset - free @ matrix.T) @ inverse.T

@@ -1,0 +1,42 @@
+"""A network as a torch module."""
+
+from typing import TYPE_CHECKING, Literal
+
+from fem2relu.backends.arguments import check_network, check_positive
+from fem2relu.backends.dense import MAX_BYTES, check_dense_size
+from fem2relu.backends.extras import require
+from fem2relu.errors import InputError
+from fem2relu.network.network import Network
+
+if TYPE_CHECKING:
+    from torch import nn
+
+
+def to_torch(
+    net: Network,
+    *,
+    trainable: Literal["values", "all"] | None = None,
+    dense: bool = False,
+    max_bytes: float = MAX_BYTES,
+) -> "nn.Module":
+    """A float64 module from points (..., d) to values (...) or (..., k). It runs only the live neurons.
+
+    `trainable="values"` makes the nodal values of a network of degree 1 its parameters. `trainable="all"` frees every
+    weight and takes the plain pass. `dense=True` gives an `nn.Sequential` of `Linear` and `ReLU`, up to `max_bytes`.
+    """
+    check_network(net, "to_torch")
+    require("torch", "Export to torch")
+    from fem2relu.backends.pytorch.live import LiveNetwork, NodalNetwork
+    from fem2relu.backends.pytorch.plain import PlainNetwork, sequential
+
+    if trainable not in (None, False, "values", "all"):
+        raise InputError(f'trainable must be None, "values" or "all", not {trainable!r}.')
+    if dense:
+        if trainable == "values":
+            raise InputError('The dense form has no nodal values. Leave out dense=True or trainable="values".')
+        check_positive(max_bytes, "max_bytes")
+        check_dense_size(net, 8, max_bytes)
+        return sequential(net)
+    if trainable == "all":
+        return PlainNetwork(net)
+    return NodalNetwork(net) if trainable else LiveNetwork(net)

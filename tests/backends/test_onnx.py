@@ -1,0 +1,115 @@
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+import shapes
+from numpy.testing import assert_allclose
+
+import fem2relu as f2r
+from fem2relu.errors import InputError, LimitError, MissingExtraError, ToleranceError
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "u.onnx"
+
+
+def run(path, points):
+    session = onnxruntime.InferenceSession(path)
+    (given,) = session.get_inputs()
+    values = session.run(None, {given.name: points.astype("f8" if given.type == "tensor(double)" else "f4")})
+    return dict(zip((output.name for output in session.get_outputs()), values, strict=True))
+
+
+@pytest.mark.parametrize("dense", [False, True])
+def test_onnxruntime_equals_the_plain_pass(case, dense, path):
+    export = f2r.to_onnx(case.net, path, dense=dense)
+    onnx.checker.check_model(path, full_check=True)
+    assert export.size == path.stat().st_size
+    for points in case.points, case.points[:1], case.points[:0]:
+        expected = case.net.forward(points).reshape(len(points), case.net.num_outputs)
+        assert_allclose(run(path, points)["u"], expected, rtol=0, atol=1e-10, strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_the_dense_form_has_only_gemm_and_relu(random_function, dtype, path):
+    f2r.to_onnx(f2r.compile(random_function(shapes.lshape(2))), path, dense=True, dtype=dtype)
+    assert {node.op_type for node in onnx.load(path).graph.node} == {"Gemm", "Relu"}
+
+
+def test_the_sparse_form_is_linear_in_the_weights(random_function, path):
+    net = f2r.compile(random_function(shapes.delaunay(3000)))
+    assert f2r.to_onnx(net, path).size < 12.5 * net.num_weights
+    assert "Scan" in {node.op_type for node in onnx.load(path).graph.node}
+
+
+@pytest.mark.parametrize(
+    ("names", "outputs"),
+    [
+        (["T"], {"T": 1}),
+        (["T", "flux_x", "flux_y"], {"T": 1, "flux": 2}),
+        (["x", "x", "p_1", "Temperatur °C"], {"x": 1, "x_": 1, "p_1": 1, "Temperatur °C": 1}),
+    ],
+)
+def test_each_field_is_a_named_output(random_function, names, outputs, path):
+    u = random_function(shapes.grid(2), components=(len(names),))
+    net, points = f2r.compile(u).with_values(u.values, names), np.random.default_rng(0).random((5, 2))
+    assert f2r.to_onnx(net, path).outputs == tuple(outputs)
+    found = run(path, points)
+    assert {name: values.shape[1] for name, values in found.items()} == outputs
+    assert_allclose(np.hstack(list(found.values())), u(points), atol=1e-12)
+
+
+@pytest.mark.parametrize("dense", [False, True])
+@pytest.mark.parametrize(("scale", "shift", "input_dtype"), [(1, 0, None), (1e-9, 0, None), (100, 5e6, "float64")])
+def test_float32_reports_its_error(random_function, dense, scale, shift, input_dtype, path):
+    points, cells = shapes.lshape(3)
+    u = random_function((scale * points + shift, cells))
+    export = f2r.to_onnx(f2r.compile(u), path, dense=dense, dtype="float32", input_dtype=input_dtype)
+    x, chosen, weights = shapes.sample(u.mesh.points, cells, 2000, np.random.default_rng(5))
+    found = run(path, x)["u"][:, 0]
+    assert found.dtype == np.float32
+    assert export.max_error / 4 < abs(found - (weights * u.values[cells[chosen]]).sum(1)).max() < 2 * export.max_error
+    assert export.max_error < 2e-5
+
+
+def test_float32_past_the_tolerance_leaves_the_old_file(random_function, path):
+    points, cells = shapes.grid(4)
+    path.write_text("old")
+    with pytest.raises(ToleranceError, match="input_dtype"):
+        f2r.to_onnx(f2r.compile(random_function((100 * points + 5e6, cells))), path, dtype="float32")
+    with pytest.raises(ToleranceError, match="float64"):
+        f2r.to_onnx(f2r.compile(random_function(shapes.boundary_layer())), path, dtype="float32")
+    with pytest.raises(ToleranceError, match="1e-09"):
+        f2r.to_onnx(f2r.compile(random_function((points, cells))), path, dtype=np.float32, tol=1e-9)
+    with pytest.raises(ToleranceError):
+        f2r.to_onnx(f2r.Network([([[1e60]], [0])]), path, dtype="float32")
+    assert [file.read_text() for file in path.parent.iterdir()] == ["old"]
+
+
+def test_refusals(random_function, path):
+    net = f2r.compile(random_function(shapes.grid(100)))
+    with pytest.raises(LimitError, match=r"would take [\d.]+ GB"):
+        f2r.to_onnx(net, path, dense=True)
+    for options in {"dtype": "float16"}, {"dtype": "nonsense"}, {"input_dtype": "float32"}, {"tol": 0}, {"box": [0, 1]}:
+        with pytest.raises(InputError):
+            f2r.to_onnx(net, path, **options)
+
+
+@pytest.mark.parametrize(("module", "extra"), [("onnx", "onnx"), ("onnxruntime", "onnx"), ("torch", "torch")])
+def test_a_missing_extra_names_the_install_command(module, extra, path, monkeypatch):
+    monkeypatch.setitem(sys.modules, module, None)
+    net = f2r.Network([([[1.0]], [0])])
+    with pytest.raises(MissingExtraError, match=rf"pip install .*\[{extra}\]"):
+        f2r.to_torch(net) if extra == "torch" else f2r.to_onnx(net, path)
+
+
+def test_heavy_libraries_load_only_when_called_for():
+    script = (
+        "import sys, fem2relu as f2r; f2r.to_torch, f2r.to_onnx, f2r.to_vnnlib, f2r.plot\n"
+        "print(*{'torch', 'onnx', 'onnxruntime', 'matplotlib'} & set(sys.modules))"
+    )
+    assert not subprocess.check_output([sys.executable, "-c", script]).split()

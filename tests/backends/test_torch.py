@@ -1,0 +1,237 @@
+import copy
+import io
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import shapes
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+from torch.func import functional_call, grad, hessian, jacfwd, jacrev, vmap
+
+import fem2relu as f2r
+from fem2relu.backends.pytorch import module as base
+from fem2relu.errors import InputError, LimitError
+
+SPARSE = pytest.mark.parametrize("trainable", [None, "values", "all"])
+
+
+@pytest.fixture
+def u(random_function):
+    return random_function(shapes.lshape(2))
+
+
+@pytest.fixture
+def x():
+    return torch.tensor(np.random.default_rng(2).uniform(-0.95, -0.05, (6, 2)))
+
+
+def close(found, expected, tol=1e-10):
+    found, expected = (np.asarray(v.detach() if torch.is_tensor(v) else v) for v in (found, expected))
+    assert found.shape == expected.shape
+    assert_allclose(found, expected, rtol=tol, atol=tol)
+
+
+def gradient(module, points):
+    x = torch.tensor(points, requires_grad=True)
+    return torch.autograd.grad(module(x).sum(), x)[0]
+
+
+def test_every_form_equals_the_plain_pass(case):
+    net, x, expected = case.net, torch.tensor(case.points), case.net.forward(case.points)
+    for trainable in [None, "all", *(["values"] if net.basis else [])]:
+        close(f2r.to_torch(net, trainable=trainable)(x), expected)
+    close(f2r.to_torch(net, dense=True)(x), expected.reshape(len(x), -1))
+
+
+def test_jacobians_under_vmap_are_the_networks(case):
+    close(vmap(jacrev(f2r.to_torch(case.net)))(torch.tensor(case.points)), case.net.gradient(case.points), 1e-9)
+
+
+@pytest.mark.parametrize("name", ["grid", "unstructured L", "3D grid", "interval", "bow tie"])
+def test_the_gradient_at_nodes_and_midpoints_is_that_of_an_adjacent_cell(name, random_function):
+    u = random_function(shapes.HARD[name]())
+    corners = u.mesh.points[u.mesh.cells]
+    inverses = np.linalg.inv(corners[:, 1:] - corners[:, :1])
+    slopes = np.einsum("cdk,ck->cd", inverses, u.values[u.mesh.cells[:, 1:]] - u.values[u.mesh.cells[:, :1]])
+    points = np.vstack([u.mesh.points, corners[:, :2].mean(axis=1)])
+    weights = np.einsum("ncd,cdk->nck", points[:, None] - corners[:, 0], inverses)
+    adjacent = (weights.min(axis=2) > -1e-9) & (weights.sum(axis=2) < 1 + 1e-9)
+    gaps = abs(gradient(f2r.to_torch(f2r.compile(u)), points).numpy()[:, None] - slopes).max(axis=2)
+    assert np.where(adjacent, gaps, np.inf).min(axis=1).max() < 1e-8
+
+
+def test_the_gradient_is_right_at_the_kinks_of_a_product():
+    u = f2r.interpolate(f2r.Mesh(*shapes.grid(2)), "x*y + x**2", degree=2)
+    points = shapes.grid(8)[0]
+    found = gradient(f2r.to_torch(f2r.compile(u, tol=1e-8, norm="h1")), points)
+    close(found, np.column_stack([points[:, 1] + 2 * points[:, 0], points[:, 0]]), 1e-6)
+
+
+def test_second_derivatives_with_relu2(x):
+    u = f2r.interpolate(f2r.Mesh(*shapes.lshape(2)), "x**2 * y", degree=3)
+    module, (a, b) = f2r.to_torch(f2r.compile(u, activation="relu2")), x.T
+    close(vmap(hessian(module))(x), torch.stack([2 * b, 2 * a, 2 * a, 0 * a], 1).reshape(-1, 2, 2), 1e-8)
+    assert torch.autograd.gradgradcheck(module, x.requires_grad_())
+
+
+@SPARSE
+def test_gradcheck(u, x, trainable):
+    module = f2r.to_torch(f2r.compile(u), trainable=trainable)
+    assert torch.autograd.gradcheck(module, x.requires_grad_(), check_forward_ad=True, check_batched_grad=True)
+    assert torch.autograd.gradgradcheck(module, x)
+
+
+def test_gradients_to_the_values_are_the_hats(u, x):
+    module = f2r.to_torch(f2r.compile(u), trainable="values")
+
+    def evaluate(values, points):
+        return functional_call(module, {"values": values}, points)
+
+    hats = f2r.FEFunction(u.mesh, np.eye(len(u.values)))(x.numpy())
+    close(jacfwd(evaluate)(module.values, x), hats)
+    close(vmap(grad(evaluate), (None, 0))(module.values, x), hats)
+    close(vmap(evaluate, (0, None))(torch.eye(len(u.values), dtype=torch.float64), x), hats.T)
+    assert torch.autograd.gradgradcheck(evaluate, (module.values, x.requires_grad_()))
+
+
+@SPARSE
+def test_batches_of_any_shape(random_function, trainable):
+    u = random_function(shapes.lshape(2), components=(3,))
+    net, points = f2r.compile(u), np.random.default_rng(0).uniform(-1.2, 1.2, (24, 2))
+    module, x = f2r.to_torch(net, trainable=trainable), torch.tensor(points).reshape(2, 3, 4, 2)
+    expected = net.forward(points).reshape(2, 3, 4, 3)
+    close(module(x), expected)
+    close(module(x.transpose(0, 2)), expected.swapaxes(0, 2))
+    close(module(x[0, 0, 0]), expected[0, 0, 0])
+    close(vmap(vmap(module), 2, 2)(x), expected)
+    assert module(x[:, :0]).shape == (2, 0, 4, 3)
+    with pytest.raises(InputError, match=r"\(\.\.\., 2\)"):
+        module(x[..., :1])
+
+
+def test_points_in_1d_need_no_last_axis(random_function):
+    u = random_function(shapes.grid(5, 1))
+    module, x = f2r.to_torch(f2r.compile(u)), torch.linspace(0, 1, 7, dtype=torch.float64)
+    for found in module(x), module(x[:, None]), vmap(module)(x), vmap(module)(x[:, None]):
+        close(found, u(x.numpy()))
+
+
+def test_a_point_that_is_not_finite_spoils_no_other(u, x):
+    module = f2r.to_torch(f2r.compile(u), trainable="values")
+    values = module(torch.cat([x, torch.tensor([[np.nan, 0], [0, np.inf]])]))
+    close(values, np.append(u(x.numpy()), [np.nan, np.nan]))
+    values[:-2].sum().backward()
+    assert module.values.grad.sum().item() == pytest.approx(len(x))
+
+
+@SPARSE
+def test_copies_and_states(u, x, trainable):
+    net = f2r.compile(u)
+    module, other = (f2r.to_torch(n, trainable=trainable) for n in (net, net.with_values(np.ones(len(u.values)))))
+    file = io.BytesIO()
+    torch.save(module.state_dict(), file)
+    other.load_state_dict(torch.load(io.BytesIO(file.getvalue()), weights_only=True))
+    for same in copy.deepcopy(module), pickle.loads(pickle.dumps(module)), other:
+        close(same(x), u(x.numpy()))
+        close(same.to_network().forward(x.numpy()), u(x.numpy()))
+
+
+def test_a_state_loads_whatever_values_were_zero(u, x):
+    net = f2r.compile(u)
+    module = f2r.to_torch(net.with_values(0 * u.values))
+    module.load_state_dict(f2r.to_torch(net).state_dict())
+    close(module(x), u(x.numpy()))
+    with pytest.raises(InputError, match="other layers"):
+        module.load_state_dict(f2r.to_torch(f2r.calculus.identity(2, 2)).state_dict())
+
+
+def test_the_module_computes_from_its_own_weights(u, x):
+    module = f2r.to_torch(f2r.compile(u))
+    assert not list(module.parameters())
+    module.output_weight *= 2
+    close(module(x), 2 * u(x.numpy()))
+
+
+@SPARSE
+def test_other_types_and_devices(u, x, trainable):
+    module = f2r.to_torch(f2r.compile(u), trainable=trainable)
+    close(module(x.float()), u(x.float().numpy()))
+    single = module.to(torch.float32)(x.float())
+    assert single.dtype == torch.float32
+    close(single, u(x.numpy()), 1e-5)
+    moved = module.to("meta")(x.to("meta"))
+    assert (moved.device.type, moved.shape) == ("meta", (len(x),))
+
+
+@SPARSE
+def test_export_with_a_free_batch(u, x, trainable):
+    module = f2r.to_torch(f2r.compile(u), trainable=trainable)
+    program = torch.export.export(module, (x,), dynamic_shapes=({0: torch.export.Dim("batch")},))
+    points = np.random.default_rng(0).uniform(-1.2, 1.2, (40, 2))
+    close(program.module()(torch.tensor(points)), f2r.compile(u).forward(points))
+
+
+def test_an_exported_program_runs_in_another_process(u, x, tmp_path):
+    torch.export.save(torch.export.export(f2r.to_torch(f2r.compile(u)), (x,)), tmp_path / "u.pt2")
+    script = (
+        "import torch, fem2relu.backends.pytorch.operator\n"
+        f"print(*torch.export.load('u.pt2').module()(torch.tensor({x.tolist()}, dtype=torch.float64)).tolist())"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    close(np.array(printed.split(), float), u(x.numpy()))
+
+
+@SPARSE
+def test_large_batches_run_in_parts(u, trainable, monkeypatch):
+    monkeypatch.setattr(base, "PRODUCTS_AT_ONCE", 60_000)
+    module = f2r.to_torch(f2r.compile(u), trainable=trainable)
+    points = np.random.default_rng(0).uniform(-0.99, -0.01, (6000, 2))
+    close(gradient(module, points), u.gradient(points))
+    close(grad(lambda x: module(x).sum())(torch.tensor(points)), u.gradient(points))
+
+
+@pytest.mark.parametrize("arrays", [shapes.lshape(2), shapes.delaunay(12, 1)])
+def test_trained_values_convert_back(arrays, random_function):
+    u = random_function(arrays, components=(2,))
+    module = f2r.to_torch(f2r.compile(f2r.FEFunction(u.mesh, u.values, names=["a", "b"])), trainable="values")
+    close(module.values, u.values)
+    optimiser = torch.optim.SGD(module.parameters(), lr=0.5)
+    (module(torch.tensor(u.mesh.points)) - 3).square().sum().backward()
+    optimiser.step()
+    trained = module.to_function()
+    close(trained.values, np.full_like(u.values, 3))
+    assert_array_equal(trained.mesh.cells, u.mesh.cells)
+    assert trained.names == module.to_network().names == ("a", "b")
+    with pytest.raises(InputError, match="not the mesh"):
+        module.to_function(f2r.Mesh(*shapes.grid(2)))
+
+
+def test_every_weight_trains_and_converts_back(u, x):
+    module = f2r.to_torch(f2r.compile(u), trainable="all")
+    optimiser, before = torch.optim.Adam(module.parameters(), lr=1e-4), module(x).square().sum()
+    before.backward()
+    optimiser.step()
+    assert all(parameter.grad.any() for parameter in module.parameters())
+    assert module(x).square().sum() < before
+    close(module(x), module.to_network()(x.numpy()))
+    assert module.to_network().error_bound is None
+
+
+def test_the_dense_form_is_ordinary_and_limited(u, random_function):
+    module = f2r.to_torch(f2r.compile(u), dense=True)
+    assert type(module) is torch.nn.Sequential
+    assert {type(part) for part in module} == {torch.nn.Linear, torch.nn.ReLU}
+    with pytest.raises(LimitError, match=r"would take [\d.]+ GB"):
+        f2r.to_torch(f2r.compile(random_function(shapes.grid(100))), dense=True)
+
+
+def test_refusals(u, random_function):
+    with pytest.raises(InputError, match="compile"):
+        f2r.to_torch(u)
+    with pytest.raises(InputError, match="degree 1"):
+        f2r.to_torch(f2r.compile(random_function(shapes.grid(1), 2)), trainable="values")
+    with pytest.raises(InputError, match="trainable must be"):
+        f2r.to_torch(f2r.compile(u), trainable=True)
