@@ -50,16 +50,21 @@ def approximate_identity(dim: int, activation: str, bound: float = 1.0, tol: flo
     return Network(layers, info=Info(construction="approximate identity", error_bound=float(errors[best])))
 
 
+def differences(order: int) -> tuple[Floats, Floats]:
+    """The falling shifts and the weights of the central difference of this order."""
+    steps = np.arange(order + 1)
+    return order / 2 - steps, (-1.0) ** steps * comb(order, steps).round()
+
+
 def power_rule(order: int, power: int) -> tuple[Floats, Floats, Floats]:
     """Slopes a, shifts b and weights c with Σ c ρ(a t + b) = t^power, for power 1 or 2 and ρ of this order.
 
     Both ρ^q and the sigmoidal functions have ρ(t) + (−1)^q ρ(−t) = t^q, and central differences lower that power.
     A square comes with a constant added.
     """
-    steps = np.arange(order - power + 1)
-    shifts = steps[-1] / 2 - steps
-    weights = (-1.0) ** steps * comb(steps[-1], steps) * factorial(power) / factorial(order)
-    return np.tile([1.0, -1.0], len(steps)), np.kron(shifts, [1, -1]), np.kron(weights, [1, (-1) ** order])
+    shifts, weights = differences(order - power)
+    weights = weights * factorial(power) / factorial(order)
+    return np.tile([1.0, -1.0], len(shifts)), np.kron(shifts, [1, -1]), np.kron(weights, [1, (-1) ** order])
 
 
 def passage(sizes: Floats, names: Sequence[str]) -> Network:

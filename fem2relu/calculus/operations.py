@@ -33,7 +33,8 @@ def hat(left: float = 0.0, peak: float = 0.5, right: float = 1.0) -> Network:
     if not (knots.ndim == 1 and np.isfinite(knots).all() and left < peak < right):
         raise InputError(f"A hat needs finite numbers left < peak < right, not {left}, {peak} and {right}.")
     rise, fall = 1 / np.diff(knots)
-    return Network([(np.ones((3, 1)), -knots), ([[rise, -rise - fall, fall]], 0.0)], info=Info(construction="hat"))
+    info = Info(construction="hat", box=((float(left), float(right)),))
+    return Network([(np.ones((3, 1)), -knots), ([[rise, -rise - fall, fall]], 0.0)], info=info)
 
 
 def concatenate(*nets: Parts) -> Network:
@@ -82,11 +83,14 @@ def scale(net: Network, factor: float) -> Network:
 def labelled(
     net: Network, construction: str, first: Sequence[Network], last: Sequence[Network], named: bool = True
 ) -> Network:
-    """The result with fresh `info`: the axes of the parts that read its input, the names of those that end it."""
+    """The result with fresh `info`: axes and box from the parts that read its input, names from the last."""
     axes = {part.info.axes for part in first} - {""}
     names = tuple(name for part in last for name in part.names or ())
+    boxes = np.array([part.info.box for part in first if part.info.box]).reshape(-1, net.num_inputs, 2)
+    hull = np.column_stack([boxes[..., 0].min(axis=0), boxes[..., 1].max(axis=0)]) if len(boxes) else []
     return net.with_info(
         construction=construction,
+        box=tuple((float(low), float(high)) for low, high in hull) or None,
         axes=axes.pop() if len(axes) == 1 else "",
         names=names if named and len(set(names)) == net.num_outputs else None,
         scalar=last[0].info.scalar,

@@ -1,0 +1,52 @@
+"""Smooth functions by spline quasi-interpolation, after Yarotsky and Mhaskar."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fem2relu.approximate.boxes import Box, Target
+from fem2relu.approximate.fitting import Request, fit_function
+from fem2relu.approximate.mhaskar import Sigmoidal, sigmoidal_network
+from fem2relu.approximate.splines import Spline
+from fem2relu.approximate.yarotsky import relu_network
+from fem2relu.arrays import EPS
+from fem2relu.calculus import affine
+from fem2relu.fem.fields import Data
+from fem2relu.network.network import Network
+
+
+def smooth(
+    f: Data,
+    box: ArrayLike,
+    order: int = 4,
+    tol: float | None = None,
+    *,
+    cells: ArrayLike | None = None,
+    activation: str = "relu",
+) -> Network:
+    """A network within tol · max|f| of f on a box in 1 to 3 dimensions. For f in C^s, s ≤ order, M = O(tol^(−d/s)).
+
+    `f` is a formula, or takes points (n, d), and is sampled only inside the box. Give `tol` (by default 1e-6) or the
+    `cells` along each axis. With "relu" the depth is O(log 1/tol); with an activation of order q it is fixed.
+    `net.error_bound` is estimated from samples.
+    """
+    target = Target(f, Box.of(box), "f")
+    request = Request.of(order, tol, cells, target.box.dim, 1e-6)
+    return smooth_network(target, request, None if activation == "relu" else Sigmoidal.named(activation))
+
+
+def smooth_network(f: Target, request: Request, rho: Sigmoidal | None = None) -> Network:
+    request = replace(request, order=rho.exact_order(request.order)) if rho else request
+    fit = request.met(partial(fit_function, f, request.order), request.order, f.box.dim, f.what)
+    net, error = emulated(fit.spline, request.spare(fit), rho)
+    return net.with_info(**vars(request.info("Mhaskar" if rho else "Yarotsky", fit, fit.error + error, f.box, "max")))
+
+
+def emulated(spline: Spline, error: float, rho: Sigmoidal | None = None) -> tuple[Network, float]:
+    """A network for the spline, within `error` if rounding allows, and the error that it has."""
+    low, high = spline.coefficients.min(), spline.coefficients.max()
+    if high - low <= max(error, 64 * EPS * abs(high)):
+        return affine(np.zeros(spline.box.dim), (low + high) / 2), (high - low) / 2
+    return sigmoidal_network(spline, rho) if rho else relu_network(spline, error)
