@@ -11,7 +11,7 @@ from fem2relu.geometry.contact import pairs_of, touching
 from fem2relu.geometry.triangulation import Triangulation
 from fem2relu.kernels import kernel
 
-ITERATIONS = 500
+ITERATIONS = 200
 # A ghost cell is too flat if rounding could change its coordinates by this much.
 FLAT = 1e-2
 
@@ -28,7 +28,7 @@ class Ghosts(NamedTuple):
 
 
 def place_ghosts(grid: Triangulation) -> Ghosts:
-    """Each ghost starts half the shortest edge of its boundary cells out, and is drawn in until its cells touch no real one."""
+    """Each ghost starts half an edge out, and is drawn in until its cells touch no real one."""
     rim = np.flatnonzero(grid.boundary_stars.sizes)
     steps = _first_steps(grid, rim)
     closed = np.isfinite(steps).all(axis=1)

@@ -16,7 +16,7 @@ from fem2relu.geometry.barycentric import coordinate, corner_of
 from fem2relu.geometry.boxes import bounding_boxes, enclosing
 from fem2relu.geometry.triangulation import Triangulation
 from fem2relu.geometry.walk import blur
-from fem2relu.kernels import Axes, kernel, step
+from fem2relu.kernels import Axes, few, kernel, step
 from fem2relu.network.drafts import Draft, amplification
 from fem2relu.network.trees import max_trees
 
@@ -35,10 +35,11 @@ def maximum_hats(grid: Triangulation, nodes: Ints, frame: Frame) -> Family:
     boxes = enclosing(np.stack([boxes, mirrored], axis=1).reshape(-1, 2 * dim), 2 * np.arange(len(tips) + 1))
 
     # The support of ψ_T is convex, so it reaches a cell beyond the patch only through the patch or a boundary facet.
+    # It is also open, so facets that only touch its box are left out.
     k, work = np.full(len(tips), LEAST_K), np.empty((MOST_POINTS, dim + 2))
     mesh = grid.points, grid.cells, grid.maps
     _raise(*mesh, tips, cells, grid.cells, grid.stars.starts, grid.stars.items, tips, k, work, grid.axes)
-    for run, near in grid.boundary_tree.batches(boxes):
+    for run, near in grid.boundary_tree.batches(np.nextafter(boxes, np.roll(boxes, dim, axis=1))):
         rows = np.arange(near.length, dtype=np.int32)
         _raise(*mesh, tips[run], cells[run], grid.boundary.nodes, *near, rows, k[run], work, grid.axes)
 
@@ -80,6 +81,7 @@ def _raise(
         for n in range(starts[rows[i]], starts[rows[i] + 1]):
             above = False
             for v in range(size):
+                few()
                 node = simplices[others[n], v]
                 shared = corner_of(cells, cell, node, axes)
                 for c in range(dim + 1):
@@ -87,8 +89,27 @@ def _raise(
                 work[v, own] -= node == tips[i]
                 work[v, dim + 1] = blur(maps, cell, own, points, node, axes) if shared < 0 else 0.0
                 above |= work[v, own] > work[v, dim + 1]
-            if above:
+            if above and not _held_down(work, size, own, k[i], axes):
                 k[i] = max(k[i], 1.25 * _least_k(work, size, own, axes))
+
+
+@step
+def _held_down(work: Floats, count: int, own: int, k: float, axes: Axes) -> bool:
+    """A quick proof that K is enough: the sides that the whole simplex lies beyond pull each corner below the hat."""
+    dim, beyond, held = len(axes), 0, True
+    for c in range(dim + 1):
+        highest = -np.inf
+        for v in range(count):
+            few()
+            highest = max(highest, work[v, c])
+        beyond |= ((highest <= 0) & (c != own)) << c
+    for v in range(count):
+        few()
+        excess = work[v, own]
+        for c in range(dim + 1):
+            excess += k * work[v, c] * ((beyond >> c) & 1)
+        held &= excess <= work[v, dim + 1]
+    return held
 
 
 @step

@@ -2,14 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from fem2relu.arrays import Floats, Ints, Lists
+from fem2relu.geometry.coverage import Coverage
 from fem2relu.kernels import Axes, kernel, step
 
 FAN_OUT = 4
 PAIRS_AT_ONCE = 1 << 22
+# From about this many points on, a bitmap repays its making.
+MANY_POINTS = 20_000
 
 
 def bounding_boxes(points: Floats, simplices: Ints) -> Floats:
@@ -63,6 +67,17 @@ class BoxTree:
     def meeting(self, queries: Floats) -> Lists:
         """For each query, the boxes that it meets."""
         return Lists.stacked([Lists.empty(0), *(found for _, found in self.batches(queries))])
+
+    def worth_searching(self, x: Floats, among: Ints) -> Ints:
+        """`among`, less many of those points of `x` that lie in no box."""
+        if len(among) < MANY_POINTS + self.levels[1] // 16:
+            return among
+        return among[self._coverage.may_hold(x.take(among, axis=0))]
+
+    @cached_property
+    def _coverage(self) -> Coverage:
+        low, high = np.hsplit(enclosing(self.nodes, self.levels[-2:])[0], 2)
+        return Coverage.of(self.nodes[: self.levels[1]], low, high)
 
 
 @kernel

@@ -4,7 +4,7 @@ import numpy as np
 
 from fem2relu.arrays import EPS, Floats, Ints, Lists
 from fem2relu.geometry.barycentric import coordinate, corner_of, slope
-from fem2relu.kernels import Axes, kernel, step
+from fem2relu.kernels import Axes, few, kernel, step
 
 MAX_VERTICES = 4096
 
@@ -54,7 +54,7 @@ def _touching(
             shared |= 0 if corner < 0 else 1 << corner
             for j in range(dim):
                 reach = max(reach, abs(points[node, j]), abs(maps[cell, dim + 1, j]))
-        count = dim
+        count = 0 if _bits(shared) == dim else dim
         # The sides through the shared face nearly always settle it, so they come first.
         for turn in range(2 * dim + 2):
             k = turn % (dim + 1)
@@ -67,10 +67,15 @@ def _touching(
 def _clip(vertices: Floats, tight: Ints, count: int, k: int, blur: float, axes: Axes) -> int:
     """Keep the part where λ_k ≥ 0. Return the number of vertices, or 0 if only the shared face is left."""
     dim, total = len(axes), count
+    inside, outside = False, False
     for a in range(count):
-        if abs(vertices[a, k]) <= blur * vertices[a, dim + 1]:
-            vertices[a, k] = 0.0
-            tight[a] |= 1 << (dim + k)
+        few()
+        on = abs(vertices[a, k]) <= blur * vertices[a, dim + 1]
+        vertices[a, k], tight[a] = 0.0 if on else vertices[a, k], tight[a] | on << (dim + k)
+        inside |= (vertices[a, k] > 0) | ((vertices[a, k] == 0) & (vertices[a, dim + 1] > 0))
+        outside |= vertices[a, k] < 0
+    if not (inside and outside):
+        return count if inside else 0
     for a in range(count):
         for b in range(count if vertices[a, k] > 0 else 0):
             if vertices[b, k] < 0 and _bits(tight[a] & tight[b]) >= dim - 2 and total < len(vertices):

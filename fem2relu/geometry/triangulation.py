@@ -120,8 +120,9 @@ class Triangulation:
         lost = order[: walk(self.maps, self.neighbours, x, order, cells, self.axes)]
         if not len(lost):
             return cells, lost
-        cells[lost], inside = self._search(x.take(lost, axis=0))
-        return cells, lost[~inside]
+        near, inside = self.cell_tree.worth_searching(x, lost), np.zeros(len(x), bool)
+        cells[near], inside[near] = self._search(x.take(near, axis=0))
+        return cells, lost[~inside[lost]]
 
     def _search(self, x: Floats) -> tuple[Ints, Bools]:
         cells, inside = np.empty(len(x), np.int32), np.empty(len(x), bool)

@@ -4,9 +4,10 @@ import numpy as np
 
 from fem2relu.arrays import EPS, Bools, Floats, Ints
 from fem2relu.geometry.barycentric import coordinate
-from fem2relu.kernels import Axes, kernel, step
+from fem2relu.kernels import Axes, kernel, prefetch, raw, step
 
 MAX_STEPS = 64
+AHEAD = 8
 
 
 @step
@@ -27,7 +28,9 @@ def walk(maps: Floats, neighbours: Ints, x: Floats, order: Ints, cells: Ints, ax
     """
     lost = 0
     for n in range(len(order)):
-        i = order[n]
+        i, ahead = order[n], order[min(n + AHEAD, len(order) - 1)]
+        prefetch(raw(x), ahead * len(axes))
+        prefetch(raw(cells), ahead)
         cell, cells[i] = cells[i], -1
         for _ in range(MAX_STEPS):
             worst, least = 0, coordinate(maps, cell, 0, x, i, axes)

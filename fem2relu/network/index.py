@@ -72,6 +72,8 @@ class Index:
             cells, outside = chart.grid.find(y)
             keys[:, n] = cells + first_region if n else cells
             if len(outside):
+                keys[outside, n] = -1
+                outside = chart.collar_tree.worth_searching(y, outside)
                 first_collar = first_region + len(chart.grid.cells)
                 regions = chart.collar_tree.meeting(y.take(outside, axis=0)).shifted(first_collar)
                 keys[outside, n] = np.where(regions.sizes, -1 - first_list - np.arange(len(outside)), -1)

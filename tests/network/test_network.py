@@ -124,6 +124,12 @@ def test_points_that_are_not_finite_give_nan(net, count):
     assert net.contains(x[:5]).tolist() == [False, False, False, True, False]
 
 
+def test_many_points_around_the_mesh(net):
+    x = np.random.default_rng(0).uniform(-1.5, 1.5, (150_000, 2))
+    assert abs(net(x) - net.forward(x)).max() <= net.error_bound
+    assert np.array_equal(net.contains(x), (abs(x) < 1).all(1) & (x < 0).any(1))
+
+
 def test_same_bits_from_any_threads_batches_and_processes(net):
     x = np.random.default_rng(0).uniform(-1.1, 1.1, (40_000, 2))
     values = net(x)
