@@ -2,6 +2,7 @@ from . import approximate as approximate
 from . import calculus as calculus
 from .backends.extrema import extrema as extrema
 from .backends.onnx.export import to_onnx as to_onnx
+from .backends.pictures.plot import plot as plot
 from .backends.pytorch import to_torch as to_torch
 from .backends.storage import load as load
 from .backends.storage import save as save

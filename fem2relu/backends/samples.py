@@ -8,8 +8,10 @@ from fem2relu.network.network import Network
 
 
 def sample_points(net: Network, count: int, box: Floats | None = None) -> Floats:
-    """Random points in the box, or else in the network's meshes, or else in the unit cube."""
+    """Random points in the box, or else in the network's own box, or in its meshes, or in the unit cube."""
     rng = np.random.default_rng(0)
+    if box is None and net.info.box:
+        box = np.transpose(net.info.box)
     if box is None and net.index and net.index.charts:
         points = np.stack([_in_mesh(chart, count, rng) for chart in net.index.charts], axis=1)
         return points.reshape(-1, net.num_inputs)[:count]

@@ -50,8 +50,8 @@ def test_the_sparse_form_is_linear_in_the_weights(random_function, path):
     ("names", "outputs"),
     [
         (["T"], {"T": 1}),
-        (["T", "flux_x", "flux_y"], {"T": 1, "flux": 2}),
-        (["x", "x", "p_1", "Temperatur °C"], {"x": 1, "x_": 1, "p_1": 1, "Temperatur °C": 1}),
+        (["T", "flux[0]", "flux[1]"], {"T": 1, "flux": 2}),
+        (["x", "p[1]", "x", "Temperatur °C"], {"x": 1, "p[1]": 1, "x_": 1, "Temperatur °C": 1}),
     ],
 )
 def test_each_field_is_a_named_output(random_function, names, outputs, path):
@@ -82,7 +82,7 @@ def test_float32_past_the_tolerance_leaves_the_old_file(random_function, path):
     with pytest.raises(ToleranceError, match="input_dtype"):
         f2r.to_onnx(f2r.compile(random_function((100 * points + 5e6, cells))), path, dtype="float32")
     with pytest.raises(ToleranceError, match="float64"):
-        f2r.to_onnx(f2r.compile(random_function(shapes.boundary_layer())), path, dtype="float32")
+        f2r.to_onnx(f2r.compile(random_function(shapes.boundary_layer(around=6, layers=4))), path, dtype="float32")
     with pytest.raises(ToleranceError, match="1e-09"):
         f2r.to_onnx(f2r.compile(random_function((points, cells))), path, dtype=np.float32, tol=1e-9)
     with pytest.raises(ToleranceError):

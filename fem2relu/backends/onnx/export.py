@@ -22,7 +22,7 @@ LARGEST_FILE = 1.9e9
 # The trial run takes this many points, unless it would pass this many products. Only float32 needs a thorough one.
 TRIAL = {"float64": (256, 1e8), "float32": (20_000, 5e8)}
 
-_COMPONENT = re.compile(r"(?<=.)(_[xyz]{1,2}|_\d+|\[[\d, ]+\])$")
+_COMPONENT = re.compile(r"\[\d+\]")
 
 
 @dataclass(frozen=True)
@@ -126,7 +126,7 @@ def _check_size(net: Network, dense: bool, itemsize: int, max_bytes: float) -> N
 
 
 def _outputs(net: Network, dense: bool) -> dict[str, range]:
-    """An output for each field, so that flux_x and flux_y make one. Verifiers take a single output."""
+    """An output for each field, so that flux[0] and flux[1] make one. Verifiers take a single output."""
     fields: dict[str, range] = {}
     start = 0
     for field, group in groupby(net.names or (), lambda name: _COMPONENT.sub("", name)):

@@ -23,7 +23,7 @@ class Trial(NamedTuple):
 def run_trial(path: Path, net: Network, ports: Ports, points: Floats, count: int) -> Trial:
     """Compare with the plain pass at the first `count` points. All points tell how large each output is."""
     options = onnxruntime.SessionOptions()
-    options.log_severity_level = 3
+    options.log_severity_level, options.intra_op_num_threads = 3, 1
     session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
     x = points[:count]
     given, expected = x.astype(ports.input_dtype), net.forward(x).reshape(len(x), -1)
