@@ -15,7 +15,6 @@ from fem2relu.compiler.frame import Frame
 from fem2relu.geometry.barycentric import coordinate, corner_of
 from fem2relu.geometry.boxes import bounding_boxes, enclosing
 from fem2relu.geometry.triangulation import Triangulation
-from fem2relu.geometry.walk import blur
 from fem2relu.kernels import Axes, few, kernel, step
 from fem2relu.network.drafts import Draft, amplification
 from fem2relu.network.trees import max_trees
@@ -37,7 +36,7 @@ def maximum_hats(grid: Triangulation, nodes: Ints, frame: Frame) -> Family:
     # The support of ψ_T is convex, so it reaches a cell beyond the patch only through the patch or a boundary facet.
     # It is also open, so facets that only touch its box are left out.
     k, work = np.full(len(tips), LEAST_K), np.empty((MOST_POINTS, dim + 2))
-    mesh = grid.points, grid.cells, grid.maps
+    mesh = grid.points, grid.cells, grid.maps, frame.reach
     _raise(*mesh, tips, cells, grid.cells, grid.stars.starts, grid.stars.items, tips, k, work, grid.axes)
     for run, near in grid.boundary_tree.batches(np.nextafter(boxes, np.roll(boxes, dim, axis=1))):
         rows = np.arange(near.length, dtype=np.int32)
@@ -60,6 +59,7 @@ def _raise(
     points: Floats,
     cells: Ints,
     maps: Floats,
+    reach: Floats,
     tips: Ints,
     parts: Ints,
     simplices: Ints,
@@ -87,7 +87,10 @@ def _raise(
                 for c in range(dim + 1):
                     work[v, c] = coordinate(maps, cell, c, points, node, axes) if shared < 0 else 1.0 * (c == shared)
                 work[v, own] -= node == tips[i]
-                work[v, dim + 1] = blur(maps, cell, own, points, node, axes) if shared < 0 else 0.0
+                work[v, dim + 1] = 0.0
+                for j in range(dim if shared < 0 else 0):
+                    far = max(reach[min(tips[i], len(reach) - 1), j], abs(points[node, j] - points[tips[i], j]))
+                    work[v, dim + 1] += 2 * EPS * abs(maps[cell, own, j]) * far
                 above |= work[v, own] > work[v, dim + 1]
             if above and not _held_down(work, size, own, k[i], axes):
                 k[i] = max(k[i], 1.25 * _least_k(work, size, own, axes))

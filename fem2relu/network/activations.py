@@ -44,5 +44,6 @@ def value_and_slope(kind: int, order: int, x: float) -> tuple[float, float]:
         lower *= x
     if kind == POWER:
         return (0.0, 0.0) if x < 0 else (lower * x, order * lower)
-    gate = 1 / (1 + math.exp(-x))
+    # Beyond these bounds the gate rounds to 1 or 0, and exp is ten times slower.
+    gate = 1.0 if x > 40 else 0.0 if x < -746 else 1 / (1 + math.exp(-x))
     return lower * x * gate, lower * gate * (order + x * (1 - gate))

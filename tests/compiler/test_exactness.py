@@ -109,6 +109,16 @@ def test_graded_mesh_keeps_full_accuracy(centre):
     assert net.num_layers == 5
 
 
+@pytest.mark.parametrize(("seed", "offset"), [(0, 0), (1, 0), (2, -1), (3, -1), (4, -1)])
+@pytest.mark.parametrize("make", [lambda: shapes.grid(3, 3), lambda: shapes.delaunay(60, 3)])
+def test_squeezed_3d_meshes_with_holes_lose_only_the_digits_of_their_thinness(make, seed, offset):
+    points, cells = make()
+    points, cells = shapes.without(points, cells, np.random.default_rng(seed).random(len(cells)) < 0.5)
+    u = f2r.FEFunction(f2r.Mesh(points * [1e-6, 1, 1] + offset, cells), np.resize([1.0, -1, 0.5], len(points)))
+    report = f2r.verify(f2r.compile(u), u)
+    assert report.ok and report.max_error < 1e-7
+
+
 def test_cells_of_1e_30_in_1d():
     points = np.concatenate([[0], 0.1 ** np.arange(30, -1, -1.0)])
     cells = np.column_stack([np.arange(31), np.arange(1, 32)])
