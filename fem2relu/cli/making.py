@@ -62,7 +62,7 @@ def solve(
                 seams=seams,
                 split=split,
                 refine=given(uniform=refine, graded=graded, hp=hp, max_nodes=max_nodes, tol=max_error),
-                network=given(construction=construction, tol=tol, norm=norm, activation=activation),
+                network=o.network_from(construction, tol, norm, activation),
             )
             build = solve_file(path, settings, output, save_solution, thorough=thorough)
         finish(build, build_rows(build), as_json, Status.of(build.ok))
@@ -94,9 +94,7 @@ def compile(
         from fem2relu.jobs.outputs import is_folder
 
         selection = o.selection_from(field, formula, degree, step, split, seams)
-        compiler = Compiler(
-            selection, given(construction=construction, tol=tol, norm=norm, activation=activation), thorough
-        )
+        compiler = Compiler(selection, o.network_from(construction, tol, norm, activation), thorough)
         target = None if output is None else Path(output)
         if len(paths) > 1 or is_folder(output):
             _compile_batch(compiler, list(dict.fromkeys(paths)), target, as_json)
@@ -114,7 +112,7 @@ def _compile_batch(compiler: "Compiler", paths: list[Path], folder: Path | None,
     for n in range(1, len(paths) + 1):
         with working():
             results.append(next(pending))
-        (err if as_json else out).print(batch_line(results[-1], n, len(paths)))
+        (out if results[-1].ok and not as_json else err).print(batch_line(results[-1], n, len(paths)))
     batch = Batch.of(results)
     finish(batch, batch_rows(batch, folder), as_json, Status.BAD_INPUT if batch.refused else Status.of(batch.ok))
 

@@ -108,6 +108,15 @@ def by_name(flag: str, texts: Sequence[str]) -> str | dict[str, str]:
     return named
 
 
+def network_from(
+    construction: Construction | None, tol: float | None, norm: Norm | None, activation: Activation | None
+) -> dict[str, Any]:
+    """Keywords of `compile`. That would refuse a bad tolerance too, but only after a long solve, or for every file."""
+    if tol is not None and not 0 < tol < float("inf"):
+        raise InputError(f"--tol is {tol}. Give a positive number, such as 1e-8.")
+    return given(construction=construction, tol=tol, norm=norm, activation=activation)
+
+
 def selection_from(
     field: list[str] | None,
     formula: list[str] | None,

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from rich.text import Text
 
 from fem2relu.backends.dense import size_text
@@ -112,7 +113,8 @@ def check_rows(report: "MeshCheck") -> Iterator[Row]:
         yield Row("Convexity", "locally convex, so min trees apply")
     else:
         worst = "".join(
-            f"\nnode {p.node} at {place(p.point)}, by {p.defect:.3g} cell heights" for p in report.worst_patches[:3]
+            f"\nnode {p.node} at {place(np.array(p.point))}, by {p.defect:.3g} cell heights"
+            for p in report.worst_patches[:3]
         )
         share = f"{report.nonconvex_nodes:,} of {mesh.nodes:,} nodes"
         yield Row("Convexity", f"not locally convex at {share}, so it compiles by fans{worst}")
@@ -142,7 +144,7 @@ def export_rows(report: "Export") -> Iterator[Row]:
         error = f"error {onnx.max_error:.1e}, relative {onnx.relative_error:.1e}, allowed {onnx.tol:.1e}"
         yield Row("Checked", f"{error}, in onnxruntime at {counted(onnx.checked_points, 'point')}", GOOD)
     if claim := report.property:
-        yield Row("Extremum", f"{claim.extremum:.10g} at {place(claim.point)}")
+        yield Row("Extremum", f"{claim.extremum:.10g} at {place(np.array(claim.point))}")
         yield Row("Property", f"threshold {claim.threshold:.10g}, so a verifier must answer {claim.expected}")
     yield written_row(report.output)
 

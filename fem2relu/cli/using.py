@@ -74,7 +74,9 @@ def export(
     tol: Annotated[float | None, option(ONNX, "The relative error past which it is refused.", "EPS")] = None,
     bound: Annotated[Bound | None, option(VNNLIB, "The extremum over the box to bound. Default: max.")] = None,
     violated: Annotated[bool, flag(VNNLIB, "State a bound that fails, not one that holds.", "--violated")] = False,
-    margin: Annotated[float | None, option(VNNLIB, "How far it is from the extremum. Default: 1e-3.", "EPS")] = None,
+    margin: Annotated[
+        float | None, option(VNNLIB, "Its relative distance from the extremum. Default: 1e-3.", "EPS")
+    ] = None,
     component: Annotated[str | None, option(VNNLIB, "The output, by name or number. Default: 0.", "NAME")] = None,
     as_json: o.Json = False,
 ) -> None:

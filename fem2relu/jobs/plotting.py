@@ -29,6 +29,8 @@ def plot_files(
     protect(paths, output)
     subject: Any
     if len(paths) == 1 and is_mesh_file(paths[0]):
+        if against is not None:
+            raise InputError(f"--against measures the error of a network, and {paths[0]} is a mesh. Compile it first.")
         file = MeshFile(paths[0])
         protect(file.sources, output)
         chosen = selection.field or selection.formula or options.get("kind") == "field"

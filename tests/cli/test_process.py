@@ -13,6 +13,8 @@ import fem2relu as f2r
 from fem2relu.cli import waiting
 
 DEMO = "solve meshes/lshape.msh --source 1 --dirichlet 0 -o out/u.safetensors"
+# A shell starts background jobs with SIGINT ignored.
+FOREGROUND = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
 MAIN = "from fem2relu.cli import main; main()"
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs POSIX signals, limits and /dev/full")
@@ -20,7 +22,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs POSIX sig
 
 def process(line, before="", **settings):
     settings = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | settings
-    return subprocess.run([sys.executable, "-c", f"{before}\n{MAIN}", *line.split()], **settings)
+    return subprocess.run([sys.executable, "-c", f"{FOREGROUND}\n{before}\n{MAIN}", *line.split()], **settings)
 
 
 def signalled(name, stage):
@@ -47,6 +49,21 @@ def test_the_earlier_output_survives(run, before, status, message):
     result = process(DEMO, before)
     assert result.returncode == status and message in result.stderr and "Traceback" not in result.stderr
     assert os.listdir("out") == ["u.safetensors"] and Path("out/u.safetensors").read_bytes() == earlier
+
+
+def test_an_interrupt_is_not_lost_while_numba_compiles():
+    before = """
+import itertools
+from numba.core.codegen import CPUCodeLibrary as Library
+hook, calls = Library._object_compiled_hook.__func__, itertools.count()
+def interrupted(*arguments):
+    if next(calls) == 0:
+        signal.raise_signal(signal.SIGINT)
+    hook(*arguments)
+Library._object_compiled_hook = classmethod(interrupted)
+"""
+    result = process(DEMO, before, env=os.environ | {"NUMBA_CACHE_DIR": "cache"})
+    assert result.returncode == 130 and "Traceback" not in result.stderr
 
 
 def test_equal_input_gives_equal_bytes(run):

@@ -83,7 +83,7 @@ def test_export_states_a_property_on_either_side_of_the_extremum(run, report):
         "u.safetensors --kind error --formula x",
         "u.safetensors --kind error --against meshes/grid.msh --formula x",
         "u.safetensors --kind hat --node 5",
-        "u.safetensors u.safetensors --kind convergence",
+        "u.safetensors u.safetensors --kind convergence --formula x^2",
         "meshes/cube.msh --formula z --slice z=0.5",
         "meshes/grid.msh",
     ],
