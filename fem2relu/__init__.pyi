@@ -4,6 +4,7 @@ from .backends.extrema import extrema as extrema
 from .backends.onnx.export import to_onnx as to_onnx
 from .backends.pictures.plot import plot as plot
 from .backends.pytorch import to_torch as to_torch
+from .backends.solution import write_solution as write_solution
 from .backends.storage import load as load
 from .backends.storage import save as save
 from .backends.verifiers import to_vnnlib as to_vnnlib
@@ -22,6 +23,7 @@ from .fem.reading import clean_mesh as clean_mesh
 from .fem.reading import read_function as read_function
 from .fem.reading import read_mesh as read_mesh
 from .fem.scikit import skfem_basis as skfem_basis
+from .jobs.problem_file import read_problem as read_problem
 from .network.layers import Layer as Layer
 from .network.network import Network as Network
 from .pde.adaptive import solve_adaptive as solve_adaptive

@@ -10,23 +10,22 @@ from fem2relu.fem.quadrature import rule
 
 
 def losses(u: FEFunction) -> Floats:
-    """(cells, u.degree + 1): the squared L² distance from ∇u to the gradients' polynomials of each degree's space.
+    """(cells, u.degree + 1): in column q, the squared L² distance from ∇u to the polynomials below degree q.
 
-    Column q is about what degree q would lose on each cell in H¹. Column 0 is ‖∇u‖² there.
+    That is about what degree q would lose on each cell in H¹. Column 0 is ‖∇u‖² there.
     """
     space, dim = u.space, u.mesh.dim
     table = np.zeros((len(u.mesh.cells), u.degree + 1))
     for block in space.blocks:
         points, weights = rule(dim, 2 * block.degree)
-        slopes = bernstein.slopes(block.exponents, points) * np.sqrt(weights)
         frames = [np.zeros((len(points), 0))] + [_orthonormal(q, points, weights) for q in range(block.degree - 1)]
-        for rows in batches(len(block.cells), len(points) * dim * u.components):
-            cells, local = block.cells[rows], u.local(block.unknowns[rows])
-            local[:, : dim + 1] -= local[:, :1]
-            gradients = np.einsum("ckiq,cid->ckdq", np.tensordot(local, slopes, (1, 1)), space.directions(cells)[:, 1:])
+        for some in map(block.part, batches(len(block.cells), len(points) * dim * u.components)):
+            gradients = np.moveaxis(u.tabulate_gradient(some, points), 1, -1).reshape(-1, len(points)) * np.sqrt(
+                weights
+            )
             for q, frame in enumerate(frames):
-                rest = gradients - gradients @ frame @ frame.T
-                table[cells, q] = u.mesh.volumes[cells] * (rest**2).sum(axis=(1, 2, 3))
+                rest = (gradients - gradients @ frame @ frame.T).reshape(len(some.cells), -1)
+                table[some.cells, q] = u.mesh.volumes[some.cells] * np.einsum("ci,ci->c", rest, rest)
     return table
 
 

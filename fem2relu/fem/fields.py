@@ -98,7 +98,13 @@ class Field:
                 raise InputError(f"{self.what}: {error}") from None
         if isinstance(data, list | tuple) and not all(isinstance(entry, int | float) for entry in data):
             return [self._parsed(entry) for entry in data]
-        return data if callable(data) else as_floats(data, self.what)
+        if callable(data):
+            return data
+        if data is None:
+            raise InputError(f"{self.what} is None. Give a number, a formula or a function.")
+        if (array := as_floats(data, self.what)).ndim and len(array) == len(self._mesh.points) > 4:
+            raise InputError(f"{self.what} looks like values at the nodes. Pass FEFunction(mesh, values).")
+        return array
 
     def _shaped(self, values: Floats) -> Floats:
         shape = values.shape[1:]
@@ -171,7 +177,8 @@ def _returned(result: Any, points: Floats, what: str) -> Floats:
         return values
     if values.shape[-1:] == (len(points),):
         return np.moveaxis(values, -1, 0)
-    if values.shape in [(), points.shape[1:], points.shape[1:] * 2] and values.shape != (1,):
+    # A constant vector cannot be told from the mistake x[0] + x[1], so it must come as a list or a tuple.
+    if values.shape in [(), points.shape[1:] * 2]:
         return np.broadcast_to(values, (len(points), *values.shape))
     raise InputError(
         f"{what} returned shape {values.shape} for points of shape {points.shape}. "

@@ -134,8 +134,10 @@ def _parse(text: str) -> ast.expr:
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         reason = getattr(error, "msg", "it is nested too deeply")
         raise _error(text, f"cannot be read: {reason}. Write it like 2*x^2 + sin(pi*x).") from None
-    if isinstance(tree, ast.Tuple) and re.search(r"\d,\d", re.sub(r"\(.*\)", "", source)):
-        raise _error(text, "is ambiguous. Write a decimal point, 0.5, or brackets for components, [0, 5].")
+    letters = source.encode()
+    for row in (node.elts for node in ast.walk(tree) if isinstance(node, ast.Tuple)):
+        if any(re.match(rb"\d,\d", letters[entry.col_offset - 2 :]) for entry in row[1:]):
+            raise _error(text, "is ambiguous. Write a decimal point, 0.5, or brackets for components, [0, 5].")
     return tree
 
 

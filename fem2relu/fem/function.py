@@ -12,7 +12,7 @@ from fem2relu.fem import bernstein
 from fem2relu.fem.batches import batches
 from fem2relu.fem.fields import Data, Field, Sampler, located
 from fem2relu.fem.mesh import Mesh
-from fem2relu.fem.space import Space
+from fem2relu.fem.space import Block, Space
 
 
 class Bubbles(NamedTuple):
@@ -113,6 +113,18 @@ class FEFunction:
             gradients[rows] = np.einsum("nik,nid->nkd", along, directions[:, 1:])
         gradients[np.asarray(cells) < 0] = np.nan
         return gradients.reshape(-1, *self._shape, dim)
+
+    def tabulate(self, block: Block, barycentric: Floats) -> Floats:
+        """(c, q, k): the values at the same q points in each cell or facet of `block`, with corners in rising order."""
+        shapes = bernstein.basis(block.exponents, barycentric)
+        return np.tensordot(self.local(block.unknowns), shapes, (1, 0)).swapaxes(1, 2)
+
+    def tabulate_gradient(self, block: Block, barycentric: Floats) -> Floats:
+        """(c, q, k, d): the gradients, likewise."""
+        local, dim = self.local(block.unknowns), self.mesh.dim
+        local[:, : dim + 1] -= local[:, :1].copy()
+        along = np.tensordot(local, bernstein.slopes(block.exponents, barycentric), (1, 1))
+        return (along.swapaxes(2, 3) @ self.space.directions(block.cells)[:, None, 1:]).swapaxes(1, 2)
 
     def integral(self) -> Floats:
         """∫u over the mesh: a number, or one for each component."""

@@ -1,5 +1,7 @@
 """Distances between functions on a mesh, by quadrature that subdivides cells where the integrand is singular."""
 
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,11 +10,12 @@ from fem2relu.arrays import EPS, Floats, Ints
 from fem2relu.errors import InputError
 from fem2relu.fem import bernstein
 from fem2relu.fem.batches import batches
-from fem2relu.fem.fields import Data, Field, located
+from fem2relu.fem.fields import Data, Field, Sampler, located, places
 from fem2relu.fem.function import FEFunction
 from fem2relu.fem.mesh import Mesh
 from fem2relu.fem.quadrature import rule
 from fem2relu.fem.refinement.uniform import child_corners
+from fem2relu.fem.space import Block
 
 NORMS = ("l2", "h1", "h1-semi", "max")
 
@@ -39,52 +42,81 @@ def distance(
     return float(np.sqrt(_maximum(gap, whole, degree) if kind == "max" else _integral(gap, whole, degree)))
 
 
+class _Pieces(NamedTuple):
+    """Simplices inside cells."""
+
+    cells: Ints
+    corners: Floats | None  #: (n, d + 1, d + 1), barycentric over the cell's corners in rising order; None if whole
+
+    def part(self, rows: slice | Ints) -> "_Pieces":
+        return _Pieces(self.cells[rows], None if self.corners is None else self.corners[rows])
+
+    def halved(self, dim: int) -> "_Pieces":
+        children = child_corners(dim + 1)
+        parents = np.tile(np.eye(dim + 1), (len(self.cells), 1, 1)) if self.corners is None else self.corners
+        return _Pieces(
+            np.repeat(self.cells, len(children)), (children @ parents[:, None]).reshape(-1, dim + 1, dim + 1)
+        )
+
+
+class _Samples:
+    """The same barycentric `points` in each piece, one piece after the other."""
+
+    def __init__(self, mesh: Mesh, pieces: _Pieces, points: Floats) -> None:
+        self.mesh, self.pieces, self.points = mesh, pieces, points
+        self.cells = np.repeat(pieces.cells, len(points))
+        if pieces.corners is None:
+            self.x = places(mesh.points[np.sort(mesh.cells[pieces.cells])], points).reshape(-1, mesh.dim)
+        else:
+            self.x = located(mesh, self.cells, self.barycentric)
+
+    @cached_property
+    def barycentric(self) -> Floats:
+        """In the mesh's own order of corners."""
+        ranks = np.eye(self.mesh.dim + 1)[np.argsort(self.mesh.cells[self.pieces.cells])]
+        corners = ranks if self.pieces.corners is None else self.pieces.corners @ ranks
+        return (self.points @ corners).reshape(len(self.cells), -1)
+
+
 class _Side:
-    """Values and gradients at barycentric points, as (n, k) and (n, k, d)."""
+    """The values and the gradients of one of the two functions, as (n, k) and (n, k · d)."""
 
     def __init__(self, f: Any, gradient: Data | None, mesh: Mesh, what: str) -> None:
-        self._mesh = mesh
         self._own = f if isinstance(f, FEFunction) and f.mesh.cells is mesh.cells else None
         self._field = Field(f, mesh, what)
         gradient = getattr(f, "gradient", None) if gradient is None else gradient
         self._gradient = None if gradient is None else Field(gradient, mesh, f"{what}'s gradient")
 
-    def values(self, cells: Ints, weights: Floats, x: Floats) -> Floats:
-        return (self._own.evaluate(cells, weights) if self._own else self._field.at(x, cells)).reshape(len(x), -1)
-
-    def gradients(self, cells: Ints, weights: Floats, x: Floats) -> Floats:
+    def values(self, at: _Samples) -> Floats:
         if self._own:
-            found = self._own.evaluate_gradient(cells, weights)
-        elif self._gradient:
-            found = self._gradient.at(x, cells)
-        else:
-            found = self._differences(cells, weights, x) if self._field.varies else np.zeros(x.shape)
-        if found[0].size % x.shape[1]:
-            raise InputError(f"The gradient must have {x.shape[1]} entries for each component at each point.")
-        return found.reshape(len(x), -1, x.shape[1])
+            return self._of_own(at, self._own.tabulate, self._own.evaluate)
+        return self._field.at(at.x, at.cells).reshape(len(at.x), -1)
 
-    def _differences(self, cells: Ints, weights: Floats, x: Floats) -> Floats:
+    def gradients(self, at: _Samples) -> Floats:
+        if self._own:
+            return self._of_own(at, self._own.tabulate_gradient, self._own.evaluate_gradient)
+        if not self._gradient:
+            return self._differences(at) if self._field.varies else np.repeat(0 * self.values(at), at.mesh.dim, axis=1)
+        return self._gradient.at(at.x, at.cells).reshape(len(at.x), -1)
+
+    def _of_own(self, at: _Samples, tabulate: Callable[[Block, Floats], Floats], evaluate: Sampler) -> Floats:
+        assert self._own
+        if at.pieces.corners is not None:
+            return evaluate(at.cells, at.barycentric).reshape(len(at.x), -1)
+        blocks = list(self._own.space.by_block(at.pieces.cells))
+        table = np.concatenate([tabulate(block.part(rows), at.points) for block, _, rows in blocks])
+        return table[np.argsort(np.concatenate([held for _, held, _ in blocks]))].reshape(len(at.x), -1)
+
+    def _differences(self, at: _Samples) -> Floats:
         """Fourth order, with steps far shorter than the way to the cell's boundary, where kinks and corners lie."""
-        clearance = (weights / np.linalg.norm(self._mesh.gradients[cells], axis=2)).min(axis=1)
+        x, steepness = at.x, np.linalg.norm(at.mesh.gradients[at.pieces.cells], axis=2)
+        clearance = (at.barycentric / np.repeat(steepness, len(at.points), axis=0)).min(axis=1)
         step = np.exp2(np.floor(np.log2(np.maximum(clearance / 64, 4 * EPS * abs(x).max(axis=1)))))[:, None]
         slopes = []
         for axis in np.eye(x.shape[1]):
-            a, b, c, d = (self._field.at(x + n * step * axis, cells).reshape(len(x), -1) for n in (-2, -1, 1, 2))
+            a, b, c, d = (self._field.at(x + n * step * axis, at.cells).reshape(len(x), -1) for n in (-2, -1, 1, 2))
             slopes.append((8 * (c - b) - (d - a)) / (12 * step))
-        return np.stack(slopes, axis=2)
-
-
-class _Pieces(NamedTuple):
-    """Simplices inside cells."""
-
-    cells: Ints
-    corners: Floats | None  #: (n, d + 1, d + 1), barycentric; None for whole cells
-
-    def halved(self, rows: Ints, dim: int) -> "_Pieces":
-        children = child_corners(dim + 1)
-        parents = np.tile(np.eye(dim + 1), (len(rows), 1, 1)) if self.corners is None else self.corners[rows]
-        corners = (children @ parents[:, None]).reshape(-1, dim + 1, dim + 1)
-        return _Pieces(np.repeat(self.cells[rows], len(children)), corners)
+        return np.stack(slopes, axis=2).reshape(len(x), -1)
 
 
 class _Gap(NamedTuple):
@@ -95,22 +127,19 @@ class _Gap(NamedTuple):
     def reduced(self, pieces: _Pieces, points: Floats, weights: Floats | None) -> Floats:
         """(2, pieces): the squares of the difference and of u itself, summed with `weights` or else maximized."""
         found = np.empty((2, len(pieces.cells)))
-        for part in batches(len(pieces.cells), points.size):
-            cells = pieces.cells[part]
-            inside = np.tile(points, (len(cells), 1)) if pieces.corners is None else points @ pieces.corners[part]
-            squares = self._squares(np.repeat(cells, len(points)), inside.reshape(-1, points.shape[1]))
-            squares = squares.reshape(2, len(cells), -1)
-            found[:, part] = squares.max(axis=2) if weights is None else squares @ weights
+        for rows in batches(len(pieces.cells), points.size):
+            squares = self._squares(_Samples(self.mesh, pieces.part(rows), points)).reshape(2, -1, len(points))
+            found[:, rows] = squares.max(axis=2) if weights is None else squares @ weights
         return found
 
-    def _squares(self, cells: Ints, weights: Floats) -> Floats:
-        x, total = located(self.mesh, cells, weights), np.zeros((2, len(cells)))
+    def _squares(self, at: _Samples) -> Floats:
+        total = np.zeros((2, len(at.x)))
         for take in [_Side.values] * (self.norm != "h1-semi") + [_Side.gradients] * self.norm.startswith("h1"):
-            u, exact = (take(side, cells, weights, x) for side in self.sides)
-            if u.shape != exact.shape and (exact.shape[1] > 1 or exact.any()):
-                raise InputError(f"The function has {u.shape[1]} components, but the exact one has {exact.shape[1]}.")
-            for row, term in zip(total, (u - exact, u), strict=True):
-                row += np.einsum("ni,ni->n", *[term.reshape(len(x), -1)] * 2)
+            u, exact = (take(side, at) for side in self.sides)
+            if u.shape != exact.shape and exact.any():
+                raise InputError(f"The function's {take.__name__} have {u.shape[1]} components, not {exact.shape[1]}.")
+            for row, term in zip(total, (u - exact if u.shape == exact.shape else u, u), strict=True):
+                row += np.einsum("ni,ni->n", term, term)
         return total
 
 
@@ -130,7 +159,7 @@ def _integral(gap: _Gap, pieces: _Pieces, degree: int) -> float:
         doubtful = order[np.cumsum(doubts[order]) > allowed][::-1][: room >> (dim + 1)]
         if not len(doubtful):
             break
-        settled, pieces = total - parts[doubtful].sum(), pieces.halved(doubtful, dim)
+        settled, pieces = total - parts[doubtful].sum(), pieces.part(doubtful).halved(dim)
         room -= len(pieces.cells)
     return total
 
@@ -140,5 +169,5 @@ def _maximum(gap: _Gap, pieces: _Pieces, degree: int) -> float:
     lattice = bernstein.all_exponents(dim + 1, 2 * degree + 2) / (2 * degree + 2)
     for _ in range(10):
         peaks = gap.reduced(pieces, lattice, None)[0]
-        worst, pieces = max(worst, peaks.max()), pieces.halved(np.argsort(peaks)[-32:], dim)
+        worst, pieces = max(worst, peaks.max()), pieces.part(np.argsort(peaks)[-(64 >> dim) - 1 :]).halved(dim)
     return worst

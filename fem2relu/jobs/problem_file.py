@@ -78,6 +78,8 @@ def _checked(table: Mapping[str, Any]) -> dict[str, Any]:
     checked: dict[str, Any] = {}
     for key, value in table.items():
         _require_known(key, _TOP_LEVEL, "")
+        if key == "constants" and isinstance(value, Mapping):
+            _refuse_misplaced(value, table)
         if key in _SETTINGS:
             checked[key] = _typed(value, _SETTINGS[key], key)
         elif key in _DATA:
@@ -87,8 +89,6 @@ def _checked(table: Mapping[str, Any]) -> dict[str, Any]:
             raise InputError(f"{key} must be a table. Write [{key}], and under it lines such as {example} = ...")
         elif key == "constants":
             checked[key] = {name: _data(entry, f"constants.{name}", depth=3) for name, entry in value.items()}
-            if misplaced := [name for name in value if name in ("mesh", "degree", "source", "dirichlet", "neumann")]:
-                raise InputError(f"{misplaced[0]!r} stands under [constants]. Move it above the first [table].")
         else:
             for name in value:
                 _require_known(name, _SECTIONS[key], f" under [{key}]")
@@ -103,6 +103,13 @@ def _require_known(key: str, known: Collection[str], where: str) -> None:
     homes += ["above the first [table]"] * (key in _TOP_LEVEL)
     hint = f" It belongs {' or '.join(homes)}." if homes else suggestion(key, known)
     raise InputError(f"There is no key {key!r}{where}.{hint} The keys are: {', '.join(known)}.")
+
+
+def _refuse_misplaced(names: Collection[str], table: Mapping[str, Any]) -> None:
+    """In TOML, a line after a [table] belongs to it. Among constants it would be lost without a trace."""
+    for name in _TOP_LEVEL:
+        if name in names and name not in table:
+            raise InputError(f"{name!r} stands under [constants]. Move it above the first [table], or rename it.")
 
 
 def _typed(value: Any, kind: type, where: str) -> Any:

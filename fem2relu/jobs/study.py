@@ -96,4 +96,10 @@ class Study:
                 return [bind(entry) for entry in data]
             return Formula(data, axes, constants) if isinstance(data, str) and data not in FREE else data
 
-        return {key: value if key == "plane" else bind(value) for key, value in self.problem.items()}
+        bound = {}
+        for key, value in self.problem.items():
+            try:
+                bound[key] = value if key == "plane" else bind(value)
+            except InputError as error:
+                raise InputError(f"{key}: {error}") from None
+        return bound

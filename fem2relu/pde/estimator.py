@@ -54,16 +54,12 @@ class _Residuals:
         equation, dim = self._equation, self._u.mesh.dim
         quadrature = rule(dim, 2 * block.degree + 2 * equation.source.varies)
         points, weights = quadrature
-        shapes, slopes = bernstein.basis(block.exponents, points).T, bernstein.slopes(block.exponents, points)
         differentiate, traces = self._flux_maps(block.degree - (not equation.material.varies), quadrature)
         for batch in cell_batches(self._u.space, block, len(points) * dim * self._u.components):
-            cells, local = batch.block.cells, self._u.local(batch.block.unknowns)
-            values, tensor = shapes @ local, batch.tensor(equation.material, points)
-            gradients = np.einsum(
-                "ckiq,cid->cqkd", np.tensordot(local, slopes, (1, 1)), batch.directions, optimize=True
-            )
+            cells, tensor = batch.block.cells, batch.tensor(equation.material, points)
+            gradients = self._u.tabulate_gradient(batch.block, points)
             flux = np.einsum("cqabij,cqbj->cqai", tensor, gradients)
-            along = np.einsum("cqkd,cid->ckiq", flux, batch.directions, optimize=True)  # σ·∇λ_i
+            along = batch.directions[:, None] @ np.moveaxis(flux, 1, -1)  # σ·∇λ_i, of shape (c, k, d, q)
             residual = np.tensordot(along, differentiate, ((2, 3), (0, 2))).swapaxes(1, 2)
             density = np.einsum("cqkd,cqkd->cq", flux, gradients)
             source = batch.values(equation.source, points)
@@ -71,7 +67,7 @@ class _Residuals:
             if equation.convection:
                 residual -= (gradients @ batch.values(equation.convection, points)[..., None])[..., 0]
             if equation.reaction:
-                rate = batch.values(equation.reaction, points)
+                rate, values = batch.values(equation.reaction, points), self._u.tabulate(batch.block, points)
                 residual -= rate[..., None] * values
                 density += abs(rate) * values[..., 0] ** 2
             self.energy += batch.volumes @ density @ weights
@@ -107,7 +103,9 @@ class _Residuals:
             for batch in facet_batches(u.space, condition.part):
                 given = condition.load(batch.corners, points, batch.block.cells, batch.directions)
                 if condition.transfer:
-                    given = given - batch.values(condition.transfer, points)[..., None] * self._trace(batch)
+                    given = given - batch.values(condition.transfer, points)[..., None] * u.tabulate(
+                        batch.block, points
+                    )
                 self._jumps[u.space.faces.find(batch.block.nodes)] -= batch.weighted(given)
         for part, component, value in self._equation.fixed:
             for batch in facet_batches(u.space, part):
@@ -115,11 +113,8 @@ class _Residuals:
                 cells = batch.block.cells
                 given = value.on(batch.corners, points, cells).reshape(len(cells), len(points), -1)
                 rate = _DIRICHLET * self._stiffness[cells] * batch.block.degree / self.diameters[cells]
-                missed = rate[:, None] * (given - self._trace(batch))[:, :, component]
+                missed = rate[:, None] * (given - u.tabulate(batch.block, points))[:, :, component]
                 self._jumps[u.space.faces.find(batch.block.nodes), :, component] = batch.weighted(missed)
-
-    def _trace(self, batch: Batch) -> Floats:
-        return bernstein.basis(batch.block.exponents, self._rule.points).T @ self._u.local(batch.block.unknowns)
 
     def squares(self) -> Floats:
         space, facets = self._u.space, self._facets

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fem2relu.arrays import Floats
+from fem2relu.arrays import Floats, Ints
 from fem2relu.errors import SolveError
 from fem2relu.fem.space import Space
 from fem2relu.pde.assembly import System, loads
@@ -41,14 +41,14 @@ def solve_floating(equation: Equation, space: Space, system: System, solve: Call
         x = pair[0][0] - shift[body, None] * pair[1][0]
     else:
         finer = loads(equation, Space(mesh), extra=2 * space.degree + 6)
-        slack = 2 * abs(on_hats(finer - load))
+        slack = 2 * abs(on_hats(finer) - on_hats(load))
         _require_balance(equation, pins, on_hats(finer), slack + BALANCE * on_hats(abs(load)))
         x = solve(pinned._replace(load=load - (on_hats(load) / on_hats(weights))[body, None] * weights))
     x[:nodes, 0] -= (np.bincount(body, (weights * x)[:, 0], count) / on_hats(weights))[node_body]
     return x
 
 
-def _require_balance(equation: Equation, pins: Floats, excess: Floats, allowed: Floats) -> None:
+def _require_balance(equation: Equation, pins: Ints, excess: Floats, allowed: Floats) -> None:
     if len(wrong := np.flatnonzero(abs(excess) > allowed)):
         mesh = equation.mesh
         where = f" on the body with {mesh.origin.node(pins[wrong[0]], mesh.points)}" * (len(pins) > 1)

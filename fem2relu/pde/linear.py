@@ -23,21 +23,19 @@ class _Limits(NamedTuple):
     #: From `hard_degree` on, or where convection dominates, multigrid needs many iterations.
     if_hard: float
     hard_degree: int
-    #: Layers of cells make a chain, which LU fills in little, and their thin cells stall multigrid.
-    if_hp: float
-    #: After multigrid has failed.
+    #: After multigrid has failed, and on the layers of hp, which LU fills in little.
     rescue: float
 
     def chosen(self, space: Space, peclet: float) -> float:
         if len(space.blocks) > 1:
-            return self.if_hp
+            return self.rescue
         return self.if_hard if space.degree >= self.hard_degree or peclet > 1 else self.first
 
 
 _LU_LIMITS = {
-    1: _Limits(np.inf, np.inf, 1, np.inf, np.inf),
-    2: _Limits(20_000, 1_000_000, 6, 1_000_000, 2_000_000),
-    3: _Limits(4_000, 40_000, 5, 400_000, 150_000),
+    1: _Limits(np.inf, np.inf, 1, np.inf),
+    2: _Limits(20_000, 1_000_000, 6, 2_000_000),
+    3: _Limits(4_000, 40_000, 5, 150_000),
 }
 
 
@@ -67,9 +65,9 @@ class Solver:
         matrix, free, shape = system.matrix, np.flatnonzero(~system.fixed), system.fixed.shape
         x = system.values.flatten()
         load = system.load.ravel() - matrix @ x
-        if not (np.isfinite(load).all() and np.isfinite(matrix.data).all()):
-            raise SolveError("The linear system overflows. State the problem in units that keep its numbers moderate.")
         size, limits = abs(load[free]).max(initial=0), _LU_LIMITS[min(space.mesh.dim, 3)]
+        if not (np.isfinite(matrix.data).all() and size / abs(matrix.data).max() < 1e290):
+            raise SolveError("The linear system overflows. State the problem in units that keep its numbers moderate.")
         is_large = len(free) > limits.chosen(space, system.peclet)
         progress.stage(f"solving for {len(free):,} unknowns")
         if size and (self.method == "multigrid" or (self.method == "auto" and is_large)):
@@ -88,6 +86,5 @@ class Solver:
     def _iterate(self, equation: Equation, system: System, load: Floats) -> tuple[Floats | None, int]:
         from fem2relu.pde.multigrid import Multigrid
 
-        with np.errstate(all="ignore"):  # An iteration that diverges is caught by its result.
-            multigrid = Multigrid(equation, system.matrix, system.fixed)
-            return multigrid.solve(load, self.rtol, self.max_iterations), multigrid.iterations
+        multigrid = Multigrid(equation, system.matrix, system.fixed)
+        return multigrid.solve(load, self.rtol, self.max_iterations), multigrid.iterations

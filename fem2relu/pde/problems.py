@@ -136,14 +136,13 @@ def _conductivity(points: Floats, values: Floats) -> Floats:
 
 
 def _hooke(plane: str | None, points: Floats, young: Floats, poisson: Floats) -> Floats:
-    from skfem.models.elasticity import lame_parameters, plane_stress
-
     _require(young > 0, points, young, "Young's modulus", "positive")
     _require((poisson > -1) & (poisson < 0.5), points, poisson, "Poisson's ratio", "above −1 and below 0.5")
-    if plane == "stress":
-        young, poisson = plane_stress(young, poisson)
     eye = np.eye(points.shape[1])
-    first, shear = lame_parameters(young, poisson if len(eye) > 1 else 0 * poisson)  # A bar contracts freely.
+    # The directions that the mesh lacks are either held, as in plane strain, or free of stress, as across a bar.
+    held = len(eye) if plane == "stress" or len(eye) == 1 else 3
+    shear = young / (2 + 2 * poisson)
+    first = 2 * shear * poisson / (1 - (held - 1) * poisson)
     stretch = np.einsum("ai,bj->abij", eye, eye)
     twist = np.einsum("ab,ij->abij", eye, eye) + stretch.swapaxes(2, 3)
     return np.multiply.outer(first, stretch) + np.multiply.outer(shear, twist)

@@ -104,15 +104,14 @@ def stated(keywords: dict[str, Any]) -> tuple[Problem, Solver]:
 
 def solve_on(space: Space, problem: Problem, solver: Solver) -> Solution:
     """The Galerkin solution of `problem` in `space`. Its digits do not depend on the number of threads."""
-    with threadpool_limits(1, "blas"):
+    with threadpool_limits(1, "blas"), np.errstate(all="ignore"):  # What is not finite is refused.
         return _solution(space, problem, solver)
 
 
 def _solution(space: Space, problem: Problem, solver: Solver) -> Solution:
     equation = problem.on(space.mesh)
     progress.stage("assembling")
-    with np.errstate(over="ignore", invalid="ignore"):  # The solver refuses a system that is not finite.
-        system = assemble(equation, space)
+    system = assemble(equation, space)
     runs: list[Solved] = []
 
     def run(system: System) -> Floats:

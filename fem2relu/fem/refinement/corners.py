@@ -93,7 +93,7 @@ def _wedges(mesh: Mesh, region: Ints, fixed: Ints | None) -> tuple[Ints, Floats,
     sides = np.array(list(combinations(range(dim + 1), 2)))[::-1]
     cosines = -np.einsum("crd,crd->cr", normals[:, sides[:, 0]], normals[:, sides[:, 1]])
     outer = np.take_along_axis(outer[near], faces.order, axis=1)
-    held = outer & np.isin(faces.of_cells(dim), [] if fixed is None else faces.find(fixed))
+    held = outer & np.isin(faces.of_cells(dim)[:, ::-1], [] if fixed is None else faces.find(fixed))
 
     def summed(values: Floats) -> Floats:
         return np.bincount(faces.of_cells(dim - 1).ravel(), values.ravel(), len(faces.nodes(dim - 1)))

@@ -16,6 +16,7 @@ MAX_LEVELS = 400
 #: The shortest edge, relative to its distance from the origin, whose ends float64 still tells apart well.
 _RESOLUTION = 1e-13
 _SHORTEST = 1e-100
+_WIDE = np.radians(80)
 
 
 class Layered(NamedTuple):
@@ -63,7 +64,20 @@ class _Layers:
         counts = self._counts(self._reach / exponents)
         joining = self._edges_at(counts > 0, 2)
         self._split(joining, 0.5, np.zeros(len(joining)))
+        for _ in range(2):
+            wide = self._wide_edges(np.flatnonzero(counts))
+            self._split(wide, 0.5, np.zeros(len(wide)))
         self._peel(counts)
+
+    def _wide_edges(self, corners: Ints) -> Ints:
+        """The edges that span a wide angle seen from a corner. Every layer would repeat that poor shape."""
+        cells = self.draft.cells.nodes
+        rows, spots = np.nonzero(np.isin(cells, corners))
+        around = cells[rows[:, None], (spots[:, None] + np.arange(cells.shape[1])) % cells.shape[1]]
+        rays = self.draft.points[around[:, 1:]] - self.draft.points[around[:, :1]]
+        rays /= np.linalg.norm(rays, axis=2, keepdims=True)
+        held, first, second = np.nonzero(np.triu(rays @ rays.swapaxes(1, 2) < np.cos(_WIDE), 1))
+        return Edges.among(np.column_stack([around[held, first + 1], around[held, second + 1]])).ends
 
     def toward_edges(self, edges: Ints, exponents: Floats) -> None:
         """Cells along an edge shrink only across it. Near a corner they start small, and need fewer layers."""
