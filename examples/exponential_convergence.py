@@ -47,7 +47,7 @@ def gauge(fine, exact):
 
 def study(axes, title, mesh, problem, hp, levels, nodes, exact=None):
     """Draw one panel, and return the weights and errors of its hp networks."""
-    finer = hp(levels[-1] + (8 if exact else 2))
+    finer = hp(levels[-1] + (8 if exact else 1))
     error = gauge(finer.mesh, exact or (lambda x: (finer(x), finer.gradient(x))))
     halvings = [round(np.log2(n / len(mesh.points)) / mesh.dim) for n in nodes]
     curves = {
@@ -77,7 +77,7 @@ weights, errors = study(
     {"source": "0.21 * x^-1.3", "dirichlet": 0},
     lambda levels: f2r.interpolate_hp((0, 1), "x^0.7 - x", levels),
     [4, 10, 16, 22, 29, 36, 42] if FULL else [6, 24, 42],
-    [24, 100, 400, 1600, 6000] if FULL else [24, 100],
+    [24, 100, 400, 1600] if FULL else [24, 100],
     lambda x: (x[:, 0] ** 0.7 - x[:, 0], 0.7 * x**-0.3 - 1),
 )
 assert errors[-1] < 1e-6
@@ -89,7 +89,7 @@ weights, errors = study(
     lshape,
     problem,
     lambda levels: f2r.solve_hp(lshape, levels, corners=[[0, 0]], **problem),
-    [2, 4, 7, 10, 13, 16, 19] if FULL else [2, 5, 8],
+    [2, 4, 7, 10, 13, 16, 20] if FULL else [2, 5, 8],
     [32, 128, 512, 2048, 8192, 32768] if FULL else [32, 512],
     wedge,
 )

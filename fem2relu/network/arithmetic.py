@@ -40,11 +40,11 @@ def levels_for(error: ArrayLike) -> Ints:
         return np.clip(np.ceil(-np.log2(error) / 2 - 1), 1, MAX_LEVELS).astype(int)
 
 
-def sawtooth(t: Signal, teeth: int) -> Signal:
-    """F_n(t), the hat of [0, 1] composed n times: 2^n pieces on [0, 1] and zero outside. Takes n layers."""
-    t = 2 * t.relu() - 4 * (t - 0.5).relu() + 2 * (t - 1).relu()
+def sawtooth(t: Signal, teeth: int, length: float = 1.0) -> Signal:
+    """F_n(t), the fold of [0, length] onto itself composed n times: 2^n pieces there, zero outside. Takes n layers."""
+    t = 2 * t.relu() - 4 * (t - length / 2).relu() + 2 * (t - length).relu()
     for _ in range(teeth - 1):
-        t = 2 * t.relu() - 4 * (t - 0.5).relu()
+        t = 2 * t.relu() - 4 * (t - length / 2).relu()
     return t
 
 
