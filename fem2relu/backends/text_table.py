@@ -15,8 +15,10 @@ from fem2relu.fem.reading.contents import check_size
 
 #: How far down a header may stand, below titles and comments.
 _TOP = 100
+_DELIMITERS = ";\t|,"
 _FILLER = " \t\xa0,;|\"'\x1a"
-_COMMENTS = ("#", "%", "//")
+# A spreadsheet's #DIV/0!, #N/A or ##### is a broken cell, not a comment.
+_COMMENT = re.compile(r"\s*(#(?![A-Z/0]+[!?]|N/[AV]|#*[,;\t]\s*[-\d.])|%|//)")
 _NUMBER = re.compile(r"[-+−]?((\d+[.,]?\d*|[.,]\d+)([ed][-+−]?\d+)?|nan|inf)", re.IGNORECASE)
 _UNIT = re.compile(r" *[\[(][^\])]*[\])]")
 _COORDINATE = r"(?:pos(?:ition)?|coord(?:inate)?s?|points?|loc(?:ation)?)"
@@ -31,15 +33,17 @@ class TextTable:
             raise FileError("this is not text in UTF-8. Save the table as CSV, or the array as .npy.")
         check_size(points=text.count("\n"))
         lines = text.split("\n")
-        start, self.header = _header(lines)
+        start, self.header, delimiter = _header(lines)
         self._numbers = [
             i
             for i, line in enumerate(lines)
-            if i >= start and (bare := line.strip(_FILLER)) and not bare.startswith(_COMMENTS)
+            if i >= start and (bare := line.strip(_FILLER)) and not _COMMENT.match(bare)
         ]
         self._lines = [lines[i] for i in self._numbers]
         # One column has no delimiter, whatever commas it holds.
-        self._delimiter = _delimiter(self._lines[0]) if self._lines and len(self.header) != 1 else None
+        self._delimiter = None
+        if self._lines and len(self.header) != 1:
+            self._delimiter = delimiter if delimiter and delimiter in self._lines[0] else _delimiter(self._lines[0])
 
     def coordinates(self, axes: str, dim: int) -> Floats:
         """The columns of `axes` if the header names them, with any constant others in the order x, y, z; else all."""
@@ -52,8 +56,8 @@ class TextTable:
         named = _named_columns(self.header, axes)
         columns = list(named.values()) or [i for i, text in enumerate(first) if text or len(first) <= dim]
         table = self._values(columns, width)
-        if not self.header and self._delimiter == "," and len(columns) > dim and "." not in "".join(self._lines):
-            raise self._error(0, f"has {len(columns)} whole numbers for {dim} coordinates. {_COMMAS}")
+        if dim == 1 and not self.header and all(re.fullmatch(r"\s*-?\d+,\d+\s*", line) for line in self._lines):
+            raise self._error(0, f"may hold one number or two. {_COMMAS}")
         if len(named) <= dim:
             return table
         full = np.zeros((len(table), 3))
@@ -101,7 +105,7 @@ def _delimiter(line: str) -> str | None:
         r"\.\d*,|,\d*\.", bare
     ):
         return None
-    return next((mark for mark in ";\t|," if mark in bare.strip()), None)
+    return next((mark for mark in _DELIMITERS if mark in bare.strip()), None)
 
 
 def _fields(line: str, delimiter: str | None) -> list[str]:
@@ -114,25 +118,26 @@ def _filled(row: list[str]) -> int:
     return max((i + 1 for i, text in enumerate(row) if text), default=0)
 
 
-def _header(lines: list[str]) -> tuple[int, list[str]]:
-    """Where the rows start, and the names of the columns: the last line above the numbers that names an axis."""
-    start, header = None, []
+def _header(lines: list[str]) -> tuple[int, list[str], str | None]:
+    """Where the rows start; the names in the header, and its delimiter. It is the last line on top that names an axis."""
+    start, header, delimiter = None, [], None
     for i, line in enumerate(lines[:_TOP]):
         bare = _UNIT.sub("", line.lstrip("#%/ "))
-        names = _fields(bare, _delimiter(bare))
+        mark = max((_delimiter(bare), *_DELIMITERS), key=lambda mark: sum(map(bool, map(_axis, _fields(bare, mark)))))
+        names = _fields(bare, mark)
         numeric = [bool(_NUMBER.fullmatch(name)) for name in names if name]
-        comment = line.lstrip().startswith(_COMMENTS)
+        comment = _COMMENT.match(line)
         # A comment may be a sentence that happens to mention x.
         if not any(numeric) and any(map(_axis, names)) and not (comment and header and not _axis(names[0])):
-            start, header = None, names[: _filled(names)]
+            start, header, delimiter = None, names[: _filled(names)], mark
         elif numeric and not comment and (any(numeric) or re.match(r"\W*\d", line)):
             # A title may hold a number too. It is one only if a header follows.
             start = i if start is None else start
             if header or all(numeric):
                 break
         elif numeric and not comment and header and not re.search(r"[\[(]|\b[cmkuµ]?m\b", line):
-            return i, header
-    return min(len(lines), _TOP) if start is None else start, header
+            return i, header, delimiter
+    return min(len(lines), _TOP) if start is None else start, header, delimiter
 
 
 def _axis(name: str) -> str:

@@ -29,6 +29,9 @@ class Parts:
         boundaries = {name: _distinct_rows(facets) for name, facets in _by_name(self.boundaries).items()}
         mesh = Mesh(points, cells, boundaries=boundaries, regions=regions, origin=origin)
         sets = {name: nodes for name, nodes in _by_name(self.node_sets).items() if name not in boundaries}
+        # Meshers give a region's name to the set of its nodes too.
+        whole = [name for name in sets if name in regions and np.isin(cells[regions[name]], sets[name]).all()]
+        sets = {name: nodes for name, nodes in sets.items() if name not in whole}
         masks = {name: np.isin(mesh.boundary_facets, nodes).all(axis=1) for name, nodes in sets.items()}
         if tests := {name: lambda _, mask=mask: mask for name, mask in masks.items() if mask.any()}:
             mesh = mesh.with_boundaries(tests)

@@ -21,7 +21,7 @@ _READERS = {
     "medit": "mesh meshb",
     "su2": "su2",
     "nastran": "bdf fem nas",
-    "others": "avs cgns dat dato ele f3grid h5m hmf mdpa node obj off ply post stl tec ugrid vol wkt xml",
+    "others": "avs cgns dat dato ele f3grid h5m hmf mdpa node obj off ply post stl tec ugrid vol xml",
 }
 _BY_SUFFIX = {f".{suffix}": module for module, suffixes in _READERS.items() for suffix in suffixes.split()}
 

@@ -117,15 +117,19 @@ def _mesh(file: Any) -> RawMesh:
 
 
 def _sides(file: Any, blocks: list[Block], kinds: list[str]) -> Iterator[Sides]:
-    for i, name, number in _sets(file, "ss", "num_side_sets", "elem_ss"):
-        ids, sides = _numbers(file, f"elem_ss{i}", 0) - 1, _numbers(file, f"side_ss{i}", 0)
-        for kind, block in zip(kinds, blocks, strict=True):
-            rows = ids - block.ids[0]
-            own = (rows >= 0) & (rows < len(block.ids))
-            # The first two sides of a shell are its faces, and in space Exodus takes a triangle for a shell.
-            shell = block.dim == 2 and ("SHELL" in kind or (block.shape == "triangle" and _count(file, "num_dim") == 3))
+    sets = [
+        (Part(name, number), _numbers(file, f"elem_ss{i}", 0) - 1, _numbers(file, f"side_ss{i}", 0))
+        for i, name, number in _sets(file, "ss", "num_side_sets", "elem_ss")
+    ]
+    for kind, block in zip(kinds, blocks, strict=True):
+        own = [(ids >= block.ids[0]) & (ids <= block.ids[-1]) for _, ids, _ in sets]
+        used = {side for mask, (_, _, sides) in zip(own, sets, strict=True) for side in np.unique(sides[mask])}
+        # The first two sides of a shell are its faces. Cubit takes a triangle in space for a shell; libMesh does not.
+        in_space = block.shape == "triangle" and _count(file, "num_dim") == 3
+        shell = block.dim == 2 and ("SHELL" in kind or (in_space and bool(used & {4, 5} or not used & {1, 2})))
+        for mask, (part, ids, sides) in zip(own, sets, strict=True):
             for side, corners in enumerate(SIDES.get(block.shape, ()), 3 if shell else 1):
-                yield Sides(Part(name, number), block, rows[own & (sides == side)], corners)
+                yield Sides(part, block, ids[mask & (sides == side)] - block.ids[0], corners)
 
 
 def _shape(kind: str) -> str:

@@ -21,7 +21,7 @@ def shaped(kind: str, nodes: Ints) -> tuple[str, Ints]:
     shape = _LAGRANGE.get(name, name)
     if shape not in ("vertex", "polygon", *SIDES):
         raise FileError(f"{name} cells are not supported. In ParaView, apply Tetrahedralize, and save the result.")
-    if np.ndim(nodes) != 2 or nodes.dtype.kind not in "iu":
+    if np.ndim(nodes) != 2 or nodes.dtype.kind not in "iu" or (shape == "polygon" and nodes.shape[1] < 3):
         raise ValueError(f"the {kind} cells are no table of whole numbers")
     return {3: "triangle", 4: "quad"}.get(nodes.shape[1], shape) if shape == "polygon" else shape, nodes
 

@@ -14,6 +14,9 @@ from fem2relu.fem.reading.contents import Contents, Part, RawMesh, Series, Snaps
 from fem2relu.fem.reading.formats.from_meshio import snapshot_of
 from fem2relu.fem.reading.markers import grouped
 
+# meshio lacks only the names of these.
+meshio.med._med.med_to_meshio_type.update(TR7="triangle7", QU9="quad9", P18="wedge18", H27="hexahedron27")
+
 
 def read(path: Path) -> Contents:
     buffer = io.BytesIO(path.read_bytes())

@@ -12,7 +12,12 @@ from fem2relu.errors import FileError
 from fem2relu.fem.reading.contents import Contents, Snapshot, check_size
 from fem2relu.fem.reading.formats import vtk_own
 from fem2relu.fem.reading.formats.from_meshio import snapshot_of
-from fem2relu.fem.reading.formats.guards import check_last_number, mapped, meshio_complaints
+from fem2relu.fem.reading.formats.guards import check_last_number, mapped, meshio_complaints, truncated
+
+_LAST_HEADER = re.compile(
+    rb"\n((?:LOOKUP_TABLE|SCALARS|VECTORS|NORMALS|TENSORS|POINTS|OFFSETS|CONNECTIVITY) [ -~]*|\S+ \d+ [1-9]\d* [a-z]\w*)"
+    rb"(?<!inf)(?<!nan)\s*\Z"
+)
 
 
 def read(path: Path) -> Contents:
@@ -43,6 +48,9 @@ def _declared_cells(path: Path) -> int | None:
         pattern = rb"\n(POINTS|CELL_TYPES|DIMENSIONS|POINT_DATA)((?: +\d+)+)"
         counts = {key.decode(): prod(map(int, numbers.split())) for key, numbers in re.findall(pattern, data)}
         check_size(points=counts.get("POINTS", counts.get("DIMENSIONS", 0)), cells=counts.get("CELL_TYPES", 0))
+        # Where an array's header is the last line, VTK returns whatever was in its memory.
+        if header := _LAST_HEADER.search(data[-300:]):
+            raise truncated(f"it ends in {header[1].decode(errors='replace')!r}")
         if "POINT_DATA" in counts and re.search(rb"\n\s*ASCII", data[:1000], re.IGNORECASE):
             check_last_number(data[-100:].decode(errors="replace"))
     return counts.get("CELL_TYPES")
