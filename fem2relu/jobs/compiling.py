@@ -9,15 +9,14 @@ from typing import Any, NamedTuple
 from fem2relu.compiler.driver import compile
 from fem2relu.errors import Fem2ReluError, FileError
 from fem2relu.fem.function import FEFunction
-from fem2relu.fem.mesh import Mesh
 from fem2relu.fem.reading import MeshFile
 from fem2relu.jobs.delivery import Build, deliver
 from fem2relu.jobs.outputs import NETWORK_SUFFIX, check_network_output, network_paths, protect
 from fem2relu.jobs.selection import Selection
 from fem2relu.network.network import Network
 
-#: A batch remembers this many meshes, for files that alternate between a few.
-KEPT_MESHES = 4
+#: For files that alternate between a few meshes, earlier networks are kept up to this number and total size.
+KEPT_MESHES, KEPT_WEIGHTS = 8, 50_000_000
 
 
 @dataclass(frozen=True)
@@ -44,8 +43,8 @@ class Batch:
         return cls(verified == len(results), verified, len(results) - verified - refused, refused, results)
 
 
-class _Seen(NamedTuple):
-    mesh: Mesh
+class _Compiled(NamedTuple):
+    function: FEFunction
     net: Network
 
 
@@ -57,24 +56,29 @@ class Compiler:
     #: Keywords of `compile`.
     options: Mapping[str, Any]
     thorough: bool = False
-    _seen: dict[int, _Seen] = field(default_factory=dict)
+    #: By a checksum of the file's points, oldest first. The reader tells whether the mesh is really the same.
+    _earlier: dict[int, _Compiled] = field(default_factory=dict)
 
     def file(self, path: Path, output: Path | None) -> Build:
         file = MeshFile(path)
         protect(file.sources, output)
         check_network_output(output)
         key = zlib.crc32(file.points.tobytes())
-        seen = self._seen.pop(key, None)
-        try:
-            u = self.selection.function(file, seen and seen.mesh)
-            reused = seen is not None and seen.mesh is u.mesh and u.degree == 1 and seen.net.basis is not None
-            net = _with_function(seen.net, u) if seen and reused else compile(u, **self.options)
-            seen = _Seen(u.mesh, net)
-        finally:
-            if seen:
-                self._seen = dict([*self._seen.items(), (key, seen)][-KEPT_MESHES:])
+        earlier = self._earlier.get(key)
+        u = self.selection.function(file, earlier.function.mesh if earlier else None)
+        if earlier and earlier.function.mesh is u.mesh and earlier.function.degree == u.degree == 1:
+            net, reused = earlier.net.with_values(u.values, u.names).with_info(notes=(*u.mesh.notes, *u.notes)), True
+        else:
+            self._make_room()
+            net, reused = compile(u, **self.options), False
+            self._earlier[key] = _Compiled(u, net)
         net = net.with_info(source={"file": path.name, **self.selection.record()})
         return replace(deliver(net, u, path, output, thorough=self.thorough), reused=reused)
+
+    def _make_room(self) -> None:
+        kept = self._earlier
+        while len(kept) >= KEPT_MESHES or sum(net.num_weights for _, net in kept.values()) > KEPT_WEIGHTS:
+            del kept[next(iter(kept))]
 
     def batch(self, paths: Sequence[Path], folder: Path | None) -> Iterator[Build | Refusal]:
         """One result for each path, as it is done. A bad file does not stop the rest."""
@@ -91,7 +95,3 @@ class Compiler:
                 yield Refusal(path, str(error))
             except MemoryError:
                 yield Refusal(path, f"{path}: there is not enough memory for this file.")
-
-
-def _with_function(net: Network, u: FEFunction) -> Network:
-    return net.with_values(u.values, u.names).with_info(notes=(*u.mesh.notes, *u.notes))

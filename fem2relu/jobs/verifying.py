@@ -5,7 +5,9 @@ from pathlib import Path
 
 from fem2relu.backends.storage import load
 from fem2relu.compiler.verification import Verification, verify
+from fem2relu.errors import InputError
 from fem2relu.fem.function import FEFunction
+from fem2relu.fem.reading import MeshFile
 from fem2relu.jobs.selection import Selection
 from fem2relu.jobs.solving import is_problem_file, study_of
 from fem2relu.jobs.summaries import FunctionSummary, MeshSummary
@@ -42,15 +44,22 @@ def verify_file(network: Path, path: Path, selection: Selection, *, thorough: bo
 
 def reference_for(net: Network, path: Path, selection: Selection) -> Reference:
     """The function in `path`. Where `selection` is silent, the network's record of its making says which."""
-    problem = net.info.problem
+    problem, chosen = net.info.problem or {}, selection.field or selection.formula or selection.step is not None
+    changes = {key: value for key, value in selection.record().items() if key in ("degree", "seams")}
     if is_problem_file(path):
-        study = study_of(path, {})
+        if chosen:
+            raise InputError(
+                f"{path}: a problem file stands for its solution. Leave out --field, --formula and --step."
+            )
+        study = study_of(path, changes)
         return Reference(study.solve(), f"the solution of {path}", (path, *study.file.sources))
-    study = study_of(path, problem or {})
-    file = study.file
-    only_mesh = problem and (path.name == problem.get("mesh") or not any(field.nodal for field in file.fields))
-    if only_mesh and not (selection.field or selection.formula):
-        return Reference(study.solve(), f"the recorded problem, solved again on {path}", file.sources)
+    if problem and not chosen:
+        study = study_of(path, {**problem, **changes})
+        file = study.file
+        if path.name == problem.get("mesh") or not any(field.nodal for field in file.fields):
+            return Reference(study.solve(), f"the recorded problem, solved again on {path}", file.sources)
+    else:
+        file = MeshFile(path)
     if selection.formula and selection.degree is None and net.info.degree:
         selection = replace(selection, degree=net.info.degree)
     selection = selection.completed(net.info.source or {})

@@ -55,6 +55,7 @@ def test_options_override_a_problem_file(run, report):
     assert (network["construction"], network["problem"]["dirichlet"]) == ("fan", {"left": 1, "right": "5"})
     assert report("verify nets/p.safetensors u.vtu")["ok"]
     assert not report("verify nets/p.safetensors meshes/p.toml", 1)["ok"]
+    assert "Leave out --field" in report("verify nets/p.safetensors meshes/p.toml --field u", 2)["error"]
 
 
 def test_solve_and_check_split_by_themselves(run, write_result):
