@@ -18,7 +18,7 @@ _CELLS = {
     3: ("tetra", "tetra10", "VTK_LAGRANGE_TETRAHEDRON"),
 }
 #: By number of corners, the edges and triangles of a simplex in VTK's order.
-_FACES = {
+_FACES: dict[int, list[tuple[int, ...]]] = {
     2: [],
     3: [(0, 1), (1, 2), (2, 0)],
     4: [(0, 1), (1, 2), (2, 0), (0, 3), (1, 3), (2, 3), (0, 1, 3), (2, 3, 1), (0, 3, 2), (0, 2, 1)],

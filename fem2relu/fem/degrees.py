@@ -29,6 +29,15 @@ def losses(u: FEFunction) -> Floats:
     return table
 
 
+def extrapolated(table: Floats, degrees: Ints, highest: int) -> Floats:
+    """`table` up to column `highest`. From each cell's own degree on, its losses go on falling at their last rate."""
+    rows, last, earlier = np.arange(len(table)), degrees - 1, np.maximum(degrees - 3, 0)
+    fall = table[rows, last] / np.maximum(table[rows, earlier], np.finfo(float).tiny)
+    rates, beyond = np.minimum(fall ** (1 / (last - earlier)), 0.5), np.arange(highest + 1) - last[:, None]
+    known = np.pad(table, ((0, 0), (0, highest + 1 - table.shape[1])))
+    return np.where(beyond > 0, table[rows, last, None] * rates[:, None] ** beyond.clip(0), known)
+
+
 def cheapest_degrees(table: Floats, dim: int, budget: float) -> Ints:
     """The degrees, from 1, with the fewest unknowns whose losses in `table` add up to no more than `budget`."""
     table = table[:, 1:]

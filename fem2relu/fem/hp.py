@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from fem2relu.arrays import as_floats
 from fem2relu.errors import InputError
-from fem2relu.fem.degrees import cheapest_degrees, losses
+from fem2relu.fem.degrees import cheapest_degrees, extrapolated, losses
 from fem2relu.fem.fields import Data, Field
 from fem2relu.fem.function import FEFunction, interpolant
 from fem2relu.fem.mesh import Mesh
@@ -24,12 +24,18 @@ class Recipe(NamedTuple):
     #: The first guess at the degree is `lowest` at a singularity, and gains `slope` for each factor e in distance.
     lowest: int
     slope: float
+    #: The highest degree of the first guess, and of the result.
+    trial: int
     highest: int
     #: The error is taken to fall at least like size^rate of the innermost cells, even where u has no finite energy.
     rate: float
 
 
-RECIPES = {1: Recipe(0.2, 3, 1.0, 16, 0.1), 2: Recipe(0.35, 2, 0.5, 14, 0.5), 3: Recipe(0.2, 2, 0.55, 8, 0.5)}
+RECIPES = {
+    1: Recipe(0.2, 3, 1.0, 16, 18, 0.1),
+    2: Recipe(0.35, 2, 0.5, 14, 14, 0.5),
+    3: Recipe(0.2, 2, 0.55, 4, 8, 0.5),
+}
 
 #: The other cells together may lose this many times the squared error of the innermost ones.
 SHARE = 2.0
@@ -60,14 +66,14 @@ def interpolate_hp(
 def approximated(
     mesh: Mesh, singular: Singularities, levels: int, ratio: float | None, compute: Callable[[Space], Function]
 ) -> Function:
-    """Compute once with degrees to spare, see what each cell needs, and compute again with just that."""
+    """Compute once with guessed degrees, see what each cell needs, and compute again with just that."""
     recipe = RECIPES[min(mesh.dim, 3)]
     if len(singular.edges):  # Beside re-entrant edges, layers at the milder corners cost more than they gain.
         singular = singular._replace(at_corners=np.where(singular.at_corners < 1, singular.at_corners, np.inf))
     graded, depths, shrinking = layered(mesh, singular, levels, recipe.ratio if ratio is None else ratio, useful=1e-12)
     rise = np.ceil(-recipe.slope * np.log(shrinking) * (1 - depths) - 1e-9).astype(np.int64)
-    u = compute(Space(graded, np.minimum(recipe.lowest + rise, recipe.highest)))
-    table = losses(u)
+    u = compute(Space(graded, np.minimum(recipe.lowest + rise, recipe.trial)))
+    table = extrapolated(losses(u), u.space.degrees, recipe.highest)
     innermost, energy = table[depths > 1 - 1e-9, 1].sum(), table[:, 0].sum()
     budget = np.clip(SHARE * innermost, 1e-24 * energy, max(0.01 * shrinking ** (2 * recipe.rate), 1e-24) * energy)
     return compute(Space(graded, cheapest_degrees(table, mesh.dim, budget)))

@@ -147,7 +147,7 @@ def _integral(gap: _Gap, pieces: _Pieces, degree: int) -> float:
     dim = gap.mesh.dim
     rough, fine = rule(dim, 2 * degree + 2), rule(dim, 2 * degree + 4)
     settled = floor = 0.0
-    room = _PIECES + len(pieces.cells)
+    room, before = _PIECES + len(pieces.cells), np.inf
     for depth in range(_ROUNDS):
         volumes = gap.mesh.volumes[pieces.cells] / 2.0 ** (dim * depth)
         parts, sizes = volumes * gap.reduced(pieces, *fine)
@@ -157,8 +157,11 @@ def _integral(gap: _Gap, pieces: _Pieces, degree: int) -> float:
         # Each round may settle only a share of the allowance, since there can be many rounds.
         allowed = (_AGREEMENT * total + floor) / (1 if depth == 0 else 10)
         doubtful = order[np.cumsum(doubts[order]) > allowed][::-1][: room >> (dim + 1)]
-        if not len(doubtful):
+        # Subdividing never settles a fine ripple, such as a sawtooth's error. But its doubts are random, and cancel.
+        is_ripple = doubts.sum() > 0.8 * before and len(doubtful) > 4**dim and np.linalg.norm(doubts) < 0.01 * total
+        if is_ripple or not len(doubtful):
             break
+        before = doubts[doubtful].sum()
         settled, pieces = total - parts[doubtful].sum(), pieces.part(doubtful).halved(dim)
         room -= len(pieces.cells)
     return total

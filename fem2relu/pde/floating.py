@@ -26,7 +26,7 @@ def solve_floating(equation: Equation, space: Space, system: System, solve: Call
     weights, load = np.append(space.integrals(), 0)[:, None], system.load
 
     def on_hats(values: Floats) -> Floats:
-        return np.bincount(node_body, values[:nodes, 0], count)
+        return np.bincount(node_body, values[:nodes, 0], count).astype(float)
 
     # The stiffest node is pinned: anywhere else, a stiff region would hang on a soft one and lose its digits.
     order = np.lexsort((-system.matrix.diagonal()[:nodes], node_body))

@@ -23,19 +23,21 @@ class _Limits(NamedTuple):
     #: From `hard_degree` on, or where convection dominates, multigrid needs many iterations.
     if_hard: float
     hard_degree: int
-    #: After multigrid has failed, and on the layers of hp, which LU fills in little.
+    #: The layers of hp form chains, which LU fills in little, and their thin cells stall multigrid.
+    if_hp: float
+    #: After multigrid has failed.
     rescue: float
 
     def chosen(self, space: Space, peclet: float) -> float:
         if len(space.blocks) > 1:
-            return self.rescue
+            return self.if_hp
         return self.if_hard if space.degree >= self.hard_degree or peclet > 1 else self.first
 
 
 _LU_LIMITS = {
-    1: _Limits(np.inf, np.inf, 1, np.inf),
-    2: _Limits(20_000, 1_000_000, 6, 2_000_000),
-    3: _Limits(4_000, 40_000, 5, 150_000),
+    1: _Limits(np.inf, np.inf, 1, np.inf, np.inf),
+    2: _Limits(20_000, 1_000_000, 6, 2_000_000, 2_000_000),
+    3: _Limits(4_000, 40_000, 5, 400_000, 150_000),
 }
 
 

@@ -103,7 +103,7 @@ def _banded_order(matrix: sp.csr_array, fixed: Bools) -> Ints:
     k = fixed.shape[1]
     # The spare last unknown may touch all others, which would make the ordering take quadratic time.
     order = reverse_cuthill_mckee(matrix[:-k:k, :-k:k], symmetric_mode=True)
-    return (order[~fixed.all(axis=1)[order], None] * k + np.arange(k)).ravel()
+    return (order[~fixed[order].all(axis=1), None] * k + np.arange(k)).ravel()
 
 
 def _restricted(matrix: sp.csr_array, order: Ints, free: Bools) -> sp.csr_array:

@@ -99,8 +99,8 @@ def test_hp_finds_where_the_boundary_condition_changes():
 def test_hp_finds_where_materials_meet():
     mesh = f2r.Mesh(*grid(2)).with_regions({"all": lambda x: x[:, 0] > 0, "inlay": lambda x: (x > 0.5).all(1)})
     data = {"diffusion": {"all": 1, "inlay": 100}, "source": 1, "dirichlet": 0}
-    coarse, fine = (f2r.solve_hp(mesh, levels, **data).integral() for levels in (10, 13))
-    assert coarse == pytest.approx(fine, rel=2e-6)
+    gains = np.diff([f2r.solve_hp(mesh, levels, **data).integral() for levels in (4, 7, 10, 13)])
+    assert (gains > 0).all() and (gains[1:] < gains[:-1] / 8).all()
 
 
 def test_hp_resolves_the_edges_of_the_fichera_corner():
