@@ -1,10 +1,13 @@
-"""Points at which to try a network out."""
+"""Where a network is meant to be used, and points there at which to try it out."""
 
 import numpy as np
 
 from fem2relu.arrays import Floats
 from fem2relu.network.index import Chart
 from fem2relu.network.network import Network
+
+# A combination is meant for the common part of its meshes, if that holds this share of their points.
+OVERLAP = 0.05
 
 
 def sample_points(net: Network, count: int, box: Floats | None = None) -> Floats:
@@ -16,6 +19,20 @@ def sample_points(net: Network, count: int, box: Floats | None = None) -> Floats
         points = np.stack([_in_mesh(chart, count, rng) for chart in net.index.charts], axis=1)
         return points.reshape(-1, net.num_inputs)[:count]
     return rng.uniform(*((0, 1) if box is None else box), (count, net.num_inputs))
+
+
+def domain(net: Network) -> Floats:
+    """(2, d): bounds on where the network is meant to be used."""
+    charts = net.index.charts if net.index else ()
+    if net.info.box or not charts:
+        return np.transpose(net.info.box or [(0.0, 1.0)] * net.num_inputs)
+    if len(charts) == 1 and charts[0].embedding is None:
+        return np.array(charts[0].grid.bounds)
+    points = sample_points(net, 20_000)
+    # Meshes that only touch have a few points in common too.
+    if (common := net.contains(points)).mean() > OVERLAP:
+        points = points[common]
+    return np.array([points.min(axis=0), points.max(axis=0)])
 
 
 def _in_mesh(chart: Chart, count: int, rng: np.random.Generator) -> Floats:

@@ -97,6 +97,13 @@ def test_gradients_to_the_values_are_the_hats(u, x):
     assert torch.autograd.gradgradcheck(evaluate, (module.values, x.requires_grad_()))
 
 
+def test_an_ensemble_of_fields_on_one_mesh(u, x):
+    net = f2r.compile(u)
+    modules = [f2r.to_torch(net.with_values(factor * u.values), trainable="values") for factor in (1, 2)]
+    found = vmap(lambda *state: functional_call(modules[0], state, x))(*torch.func.stack_module_state(modules))
+    close(found, np.outer([1, 2], u(x.numpy())))
+
+
 @SPARSE
 def test_batches_of_any_shape(random_function, trainable):
     u = random_function(shapes.lshape(2), components=(3,))
@@ -108,6 +115,7 @@ def test_batches_of_any_shape(random_function, trainable):
     close(module(x[0, 0, 0]), expected[0, 0, 0])
     close(vmap(vmap(module), 2, 2)(x), expected)
     assert module(x[:, :0]).shape == (2, 0, 4, 3)
+    assert vmap(module)(x[:0]).shape == (0, 3, 4, 3)
     with pytest.raises(InputError, match=r"\(\.\.\., 2\)"):
         module(x[..., :1])
 

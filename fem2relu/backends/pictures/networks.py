@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.colors import ListedColormap
 from scipy import sparse
 
 from fem2relu.arrays import Bools, Floats, as_floats
@@ -15,7 +14,7 @@ from fem2relu.errors import InputError
 from fem2relu.network.network import Network
 
 MOST_LAYERS = 12
-BINS = 120
+BINS = 80
 SAMPLES = 50_000
 
 
@@ -28,11 +27,10 @@ def draw_sparsity(canvas: Canvas, net: object) -> None:
     for ax, n in zip(canvas.panels(len(shown), 1.2, across=4, width=2.5), shown, strict=True):
         layer = net.layers[n]
         rows, columns = layer.weight.shape
-        colours, extent = ListedColormap(["white", "#1f4e79"]), (0, columns or 1, rows or 1, 0)
-        ax.imshow(
-            _occupied(layer.weight), cmap=colours, clim=(0, 1), extent=extent, aspect="auto", interpolation="none"
-        )
-        ax.set(xticks=[], yticks=[], xlabel=f"{columns:,} in", ylabel=f"{rows:,} out", box_aspect=1)
+        extent = 0, columns or 1, rows or 1, 0
+        ax.imshow(_occupied(layer.weight), cmap="Blues", clim=(0, 1), extent=extent, aspect="auto")
+        ax.set(xticks=[], yticks=[], xlabel=f"{columns:,} in", ylabel=f"{rows:,} out")
+        ax.set(box_aspect=np.clip(rows / (columns or 1), 1 / 8, 8), anchor="N")
         entitle(ax, f"layer {n + 1} of {net.num_layers}\n{layer.num_weights:,} weights")
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from fem2relu.arrays import Bools, Floats, as_floats
 from fem2relu.backends.arguments import one_output, output_number
-from fem2relu.backends.samples import sample_points
+from fem2relu.backends.samples import OVERLAP, domain, sample_points
 from fem2relu.errors import InputError
 from fem2relu.fem.formula import Formula
 from fem2relu.fem.function import FEFunction
@@ -42,15 +42,10 @@ class Subject:
     @classmethod
     def _of_network(cls, net: Network) -> "Subject":
         axes, charts = _axes(net.info.axes, net.num_inputs), net.index.charts if net.index else ()
-        if net.info.box or not charts:
-            bounds = np.transpose(net.info.box or [(0.0, 1.0)] * net.num_inputs)
-            return cls(net, axes, bounds, None, lambda x: np.ones(len(x), bool))
-        if len(charts) == 1 and charts[0].embedding is None:
-            return cls(net, axes, np.array(charts[0].grid.bounds), charts[0].grid, net.contains)
-        points = sample_points(net, 20_000)
-        if (common := net.contains(points)).any():
-            return cls(net, axes, np.array([f(points[common], axis=0) for f in (np.min, np.max)]), None, net.contains)
-        return cls(net, axes, np.array([points.min(axis=0), points.max(axis=0)]), None, lambda x: np.ones(len(x), bool))
+        if not net.info.box and len(charts) == 1 and charts[0].embedding is None:
+            return cls(net, axes, domain(net), charts[0].grid, net.contains)
+        masked = not net.info.box and net.contains(sample_points(net, 1000)).mean() > OVERLAP
+        return cls(net, axes, domain(net), None, net.contains if masked else lambda x: np.ones(len(x), bool))
 
     def own_grid(self) -> Triangulation:
         if self.grid is None:
@@ -78,16 +73,12 @@ class Subject:
         function = self.function()
         if isinstance(function, Network):
             return one_output(function, column)(x)
-        return FEFunction.from_coefficients(function.space, function.coefficients.reshape(-1, self.outputs)[:, column])(
-            x
-        )
+        coefficients = function.coefficients.reshape(-1, self.outputs)[:, column]
+        return FEFunction.from_coefficients(function.space, coefficients)(x)
 
     def errors(self, x: Floats, column: int, reference: Any) -> Floats:
-        """One output less `reference`: a function, a network, a formula or a callable. NaN where that has no value."""
-        function = Formula(reference, "".join(self.axes)) if isinstance(reference, str) else reference
-        if not callable(function):
-            raise InputError("An error needs reference=: a function, a network, a formula or a callable on points.")
-        exact = as_floats(function(x), "The reference's values")
+        """One output less `reference`: a formula, a callable or a list of these. NaN where that has no value."""
+        exact = self._sampled(reference, x)
         if exact.shape[:1] != x.shape[:1] or exact.size not in (len(x), len(x) * self.outputs):
             raise InputError(
                 f"The reference gave shape {exact.shape} at {len(x):,} points. It needs a row for each point, with "
@@ -98,6 +89,14 @@ class Subject:
         if not np.isfinite(errors).any():
             raise InputError("The reference has no value at the points drawn. Check that it has the same domain.")
         return np.where(np.isfinite(errors), errors, np.nan)
+
+    def _sampled(self, reference: Any, x: Floats) -> Floats:
+        if isinstance(reference, list | tuple) and reference:
+            return np.column_stack([self._sampled(part, x) for part in reference])
+        function = Formula(reference, "".join(self.axes)) if isinstance(reference, str) else reference
+        if not callable(function):
+            raise InputError("An error needs a reference: a function, a network, a formula or a callable on points.")
+        return as_floats(function(x), "The reference's values")
 
 
 def _axes(named: str, dim: int) -> tuple[str, ...]:

@@ -9,10 +9,13 @@ import numpy as np
 from fem2relu.arrays import Floats, Ints
 from fem2relu.backends.pictures.subject import Subject
 from fem2relu.errors import InputError
+from fem2relu.network.network import Network
 
 Slice = str | Mapping[str, float] | None
 
 PIXELS = {1: 4000, 2: 600}
+# A network with no index runs all of its weights at each pixel, so a large one gets fewer pixels.
+PLAIN_PRODUCTS = 2e10
 # A domain that is more slender than this is stretched to fill the picture.
 SLENDER = 8
 
@@ -47,7 +50,7 @@ class View:
     @property
     def caption(self) -> str:
         """Such as " at z = 0.5"."""
-        levels = ", ".join(f"{self.subject.axes[axis]} = {self.bounds[0, axis]:.9g}" for axis in self.fixed)
+        levels = ", ".join(f"{self.subject.axes[axis]} = {self.bounds[0, axis]:.7g}" for axis in self.fixed)
         return levels and f" at {levels}"
 
     @property
@@ -60,6 +63,8 @@ class View:
         """The coordinates to sample along each free axis: the centres of pixels, or in 1D also ends and nodes."""
         count, grid = PIXELS[len(self.free)], self.subject.grid
         if len(self.free) == 2:
+            if isinstance(net := self.subject.source, Network) and net.index is None:
+                count = int(np.clip(np.sqrt(PLAIN_PRODUCTS / (1 + net.num_weights)), 64, count))
             return [np.linspace(*self.bounds[:, axis], 2 * count + 1)[1::2] for axis in self.free]
         nodes = grid.points[:, 0] if grid and grid.dim == 1 and len(grid.points) < 25 * count else np.empty(0)
         low, high = self.bounds[:, self.free[0]]

@@ -38,7 +38,7 @@ class _Traced(SparseModule):
         finite = x.isfinite().all(dim=1, keepdim=True)
         x = x.where(finite, 0)
         tables = trace(x.detach(), self.network, len(self.activations) + 1)
-        values = x.to(self.weight.dtype).reshape(-1)
+        values = x.to(self.weight.dtype).flatten()
         for n, activation in enumerate(self.activations):
             rows, targets, sources, entries = tables[4 * n : 4 * n + 4]
             terms = self.weight.index_select(0, entries) * _take(values, sources)
@@ -58,8 +58,8 @@ class _Traced(SparseModule):
             if (net.num_inputs, net.hidden.activations) != (self.in_features, self.activations):
                 raise InputError("The state is that of a network with other layers. Make the module from that network.")
             for name in ("network", "weight", "bias", "output_weight"):
-                own = self.get_buffer(name)
-                setattr(self, name, own.new_empty(state_dict[prefix + name].shape))
+                if prefix + name in state_dict:
+                    setattr(self, name, self.get_buffer(name).new_empty(state_dict[prefix + name].shape))
         super()._load_from_state_dict(state_dict, prefix, *others)
 
 
@@ -74,7 +74,7 @@ class LiveNetwork(_Traced):
 
     def sum_outputs(self, count: int, points: Tensor, rows: Tensor, terms: Tensor) -> Tensor:
         sums = _add(self.output_bias.repeat(count + 1), points.long() * self.out_features + rows, terms)
-        return sums.reshape(-1, self.out_features)[:-1]
+        return sums.reshape(count + 1, self.out_features)[:-1]
 
     def to_network(self) -> Network:
         return tracer_of(self.network).net
@@ -89,7 +89,16 @@ class NodalNetwork(_Traced):
                 'Only a network compiled from a function of degree 1 has nodal values to train. Try trainable="all".'
             )
         hats = Stack.of(net.last.inputs, [checked_layer(net.basis.matrix, 0.0, "identity", "the hats")])
-        super().__init__(net, Network.assemble(net.hidden, hats, net.index, replace(net.info, names=None), net.basis))
+        super().__init__(
+            net,
+            Network.assemble(
+                net.hidden,
+                hats,
+                net.index,
+                replace(net.info, names=None, error_bound=None, notes=(), problem=None, source=None),
+                net.basis,
+            ),
+        )
         self.names = net.names
         values = _nodal_values(net)
         self.values = nn.Parameter(tensor(values[:, 0] if self.scalar else values))

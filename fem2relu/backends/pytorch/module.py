@@ -1,5 +1,6 @@
 """What the sparse modules share: batches of any shape, bounded memory, and the activations."""
 
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ class SparseModule(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         batch = self._batch_shape(x)
-        points = x.reshape(-1, self.in_features)
+        points = x.reshape(prod(batch), self.in_features)
         if torch.compiler.is_compiling() or len(points) <= self._points_at_once:
             values = self.evaluate(points)
         else:

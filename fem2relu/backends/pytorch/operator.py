@@ -63,8 +63,14 @@ def _(x: Tensor, network: Tensor, layers: int) -> list[Tensor]:
 
 
 @trace.register_vmap
-def _(_: Any, axes: tuple[Any, ...], x: Tensor, network: Tensor, layers: int) -> tuple[list[Tensor], list[int]]:
+def _(_: Any, axes: tuple[Any, ...], x: Tensor, network: Tensor, layers: int) -> tuple[list[Tensor], list[Any]]:
     if axes[1] is not None:
-        raise InputError("vmap runs over points or parameters. Pass the module's buffers with in_dims=None.")
+        networks = network.movedim(axes[1], 0)
+        if (networks[:, :_DIGEST] != networks[0, :_DIGEST]).any():
+            raise InputError('Stacked modules must come from one network. Use trainable="values" for their fields.')
+        network = networks[0]
+    if axes[0] is None:
+        tables = trace(x, network, layers)
+        return tables, [None] * len(tables)
     tables = trace(x.movedim(axes[0], 0), network, layers)
     return tables, [0] * len(tables)

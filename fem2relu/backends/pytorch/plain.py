@@ -6,6 +6,7 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from fem2relu.backends.pytorch.module import SparseModule, activate, array, tensor
+from fem2relu.backends.samples import domain
 from fem2relu.network.info import Info
 from fem2relu.network.layers import Layer
 from fem2relu.network.network import Network
@@ -44,7 +45,8 @@ class PlainNetwork(SparseModule):
     def __init__(self, net: Network) -> None:
         super().__init__(net, net.num_weights + net.num_neurons)
         self.layers = nn.Sequential(*map(SparseLayer, net.layers))
-        self._info = Info(names=net.names, axes=net.info.axes, scalar=net.info.scalar)
+        box = tuple((low, high) for low, high in domain(net).T.tolist())
+        self._info = Info(names=net.names, axes=net.info.axes, scalar=net.info.scalar, box=box)
 
     def evaluate(self, x: Tensor) -> Tensor:
         return self.layers(x.T.contiguous().to(self.layers[0].bias.dtype)).T

@@ -1,0 +1,38 @@
+"""Train the nodal values of a network on the energy ∫ ½|∇u|² − u. The minimum is the finite-element solution."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+
+import fem2relu as f2r
+
+mesh = f2r.read_mesh(Path(__file__).parents[1] / "meshes" / "lshape.msh")
+model = f2r.to_torch(f2r.compile(f2r.interpolate(mesh, 0)), trainable="values")
+
+# The integrand is affine in each cell, so one point a cell integrates it exactly.
+centres = torch.tensor(mesh.points[mesh.cells].mean(axis=1), requires_grad=True)
+areas = torch.tensor(mesh.volumes)
+boundary = np.unique(mesh.boundary_facets)
+
+optimiser = torch.optim.LBFGS(
+    model.parameters(), max_iter=300, tolerance_grad=1e-11, tolerance_change=0, line_search_fn="strong_wolfe"
+)
+
+
+def energy():
+    optimiser.zero_grad()
+    u = model(centres)
+    (slopes,) = torch.autograd.grad(u.sum(), centres, create_graph=True)
+    total = areas @ (slopes.square().sum(dim=1) / 2 - u)
+    total.backward()
+    model.values.grad[boundary] = 0  # so u stays zero there
+    return total.detach()
+
+
+optimiser.step(energy)
+
+trained, solved = model.to_function(mesh), f2r.solve(mesh, source=1, dirichlet=0)
+gap = abs(trained.values - solved.values).max()
+print(f"The least energy is {energy():.8f}. The trained values are within {gap:.1e} of the solver's.")
+assert gap < 1e-6
