@@ -38,12 +38,14 @@ def bspline(
         raise InputError(f"shift must be a number for each of 1 to {MAX_AXES} axes, within 2^40 knots of the origin.")
     circuit = Circuit(len(corner))
     z, notes = (circuit.inputs - corner) / step, tuple[str, ...]()
+    placing = EPS * abs(corner).sum() / step
     if activation == "relu":
-        value, error = _with_relu(z, order, tol)
+        value, error = _with_relu(z, order, tol - placing)
     else:
         rho = Sigmoidal.named(activation)
-        value, error = _with_sigmoidal(z, order, tol, rho)
+        value, error = _with_sigmoidal(z, order, tol - placing, rho)
         notes = (f"The error bound holds within {step * 2 ** (44 / rho.q - 1):.1e} of the support.",)
+    error += placing
     if error > tol:
         raise ToleranceError(
             f"With {activation}, rounding allows this B-spline tol={1.06 * error:.1e} at best. Ask for that or more."
@@ -57,7 +59,7 @@ def _with_relu(z: Signal, order: int, tol: float) -> tuple[Signal, float]:
     dim = len(z)
     gain, rounding = dim * spline_error(order) + dim - 1, 2 * dim * (order + 2) ** 2 * EPS
     levels = int(levels_for(max(tol - rounding, 1e-3 * rounding) / max(gain, 1)))
-    factors = colour_sums(z.relu(), order, 1, levels)
+    factors = colour_sums((z + 1).relu(), order, 1, levels)
     return product([factors[axis] for axis in range(dim)], levels), gain * value_error(levels) + rounding
 
 

@@ -19,15 +19,16 @@ from fem2relu.network.circuit import Signal, stack
 
 
 def colour_sums(z: Signal, order: int, count: int, levels: int) -> Signal:
-    """Σ N_k(z − i) over i ≡ a modulo k + 1, for each entry of z and then each colour a.
+    """Σ N_k(z − 1 − i) over i ≡ a modulo k + 1, for each entry of z and then each colour a.
 
     Holds at least for the splines 0 ≤ i < count. Exactly zero between the supports, to within `spline_error` of them.
     """
     period, dim, colours = order + 1, len(z), min(order + 1, count)
     axes = np.arange(dim).repeat(colours)
+    # Shifting down and scaling by powers of two is exact, so y and u see the same z to the last bit.
     folds = (-(-count // period) - 1).bit_length()
-    y = (period * sawtooth((z[axes] + np.tile(0.5 - np.arange(colours), dim)) / (period << folds), folds + 1)).relu()
-    folds = (count + order - 2).bit_length()
+    y = sawtooth((z[axes] - np.tile(np.arange(colours) + 0.5, dim)) / 2**folds, folds + 1, period).relu()
+    folds = (count + order - 1).bit_length()
     powers = _powers(sawtooth(z / 2**folds, folds + 1).relu(), order - 1, levels)
 
     polynomials, rises = _rises(order)

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fem2relu import progress
 from fem2relu.approximate.boxes import Box, Grid, Target, integral, points_at
-from fem2relu.approximate.splines import Spline, quasi_interpolant, quasi_interpolation
+from fem2relu.approximate.splines import Knots, Spline, quasi_interpolant, quasi_interpolation
 from fem2relu.arrays import Floats, Ints
 from fem2relu.calculus.checks import positive_number, whole_number
 from fem2relu.errors import InputError, LimitError, ToleranceError
@@ -20,14 +20,19 @@ MAX_CELLS = 1 << 22
 MAX_CELLS_AN_AXIS = 1 << 19
 LEAST_SAMPLES = 1 << 16
 
+# A spline this near its function, relative to their size, gains nothing from more cells.
+ROUNDING = 2e-14
 # An estimate from samples is raised by this factor.
 SAFETY = 1.1
 # The share of a tolerance that goes to the spline. The network's error costs only its logarithm in size.
 SPLINE_SHARE = 0.85
 
 
-class Fit(NamedTuple):
-    spline: Spline
+S = TypeVar("S", bound=Knots)
+
+
+class Fit(NamedTuple, Generic[S]):
+    spline: S
     error: float
     #: The size of the function, in the norm of `error`.
     size: float
@@ -55,25 +60,25 @@ class Request:
             raise InputError(f"cells must be one number, or one for each of the {dim} axes, not {cells!r}.")
         return cls(order, None, np.array([whole_number(n, "cells", 1, MAX_CELLS_AN_AXIS) for n in counts]))
 
-    def met(self, fit: Callable[[Ints], Fit], rate: float, dim: int, what: str) -> Fit:
+    def met(self, fit: Callable[[Ints], Fit[S]], rate: float, f: Target, most: int = MAX_CELLS) -> Fit[S]:
         """The fit on the cells asked for, or on few enough to meet the tolerance. Errors fall like cells^−rate."""
         if self.tol is None:
             assert self.cells is not None
-            _refuse_many(self.cells, 1, what)
+            _refuse_many(self.cells, 1, most, f.what)
             return fit(self.cells)
-        cells, haste = np.ones(dim, int), 1.0
+        cells, haste = np.ones(f.box.dim, int), 1.0
         while True:
             result = fit(cells)
             target = SPLINE_SHARE * self.tol * result.size
             if result.error <= target:
                 return result
-            if result.error < 1e-13 * result.size:
+            if result.error < ROUNDING ** (rate / self.order) * result.size:
                 raise out_of_reach(result.error / SPLINE_SHARE / result.size)
             growth = _reductions(result.error / target * result.blame) ** (1 / rate)
             # No function converges faster than `rate`, so a job far past the limit is known early.
-            _refuse_many(cells * growth, 4 if cells.max() > 4 * self.order else np.inf, what)
+            _refuse_many(cells * growth, 4 if cells.max() > 4 * self.order else np.inf, most, f.what)
             cells = np.ceil(cells * np.minimum(growth**haste, 4)).astype(int)
-            _refuse_many(cells, 1, what)
+            _refuse_many(cells, 1, most, f.what)
             # A step that should have been the last shows that the function is rougher than the rate assumes.
             haste *= 1.0 if growth.max() > 4 else 1.3
 
@@ -93,15 +98,16 @@ def out_of_reach(reachable: float) -> ToleranceError:
     return ToleranceError(f"Rounding puts this tolerance out of reach. Ask for about tol={2 * reachable:.0e} or more.")
 
 
-def check_grid(box: Box, cells: Ints, rate: int) -> Grid:
-    """At least `rate` random coordinates in each cell along each axis."""
-    return box.jittered(cells * max(rate, int(np.ceil((LEAST_SAMPLES / cells.prod()) ** (1 / box.dim)))))
+def check_grid(box: Box, cells: Ints | None = None) -> Grid:
+    """Enough random coordinates for a norm, and at least two in each cell along each axis."""
+    cells = np.ones(box.dim, int) if cells is None else cells
+    return box.jittered(cells * max(2, int(np.ceil((LEAST_SAMPLES / cells.prod()) ** (1 / box.dim)))))
 
 
-def fit_function(f: Target, order: int, cells: Ints, norm: str = "max") -> Fit:
+def fit_function(f: Target, order: int, cells: Ints, norm: str = "max") -> Fit[Spline]:
     """The quasi-interpolant, with its error in the norm "max" or "l1"."""
     progress.stage(f"fitting {f.what} on {cells.prod():,} cells")
-    spline, grid = quasi_interpolant(f, order, cells), check_grid(f.box, cells, 2)
+    spline, grid = quasi_interpolant(f, order, cells), check_grid(f.box, cells)
     values = f.on(grid)
     errors = abs(spline.on(grid) - values)
     worst = np.argpartition(errors, -32, axis=None)[-32:]
@@ -130,7 +136,7 @@ def _blame(f: Target, spline: Spline, grid: Grid, point: Floats) -> Floats:
         rule, side = quasi_interpolation(int(cells), spline.order), Box(*(end[[axis]] for end in f.box))
         before, after = list(point[:axis, None]), list(point[axis + 1 :, None])
         (samples,), checks = side.grid(np.array([rule.shape[1] - 1])), np.append(grid[axis], point[axis])
-        line = Spline(side, spline.order, rule @ f.on([*before, samples, *after]).ravel())
+        line = Spline(side, spline.order, spline.cells[[axis]], rule @ f.on([*before, samples, *after]).ravel())
         errors[axis] += abs(line.on([checks]) - f.on([*before, checks, *after]).ravel()).max()
     return errors / errors.sum()
 
@@ -142,10 +148,10 @@ def _reductions(errors: Floats) -> Floats:
     return np.maximum(errors / level, 1)
 
 
-def _refuse_many(cells: Floats | Ints, slack: float, what: str) -> None:
-    if cells.prod() > slack * MAX_CELLS or cells.max() > slack * MAX_CELLS_AN_AXIS:
+def _refuse_many(cells: Floats | Ints, slack: float, most: int, what: str) -> None:
+    if cells.prod() > slack * most or cells.max() > slack * MAX_CELLS_AN_AXIS:
         raise LimitError(
-            f"{what} would take {' × '.join(f'{n:,.0f}' for n in cells)} cells or more; the limit is {MAX_CELLS:,} in "
+            f"{what} would take {' × '.join(f'{n:,.0f}' for n in cells)} cells or more; the limit is {most:,} in "
             f"all and {MAX_CELLS_AN_AXIS:,} along an axis. Ask for less accuracy, or for a higher order if it is "
-            "smooth. For a function with a jump, use approximate.piecewise."
+            f"smooth.{' If it jumps, use approximate.piecewise.' * (what == 'f')}"
         )

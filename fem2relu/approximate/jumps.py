@@ -11,17 +11,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fem2relu import calculus, progress
+from fem2relu.approximate.bands import Band, band_of
 from fem2relu.approximate.boxes import Box, Target, integral
 from fem2relu.approximate.fitting import SAFETY, Fit, Request, check_grid, fit_function
-from fem2relu.approximate.interfaces import Mismatch, near_zero_only
-from fem2relu.approximate.smoothness import emulated, smooth_network
-from fem2relu.approximate.splines import quasi_interpolant
+from fem2relu.approximate.mismatch import Mismatch
+from fem2relu.approximate.smoothness import smooth_network
+from fem2relu.approximate.yarotsky import relu_network
 from fem2relu.arrays import EPS, Ints
 from fem2relu.fem.fields import Data
 from fem2relu.network.circuit import Circuit
 from fem2relu.network.network import Network
 
 DEFAULT_TOL = 1e-3
+# By dimension. Only the cells near the surface are sampled.
+MAX_LEVEL_SET_CELLS = 2**19, 32768**2, 512**3
 
 
 def horizon(
@@ -38,17 +41,17 @@ def horizon(
         Target(gamma, base, "gamma", "yz"[: base.dim]),
         Request.of(order, tol, cells, base.dim, DEFAULT_TOL),
     )
-    grid = check_grid(base, np.ones(base.dim, int), 1)
+    grid = check_grid(base)
     size = sqrt(integral(np.clip(curve.on(grid) - whole.low[0], 0, whole.sides[0]), grid) or whole.volume)
 
     def fitted(cells: Ints) -> Fit:
         fit = fit_function(curve, request.order, cells, "l1")
         return fit._replace(error=sqrt(fit.error), size=size)
 
-    fit = request.met(fitted, request.order / 2, base.dim, "gamma")
+    fit = request.met(fitted, request.order / 2, curve)
     # What is spare is shared by the network of γ and the ramp.
     spare = ((fit.error + request.spare(fit)) ** 2 - fit.error**2) / base.volume / 2
-    height, error = emulated(fit.spline, spare)
+    height, error = relu_network(fit.spline, spare)
     width = max(spare, error, 16 * EPS * max(abs(whole.low[0]), abs(whole.high[0])))
     below = calculus.concatenate(calculus.affine([1, -1]), calculus.full_parallel(calculus.affine(1), height))
     step = Network([([[1 / (2 * width)]], 0.5), ([[-1]], 1), ([[1]], 0)])
@@ -75,17 +78,17 @@ def piecewise(
     whole = Box.of(box)
     smooth, jump, phi = Target(f1, whole, "f1"), Target(f2, whole, "f2"), Target(level_set, whole, "The level set")
     request = Request.of(order, tol, cells, whole.dim, DEFAULT_TOL)
-    grid = check_grid(whole, np.ones(whole.dim, int), 1)
+    grid = check_grid(whole)
     values = smooth.on(grid), jump.on(grid)
     size = sqrt(integral((values[0] + (phi.on(grid) < 0) * values[1]) ** 2, grid) or whole.volume)
 
     def fitted(cells: Ints) -> Fit:
         progress.stage(f"fitting the level set on {cells.prod():,} cells")
-        spline = quasi_interpolant(phi, request.order, cells)
-        error = SAFETY * Mismatch(phi, spline, jump, check_grid(whole, cells, 1))(0.0)
-        return Fit(spline, error, size, np.full(whole.dim, 1 / whole.dim))
+        band = band_of(phi, request.order, cells)
+        error = SAFETY * Mismatch(phi, band, jump, grid)(0.0)
+        return Fit(band, error, size, np.full(whole.dim, 1 / whole.dim))
 
-    fit = request.met(fitted, request.order / 2, whole.dim, phi.what)
+    fit = request.met(fitted, request.order / 2, phi, MAX_LEVEL_SET_CELLS[whole.dim - 1])
     spare = request.spare(fit) / 3
     level, margin, error = _level_network(phi, jump, fit, fit.error + spare)
     parts = [
@@ -98,16 +101,16 @@ def piecewise(
     return net.with_info(**vars(request.info("piecewise", fit, error, whole, "l2")))
 
 
-def _level_network(phi: Target, jump: Target, fit: Fit, allowed: float) -> tuple[Network, float, float]:
+def _level_network(phi: Target, jump: Target, fit: Fit[Band], allowed: float) -> tuple[Network, float, float]:
     """A network with the spline's zero set, the half width of a ramp on its values, and the L² error of both."""
-    spline = fit.spline
-    mismatch = Mismatch(phi, spline, jump, check_grid(phi.box, spline.cells, 1))
-    size = abs(spline.coefficients).max() or 1.0
+    band = fit.spline
+    mismatch = Mismatch(phi, band, jump, check_grid(phi.box))
+    size = band.pages.max()
     margin, least = size / 64, 256 * EPS * size
     # The square of the error grows about linearly with the margin.
     while margin > least and (error := SAFETY * mismatch(2 * margin)) > allowed:
         margin = max(least, margin * min(0.5, 0.8 * (allowed**2 - fit.error**2) / (error**2 - fit.error**2)))
-    net, reached = emulated(near_zero_only(spline, 2 * margin), margin)
+    net, reached = relu_network(band.near_zero_only(2 * margin), margin)
     margin = max(margin, reached)
     return net, margin, SAFETY * mismatch(2 * margin)
 

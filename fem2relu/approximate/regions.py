@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from fem2relu.approximate.boxes import Grid, points_at, simplices
-from fem2relu.approximate.splines import Spline
+from fem2relu.approximate.splines import Heights, Knots
 from fem2relu.arrays import EPS, Ints, Lists
 from fem2relu.geometry.triangulation import Triangulation
 from fem2relu.network.index import Chart, Index
@@ -23,18 +23,18 @@ def tags_of(shape: tuple[int, ...], axis: int) -> Ints:
     return 1 + (axis > 0) * shape[0] + np.arange(shape[axis])
 
 
-def index_of(spline: Spline, tags: Ints, first_axis_tagged: bool) -> Index:
+def index_of(knots: Knots, heights: Heights, tags: Ints) -> Index:
     """Coarse boxes, each with one block for its stretch of the first axis and one for that of the last."""
-    box, shape = spline.box, spline.coefficients.shape
-    axes = sorted({box.dim - 1, *[0] * first_axis_tagged})
-    regions = spline.coefficients.size / SPLINES_A_REGION[box.dim - 1]
+    box, shape = knots.box, knots.shape
+    axes = [box.dim - 1] if heights.as_steps else sorted({0, box.dim - 1})
+    regions = heights.matrix.nnz / SPLINES_A_REGION[box.dim - 1]
     counts = np.ones(box.dim, int)
-    counts[axes] = np.minimum(np.ceil(regions ** (1 / len(axes))), spline.cells[axes])
+    counts[axes] = np.clip(np.ceil(regions ** (1 / len(axes))), 1, knots.cells[axes])
     grid = box.grid(counts)
     around = [np.r_[x[0] - COLLAR * side, x, x[-1] + COLLAR * side] for x, side in zip(grid, box.sides, strict=True)]
 
     tagged = Lists.rows(tags[:, None]).transposed(1 + shape[0] + shape[-1])
-    blocks = [tagged.take(np.zeros(1, int)), *(_blocks(spline, tagged, around, axis) for axis in axes)]
+    blocks = [tagged.take(np.zeros(1, int)), *(_blocks(knots, tagged, around, axis) for axis in axes)]
     points, cells, places = simplices(grid)
     mesh = Triangulation(points, cells)
     rim = np.argwhere(np.pad(np.zeros(counts, bool), 1, constant_values=True))
@@ -42,14 +42,16 @@ def index_of(spline: Spline, tags: Ints, first_axis_tagged: bool) -> Index:
     listed = Lists.rows(np.vstack([places[mesh.cell_order] + 1, rim])[:, axes] + firsts)
     collars = np.hstack([points_at(around, rim.T), points_at(around, rim.T + 1)])
     margin = 64 * EPS * float((counts * np.maximum(abs(box.low), abs(box.high)) / box.sides).max())
-    return Index(Lists.stacked(blocks), (Chart(mesh, collars, listed, margin),), np.zeros(1, np.int32))
+    return Index(
+        Lists.stacked(blocks), (Chart(mesh, collars, listed, np.full(len(mesh.points), margin)),), np.zeros(1, np.int32)
+    )
 
 
-def _blocks(spline: Spline, tagged: Lists, grid: Grid, axis: int) -> Lists:
+def _blocks(knots: Knots, tagged: Lists, grid: Grid, axis: int) -> Lists:
     """For each stretch of an axis, the neurons of the splines that come near it."""
-    tags, z = tags_of(spline.coefficients.shape, axis), (grid[axis] - spline.origin[axis]) / spline.step[axis]
+    tags, z = tags_of(knots.shape, axis), (grid[axis] - knots.origin[axis]) / knots.step[axis]
     z = np.maximum(z, 0)
-    first, last = (np.clip(end, 0, len(tags) - 1).astype(int) for end in (z[:-1] - spline.order - 1, z[1:] + 2))
+    first, last = (np.clip(end, 0, len(tags) - 1).astype(int) for end in (z[:-1] - knots.order - 1, z[1:] + 2))
     runs = np.column_stack([tagged.starts[tags[first]], tagged.starts[tags[last] + 1]])
     starts, items = Lists(runs.ravel(), tagged.items).take(2 * np.arange(len(runs)))
     table = sparse.csr_array((np.ones(len(items), bool), items, starts), shape=(len(runs), len(tagged.items)))

@@ -9,10 +9,7 @@ from numpy.typing import ArrayLike
 from fem2relu.approximate.boxes import Box, Target
 from fem2relu.approximate.fitting import Request, fit_function
 from fem2relu.approximate.mhaskar import Sigmoidal, sigmoidal_network
-from fem2relu.approximate.splines import Spline
 from fem2relu.approximate.yarotsky import relu_network
-from fem2relu.arrays import EPS
-from fem2relu.calculus import affine
 from fem2relu.fem.fields import Data
 from fem2relu.network.network import Network
 
@@ -39,14 +36,9 @@ def smooth(
 
 def smooth_network(f: Target, request: Request, rho: Sigmoidal | None = None) -> Network:
     request = replace(request, order=rho.exact_order(request.order)) if rho else request
-    fit = request.met(partial(fit_function, f, request.order), request.order, f.box.dim, f.what)
-    net, error = emulated(fit.spline, request.spare(fit), rho)
+    fit = request.met(partial(fit_function, f, request.order), request.order, f)
+    if rho and np.ptp(fit.spline.coefficients) > 0:
+        net, error = sigmoidal_network(fit.spline, rho)
+    else:
+        net, error = relu_network(fit.spline, request.spare(fit))
     return net.with_info(**vars(request.info("Mhaskar" if rho else "Yarotsky", fit, fit.error + error, f.box, "max")))
-
-
-def emulated(spline: Spline, error: float, rho: Sigmoidal | None = None) -> tuple[Network, float]:
-    """A network for the spline, within `error` if rounding allows, and the error that it has."""
-    low, high = spline.coefficients.min(), spline.coefficients.max()
-    if high - low <= max(error, 64 * EPS * abs(high)):
-        return affine(np.zeros(spline.box.dim), (low + high) / 2), (high - low) / 2
-    return sigmoidal_network(spline, rho) if rho else relu_network(spline, error)

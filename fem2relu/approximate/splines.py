@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -14,17 +15,29 @@ from fem2relu.arrays import Floats, Ints
 PENALTY = 1e-3
 
 
+class Heights(NamedTuple):
+    """Coefficients less the `least`, with a row for each place along the first axis."""
+
+    matrix: sparse.coo_array
+    #: Whether each row is given as its change from the row k + 1 before, which is the last of the same colour.
+    as_steps: bool
+    least: float
+    spread: float
+    #: The largest change between neighbours along each axis.
+    slopes: Floats
+
+
 @dataclass(frozen=True, eq=False)
-class Spline:
-    """Σ coefficients[i] Π_j N_k(z_j − i_j), with z = (x − origin) / step and N_k the cardinal B-spline on [0, k]."""
+class Knots:
+    """The splines Π_j N_k(z_j − i_j) that meet a box, with z = (x − origin) / step and N_k supported on [0, k]."""
 
     box: Box
     order: int
-    coefficients: Floats
+    cells: Ints
 
     @property
-    def cells(self) -> Ints:
-        return np.subtract(self.coefficients.shape, self.order - 1)
+    def shape(self) -> tuple[int, ...]:
+        return tuple((self.cells + self.order - 1).tolist())
 
     @property
     def step(self) -> Floats:
@@ -34,16 +47,27 @@ class Spline:
     def origin(self) -> Floats:
         return self.box.low - (self.order - 1) * self.step
 
+    def __str__(self) -> str:
+        return f"splines of order {self.order} on {' × '.join(f'{n:,}' for n in self.cells)} cells"
+
+
+@dataclass(frozen=True, eq=False)
+class Spline(Knots):
+    coefficients: Floats
+
     def at(self, x: Floats) -> Floats:
         knots = tuple(_knots(n, self.order) for n in self.cells)
         return NdBSpline(knots, self.coefficients, self.order - 1)((x - self.box.low) / self.step)
 
     def on(self, grid: Grid) -> Floats:
         axes = zip(grid, self.box.low, self.step, self.cells, strict=True)
-        return _along_axes([_basis((x - low) / h, n, self.order) for x, low, h, n in axes], self.coefficients)
+        return _along_axes([basis((x - low) / h, n, self.order) for x, low, h, n in axes], self.coefficients)
 
-    def __str__(self) -> str:
-        return f"splines of order {self.order} on {' × '.join(f'{n:,}' for n in self.cells)} cells"
+    def heights(self) -> Heights:
+        values = self.coefficients
+        slopes = np.array([abs(np.diff(values, axis=axis)).max() for axis in range(values.ndim)])
+        matrix = sparse.coo_array(values.reshape(len(values), -1) - values.min())
+        return Heights(matrix, False, values.min(), np.ptp(values), slopes)
 
 
 def quasi_interpolant(f: Target, order: int, cells: Ints) -> Spline:
@@ -53,7 +77,7 @@ def quasi_interpolant(f: Target, order: int, cells: Ints) -> Spline:
     """
     rules = [quasi_interpolation(int(n), order) for n in cells]
     samples = f.on(f.box.grid(np.array([rule.shape[1] - 1 for rule in rules])))
-    return Spline(f.box, order, _along_axes(rules, samples))
+    return Spline(f.box, order, cells, _along_axes(rules, samples))
 
 
 def quasi_interpolation(cells: int, order: int) -> sparse.csr_array:
@@ -68,18 +92,19 @@ def quasi_interpolation(cells: int, order: int) -> sparse.csr_array:
 
 @cache
 def _local_fit(cells: int, order: int, rate: int) -> Floats:
-    basis = _basis(np.arange(rate * cells + 1) / rate, cells, order).toarray()
-    roughness = np.diff(np.eye(basis.shape[1]), order, axis=0) * PENALTY / 2**order
-    fit = np.linalg.pinv(np.vstack([basis, roughness]))[:, : len(basis)]
+    values = basis(np.arange(rate * cells + 1) / rate, cells, order).toarray()
+    roughness = np.diff(np.eye(values.shape[1]), order, axis=0) * PENALTY / 2**order
+    fit = np.linalg.pinv(np.vstack([values, roughness]))[:, : len(values)]
     # Constants are the bulk of a smooth function on a few cells, so they are reproduced to the last bit.
-    return fit + (1 - fit.sum(axis=1, keepdims=True)) / len(basis)
+    return fit + (1 - fit.sum(axis=1, keepdims=True)) / len(values)
 
 
 def _knots(cells: int, order: int) -> Floats:
     return np.arange(1.0 - order, cells + order)
 
 
-def _basis(z: Floats, cells: int, order: int) -> sparse.csr_array:
+def basis(z: Floats, cells: int, order: int) -> sparse.csr_array:
+    """The k splines that can be non-zero at each z in [0, cells]."""
     return BSpline.design_matrix(z, _knots(cells, order), order - 1, extrapolate=True)
 
 
