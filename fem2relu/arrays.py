@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from fem2relu.errors import InputError
 from fem2relu.kernels import kernel
 
-Floats = NDArray[np.float64]
+Floats = NDArray[np.floating[Any]]
 Ints = NDArray[Any]
 Bools = NDArray[np.bool_]
 

@@ -54,9 +54,9 @@ class Ring(NamedTuple):
 
     @classmethod
     def empty(cls, nodes: int, room: int) -> "Ring":
-        return cls(
-            np.zeros(nodes, np.uint32), *np.empty((4, room), np.uint32), *np.empty((2, room)), np.empty(room, int)
-        )
+        members, counts, firsts, lasts = np.empty((4, room), np.uint32)
+        place, cursors = np.zeros(nodes, np.uint32), np.empty(room, np.int64)
+        return cls(place, members, counts, firsts, lasts, np.empty(room), np.empty(room), cursors)
 
 
 def preferences(grid: Triangulation) -> Floats:

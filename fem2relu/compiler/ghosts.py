@@ -31,7 +31,7 @@ def place_ghosts(grid: Triangulation) -> Ghosts:
     """Each ghost starts half an edge out, and is drawn in until its cells touch no real one."""
     rim = np.flatnonzero(grid.boundary_stars.sizes)
     steps = _first_steps(grid, rim)
-    closed = np.isfinite(steps).all(axis=1)
+    closed = np.isfinite(steps.sum(axis=1))
     active = np.flatnonzero(closed)
     while len(active):
         flat, blocked = _try(grid, _ghosts(grid, rim[active], steps[active], rim[:0]))

@@ -37,15 +37,13 @@ class Hats:
     index: Index
     basis: NodalBasis
     info: Info
-    #: The estimated rounding error of each node's hat.
-    noise: Floats
     #: For each collar of the index, its node.
     collar_nodes: Ints
 
     @property
-    def rounding(self) -> float:
-        """The estimated error of a sum of hats with weights in [−1, 1]."""
-        return self.basis.rounding
+    def noise(self) -> Floats:
+        """The estimated rounding error of each node's hat."""
+        return self.basis.rounding / _hats_at_once(self.hidden.inputs)
 
     def combine(self, values: ArrayLike) -> Network:
         """Σ values · hats."""
@@ -60,7 +58,7 @@ class Hats:
         and `of_nodes` those that matter outside the mesh where a node's hat is not zero.
         """
         given = [(head[0][0] @ self.basis.matrix, *head[0][1:]), *head[1:]]
-        *layers, last = [checked_layer(*layer, "the polynomial layers") for layer in given]
+        *layers, last = [checked_layer(a, b, name, "the polynomial layers") for a, b, name in given]
         (chart,), first_block = self.index.charts, self.index.blocks.length
         added = Lists.stacked([of_cells.take(chart.grid.cell_order), of_nodes.take(self.collar_nodes)])
         chart = replace(chart, regions=Lists.joined([chart.regions, added.shifted(first_block)]))
@@ -75,9 +73,9 @@ def build_hats(grid: Triangulation, plan: Plan, goal: float) -> Hats:
     """One neuron for each hat. Rounding is kept below `goal` where splitting x can do that."""
     frame = choose_frame(grid, goal)
     families, reason = _families(grid, plan, frame)
-    nodes, noise = np.concatenate([family.nodes for family in families]), np.empty(len(grid.points))
-    noise[grid.node_order[nodes]] = EPS * np.concatenate([family.noise for family in families]) + plan.defect
-    rounding = 2 * (grid.dim + 1) * float(noise.max())
+    nodes, rounding = np.concatenate([family.nodes for family in families]), np.empty(len(grid.points))
+    rounding[nodes] = EPS * np.concatenate([family.noise for family in families]) + plan.defect
+    rounding *= _hats_at_once(grid.dim)
     carriers = _carriers(grid, families, frame)
     hidden, starts = lower([family.chain for family in families], grid.points, carriers)
     index = index_of(grid, hidden, families, starts, carriers, rounding)
@@ -88,9 +86,13 @@ def build_hats(grid: Triangulation, plan: Plan, goal: float) -> Hats:
     if frame.origin is not None:
         reason += "; a first layer splits x at the finest cells, to keep them accurate"
     collar_nodes = grid.node_order[np.concatenate([family.nodes[family.rim] for family in families])]
-    return Hats(
-        hidden, index, NodalBasis(matrix, rounding), Info(plan.construction, reason, degree=1), noise, collar_nodes
-    )
+    basis = NodalBasis(matrix, rounding[grid.node_rank])
+    return Hats(hidden, index, basis, Info(plan.construction, reason, degree=1), collar_nodes)
+
+
+def _hats_at_once(dim: int) -> int:
+    """How many hats' errors can add up at a point: those of the cells on both sides of a facet."""
+    return 2 * (dim + 1)
 
 
 def _families(grid: Triangulation, plan: Plan, frame: Frame) -> tuple[list[Family], str]:

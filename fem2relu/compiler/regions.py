@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fem2relu.arrays import EPS, Ints, Lists
+from fem2relu.arrays import EPS, Floats, Ints, Lists
 from fem2relu.compiler.family import Family
 from fem2relu.geometry.boxes import widened
 from fem2relu.geometry.triangulation import Triangulation
@@ -18,7 +18,7 @@ def index_of(
     families: list[Family],
     starts: list[Ints],
     carriers: list[Carrier],
-    rounding: float,
+    rounding: Floats,
 ) -> Index:
     """Block 0 carries x. Then come a block for each hat that is run whole, and one for each cell of a fan."""
     first, count = hidden.rows.first, len(grid.cells)

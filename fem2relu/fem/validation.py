@@ -65,7 +65,9 @@ def validated(points: Floats, cells: Ints, origin: Origin) -> Triangulation:
         )
     _refuse_flat_cells(grid, origin)
     if (clash := grid.adjacency[1])[0] >= 0:
-        raise _overlap(grid, origin, *clash, "they lie on the same side of a shared face, so one is folded or repeated")
+        raise _overlap(
+            grid, origin, clash[0], clash[1], "they lie on the same side of a shared face, so one is folded or repeated"
+        )
     _refuse_hanging_nodes(grid, origin, points)
     _refuse_overlaps(grid, origin)
     return grid

@@ -130,10 +130,10 @@ class Triangulation:
             choose(self.maps, self.cell_tree.nodes, x[run], *candidates, cells[run], inside[run], self.axes)
         return cells, inside
 
-    def moved_inward(self, x: Floats, cells: Ints, margin: float) -> Floats:
-        """The points, with those on a face of their cell moved `margin` of the way into it."""
+    def moved_inward(self, x: Floats, cells: Ints, margins: Floats) -> Floats:
+        """The points, with those on a face of their cell moved into it by the margin of its corners."""
         moved = x.copy()
-        move_inward(self.maps, self.points, self.cells, cells, margin, moved, self.axes)
+        move_inward(self.maps, self.points, self.cells, cells, margins, moved, self.axes)
         return moved
 
 

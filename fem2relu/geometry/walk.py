@@ -72,13 +72,18 @@ def choose(
 
 
 @kernel
-def move_inward(maps: Floats, points: Floats, corners: Ints, cells: Ints, margin: float, x: Floats, axes: Axes) -> None:
-    """Move each point toward the centre of its cell until no coordinate is below `margin`, or lost in rounding."""
+def move_inward(
+    maps: Floats, points: Floats, corners: Ints, cells: Ints, margins: Floats, x: Floats, axes: Axes
+) -> None:
+    """Move each point toward its cell's centre until no coordinate is below a corner's margin or lost in rounding."""
     dim = len(axes)
     for i in range(len(x)):
         cell, share = cells[i], 0.0
         if cell < 0:
             continue
+        margin = 0.0
+        for k in range(dim + 1):
+            margin = max(margin, margins[corners[cell, k]])
         for k in range(dim + 1):
             wanted = margin + 8 * blur(maps, cell, k, x, i, axes)
             if coordinate(maps, cell, k, x, i, axes) < wanted:

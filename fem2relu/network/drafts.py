@@ -56,7 +56,7 @@ def lower(chains: Sequence[Chain], points: Floats, carriers: Sequence[Carrier]) 
         widths[layer] += len(draft.slopes)
         entries += np.count_nonzero(draft.slopes) * carriers[layer].reading.columns.shape[2] + len(draft.weights)
     del placed, draft
-    stack = Stack.allocate(points.shape[1], widths, ["relu"] * depth, entries)
+    stack = Stack.allocate(points.shape[1], widths, ["relu"] * depth, int(entries))
     rows = stack.rows
     starts: list[list[int]] = [[] for _ in chains]
     for layer, carrier in enumerate(carriers):

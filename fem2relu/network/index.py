@@ -26,10 +26,15 @@ class Chart:
     collars: Floats
     #: The blocks of each cell, in the grid's numbering, and then of each collar.
     regions: Lists
-    #: How far into its cell, in barycentric coordinates, a point must lie for rounding to leave no neuron in doubt.
-    margin: float
+    #: For each node of the grid, how far into its cells a point must lie, in barycentric coordinates, for rounding to
+    #: leave no neuron in doubt.
+    margins: Floats
     #: (A, b) if the mesh lives at A x + b for the network's input x.
     embedding: tuple[Floats, Floats] | None = None
+
+    @property
+    def margin(self) -> float:
+        return float(self.margins.max())
 
     @cached_property
     def collar_tree(self) -> BoxTree:
@@ -41,7 +46,7 @@ class Chart:
     def moved_inward(self, x: Floats) -> Floats:
         """The inputs, with those on a face moved slightly into one adjacent cell."""
         y = self.embedded(x)
-        moved = self.grid.moved_inward(y, self.grid.locate(y), self.margin)
+        moved = self.grid.moved_inward(y, self.grid.locate(y), self.margins)
         return moved if self.embedding is None else x + (moved - y) @ np.linalg.pinv(self.embedding[0]).T
 
 

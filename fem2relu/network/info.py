@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 from scipy import sparse
 
+from fem2relu.arrays import Floats
+
 
 @dataclass(frozen=True)
 class Info:
@@ -43,5 +45,5 @@ class NodalBasis(NamedTuple):
 
     #: Nodes by neurons: row w gives the hat of node w, in the numbering of the mesh that was compiled.
     matrix: sparse.csr_array
-    #: The estimated rounding error for nodal values in [−1, 1].
-    rounding: float
+    #: The network's rounding error is estimated by the largest of |value| · rounding over the nodes.
+    rounding: Floats

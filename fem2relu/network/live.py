@@ -88,7 +88,8 @@ def _workspace(hidden: Stack, outputs: int, room: int) -> Workspace:
     inputs = hidden.inputs
     slot_of = np.zeros(inputs + hidden.num_neurons + outputs, np.int32)
     slot_of[:inputs], slot_of[-outputs:] = INPUTS + np.arange(inputs), INPUTS + inputs + np.arange(outputs)
-    return Workspace(slot_of, *np.empty((2, room), np.int32), zero_packs(INPUTS + inputs + outputs + room))
+    live, merged = np.empty((2, room), np.int32)
+    return Workspace(slot_of, live, merged, zero_packs(INPUTS + inputs + outputs + room))
 
 
 def long_rows_by_columns(hidden: Stack, last: Stack) -> Columns:

@@ -131,7 +131,7 @@ class Network:
     def contains(self, x: ArrayLike) -> Bools:
         """Whether each point is finite and lies in the mesh, or in every mesh of a combination."""
         points = as_points(x, self.num_inputs)
-        inside = np.isfinite(points).all(axis=1)
+        inside = np.asarray(np.isfinite(points).all(axis=1))
         for chart in self.index.charts if self.index else ():
             inside &= chart.grid.locate(chart.embedded(points)) >= 0
         return inside
@@ -210,7 +210,7 @@ def nodal_output(basis: NodalBasis, values: ArrayLike) -> tuple[Stack, float, bo
         raise InputError(f"The value at node {np.argwhere(~np.isfinite(nodal))[0, 0]} is not finite. Correct it.")
     weight = sparse.csr_array((basis.matrix.T @ nodal.reshape(nodes, -1)).T)
     last = Stack.of(weight.shape[1], [checked_layer(weight, 0.0, "identity", "the last layer")])
-    return last, basis.rounding * float(abs(nodal).max()), nodal.ndim == 1
+    return last, float((basis.rounding * abs(nodal.T)).max()), nodal.ndim == 1
 
 
 def _checked_layers(given: list[Sequence[Any]]) -> list[Layer]:

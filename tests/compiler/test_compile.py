@@ -66,6 +66,21 @@ def test_new_values_share_the_hidden_layers(name):
         net.with_values(values[1:])
 
 
+def test_a_given_tolerance_is_met_or_refused_at_degree_1():
+    points, cells = shapes.lshape(6)
+    u = random_function(10 * points + [5.1e5, 5.4e6], cells)
+    assert f2r.compile(u).error_bound > 1e-9 and f2r.compile(u, tol=1e-11).error_bound <= 1e-11
+    with pytest.raises(f2r.Fem2ReluError, match="best reachable"):
+        f2r.compile(u, tol=1e-20)
+
+
+def test_the_bound_follows_the_values_in_the_thin_cells():
+    points, cells = shapes.boundary_layer()
+    u = f2r.FEFunction(f2r.Mesh(points, cells), np.linalg.norm(points, axis=1) - 1)
+    report = f2r.verify(f2r.compile(u), u)
+    assert report.ok and report.allowed < 1e-12
+
+
 def test_zero_function():
     points, cells = shapes.lshape(2)
     u = f2r.FEFunction(f2r.Mesh(points, cells), np.zeros(len(points)))

@@ -72,18 +72,18 @@ def _index(file: Archive, hidden: Stack) -> Index | None:
 
 
 def _chart(file: Archive, name: str, entries: Mapping[str, Any], inputs: int, blocks: int) -> Chart:
-    margin, embedded = _entry(file, entries, "margin", float), _entry(file, entries, "embedded", bool)
-    file.require(margin >= 0, f"the margin of {name} is negative")
+    embedded = _entry(file, entries, "embedded", bool)
     grid = _grid(file, name, None if embedded else inputs)
+    margins = _finite(file, f"{name}.margins", (len(grid.points),))[grid.node_order]
     collars = file.read(f"{name}.collars", np.float64, (None, 2 * grid.dim))
     file.require((collars[:, : grid.dim] <= collars[:, grid.dim :]).all(), f"a row of {name}.collars is no box")
     regions = _lists(file, f"{name}.regions", np.int64, blocks, rising=False)
     file.require(regions.length == len(grid.cells) + len(collars), f"{name} needs one region a cell and a collar")
     regions = regions.take(np.r_[grid.cell_order, len(grid.cells) : regions.length])
     if not embedded:
-        return Chart(grid, collars, regions, margin)
+        return Chart(grid, collars, regions, margins)
     embedding = _finite(file, f"{name}.matrix", (grid.dim, inputs)), _finite(file, f"{name}.offset", (grid.dim,))
-    return Chart(grid, collars, regions, margin, embedding)
+    return Chart(grid, collars, regions, margins, embedding)
 
 
 def _grid(file: Archive, name: str, dim: int | None) -> Triangulation:
@@ -104,7 +104,7 @@ def _basis(file: Archive, last: Stack) -> NodalBasis | None:
     rows = _lists(file, "basis", np.int32, last.inputs, rising=False)
     data = _finite(file, "basis.data", rows.items.shape)
     matrix = sparse.csr_array((data, rows.items, rows.starts), shape=(rows.length, last.inputs))
-    return NodalBasis(matrix, _entry(file, entries, "rounding", float))
+    return NodalBasis(matrix, _finite(file, "basis.rounding", (rows.length,)))
 
 
 def _info(file: Archive, last: Stack) -> Info:

@@ -25,14 +25,14 @@ def encode(net: Network) -> tuple[dict[str, Any], Tensors]:
     for n, layer in enumerate(net.layers):
         tensors |= _matrix(f"layers.{n}", layer.weight) | {f"layers.{n}.bias": layer.bias}
     if index := net.index:
-        charts = [{"margin": float(c.margin), "embedded": c.embedding is not None} for c in index.charts]
+        charts = [{"embedded": c.embedding is not None} for c in index.charts]
         header["index"] = {"charts": charts}
         tensors |= _lists("index.blocks", index.blocks) | {"index.always": np.asarray(index.always, np.int32)}
         for n, chart in enumerate(index.charts):
             tensors |= _chart(f"index.charts.{n}", chart)
     if basis := net.basis:
-        header["basis"] = {"rounding": float(basis.rounding)}
-        tensors |= _matrix("basis", basis.matrix)
+        header["basis"] = {}
+        tensors |= _matrix("basis", basis.matrix) | {"basis.rounding": basis.rounding}
     return header, tensors
 
 
@@ -53,6 +53,7 @@ def _chart(name: str, chart: Chart) -> Tensors:
     points, cells = chart.grid.given_arrays()
     regions = chart.regions.take(np.r_[chart.grid.cell_rank, len(cells) : chart.regions.length])
     tensors = {f"{name}.points": points, f"{name}.cells": cells, f"{name}.collars": chart.collars}
+    tensors[f"{name}.margins"] = chart.margins[chart.grid.node_rank]
     if chart.embedding is not None:
         matrix, offset = (np.asarray(part, np.float64) for part in chart.embedding)
         tensors |= {f"{name}.matrix": matrix, f"{name}.offset": offset}

@@ -14,6 +14,7 @@ from fem2relu.compiler.verification.samples import Samples
 from fem2relu.errors import InputError
 from fem2relu.fem.function import FEFunction
 from fem2relu.fem.origin import place
+from fem2relu.geometry.barycentric import coordinates
 from fem2relu.network.network import Network
 from fem2relu.progress import stage
 
@@ -31,15 +32,15 @@ class Worst(NamedTuple):
 
     error: float = 0.0
     point: tuple[float, ...] = ()
-    count: int = 0
+    points: int = 0
 
     def with_(self, x: Floats, differences: Floats) -> "Worst":
         if not len(x):
             return self
         errors = np.nan_to_num(abs(differences).reshape(len(x), -1), nan=np.inf, posinf=np.inf)
-        at, count = int(errors.argmax()), self.count + len(x)
+        at, count = int(errors.argmax()), self.points + len(x)
         if self.point and errors.flat[at] <= self.error:
-            return self._replace(count=count)
+            return self._replace(points=count)
         return Worst(float(errors.flat[at]), tuple(x[at // errors.shape[1]].tolist()), count)
 
 
@@ -78,12 +79,12 @@ def verify(net: Network, u: FEFunction, *, thorough: bool = False) -> Verificati
     limits += [
         ("net(x) differs from the plain pass", disagreement, 2 * pointwise),
         ("Away from the mesh the network differs from 0", far, 8 * pointwise),
-        ("A boundary hat is off", hats, net.basis.rounding if net.basis else 0.0),
+        ("A boundary hat is off", hats, float(net.basis.rounding.max()) if net.basis else 0.0),
     ]
     failures = [f"{what} by {w.error:.1e} at {place(np.array(w.point))}." for what, w, most in limits if w.error > most]
     if info.norm == "h1" and not error <= allowed:
         failures.append(f"The error in H¹ is {error:.1e}.")
-    counts = plain.count + far.count, live.count, hats.count
+    counts = plain.points + far.points, live.points, hats.points
     return Verification(not failures, worst.error, worst.point, info.norm, error, allowed, *counts, tuple(failures))
 
 
@@ -129,7 +130,11 @@ def _exact(u: FEFunction, batch: Samples) -> Floats:
 def _h1_squares(net: Network, u: FEFunction, batch: Samples, differences: Floats) -> float:
     """Σ volume · (error² + |∇ error|²) over the points."""
     grid, count = u.mesh.triangulation, len(batch.x)
-    exact = u.evaluate_gradient(grid.cell_order[batch.cells], batch.weights)
+    # Near a face the network takes its gradient a little further in, and so must the reference.
+    moved = batch.x
+    for chart in net.index.charts if net.index else ():
+        moved = chart.moved_inward(moved)
+    exact = u.evaluate_gradient(grid.cell_order[batch.cells], coordinates(grid.maps, batch.cells, moved))
     slopes = net.gradient(batch.x).reshape(count, -1) - exact.reshape(count, -1)
     return float(grid.volumes[batch.cells] @ ((differences**2).sum(axis=1) + (slopes**2).sum(axis=1)))
 

@@ -34,7 +34,7 @@ def hat_errors(net: Network, grid: Triangulation, rng: np.random.Generator) -> t
 
     total = sparse.csr_array((np.ones(len(rim)), neurons, [0, len(rim)]), shape=(1, net.hidden.widths[-1]))
     last = Stack.of(total.shape[1], [checked_layer(total, 0.0, "identity", "the sum of hats")])
-    one_each = Chart(grid, np.empty((0, 2 * grid.dim)), Lists.rows(np.arange(len(rim))[:, None]), 0.0)
+    one_each = Chart(grid, np.empty((0, 2 * grid.dim)), Lists.rows(np.arange(len(rim))[:, None]), np.zeros(1))
     evaluator = LiveEvaluator(net.hidden, last, Index(ancestors(net.hidden, neurons), (one_each,), hats[:0]))
     return samples.x, abs(evaluator.run(samples.x, hats[:, None].copy(), Lists.empty(1))[:, 0, 0] - expected)
 
