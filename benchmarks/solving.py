@@ -48,7 +48,7 @@ def times() -> Table:
         )
         rows.append([name, len(mesh[0]), own, 1e6 * own / len(mesh[0]), theirs, own / theirs])
     method = (
-        "−Δu = 1 with zero boundary values and degree 1, from arrays to nodal values. fem2relu also validates the mesh, "
+        "−Δu = 1 with zero boundary values and degree 1, from arrays to nodal values. fem2relu also checks the mesh, "
         "and iterates to an error of 1e-9. The script assembles with scikit-fem and runs conjugate gradients to a "
         "residual of 1e-8, with the quicker of PyAMG's classical and smoothed-aggregation solvers."
     )

@@ -1,8 +1,10 @@
 """Problem files: TOML whose keys are those of `solve`, checked and turned into a study."""
 
 import math
+import re
 import tomllib
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -13,7 +15,7 @@ from fem2relu.files import PathLike
 from fem2relu.jobs.study import Refinement, Study
 from fem2relu.pde.problems import Elasticity, Elliptic, problem_from
 
-MAX_BYTES = 1_000_000
+MAX_LENGTH = 1_000_000
 
 _KINDS = {int: "a whole number", float: "a number", str: "text in quotes", bool: "true or false", list: "a list"}
 _SETTINGS: dict[str, type] = {"mesh": str, "degree": int, "split": bool, "seams": str}
@@ -31,21 +33,24 @@ _TOP_LEVEL = [*_SETTINGS, *_DATA, "constants", *_SECTIONS]
 def read_table(path: PathLike) -> dict[str, Any]:
     """The contents of a problem file, with its keys and the kinds of its values checked."""
     try:
-        with open(path, "rb") as file:
-            raw = file.read(MAX_BYTES + 1)
-        if len(raw) > MAX_BYTES:
-            raise LimitError(f"{path}: a problem file may have at most {MAX_BYTES:,} bytes.")
-        return _checked(tomllib.loads(raw.decode("utf-8-sig")))
+        with open(path, encoding="utf-8-sig") as file:
+            text = file.read(MAX_LENGTH + 1)
     except OSError as error:
         raise FileError(f"{path}: cannot be read ({error.strerror}). Check the name and the folder.") from error
     except UnicodeDecodeError as error:
         raise FileError(f"{path}: is not UTF-8 text, as TOML must be. Save it with that encoding.") from error
+    if len(text) > MAX_LENGTH:
+        raise LimitError(f"{path}: a problem file may have at most {MAX_LENGTH:,} characters.")
+    try:
+        return _checked(tomllib.loads(text))
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except (ValueError, RecursionError) as error:
+        number = re.search(r"at line (\d+)", str(error))
+        line = " The line reads " + repr(text.split("\n")[int(number[1]) - 1][:100]) + "." if number else ""
         raise FileError(
-            f'{path}: is not valid TOML: {error}. Write key = value, with formulas and names in "straight quotes", '
-            "a point in decimals and / in paths."
+            f"{path}: is not valid TOML: {error}.{line} Write key = value, with formulas and names in "
+            '"straight quotes", a point in decimals and / in paths.'
         ) from error
 
 
@@ -113,6 +118,9 @@ def _refuse_misplaced(names: Collection[str], table: Mapping[str, Any]) -> None:
 
 
 def _typed(value: Any, kind: type, where: str) -> Any:
+    if kind in (int, float) and isinstance(value, str):
+        with suppress(ValueError):
+            value = float(value)
     if kind is int and type(value) is float and value.is_integer():  # such as max_nodes = 1e5
         return int(value)
     if type(value) is not kind and (kind, type(value)) != (float, int):

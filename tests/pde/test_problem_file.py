@@ -52,7 +52,12 @@ def test_a_file_states_the_problem(study, more):
 
 
 def test_a_file_from_windows(study):
-    assert study(HEAT.replace('"grid', r'".\\grid').replace("\n", "\r\n"), "utf-8-sig").solve().error("x^2") < 1e-12
+    assert (
+        study(HEAT.replace("= 2", '= "2"').replace('"grid', r'".\\grid').replace("\n", "\r\n"), "utf-8-sig")
+        .solve()
+        .error("x^2")
+        < 1e-12
+    )
 
 
 def test_the_record_states_the_study_again(study):
@@ -87,7 +92,7 @@ def test_elasticity_with_free_components(study):
         (HEAT.replace("degree = 2", "degree = true"), "whole number"),
         (HEAT.replace("left = 0", "left = nan"), "dirichlet.left must be a finite number"),
         (HEAT.replace("left = 0", "left = 2027-01-01"), "dirichlet.left must be a finite number"),
-        (HEAT.replace("1.5", "1,5"), "line 7"),
+        (HEAT.replace("1.5", "1,5"), "line 7.*half = 1,5"),
         (HEAT.replace("half = 1.5", "half = 1.5\nx = 1"), "named like a coordinate"),
         (HEAT.replace("-2*k", "-2*q"), "source: .* unknown name 'q'"),
         (HEAT.replace('mesh = "grid.msh"', ""), "names no mesh"),
@@ -95,7 +100,7 @@ def test_elasticity_with_free_components(study):
         (HEAT + "[refine]\nratio = 0.3", "graded or hp"),
         ("young = 1\n" + HEAT, "no part of elasticity"),
         ("source = " + "[" * 5000 + "]" * 5000, "not valid TOML"),
-        ("#" * 2_000_000, "at most 1,000,000 bytes"),
+        ("#" * 2_000_000, "at most 1,000,000 characters"),
     ],
     ids=lambda text: text[-24:],
 )
