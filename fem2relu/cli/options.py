@@ -74,7 +74,7 @@ ConstructionChoice = Annotated[
 ]
 Tol = Annotated[
     float | None,
-    option(NETWORK, "The error allowed above degree 1, relative to the function. Default: 1e-8.", "EPS", "--tol"),
+    option(NETWORK, "The error allowed, relative to the function. Default: 1e-8 above degree 1.", "EPS", "--tol"),
 ]
 NormChoice = Annotated[Norm | None, option(NETWORK, "The norm of that error. Default: max.", None, "--norm")]
 ActivationChoice = Annotated[

@@ -66,14 +66,22 @@ class Compiler:
         key = zlib.crc32(file.points.tobytes())
         earlier = self._earlier.get(key)
         u = self.selection.function(file, earlier.function.mesh if earlier else None)
-        if earlier and earlier.function.mesh is u.mesh and earlier.function.degree == u.degree == 1:
-            net, reused = earlier.net.with_values(u.values, u.names).with_info(notes=(*u.mesh.notes, *u.notes)), True
-        else:
+        net = self._from_earlier(earlier, u)
+        reused = net is not None
+        if net is None:
             self._make_room()
-            net, reused = compile(u, **self.options), False
+            net = compile(u, **self.options)
             self._earlier[key] = _Compiled(u, net)
         net = net.with_info(source={"file": path.name, **self.selection.record()})
         return replace(deliver(net, u, path, output, thorough=self.thorough), reused=reused)
+
+    def _from_earlier(self, earlier: _Compiled | None, u: FEFunction) -> Network | None:
+        """The network of `u` on the earlier hidden layers, if they suit it."""
+        if not (earlier and earlier.function.mesh is u.mesh and earlier.function.degree == u.degree == 1):
+            return None
+        net = earlier.net.with_values(u.values, u.names).with_info(notes=(*u.mesh.notes, *u.notes))
+        tol = self.options.get("tol")
+        return None if tol and net.error_bound > tol * abs(u.values).max() else net
 
     def _make_room(self) -> None:
         kept = self._earlier

@@ -62,12 +62,16 @@ def saved(tmp_path_factory):
 
 
 def rewrite(source, target, change):
-    """Change the header or the tensors, and set the checksums as docs/file-format.md defines them."""
     tensors = load_file(source)
     del tensors["checksums"]
     with safe_open(source, "numpy") as file:
         header = json.loads(file.metadata()["fem2relu"])
     change(header, tensors)
+    return write(target, header, tensors)
+
+
+def write(target, header, tensors):
+    """With the checksums that docs/file-format.md defines."""
     text = json.dumps(header)
     sums = [zlib.crc32(text.encode()), *(zlib.crc32(tensors[name].tobytes()) for name in sorted(tensors))]
     save_file(tensors | {"checksums": np.array(sums)}, target, {"fem2relu": text})
@@ -189,6 +193,28 @@ def test_what_load_accepts_is_safe_to_evaluate(saved, random):
         return
     x = rng.uniform(-2, 2, (200, 2))
     assert np.isfinite([net(x), net.forward(x), *net.gradient(x).T]).all()
+
+
+def test_version_1_stays_readable(tmp_path):
+    """The hat on (0, 2), written from docs/file-format.md alone."""
+    integers = {
+        "layers.0.indptr": [0, 1, 2, 3], "layers.0.indices": [0, 0, 0],
+        "layers.1.indptr": [0, 3], "layers.1.indices": [0, 1, 2],
+        "index.blocks.indices": [0, 1, 2], "index.always": [], "index.charts.0.cells": [[1, 2], [0, 1]],
+        "index.charts.0.regions.indices": [0, 1, 0],
+    }  # fmt: skip
+    numbers = {
+        "layers.0.data": [1, 1, 1], "layers.0.bias": [0, -1, -2], "layers.1.data": [1, -2, 1], "layers.1.bias": [0],
+        "index.charts.0.points": [[0], [1], [2]], "index.charts.0.margins": [1e-9] * 3,
+        "index.charts.0.collars": np.empty((0, 2)),
+    }  # fmt: skip
+    tensors = {name: np.int32(entries) for name, entries in integers.items()}
+    tensors |= {name: np.float64(entries) for name, entries in numbers.items()}
+    tensors |= {"index.blocks.indptr": np.int64([0, 1, 2, 3]), "index.charts.0.regions.indptr": np.int64([0, 2, 3])}
+    header = {"version": 1, "inputs": 1, "activations": ["relu", "identity"], "info": {"names": ["T"]}}
+    write(tmp_path / "a", header | {"index": {"charts": [{"embedded": False}]}, "basis": False}, tensors)
+    net, x = f2r.load(tmp_path / "a"), [-1, 0.25, 1, 1.25, 3]
+    assert (net(x).tolist(), net.forward(x).tolist(), net.names) == (*[[0, 0.25, 1, 0.75, 0]] * 2, ("T",))
 
 
 def test_later_versions_may_add_entries(saved, tmp_path):

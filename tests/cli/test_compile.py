@@ -80,6 +80,16 @@ def test_a_batch_reuses_meshes_and_goes_on_past_a_bad_file(run, report, write_re
     assert "[1/2] ok" in text and "1 of 2 files verified" in text
 
 
+def test_a_reused_mesh_is_held_to_the_tolerance_too(report, write_result):
+    points, cells = grid(4)
+    points[:, 0] = 1 + points[:, 0] ** 12  # thin cells on the left, where rounding is large
+    write_result("a.vtu", (points, cells), u=1.0 * (points[:, 0] == 2))
+    write_result("b.vtu", (points, cells), u=np.ones(len(points)))
+    bounds = [report(f"compile {name}.vtu")["network"]["error_bound"] for name in "ab"]
+    first, second = report(f"compile a.vtu b.vtu --tol {np.sqrt(np.prod(bounds))}", 2)["results"]
+    assert first["ok"] and "out of reach" in second["error"]
+
+
 def test_files_of_one_name_get_networks_of_their_own(run, write_result):
     files = {"1/u.vtu": "1-u", "2/u.vtu": "2-u.vtu", "2/u.vtk": "2-u.vtk", "u.0.vtu": "u.0", "u.1.vtu": "u.1"}
     for level, path in enumerate(files):

@@ -98,8 +98,7 @@ def _grid(file: Archive, name: str, dim: int | None) -> Triangulation:
 
 
 def _basis(file: Archive, last: Stack) -> NodalBasis | None:
-    entries = _entry(file, file.header, "basis", Mapping | None)
-    if entries is None:
+    if not _entry(file, file.header, "basis", bool):
         return None
     rows = _lists(file, "basis", np.int32, last.inputs, rising=False)
     data = _finite(file, "basis.data", rows.items.shape)

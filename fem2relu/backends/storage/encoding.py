@@ -19,7 +19,7 @@ def encode(net: Network) -> tuple[dict[str, Any], Tensors]:
         "activations": [layer.activation for layer in net.layers],
         "info": {field.name: getattr(net.info, field.name) for field in fields(net.info)},
         "index": None,
-        "basis": None,
+        "basis": net.basis is not None,
     }
     tensors: Tensors = {}
     for n, layer in enumerate(net.layers):
@@ -31,7 +31,6 @@ def encode(net: Network) -> tuple[dict[str, Any], Tensors]:
         for n, chart in enumerate(index.charts):
             tensors |= _chart(f"index.charts.{n}", chart)
     if basis := net.basis:
-        header["basis"] = {}
         tensors |= _matrix("basis", basis.matrix) | {"basis.rounding": basis.rounding}
     return header, tensors
 
