@@ -42,7 +42,7 @@ def _meshes(folder: Path) -> Table:
         rows.append((name, kind, len(mesh.points), bare, whole, compiling, (whole - bare) / compiling))
     return Table(
         "Reading a result file",
-        "Binary files of an L-shaped mesh with moved nodes and one field, in seconds. `read_function` reads, cleans and "
+        "Binary files of an L-shape with moved nodes and one field, in seconds. `read_function` reads, cleans and "
         "validates. The last column is its time beyond meshio's, over that of `compile`.",
         ("mesh", "format", "points", "meshio", "read_function", "compile", "ratio"),
         rows,

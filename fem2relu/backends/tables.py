@@ -25,16 +25,18 @@ def read_points(path: PathLike, dim: int, axes: str = "") -> Floats:
     `axes` names the coordinates that are wanted, such as "xz"; by default the first `dim`.
     """
     path = Path(path)
-    if is_mesh_file(path):
-        points = MeshFile(path).points
+    points = MeshFile(path).points if is_mesh_file(path) else None
     with explained(path):
-        if path.suffix.lower() == ".npy":
-            points = _array(path, dim)
-        elif not is_mesh_file(path):
-            if not path.is_fifo():
-                check_file(path)
-            points = TextTable(text_of(path)).coordinates(axes or "xyz"[:dim], dim)
-        return in_plane(points, dim, axes)
+        return in_plane(_table(path, dim, axes) if points is None else points, dim, axes)
+
+
+def _table(path: Path, dim: int, axes: str) -> Floats:
+    if not path.is_fifo():
+        check_file(path)
+    if path.suffix.lower() == ".npy":
+        return _array(path, dim)
+    # Past three dimensions the columns have no agreed names.
+    return TextTable(text_of(path)).coordinates((axes or "xyz"[:dim]) if dim <= 3 else "")
 
 
 def in_plane(points: Floats, dim: int, axes: str = "") -> Floats:
@@ -60,7 +62,6 @@ def in_plane(points: Floats, dim: int, axes: str = "") -> Floats:
 
 
 def _array(path: Path, dim: int) -> Floats:
-    check_file(path)
     try:
         array = np.load(path, mmap_mode="r", allow_pickle=False)
         check_size(values=array.size)

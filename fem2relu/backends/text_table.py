@@ -5,13 +5,15 @@ Empty rows and comments are passed over. Every other row gives a point or an err
 
 import csv
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
 from fem2relu.arrays import Floats
 from fem2relu.errors import FileError
 from fem2relu.fem.reading.contents import check_size
+from fem2relu.fem.reading.wording import counted
 
 #: How far down a header may stand, below titles and comments.
 _TOP = 100
@@ -32,49 +34,62 @@ class TextTable:
         if "\0" in text[:4096]:
             raise FileError("this is not text in UTF-8. Save the table as CSV, or the array as .npy.")
         check_size(points=text.count("\n"))
-        lines = text.split("\n")
-        start, self.header, delimiter = _header(lines)
-        self._numbers = [
-            i
-            for i, line in enumerate(lines)
-            if i >= start and (bare := line.strip(_FILLER)) and not _COMMENT.match(bare)
-        ]
-        self._lines = [lines[i] for i in self._numbers]
-        # One column has no delimiter, whatever commas it holds.
-        self._delimiter = None
-        if self._lines and len(self.header) != 1:
-            self._delimiter = delimiter if delimiter and delimiter in self._lines[0] else _delimiter(self._lines[0])
-
-    def coordinates(self, axes: str, dim: int) -> Floats:
-        """The columns of `axes` if the header names them, with any constant others in the order x, y, z; else all."""
-        if not self._lines:
+        self._lines = text.split("\n")
+        self._start, self.header, delimiter = _header(self._lines)
+        self._first = next((line for _, line in self._rows()), "")
+        if not self._first:
             raise FileError("there are no points. Give one point to a row.")
-        first = _fields(self._lines[0], self._delimiter)
-        width = max(len(self.header), _filled(first))
+        self._delimiter = delimiter if delimiter and delimiter in self._first else _delimiter(self._first)
+        # One column has no delimiter, whatever commas it holds.
+        self._delimiter = None if len(self.header) == 1 else self._delimiter
+
+    def coordinates(self, axes: str) -> Floats:
+        """The columns `axes` if the header names just those; x, y and z if it names more; else all columns."""
+        first = _fields(self._first, self._delimiter)
         if self.header and _filled(first) > len(self.header):
             raise self._error(0, f"has {_filled(first)} columns, but the header has {len(self.header)}. {_COMMAS}")
-        named = _named_columns(self.header, axes)
-        columns = list(named.values()) or [i for i, text in enumerate(first) if text or len(first) <= dim]
-        table = self._values(columns, width)
-        if dim == 1 and not self.header and all(re.fullmatch(r"\s*-?\d+,\d+\s*", line) for line in self._lines):
+        if len(axes) == 1 and not self.header and all(re.fullmatch(r" *-?\d+,\d+ *", row) for _, row in self._rows()):
             raise self._error(0, f"may hold one number or two. {_COMMAS}")
-        if len(named) <= dim:
+        named = _named_columns(self.header, axes)
+        columns = list(named.values()) or [i for i, text in enumerate(first) if text or len(first) <= len(axes)]
+        width = max(len(self.header), _filled(first), max(columns) + 1)
+        try:
+            table = self._at_once(columns, width)
+        except ValueError:
+            table = self._row_by_row(columns, width)
+        if len(named) <= len(axes):
             return table
         full = np.zeros((len(table), 3))
         full[:, ["xyz".index(axis) for axis in named]] = table
         return full
 
-    def _values(self, columns: list[int], width: int) -> Floats:
-        # Plain tables of numbers are read five times as fast in one call.
-        with suppress(ValueError):
-            table = np.loadtxt(self._lines, delimiter=self._delimiter, comments=None, ndmin=2)
-            if table.shape[1] == width:
-                return table[:, columns]
+    def _rows(self) -> Iterator[tuple[int, str]]:
+        """The lines that must give a point, with their numbers."""
+        for number, line in enumerate(islice(self._lines, self._start, None), self._start + 1):
+            if (bare := line.strip(_FILLER)) and not _COMMENT.match(bare):
+                yield number, line
+
+    def _at_once(self, columns: list[int], width: int) -> Floats:
+        """Ten times as fast, for a table with nothing unusual in it."""
+        lines = self._lines[self._start :]
+        text = "\n".join(lines)
+        if any(mark in text for mark in ("#", "%", "//")):
+            raise ValueError("there may be comments")
+        if self._delimiter == ";" and "." not in text:
+            lines = text.replace(",", ".").split("\n")
+        kinds = [(str(column), float if column in columns else "U1") for column in range(width)]
+        table = np.loadtxt(lines, kinds, delimiter=self._delimiter, comments=None, quotechar='"', ndmin=1)
+        if len(table) != len(lines) - lines.count(""):
+            raise ValueError("a quote may have swallowed some lines")
+        return np.column_stack([table[str(column)] for column in columns])
+
+    def _row_by_row(self, columns: list[int], width: int) -> Floats:
         cells = []
-        for i, line in enumerate(self._lines):
+        for i, (_, line) in enumerate(self._rows()):
             row = _fields(line, self._delimiter)
-            if _filled(row) > width or len(row) <= max(columns) or (not self._delimiter and len(row) < width):
-                raise self._error(i, f"has {_filled(row)} columns, but {width} are expected. Correct or remove it.")
+            if any(row[width:]) or len(row) <= max(columns) or (not self._delimiter and len(row) < width):
+                found = counted(_filled(row), "column")
+                raise self._error(i, f"has {found}, but the table has {width}. Correct or remove it.")
             cells += [row[column] for column in columns]
         if bad := [i for i, text in enumerate(cells) if not _NUMBER.fullmatch(text)][:1]:
             found = repr(cells[bad[0]][:40]) if cells[bad[0]] else "an empty cell"
@@ -92,7 +107,7 @@ class TextTable:
             raise self._error(commas[0] // width, f"has {cells[commas[0]]!r}, whose comma is ambiguous. {advice}")
 
     def _error(self, row: int, fault: str) -> FileError:
-        return FileError(f"line {self._numbers[row] + 1} {fault}")
+        return FileError(f"line {next(islice(self._rows(), row, None))[0]} {fault}")
 
 
 _COMMAS = "If commas are decimal marks, separate the columns with semicolons; else name each column in a header."
@@ -119,7 +134,7 @@ def _filled(row: list[str]) -> int:
 
 
 def _header(lines: list[str]) -> tuple[int, list[str], str | None]:
-    """Where the rows start; the names in the header, and its delimiter. It is the last line on top that names an axis."""
+    """Where the rows start; and the names and delimiter of the header, the last line on top that names an axis."""
     start, header, delimiter = None, [], None
     for i, line in enumerate(lines[:_TOP]):
         bare = _UNIT.sub("", line.lstrip("#%/ "))
@@ -148,7 +163,7 @@ def _axis(name: str) -> str:
 def _named_columns(header: list[str], axes: str) -> dict[str, int]:
     """The column of each coordinate in the header, those of `axes` first."""
     found = [_axis(name) for name in header]
-    if not any(found):
+    if not any(found) or not axes:
         return {}
     for axis in "xyz":
         if found.count(axis) > 1 or (axis in axes and axis not in found):

@@ -242,7 +242,9 @@ def test_exodus_sets_blocks_steps_and_vectors(kind, d, first_side, layout, tmp_p
     points, cells = grid(2, d)
     cells = np.random.default_rng(0).permuted(cells, axis=1)
     sides = sides_at_zero(points, cells, TETRA_SIDES if d == 3 else [(0, 1), (1, 2), (2, 0)])
-    write_exodus(path := tmp_path / "out.e-s002", in_space(points), cells, kind, sides + [0, first_side - 1], layout)
+    write_exodus(
+        path := tmp_path / "out.e-s002", in_space(points), cells, kind, np.add(sides, [0, first_side - 1]), layout
+    )
     u = f2r.read_function(path, "disp")
     assert u.names == ("disp_x", "disp_y")
     assert np.array_equal(u.values, 2 * points[:, :2])
@@ -294,6 +296,15 @@ def test_dolfinx_mesh_with_tags_and_two_series(tmp_path):
     assert (on(u.mesh, 1, 0, 0), on(u.mesh, 2, 0, 1), u.mesh.notes) == (2, 1, ())
     assert (u.mesh.region(1).tolist(), u.mesh.region(5).tolist()) == ([6], [3])
     assert file.sources == (tmp_path / "a.xdmf", tmp_path / "a.h5")
+
+
+def test_physical_groups_that_meshio_carried_over_from_gmsh(tmp_path):
+    points, cells = grid(2)
+    marks = {"gmsh:geometrical": [np.arange(8) % 3], "gmsh:physical": [np.arange(8) // 6 + 1]}
+    for name in ("a.xdmf", "a.vtu"):
+        meshio.write(tmp_path / name, meshio.Mesh(in_space(points), {"triangle": cells}, cell_data=marks))
+        regions = f2r.read_mesh(tmp_path / name).regions
+        assert {name: ids.tolist() for name, ids in regions.items()} == {"1": [0, 1, 2, 3, 4, 5], "2": [6, 7]}
 
 
 def test_fenics_checkpoint_of_a_quadratic_vector(tmp_path):

@@ -72,10 +72,11 @@ def test_public_file(row):
         assert u.components == sum(field.components * field.steps for field in nodal)
 
 
-@pytest.mark.parametrize(
-    "name",
-    ["steps.msh", "binary41.msh", "twice22.msh", "vtk_raw.vtu", "vtk_lz4.vtu", "polydata.vtk", "vtk_legacy51.vtk", "big_endian.vtk", "steps.e", "steady.xdmf", "steady.h5", "gmsh_export.med", "gmsh_export.mesh", "gmsh_export.bdf"],
-)
+FIELDS = "steps.msh binary41.msh twice22.msh vtk_raw.vtu vtk_lz4.vtu polydata.vtk vtk_legacy51.vtk big_endian.vtk"
+OTHERS = "steps.e steady.xdmf steady.h5 gmsh_export.med gmsh_export.mesh gmsh_export.bdf"
+
+
+@pytest.mark.parametrize("name", FIELDS.split() + OTHERS.split())
 def test_a_file_cut_anywhere_is_refused_or_still_whole(name, tmp_path):
     for needed in (name, "steady.h5", "steady.xdmf"):
         shutil.copy(AWKWARD / needed, tmp_path)

@@ -31,7 +31,7 @@ _CORNERS: dict[str, list] = {
 }
 
 #: The corners of each side, in the order in which Exodus numbers the sides.
-SIDES = {
+SIDES: dict[str, Sequence[Sequence[int]]] = {
     "line": [(0,), (1,)],
     "triangle": [(0, 1), (1, 2), (2, 0)],
     "quad": [(0, 1), (1, 2), (2, 3), (3, 0)],
@@ -85,9 +85,9 @@ def _lattice(shape: str, order: int) -> Floats:
         return all_exponents(len(_CORNERS[shape]), order) / order
     line = _lattice("line", order)
     if shape == "quad":
-        return np.kron(line, line)[:, [0, 1, 3, 2]]
+        return np.kron(line, line)[:, [0, 1, 3, 2]].astype(float)
     if shape != "pyramid":
-        return np.kron(line, _lattice("triangle" if shape == "wedge" else "quad", order))
+        return np.kron(line, _lattice("triangle" if shape == "wedge" else "quad", order)).astype(float)
     layers = [np.pad(_lattice("quad", k) * k / order, ((0, 0), (0, 1))) for k in range(1, order + 1)]
     base = np.vstack([np.zeros(5), *layers])
     base[:, 4] = np.round(1 - base.sum(axis=1), 12)

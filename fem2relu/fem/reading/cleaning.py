@@ -56,6 +56,11 @@ class _Draft:
     def dim(self) -> int:
         return self.cells[0].dim
 
+    @property
+    def numbers(self) -> Ints:
+        """The file's own number for each point."""
+        return np.asarray(self.origin.node_numbers)
+
     def note(self, *sentences: str) -> None:
         self.origin = replace(self.origin, notes=(*self.origin.notes, *sentences))
 
@@ -90,10 +95,10 @@ def clean(raw: RawMesh, name: str, *, may_split: bool, seams: Seams, reuse: Mesh
     place_of = np.append(joined.first, -1)[place_of] if joined else place_of
     facets = [Block(block.shape, node_of[block.nodes[:, :dim]], block.ids) for block in draft.facets]
     parts = named_parts(raw.parts, simplices.ids, fate, facets, node_of[place_of])
-    ids, numbers = simplices.ids[kept], draft.origin.node_numbers
+    ids = simplices.ids[kept]
     origin = replace(
         draft.origin,
-        node_numbers=None if numbers is None else numbers[nodes],
+        node_numbers=draft.numbers[nodes],
         cell_numbers=ids if raw.cell_numbers is None else raw.cell_numbers[ids],
     )
     return Cleaned(parts.mesh(points, corners, origin), used, draft.points, draft.origin, joined, centres, nodes, cells)
@@ -135,7 +140,7 @@ def _drop_unused_points(draft: _Draft) -> tuple[Ints, Ints]:
         whole = [(block, (block.nodes >= 0).all(axis=1)) for block in draft.facets]
         draft.facets = merged(Block(b.shape, b.nodes[keep], b.ids[keep]) for b, keep in whole)
         draft.points = draft.points[used]
-        draft.origin = replace(draft.origin, node_numbers=np.take(draft.origin.node_numbers, used))
+        draft.origin = replace(draft.origin, node_numbers=draft.numbers[used])
     if not abs(draft.points).max() <= MAX_LENGTH:
         node = draft.origin.node(int((abs(draft.points) <= MAX_LENGTH).all(axis=1).argmin()), draft.points)
         raise draft.origin.error(f"{node} is not finite, or far too large. Correct its coordinates.")
@@ -155,7 +160,7 @@ def _join(draft: _Draft, twins: Twins | None, seams: Seams) -> Twins | None:
         return None
     own = np.arange(len(twins.first))
     copies = twins.first != own
-    if stored := np.count_nonzero(copies & ~twins.seam):
+    if stored := int((copies & ~twins.seam).sum()):
         draft.note(f"Joined {counted(stored, 'point')} that the file stores more than once, cell by cell or in pieces.")
     if len(doubled := np.flatnonzero(copies & twins.seam)):
         twin = draft.origin.node(twins.first[doubled[0]], draft.points)
@@ -200,8 +205,8 @@ def _make_simplices(draft: _Draft, may_split: bool) -> list[Ints]:
         draft.cells, centres = split(draft.points, draft.cells)
         added = sum(map(len, centres))
         draft.points = with_centres(draft.points, centres)
-        numbers = np.asarray(draft.origin.node_numbers)
-        draft.origin = replace(draft.origin, node_numbers=np.r_[numbers, numbers.max() + 1 + np.arange(added)])
+        numbers = np.r_[draft.numbers, draft.numbers.max() + 1 + np.arange(added)]
+        draft.origin = replace(draft.origin, node_numbers=numbers)
         draft.note(
             f"Split the mesh into {len(draft.cells[0].ids):,} straight simplices, since it has {awkward}."
             + f" Added {counted(added, 'node')} at the centres of warped cells." * bool(added)

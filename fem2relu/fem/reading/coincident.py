@@ -29,7 +29,7 @@ class Twins(NamedTuple):
 
 def find_twins(points: Floats, blocks: Sequence[Block], pieces: Ints | None, precision: float) -> Twins | None:
     """None if no two points coincide. Every point must belong to a cell."""
-    along = sum(column * weight for column, weight in zip(points.T, _SKEW, strict=False))
+    along = np.einsum("nd,d->n", points, _SKEW[: points.shape[1]])
     order = np.argsort(along)
     first = np.arange(len(points))
     level = np.flatnonzero(np.diff(along[order]) == 0)

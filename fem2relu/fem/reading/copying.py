@@ -34,6 +34,8 @@ def write_copy(path: Path, original: Snapshot, values: Mapping[str, ArrayLike]) 
     cut, centres = split(points, [block for block in blocks if not _vtk_kind(block)])
     blocks = [block for block in blocks if _vtk_kind(block)] + cut
 
+    cell_data = {name: array for name, array in raw.cell_data.items() if len(array) == raw.cell_count}
+
     def labelled(name: str) -> str:
         # meshio writes names as they are.
         name = "".join(letter if letter.isprintable() else " " for letter in name)
@@ -47,7 +49,7 @@ def write_copy(path: Path, original: Snapshot, values: Mapping[str, ArrayLike]) 
         np.pad(with_centres(points, centres), ((0, 0), (0, 3 - points.shape[1]))),
         [(_vtk_kind(block), block.nodes) for block in blocks],
         {labelled(name): with_centres(table(array), centres) for name, array in fields.items()},
-        {labelled(name): [table(array)[block.ids] for block in blocks] for name, array in raw.cell_data.items()},
+        {labelled(name): [table(array)[block.ids] for block in blocks] for name, array in cell_data.items()},
     )
     with replacing(path) as scratch, meshio_complaints():
         (meshio.vtu if suffix == ".vtu" else meshio.vtk).write(scratch, copy)

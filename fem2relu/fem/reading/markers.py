@@ -10,7 +10,7 @@ import numpy as np
 
 from fem2relu.arrays import Ints
 from fem2relu.fem.reading.cells import SIDES, side_of
-from fem2relu.fem.reading.contents import Block, Part, RawMesh, Stored
+from fem2relu.fem.reading.contents import NOTHING, Block, Part, RawMesh, Stored
 
 #: More numbers than this are indices, not names.
 MAX_MARKERS = 100_000
@@ -20,6 +20,7 @@ _MARKERS = (
     r"gmsh:physical|\w+:(ref|tag|index|material)|(sub)?domains?|regions?|(cell_?|facet_?)?(tags|markers?)|name_to_read",
     r"mat(erial)?s?_?(ids?)?|attribute|cellentityids|(object|block|region|subdomain)_?ids?|labels?|boundar(y|ies)",
 )
+_NO_MARKERS = re.compile("^vtk|:|rank|owner|part|proc|ghost|global|ids?$", re.IGNORECASE)
 #: The side that each bit of scikit-fem's boundary arrays stands for.
 _SKFEM_SIDES: dict[str, Sequence[Sequence[int]]] = {shape: SIDES[shape] for shape in ("line", "triangle", "quad")}
 _SKFEM_SIDES["tetra"] = list(combinations(range(4), 3))
@@ -46,15 +47,13 @@ def with_sides(mesh: RawMesh, sides: Iterable[Sides]) -> RawMesh:
 
 
 def with_markers(mesh: RawMesh) -> RawMesh:
-    """A mesh without parts gets those of scikit-fem's arrays, or of the first array whose name says that it marks."""
+    """A mesh without parts gets those that its cell data marks."""
     if mesh.parts:
         return mesh
     marks = {name: array.ravel() for name, array in mesh.cell_data.items() if array.size == len(array)}
-    names = [name for pattern in _MARKERS for name in marks if re.fullmatch(pattern, name, re.IGNORECASE)]
     skfem = [(name[6], name[8:], array.astype(int)) for name, array in marks.items() if re.match("skfem:[sb]:", name)]
     if not skfem:
-        whole = next((marks[name] for name in names if np.array_equal(marks[name], marks[name].round())), np.empty(0))
-        return replace(mesh, parts=[Part("", number, ids) for number, ids in grouped(whole).items()])
+        return replace(mesh, parts=[Part("", number, ids) for number, ids in grouped(_markers(marks)).items()])
     regions = [Part(name, cells=np.flatnonzero(bits)) for kind, name, bits in skfem if kind == "s"]
     sides = (
         Sides(Part(name), block, np.flatnonzero(bits[block.ids] >> bit & 1), corners)
@@ -63,6 +62,16 @@ def with_markers(mesh: RawMesh) -> RawMesh:
         for bit, corners in enumerate(_SKFEM_SIDES.get(block.shape, ()) if kind == "b" else ())
     )
     return with_sides(replace(mesh, parts=regions), sides)
+
+
+def _markers(arrays: dict[str, Stored]) -> Stored:
+    """The first array whose name says that it marks cells, or else the only array of integers."""
+    for pattern in _MARKERS:
+        for name, marks in arrays.items():
+            if re.fullmatch(pattern, name, re.IGNORECASE) and np.array_equal(marks, marks.round()):
+                return marks
+    others = [marks for name, marks in arrays.items() if marks.dtype.kind in "iu" and not _NO_MARKERS.search(name)]
+    return others[0] if len(others) == 1 else NOTHING
 
 
 def grouped(marks: Stored) -> dict[int, Ints]:

@@ -35,7 +35,8 @@ def with_centres(values: Floats, centres: Sequence[Ints]) -> Floats:
 
 
 def split(points: Floats, blocks: Sequence[Block]) -> Split:
-    simplices, centres = [], []
+    simplices: list[Block] = []
+    centres: list[Ints] = []
     for block in blocks:
         shape, nodes = SIMPLICES[block.dim], in_reference_order(points, block.shape, block.nodes)
         for piece in _pieces(block.shape, nodes.shape[1]):
@@ -50,7 +51,7 @@ def split(points: Floats, blocks: Sequence[Block]) -> Split:
                 surface = [t for face in piece.faces for t in _fan(nodes[:, face], nodes[:, face].argmin(axis=1))]
                 apex = own.min(axis=1)
                 warped = np.flatnonzero(~_sees_all(points, apex, surface))
-                apex[warped] = len(points) + sum(map(len, centres)) + np.arange(len(warped))
+                apex[warped] = len(points) + sum(len(rows) for rows in centres) + np.arange(len(warped))
                 centres.append(own[warped])
                 for triangles in surface:
                     tetrahedra = np.column_stack([apex, triangles])

@@ -6,6 +6,7 @@ ignores instances and surfaces.
 
 import io
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,7 @@ from fem2relu.fem.reading.markers import Sides, with_sides
 _SOLIDS = {"tetra": (4, 10), "pyramid": (5,), "wedge": (6, 15), "hexahedron": (8, 20, 27)}
 _SHEETS = {"triangle": (3, 6), "quad": (4, 8, 9)}
 #: The families whose names end in their number of nodes.
-_FAMILIES = {
+_FAMILIES: dict[str, Mapping[str, tuple[int, ...]]] = {
     r"(?:(?:[DAQ]?C|DCC|EMC|COH|F)3D|SC)(\d+)": _SOLIDS,
     r"(?:CPEG?|CPS|CG?AX|(?:[DA]C|DCC|EMC|COH)(?:2D|AX)|(?:M|R|SFM)3D|D?S|STRI)(\d)": _SHEETS,
     r"(?:T[23]D|[DA]C1D|R2D|RB[23]D)(\d)": {"line": (2, 3)},
@@ -110,7 +111,7 @@ class _Model:
     def _members(self, card: Card, scope: str) -> Ints:
         if "GENERATE" not in card.options:
             return self._labels(card.keyword, scope, [word for row in card.rows for word in row])
-        ranges = [range(int(row[0]), int(row[1]) + 1, int([*row, 1][2])) for row in card.rows]
+        ranges = [range(int(row[0]), int(row[1]) + 1, int([*row, "1"][2])) for row in card.rows]
         check_size(cells=sum(map(len, ranges)))
         return self._bases[scope] + np.concatenate([NOTHING, *(np.arange(r.start, r.stop, r.step) for r in ranges)])
 

@@ -13,6 +13,7 @@ from fem2relu.fem.reading.formats.guards import check_file, explained, text_of, 
 
 MAX_INCLUDES = 200
 
+_MESH_KEYWORDS = ("NODE", "ELEMENT", "NSET", "ELSET", "SURFACE", "PART", "INSTANCE")
 _GENERATORS = ("NGEN", "NFILL", "NCOPY", "NMAP", "ELGEN", "ELCOPY", "SYSTEM")
 
 
@@ -55,7 +56,8 @@ def cards_of(path: Path, sources: list[Path]) -> list[Card]:
     cards = []
     for line, body in zip(pieces[1::2], pieces[2::2], strict=True):
         keyword = re.sub(r"\s", "", line.partition(",")[0]).upper()
-        options = {key: (value or "").strip('"') for key, value in get_param_map(line).items()} if "=" in line else {}
+        given = get_param_map(line) if keyword in _MESH_KEYWORDS else {}
+        options = {key: (value or "").strip('"') for key, value in given.items()}
         if (keyword in _GENERATORS and body.strip()) or (keyword == "NODE" and options.get("SYSTEM", "R") != "R"):
             raise FileError(f"*{line.strip()} makes or moves nodes or elements. Write the mesh out in full.")
         cards.append(Card(keyword, options, body))

@@ -40,5 +40,7 @@ def snapshot_of(mesh: Any, first_number: int = 0) -> Snapshot:
         ids = [start + np.asarray(some, int) for start, some in zip(starts, members, strict=False) if some is not None]
         parts.append(Part(name, cells=np.concatenate(ids)))
     parts += [Part(name, nodes=np.asarray(nodes, int)) for name, nodes in mesh.point_sets.items()]
-    numbers = [np.arange(count) + first_number if first_number else None for count in (len(mesh.points), starts[-1])]
-    return Snapshot(RawMesh(mesh.points, blocks, parts, *numbers, cell_data=cell_data), mesh.point_data)
+    nodes, cells = [
+        np.arange(count) + first_number if first_number else None for count in (len(mesh.points), starts[-1])
+    ]
+    return Snapshot(RawMesh(mesh.points, blocks, parts, nodes, cells, cell_data=cell_data), mesh.point_data)

@@ -42,7 +42,7 @@ class _View(NamedTuple):
     time: float
     step: int
     components: int
-    count: int
+    rows: int
     partition: int
     start: int
 
@@ -96,8 +96,10 @@ def _sections(data: Any) -> Iterator[_Section]:
     position = len(codecs.BOM_UTF8) if data[:3] == codecs.BOM_UTF8 else 0
     while opening := re.compile(rb"\s*(\S[^\n]{0,80})\n?").match(data, position):
         line = opening[1].strip().decode(errors="replace")
-        if not line.startswith("$") or line in ("$NOD", "$NOE"):
-            raise FileError(f"{line!r} starts no section of gmsh's format 2.2 or 4.1. Export the mesh as one of these.")
+        if not re.fullmatch(r"\$\w*", line) or line in ("$NOD", "$NOE"):
+            raise FileError(
+                f"{line[:30]!r} starts no section of gmsh's format 2.2 or 4.1. Export the mesh as one of these."
+            )
         end = data.find(closing := b"$End" + line[1:].encode(), opening.end())
         if end < 0:
             raise truncated(f"it ends inside {line}")
@@ -119,8 +121,8 @@ def _mesh(file: _File) -> RawMesh:
         raise FileError("an element is incomplete, or refers to a node that is not defined. Save it again.") from error
     names = _names(file)
     parts = [Part(names.get(key, ""), key[1], np.concatenate(groups[key])) for key in sorted(groups) if key[1]]
-    notes = ("The physical groups of a partitioned mesh are not read; save it whole to keep them.",)
-    notes = notes[: bool(file.sections["PartitionedEntities"] and names)]
+    lost = "The physical groups of a partitioned mesh are not read; save it whole to keep them."
+    notes = (lost,) if file.sections["PartitionedEntities"] and names else ()
     return RawMesh(points, blocks, parts, tags, _element_numbers(file, blocks), notes=notes)
 
 
@@ -246,7 +248,7 @@ def _values(file: _File, numbers: Any, views: list[_View]) -> Floats:
                     "the values are written as np.float64(...), as meshio 5.3.5 does under NumPy 2. "
                     "Write the file with binary=True, or as .vtu."
                 )
-            rows, tags = _tagged_rows(stream, file.is_text, view.count, view.components)
+            rows, tags = _tagged_rows(stream, file.is_text, view.rows, view.components)
             # A view may have values at nodes that were not saved.
             known = np.isin(tags, numbers)
             values[positions(numbers, tags[known], "node")] = rows[known]

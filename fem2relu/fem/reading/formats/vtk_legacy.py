@@ -15,8 +15,8 @@ from fem2relu.fem.reading.formats.from_meshio import snapshot_of
 from fem2relu.fem.reading.formats.guards import check_last_number, mapped, meshio_complaints, truncated
 
 _LAST_HEADER = re.compile(
-    rb"\n((?:LOOKUP_TABLE|SCALARS|VECTORS|NORMALS|TENSORS|POINTS|OFFSETS|CONNECTIVITY) [ -~]*|\S+ \d+ [1-9]\d* [a-z]\w*)"
-    rb"(?<!inf)(?<!nan)\s*\Z"
+    rb"\n((?:LOOKUP_TABLE|SCALARS|VECTORS|NORMALS|TENSORS|POINTS|OFFSETS|CONNECTIVITY) [ -~]*"
+    rb"|\S+ \d+ [1-9]\d* [a-z]\w*)(?<!inf)(?<!nan)\s*\Z"
 )
 
 

@@ -74,6 +74,9 @@ def _reader(path: Path) -> Any:
     with mapped(path) as data:
         if b"</VTKFile>" not in data[-1000:]:
             raise truncated("it does not end in </VTKFile>")
+        extents = [np.array(text.split(), float) for text in re.findall(rb'WholeExtent="([^"]*)"', data)]
+        counts = [int(np.prod(extent[1::2] - extent[::2] + 1)) for extent in extents]
+        check_size(points=sum([*counts, *map(int, re.findall(rb'NumberOfPoints="(\d+)', data))]))
     return vtkXMLGenericDataObjectReader()
 
 

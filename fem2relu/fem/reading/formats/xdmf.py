@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, reduce
 from itertools import combinations
+from math import prod
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
@@ -15,20 +16,16 @@ from meshio.xdmf.common import translate_mixed_cells, xdmf_to_meshio_type
 
 from fem2relu.errors import FileError
 from fem2relu.fem.reading.contents import (
-    Block,
     Contents,
-    Part,
     RawMesh,
     Series,
     Snapshot,
-    Stored,
     assembled,
-    components,
     numbered,
 )
 from fem2relu.fem.reading.formats.from_meshio import blocks_of, shaped
 from fem2relu.fem.reading.formats.xdmf_items import Document
-from fem2relu.fem.reading.markers import grouped
+from fem2relu.fem.reading.markers import with_markers
 from fem2relu.fem.reading.rows import first_equal
 
 _KINDS = {name.lower(): kind for name, kind in xdmf_to_meshio_type.items()}
@@ -54,9 +51,10 @@ def read(path: Path) -> Contents:
             if _is_nodal(attribute):
                 nodal[name].append(frame)
             elif attribute.get("Center") != "Grid":
-                by_cell[name] = components(np.empty((0, *document.shape(attribute[0])[1:])))
+                by_cell[name] = prod(document.shape(attribute[0])[1:])
     fields = {name: _series(meshes, name, own) for name, own in nodal.items()}
-    main = max((own[-1] for own in nodal.values()), key=lambda frame: frame.time or 0, default=meshes.fullest)
+    lasts = [own[-1] for own in nodal.values()]
+    main = max(lasts, key=lambda frame: frame.time or 0) if lasts else meshes.fullest()
     return Contents(meshes.of(main), fields, by_cell, document.sources)
 
 
@@ -83,33 +81,28 @@ def _is_nodal(attribute: Element) -> bool:
 
 
 class _Meshes:
-    """The mesh of each frame, with the parts that other frames mark on the same points."""
+    """The mesh of each grid, with the parts that the grids outside any series mark on the same points."""
 
     def __init__(self, document: Document, frames: list[_Frame]) -> None:
         self.document, self._frames = document, frames
         self._bare = lru_cache(4)(self._read_bare)
         self._marked = lru_cache(2)(self._read_marked)
 
-    @property
     def fullest(self) -> _Frame:
         """The first frame with cells of the highest dimension."""
-        return max(self._frames, key=lambda frame: self._dim(frame.grids[0]))
+        return max(self._frames, key=lambda frame: _dim(self._bare(*self._elements(frame.grids[0]))))
 
     def of(self, frame: _Frame) -> RawMesh:
         return assembled([Snapshot(self.grid(grid), {}) for grid in frame.grids]).mesh
 
     def grid(self, grid: Element) -> RawMesh:
-        return self._marked(self._child(grid, "Geometry"), self._child(grid, "Topology"))
+        return self._marked(*self._elements(grid))
 
-    def _dim(self, grid: Element) -> int:
-        return max(
-            block.dim for block in self._bare(self._child(grid, "Geometry"), self._child(grid, "Topology")).blocks
-        )
-
-    def _child(self, grid: Element, tag: str) -> Element:
-        if (found := self.document.child(grid, tag)) is None:
-            raise FileError(f"the grid {grid.get('Name')!r} has no {tag}. Write the mesh into this file too.")
-        return found
+    def _elements(self, grid: Element) -> tuple[Element, Element]:
+        geometry, topology = self.document.child(grid, "Geometry"), self.document.child(grid, "Topology")
+        if geometry is None or topology is None:
+            raise FileError(f"the grid {grid.get('Name')!r} has no mesh. Write the mesh into this file too.")
+        return geometry, topology
 
     def _read_bare(self, geometry: Element, topology: Element) -> RawMesh:
         layout = (geometry.get("GeometryType") or geometry.get("Type") or "XYZ").upper()
@@ -126,34 +119,39 @@ class _Meshes:
         return RawMesh(np.hstack(columns), numbered([shaped(kind, nodes)]))
 
     def _read_marked(self, geometry: Element, topology: Element) -> RawMesh:
-        mesh = self._bare(geometry, topology)
+        mesh, marks = self._bare(geometry, topology), []
         for grid in (grid for frame in self._frames if frame.time is None for grid in frame.grids):
-            for attribute in grid.iterfind("Attribute[@Center='Cell']"):
-                marks, own = self.document.array(attribute[0]), self._bare(*(self._child(grid, tag) for tag in _MESH))
-                if marks.dtype.kind in "iu" and components(marks) == 1 and np.array_equal(own.points, mesh.points):
-                    mesh = _with_marks(mesh, own, marks.ravel())
-        return mesh
+            items = {item.get("Name", ""): item[0] for item in grid.iterfind("Attribute[@Center='Cell']")}
+            if items and np.array_equal((own := self._bare(*self._elements(grid))).points, mesh.points):
+                arrays = {name: self.document.array(item) for name, item in items.items()}
+                if any(len(array) != own.cell_count for array in arrays.values()):
+                    raise ValueError("the cells of a grid and their values differ in number")
+                if self._elements(grid)[1] is topology:
+                    mesh = with_markers(replace(mesh, cell_data=arrays))
+                else:
+                    marks.append(with_markers(replace(own, cell_data=arrays)))
+        return reduce(_with_tags, marks, mesh)
 
 
-_MESH = ("Geometry", "Topology")
+def _dim(mesh: RawMesh) -> int:
+    return max(block.dim for block in mesh.blocks)
 
 
-def _with_marks(mesh: RawMesh, tagged: RawMesh, marks: Stored) -> RawMesh:
+def _with_tags(mesh: RawMesh, tagged: RawMesh) -> RawMesh:
     """DOLFINx lists tagged cells and facets in grids of their own. Cells that the mesh has keep their ids."""
     blocks, ids = list(mesh.blocks), []
     for block in tagged.blocks:
-        count = sum(len(other.ids) for other in blocks)
-        own = count + np.arange(len(block.ids))
-        alike = [other for other in blocks if other.nodes.shape[1] == block.nodes.shape[1] and other.dim == block.dim]
-        first = first_equal(np.concatenate([other.nodes for other in (*alike, block)]))
-        known = np.concatenate([*(other.ids for other in alike), own])[first[-len(own) :]]
-        if block.dim < max(other.dim for other in mesh.blocks):
-            blocks.append(Block(block.shape, block.nodes, own))
-        ids.append(known)
-    members = np.concatenate(ids)
-    if len(members) != len(marks):
-        raise ValueError(f"{len(marks)} tags are given for {len(members)} cells")
-    parts = [Part("", number, members[rows]) for number, rows in grouped(marks).items()]
+        own = mesh.cell_count + block.ids
+        if block.dim < _dim(mesh):
+            blocks.append(block._replace(ids=own))
+        else:
+            alike = [other for other in mesh.blocks if other.nodes.shape[1:] == block.nodes.shape[1:]] + [block]
+            first = first_equal(np.concatenate([other.nodes for other in alike]))[-len(own) :]
+            if first.max() >= sum(len(other.ids) for other in alike[:-1]):
+                return mesh
+            own = np.concatenate([other.ids for other in alike])[first]
+        ids.append(own)
+    parts = [part._replace(cells=np.concatenate(ids)[part.cells]) for part in tagged.parts]
     return replace(mesh, blocks=blocks, parts=[*mesh.parts, *parts])
 
 

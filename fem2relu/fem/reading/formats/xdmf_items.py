@@ -68,7 +68,6 @@ class Document:
     def _follow(self, pointer: str) -> list[Element]:
         if pointer not in self._found:
             # ElementTree knows no self:: axis; callers choose by tag.
-            path = re.sub(r"^xpointer\((.*)\)$|\[self::.*\]", r"\1", pointer.strip())
-            path = re.sub(r"\[self::.*\]", "", path)
+            path = re.sub(r"^xpointer\(|\)$|\[self::.*\]", "", pointer.strip())
             self._found[pointer] = self.root.findall("." + path.removeprefix("/Xdmf"))
         return self._found[pointer]
