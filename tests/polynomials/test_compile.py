@@ -225,3 +225,13 @@ def test_corners_differ_in_few_colours(arrays, most):
     colours = node_colours(edges, len(points))
     assert (colours[edges[:, 0]] != colours[edges[:, 1]]).all()
     assert 0 <= colours.min() <= colours.max() < most
+
+
+@pytest.mark.parametrize(("dim", "nodes", "degree"), [(1, 300, 3), (2, 1500, 3), (2, 60, 5), (3, 100, 2)])
+def test_a_point_gets_the_same_bits_alone_and_among_others(dim, nodes, degree):
+    u = random_function(shapes.delaunay(nodes, dim), degree, (2,))
+    net, x = f2r.compile(u, tol=1e-4), np.vstack([samples(u, 1200)[0], near_boundary(u.mesh, 50)])
+    for function in net, net.gradient:
+        alone = np.vstack([function(point[None]) for point in x[::5]])
+        np.testing.assert_array_equal(function(x)[::5], alone)
+        np.testing.assert_array_equal(function(x[::5]), alone)

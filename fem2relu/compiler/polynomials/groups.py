@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fem2relu.arrays import Floats, Ints
+from fem2relu.arrays import Floats, Ints, order_by
 from fem2relu.fem.bernstein import multinomials
 from fem2relu.fem.function import Bubbles, FEFunction
 
@@ -27,8 +27,8 @@ class Group(NamedTuple):
 
 
 def grouped(u: FEFunction, colours: Ints) -> list[Group]:
-    """All faces that have a non-zero term."""
-    return [group for bubbles in u.bubbles() for group in _groups(bubbles, colours)]
+    """All faces that have a non-zero term. Faces that are close in space are close in their group, for the cache."""
+    return [group for bubbles in u.bubbles() for group in _groups(bubbles, colours, u.mesh.triangulation.node_rank)]
 
 
 def colour_sets(colours: Ints) -> tuple[list[Colours], Ints]:
@@ -37,13 +37,14 @@ def colour_sets(colours: Ints) -> tuple[list[Colours], Ints]:
     return [tuple(a for a in range(mask.bit_length()) if mask >> a & 1) for mask in masks.tolist()], found
 
 
-def _groups(bubbles: Bubbles, colours: Ints) -> Iterator[Group]:
+def _groups(bubbles: Bubbles, colours: Ints, node_rank: Ints) -> Iterator[Group]:
     used = np.flatnonzero(bubbles.coefficients.any(axis=(1, 2)))
+    used = used[order_by(node_rank[bubbles.nodes[used, 0]], len(node_rank))]
     painted = colours[bubbles.nodes[used]]
     modes = _in_colour_order(bubbles.exponents, painted)
     sets, found = colour_sets(painted)
     factors = multinomials(bubbles.exponents)[:, None]
-    by_set = np.split(np.argsort(found, kind="stable"), np.cumsum(np.bincount(found))[:-1])
+    by_set = np.split(order_by(found.astype(np.int32), len(sets)), np.cumsum(np.bincount(found))[:-1])
     for key, rows in zip(sets, by_set, strict=False):
         faces = used[rows]
         coefficients = bubbles.coefficients[faces[:, None], modes[rows]] * factors

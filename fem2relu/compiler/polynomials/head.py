@@ -32,8 +32,10 @@ class Head(NamedTuple):
 
     def layers(self, values: Floats, scales: Floats) -> Lowered:
         """The network from the hats to scales · (Σ values · hats + the terms of all groups); `values` is (nodes, k)."""
-        circuit = Circuit(len(values), nonnegative=True, tags=self.owners.of_nodes)
-        hats, tree = circuit.inputs, self.plan.tree
+        # Copies of the hats follow the order of the inputs, so those are taken in spatial order.
+        grid, tree = self.owners.space.mesh.triangulation, self.plan.tree
+        circuit = Circuit(len(values), nonnegative=True, tags=self.owners.of_nodes[grid.node_order])
+        hats = circuit.inputs[grid.node_rank]
         variables = Variables(hats, self.owners)
         leaves = stack([variables[variable] for variable in tree.variables])
         rests = stack([variables.all_but_least(group.colours) for group in self.groups]).relu()
@@ -44,7 +46,8 @@ class Head(NamedTuple):
         else:
             bubbles = self._by_mode(self._minima(hats, rests), leaves)
         linear = hats.mapped(values.T).tagged(self.owners.of_colours(())).split()
-        return circuit.lowered((bubbles + linear) * scales)
+        ((weight, bias, activation), *rest), tags = circuit.lowered((bubbles + linear) * scales)
+        return Lowered([(weight[:, grid.node_rank], bias, activation), *rest], tags)
 
     def _minima(self, hats: Signal, rests: Signal) -> Signal:
         """m_σ = ρ(Σ hats of σ − all Φ of its colours but the least): the least hat around σ, and 0 elsewhere."""

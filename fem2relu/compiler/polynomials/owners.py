@@ -28,7 +28,7 @@ class Owners:
     """Tags: first the nodes, then the faces of all groups in order, then sets of colours as they are met."""
 
     def __init__(self, space: Space, colours: Ints, groups: Sequence[Group]) -> None:
-        self._space, self.colours, self._groups = space, colours, groups
+        self.space, self.colours, self._groups = space, colours, groups
         self.of_nodes = np.arange(len(colours))
         self.of_faces = len(colours) + np.arange(sum(len(group.faces) for group in groups))
         self._private = len(self.of_nodes) + len(self.of_faces)
@@ -39,7 +39,7 @@ class Owners:
 
     def live(self, tags: Sequence[Ints]) -> Live:
         """A block for each node and face, then one shared block for each set of colours that a cell or group has."""
-        cell_sets, cell_set = colour_sets(self.colours[self._space.faces.corners])
+        cell_sets, cell_set = colour_sets(self.colours[self.space.faces.corners])
         sets = [(), *(group.colours for group in self._groups), *cell_sets]
         owned = Lists.rows(np.concatenate(tags)[:, None]).transposed(self._private + len(self._sets))
         shared = [self._with_subsets(owned, colours) for colours in sets]
@@ -56,7 +56,7 @@ class Owners:
 
     def _of_cells(self, shared: Ints) -> Lists:
         """With −1 for a face that has no term."""
-        faces = self._space.faces
+        faces = self.space.faces
         tags = {len(g.colours): np.full(len(faces.nodes(len(g.colours))), -1) for g in self._groups}
         for group, own in self._with_tags():
             tags[len(group.colours)][group.faces] = own
@@ -65,7 +65,7 @@ class Owners:
     def _of_boundary_nodes(self) -> Lists:
         """A face matters only where all its hats are non-zero, so outside the mesh its first node can list it."""
         outer = np.zeros(len(self.colours), bool)
-        outer[self._space.mesh.boundary_facets] = True
+        outer[self.space.mesh.boundary_facets] = True
         nodes = np.flatnonzero(outer)
         pairs = [(nodes, nodes), (nodes, np.full(len(nodes), self._private))]
         for n, (group, own) in enumerate(self._with_tags(), self._private + 1):
