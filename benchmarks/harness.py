@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from importlib import import_module
 from typing import NamedTuple
 
 import numba
@@ -46,3 +47,9 @@ def threads(count: int) -> Iterator[None]:
         yield
     finally:
         numba.set_num_threads(before)
+
+
+def measure(area: str) -> str:
+    """The tables of one module, as Markdown."""
+    with threads(1):
+        return "\n".join(table.markdown() for table in import_module(f"benchmarks.{area}").tables())
