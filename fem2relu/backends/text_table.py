@@ -51,8 +51,8 @@ class TextTable:
         if len(axes) == 1 and not self.header and all(re.fullmatch(r" *-?\d+,\d+ *", row) for _, row in self._rows()):
             raise self._error(0, f"may hold one number or two. {_COMMAS}")
         named = _named_columns(self.header, axes)
-        columns = list(named.values()) or [i for i, text in enumerate(first) if text or len(first) <= len(axes)]
-        width = max(len(self.header), _filled(first), max(columns) + 1)
+        columns = list(named.values()) or [i for i in range(_filled(first)) if first[i] or not self._is_empty(i)]
+        width = max(len(self.header), _filled(first))
         try:
             table = self._at_once(columns, width)
         except ValueError:
@@ -68,6 +68,9 @@ class TextTable:
         for number, line in enumerate(islice(self._lines, self._start, None), self._start + 1):
             if (bare := line.strip(_FILLER)) and not _COMMENT.match(bare):
                 yield number, line
+
+    def _is_empty(self, column: int) -> bool:
+        return not any(any(_fields(line, self._delimiter)[column : column + 1]) for _, line in self._rows())
 
     def _at_once(self, columns: list[int], width: int) -> Floats:
         """Ten times as fast, for a table with nothing unusual in it."""

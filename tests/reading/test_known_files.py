@@ -88,18 +88,30 @@ def test_a_file_cut_anywhere_is_refused_or_still_whole(name, tmp_path):
         return f2r.read_function(path, "u", step=1 if "steps" in name else None).values
 
     data, whole, refused = (tmp_path / name).read_bytes(), read(), 0
-    for end in {*range(0, len(data), len(data) // 40), *range(len(data) - 70, len(data), 2)}:
+    # A legacy file that meshio fails on goes to VTK, which takes a while to start.
+    count = 4 if name.endswith(".vtk") else 40
+    ends = {*range(0, len(data), len(data) // count), *range(len(data) - 70, len(data), 70 // count)}
+    for end in ends:
         (tmp_path / name).write_bytes(data[:end])
         try:
             assert np.array_equal(read(), whole), f"cut at {end}"
         except f2r.Fem2ReluError:
             refused += 1
-    assert refused > 60
+    assert refused > 0.8 * len(ends)
+
+
+def test_files_on_which_vtk_crashes_or_invents_values(tmp_path):
+    text = (AWKWARD / "polydata.vtk").read_text()
+    (tmp_path / "a.vtk").write_text(text[: text.index("default")])
+    with pytest.raises(f2r.Fem2ReluError, match="truncated"):
+        f2r.read_function(tmp_path / "a.vtk")
+    with pytest.raises(f2r.Fem2ReluError, match="damaged"):
+        f2r.read_function(AWKWARD / "lost_bytes.vtk")
 
 
 @pytest.mark.parametrize("name", ["vtk_lz4.vtu", "polydata.vtk"])
 def test_without_vtk_the_error_names_the_extra(name, monkeypatch):
-    monkeypatch.setitem(sys.modules, "vtkmodules.util.numpy_support", None)
+    monkeypatch.setitem(sys.modules, "vtkmodules", None)
     with pytest.raises(f2r.Fem2ReluError, match=r"fem2relu\[vtk\]"):
         f2r.read_mesh(AWKWARD / name)
     assert len(f2r.read_mesh(AWKWARD / "parallel.pvtu").cells) == 8

@@ -54,6 +54,7 @@ def test_other_dimensions_and_planes(tmp_path):
     ("text", "message"),
     [
         ("x,y\n1,2\n\n3,\n", "line 4 has an empty cell"),
+        (",0.25,0\n1,2,0\n", "line 1 has an empty cell"),
         ("0.5,abc\n1,2\n", "line 1 has 'abc'"),
         ("x,y\nn/a,n/a\n1,2\n", "line 2 has 'n/a'"),
         ("x,y\n#DIV/0!,2\n1,2\n", "line 2 has '#DIV/0!'"),

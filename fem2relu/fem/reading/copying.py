@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from fem2relu.arrays import Floats, as_floats
 from fem2relu.errors import InputError
 from fem2relu.fem.reading.cells import corners
-from fem2relu.fem.reading.contents import Block, Snapshot, Stored, merged
+from fem2relu.fem.reading.contents import Block, RawMesh, Snapshot, Stored, merged
 from fem2relu.fem.reading.formats.guards import meshio_complaints
 from fem2relu.fem.reading.splitting import split, with_centres
 from fem2relu.files import replacing
@@ -22,37 +22,50 @@ from fem2relu.files import replacing
 _QUADRATIC = {("line", 3), ("triangle", 6), ("quad", 8), ("quad", 9), ("tetra", 10)}
 
 
-def write_copy(path: Path, original: Snapshot, values: Mapping[str, ArrayLike]) -> None:
-    """Points keep their order. An old field that has the name of a new one gets the suffix _original."""
+def with_fields(original: Snapshot, values: Mapping[str, ArrayLike]) -> Snapshot:
+    """The mesh in cells that VTK knows, with its points in their order, and with its own fields and `values`.
+
+    An old field that has the name of a new one gets the suffix _original.
+    """
+    raw, new = original.mesh, _vectors(values, len(original.mesh.points))
+    fields = {name + "_original" * (name in new): old for name, old in original.values.items()} | new
+    points, blocks = as_floats(raw.points, "The points"), merged(raw.blocks)
+    if not all(0 <= block.nodes.min() <= block.nodes.max() < len(points) for block in blocks):
+        raise LookupError("a cell refers to a point that is not there")
+    cut, centres = split(points, [block for block in blocks if not _vtk_kind(block)])
+    mesh = RawMesh(
+        np.pad(with_centres(points, centres), ((0, 0), (0, 3 - points.shape[1]))),
+        [block for block in blocks if _vtk_kind(block)] + cut,
+        cell_data={name: _table(array) for name, array in raw.cell_data.items() if len(array) == raw.cell_count},
+    )
+    return Snapshot(mesh, {name: with_centres(_table(array), centres) for name, array in fields.items()})
+
+
+def write_snapshot(path: Path, snapshot: Snapshot) -> None:
     import meshio
 
     if (suffix := path.suffix.lower()) not in (".vtu", ".vtk"):
         raise InputError(f"{path}: a copy of a mesh is written as .vtu or .vtk. Change the suffix.")
-    raw, new = original.mesh, _vectors(values, len(original.mesh.points))
-    fields = {name + "_original" * (name in new): old for name, old in original.values.items()} | new
-    points, blocks = as_floats(raw.points, "The points"), merged(raw.blocks)
-    cut, centres = split(points, [block for block in blocks if not _vtk_kind(block)])
-    blocks = [block for block in blocks if _vtk_kind(block)] + cut
 
-    cell_data = {name: array for name, array in raw.cell_data.items() if len(array) == raw.cell_count}
-
-    def labelled(name: str) -> str:
+    def label(name: str) -> str:
         # meshio writes names as they are.
         name = "".join(letter if letter.isprintable() else " " for letter in name)
         return quote(name, "[]@") if suffix == ".vtk" else escape(name).encode("ascii", "xmlcharrefreplace").decode()
 
-    def table(array: Stored) -> Stored:
-        array = as_floats(array, "Values") if np.ma.isMaskedArray(array) or array.dtype.kind == "b" else array
-        return array.reshape(len(array), -1) if array.size > len(array) else array.ravel()
-
+    mesh, values = snapshot
     copy = meshio.Mesh(
-        np.pad(with_centres(points, centres), ((0, 0), (0, 3 - points.shape[1]))),
-        [(_vtk_kind(block), block.nodes) for block in blocks],
-        {labelled(name): with_centres(table(array), centres) for name, array in fields.items()},
-        {labelled(name): [table(array)[block.ids] for block in blocks] for name, array in cell_data.items()},
+        mesh.points,
+        [(_vtk_kind(block), block.nodes) for block in mesh.blocks],
+        {label(name): array for name, array in values.items()},
+        {label(name): [array[b.ids] for b in mesh.blocks] for name, array in mesh.cell_data.items() if mesh.blocks},
     )
     with replacing(path) as scratch, meshio_complaints():
         (meshio.vtu if suffix == ".vtu" else meshio.vtk).write(scratch, copy)
+
+
+def _table(array: Stored) -> Stored:
+    array = as_floats(array, "Values") if np.ma.isMaskedArray(array) or array.dtype.kind == "b" else array
+    return array.reshape(len(array), -1) if array.size > len(array) else array.ravel()
 
 
 def _vtk_kind(block: Block) -> str:

@@ -17,7 +17,7 @@ from fem2relu.fem.reading.cells import SIMPLICES
 from fem2relu.fem.reading.choosing import Step, chosen_fields, chosen_steps, is_bookkeeping, output_names, real_fields
 from fem2relu.fem.reading.cleaning import Seams, clean
 from fem2relu.fem.reading.contents import RawMesh, Snapshot, Stored, check_size, numbered
-from fem2relu.fem.reading.copying import write_copy
+from fem2relu.fem.reading.copying import with_fields, write_snapshot
 from fem2relu.fem.reading.formats.guards import explained
 from fem2relu.fem.reading.values import checked_values, function_on
 from fem2relu.files import PathLike
@@ -94,9 +94,10 @@ class MeshFile:
         with explained(self.path):
             for name, series in real_fields(self._contents).items():
                 last = series.load(max(len(series.times) - 1, 0))
-                if last.mesh.same_geometry(mesh):
+                if last.mesh.same_geometry(mesh) and len(last.values.get(name, ())) == len(mesh.points):
                     arrays[name] = last.values[name]
-        write_copy(Path(path), Snapshot(mesh, arrays), values)
+            copy = with_fields(Snapshot(mesh, arrays), values)
+        write_snapshot(Path(path), copy)
 
     def _load(self, wanted: list[tuple[str, int]]) -> tuple[RawMesh, dict[tuple[str, int], Stored]]:
         """Step by step, so that a file that holds one step of many fields is read once."""

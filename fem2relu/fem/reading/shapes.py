@@ -37,7 +37,7 @@ def flat_cells(points: Floats, cells: Ints, precision: float) -> Bools:
         some = cells[start : start + _CHUNK]
         maps = barycentric_maps(points, some)[0]
         steep = steepness(maps)
-        suspects = np.flatnonzero(~(precision * reach * steep < FLAT))
+        suspects = np.flatnonzero(~(steep < FLAT / (precision * max(reach, 1e-200))))
         x = points[some[suspects].T]
         shortest = np.min([np.linalg.norm(a - b, axis=1) for a, b in combinations(x, 2)], axis=0)
         with np.errstate(invalid="ignore"):

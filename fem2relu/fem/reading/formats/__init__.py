@@ -11,9 +11,8 @@ from fem2relu.files import PathLike
 
 _READERS = {
     "gmsh": "msh msh2 msh4",
-    "vtk_xml": "vtu pvtu pvd",
+    "vtk_xml": "vtu pvtu pvd vtp pvtp vts pvts vtr pvtr vti pvti",
     "vtk_legacy": "vtk",
-    "vtk_own": "vtp pvtp vts pvts vtr pvtr vti pvti",
     "xdmf": "xdmf xmf",
     "exodus": "e exo ex2 exii g gen",
     "abaqus": "inp",
@@ -55,7 +54,8 @@ def _unknown(path: Path) -> str:
     hints = {
         ".geo": "this is a gmsh script, not a mesh. Mesh it: gmsh -2 (or -3) writes a .msh file.",
         ".h5": "this holds only arrays. Give the .xdmf file that describes them.",
+        ".vtm": "this is a set of blocks. In ParaView, apply Merge Blocks, and save the result as .vtu.",
         ".gz": "this is compressed. Unpack it first.",
     }
-    known = "the suffix names no mesh format. These are read: " + " ".join(_BY_SUFFIX) + "."
+    known = f"the suffix is none of {' '.join(_BY_SUFFIX)}. If ParaView opens the file, save it there as .vtu."
     return hints.get(path.suffix.lower(), known)

@@ -81,7 +81,10 @@ def read(path: Path) -> Contents:
         for section in _sections(data):
             file.sections[section.name].append(section)
         version, file.size, file.is_text = _read_header(file.at("MeshFormat"))
-        file.version = "2" if version.startswith("2") else {"4": "4.0"}.get(version, version)
+        file.version = "2" if version.startswith("2") else version
+        if version == "4":
+            # gmsh writes this for 4.0, and others for 4.1, whose nodes start with four numbers in place of two.
+            file.version = "4.1" if file.is_text and len(file.at("Nodes").readline().split()) == 4 else "4.0"
         if file.version not in ("2", "4.0", "4.1"):
             raise FileError(f"version {version} of gmsh's format is not read. Export version 4.1 or 2.2.")
         check_size(points=file.count("Nodes"))

@@ -1,4 +1,4 @@
-"""VTK's XML grids: .vtu, its parallel index .pvtu, and ParaView's series .pvd.
+"""VTK's XML files: .vtu and its kin, their parallel indices such as .pvtu, and ParaView's series .pvd.
 
 meshio decodes the arrays. As a whole its reader keeps only the last piece, skips cells that it does not know, and can
 swap the arrays of a raw file.
@@ -51,7 +51,7 @@ def _beside(path: Path, name: str) -> Path:
 
 
 def _pieces(path: Path) -> list[Path]:
-    if path.suffix.lower() != ".pvtu":
+    if path.suffix.lower() not in (".pvtu", ".pvtp", ".pvts", ".pvtr", ".pvti"):
         return []
     return [_beside(path, piece.attrib["Source"]) for piece in _parse(path)[0].iter("Piece")]
 
@@ -64,22 +64,25 @@ def _listed_grid(path: Path) -> Snapshot:
 
 def _grid(path: Path) -> Snapshot:
     if pieces := _pieces(path):
-        if any(piece.suffix.lower() != ".vtu" for piece in pieces):
-            raise FileError("a piece is no .vtu file. List only those.")
+        if any(piece.suffix.lower().startswith(".p") for piece in pieces):
+            raise FileError("a piece is itself an index of pieces. List only the pieces.")
         return assembled([_listed_grid(piece) for piece in pieces])
     if path.suffix.lower() == ".vtk":
         return vtk_legacy.snapshot(path)
     root, appended = _parse(path)
+    for extent in (np.array(item.attrib["WholeExtent"].split(), float) for item in root.iterfind("*[@WholeExtent]")):
+        check_size(points=int(np.prod(extent[1::2] - extent[::2] + 1)))
+    parts = root.findall("*/Piece")
+    check_size(points=sum(int(part.get("NumberOfPoints", 0)) for part in parts))
+    check_size(cells=sum(int(part.get("NumberOfCells", 0)) for part in parts))
     kind, compressor = root.get("type", root.tag), root.get("compressor") or None
     if kind != "UnstructuredGrid" or compressor not in _COMPRESSORS:
         return vtk_own.snapshot(path, f"{kind} with {compressor}" if kind == "UnstructuredGrid" else kind)
-    parts, arrays = root.findall("UnstructuredGrid/Piece"), _Arrays(root, appended)
     if any(array.get("TimeStep") for array in root.iter("DataArray")):
         raise FileError("this .vtu file holds several steps. In ParaView, save them as a .pvd series.")
     if not parts:
         raise FileError("this grid has no piece. Write it again.")
-    check_size(points=sum(int(part.attrib["NumberOfPoints"]) for part in parts))
-    check_size(cells=sum(int(part.attrib["NumberOfCells"]) for part in parts))
+    arrays = _Arrays(root, appended)
     return assembled([_piece(part, arrays) for part in parts])
 
 
