@@ -17,11 +17,6 @@ def check_network(net: object, job: str) -> None:
         raise InputError(f"{job} takes a Network, not {type(net).__name__}. Make one with compile(u) or load(path).")
 
 
-def check_positive(value: object, name: str) -> None:
-    if not isinstance(value, int | float | np.integer | np.floating) or not value > 0:
-        raise InputError(f"{name} must be a positive number, not {value!r}.")
-
-
 def as_box(box: ArrayLike, dim: int) -> Floats:
     """Rows of lower and upper bounds, (2, dim), from a pair (low, high) for each axis."""
     pairs = np.atleast_2d(as_floats(box, "The box"))

@@ -18,7 +18,8 @@ def sample_points(net: Network, count: int, box: Floats | None = None) -> Floats
     if box is None and net.index and net.index.charts:
         points = np.stack([_in_mesh(chart, count, rng) for chart in net.index.charts], axis=1)
         return points.reshape(-1, net.num_inputs)[:count]
-    return rng.uniform(*((0, 1) if box is None else box), (count, net.num_inputs))
+    low, high = (0.0, 1.0) if box is None else box
+    return rng.uniform(low, high, (count, net.num_inputs))
 
 
 def domain(net: Network) -> Floats:

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fem2relu.arrays import Floats
-from fem2relu.backends.arguments import as_box, check_positive, output_number
+from fem2relu.backends.arguments import as_box, output_number
 from fem2relu.backends.extrema import extrema
+from fem2relu.calculus.checks import positive_number
 from fem2relu.errors import InputError
 from fem2relu.files import PathLike, replacing
 from fem2relu.network.network import Network
@@ -43,15 +44,15 @@ def to_vnnlib(
     """
     if bound not in ("max", "min"):
         raise InputError(f'bound must be "max" or "min", not {bound!r}.')
-    check_positive(margin, "margin")
+    positive_number(margin, "margin")
     found = extrema(net, box, output=output)
     extremum, point, sign = (found.max, found.argmax, 1) if bound == "max" else (found.min, found.argmin, -1)
     rounding, size = net.error_bound or 0.0, max(abs(found.min), abs(found.max))
     gap = margin * (size if size > rounding else 1.0)
-    if not 2 * rounding < gap < np.inf:
+    if not 2 * rounding < gap:
         raise InputError(
             f"A margin of {margin:g} puts the threshold {gap:.2g} from the extreme, and rounding may move the network "
-            f"by {rounding:.2g}. Give a finite margin that is well above that."
+            f"by {rounding:.2g}. Give a margin that is well above that."
         )
     threshold = extremum + sign * (gap if holds else -gap)
     made = Property(str(path), threshold, "unsat" if holds else "sat", extremum, tuple(point.tolist()))

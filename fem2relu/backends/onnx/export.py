@@ -6,11 +6,13 @@ from itertools import groupby
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
+from rich.filesize import decimal
 
-from fem2relu.backends.arguments import as_box, check_network, check_positive
-from fem2relu.backends.dense import MAX_BYTES, check_dense_size, size_text
+from fem2relu.backends.arguments import as_box, check_network
+from fem2relu.backends.dense import MAX_BYTES, check_dense_size
 from fem2relu.backends.extras import require
 from fem2relu.backends.samples import sample_points
+from fem2relu.calculus.checks import positive_number
 from fem2relu.errors import InputError, LimitError, ToleranceError
 from fem2relu.files import PathLike, replacing
 from fem2relu.network.network import Network
@@ -18,7 +20,7 @@ from fem2relu.progress import stage
 
 DEFAULT_TOL = {"float64": 1e-8, "float32": 1e-4}
 # A file ends at 2 GiB. This leaves room for the graph and for padding.
-LARGEST_FILE = 1.9e9
+LARGEST_FILE = 1_900_000_000
 # The trial run takes this many points, unless it would pass this many products. Only float32 needs a thorough one.
 TRIAL = {"float64": (256, 1e8), "float32": (20_000, 5e8)}
 
@@ -68,7 +70,7 @@ def to_onnx(
 
     kind, given = _float_types(dtype, input_dtype)
     tol = _default_tol(net, kind) if tol is None else tol
-    check_positive(tol, "tol")
+    positive_number(tol, "tol")
     _check_size(net, dense, np.dtype(kind).itemsize, max_bytes)
     outputs = _outputs(net, dense)
     ports = Ports(_unused("x", outputs), given, outputs)
@@ -115,12 +117,12 @@ def _default_tol(net: Network, dtype: str) -> float:
 
 
 def _check_size(net: Network, dense: bool, itemsize: int, max_bytes: float) -> None:
-    check_positive(max_bytes, "max_bytes")
+    positive_number(max_bytes, "max_bytes")
     if dense:
         check_dense_size(net, itemsize, min(max_bytes, LARGEST_FILE))
     elif (size := net.num_weights * (itemsize + 4)) > LARGEST_FILE:
         raise LimitError(
-            f"The ONNX file would take {size_text(size)}, and the limit is {size_text(LARGEST_FILE)}. "
+            f"The ONNX file would take {decimal(size)}, and the limit is {decimal(LARGEST_FILE)}. "
             "Use a coarser mesh, or the torch module."
         )
 

@@ -61,8 +61,8 @@ def frame(ax: Axes, view: View, title: str) -> None:
 
 
 def paint(ax: Axes, view: View, values: Floats, **style: Any) -> Any:
-    extent = tuple(view.bounds[:, view.free].T.ravel())
-    return ax.imshow(values.T, origin="lower", extent=extent, interpolation="nearest", **style)
+    (left, bottom), (right, top) = view.bounds[:, view.free]
+    return ax.imshow(values.T, origin="lower", extent=(left, right, bottom, top), interpolation="nearest", **style)
 
 
 def stroke(ax: Axes, segments: Floats, **style: Any) -> None:

@@ -87,6 +87,6 @@ def _draw(
 
 def _range(values: Floats) -> dict[str, float]:
     """A field that is constant but for rounding gets one colour."""
-    low, high = np.nanmin(values), np.nanmax(values)
+    low, high = float(np.nanmin(values)), float(np.nanmax(values))
     pad = (0.1 * abs(high) or 1.0) if high - low <= 1e-10 * abs(high) else 0.0
     return {"vmin": low - pad, "vmax": high + pad}

@@ -25,7 +25,7 @@ def draw_mesh(canvas: Canvas, view: View) -> None:
         ax.set(ylim=(-1, 1), yticks=[])
         ax.spines["left"].set_visible(False)
     else:
-        shaded = np.isin(grid.cells, marked).any(axis=1)
+        shaded = np.isin(grid.cells, marked).max(axis=1)
         paint(
             ax, view, view.sample(lambda x: shaded[grid.locate(x)]), cmap=ListedColormap([PLAIN, SHADED]), clim=(0, 1)
         )

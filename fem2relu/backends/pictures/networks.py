@@ -81,4 +81,4 @@ def _error(net: Network, reference: Any) -> float:
             raise InputError("These networks do not know their error. Give the exact solution as the reference.")
         return net.error_bound
     subject, points = Subject.of(net), sample_points(net, SAMPLES)
-    return max(np.nanmax(abs(subject.errors(points, k, reference))) for k in range(net.num_outputs))
+    return max(float(np.nanmax(abs(subject.errors(points, k, reference)))) for k in range(net.num_outputs))

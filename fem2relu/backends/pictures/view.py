@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fem2relu.arrays import Floats, Ints
 from fem2relu.backends.pictures.subject import Subject
@@ -65,12 +66,12 @@ class View:
         if len(self.free) == 2:
             if isinstance(net := self.subject.source, Network) and net.index is None:
                 count = int(np.clip(np.sqrt(PLAIN_PRODUCTS / (1 + net.num_weights)), 64, count))
-            return [np.linspace(*self.bounds[:, axis], 2 * count + 1)[1::2] for axis in self.free]
+            return [np.linspace(low, high, 2 * count + 1)[1::2] for low, high in self.bounds.T[self.free]]
         nodes = grid.points[:, 0] if grid and grid.dim == 1 and len(grid.points) < 25 * count else np.empty(0)
         low, high = self.bounds[:, self.free[0]]
         return [np.union1d(np.linspace(low, high, count + 1), nodes.clip(low, high))]
 
-    def sample(self, function: Callable[[Floats], Floats], *, everywhere: bool = False) -> Floats:
+    def sample(self, function: Callable[[Floats], ArrayLike], *, everywhere: bool = False) -> Floats:
         """The function at the ticks, indexed by the free axes in order. NaN outside the domain, unless `everywhere`."""
         ticks = np.meshgrid(*self.ticks(), indexing="ij")
         points = np.tile(self.bounds[0], (ticks[0].size, 1))

@@ -2,9 +2,10 @@
 
 from typing import TYPE_CHECKING, Literal
 
-from fem2relu.backends.arguments import check_network, check_positive
+from fem2relu.backends.arguments import check_network
 from fem2relu.backends.dense import MAX_BYTES, check_dense_size
 from fem2relu.backends.extras import require
+from fem2relu.calculus.checks import positive_number
 from fem2relu.errors import InputError
 from fem2relu.network.network import Network
 
@@ -34,7 +35,7 @@ def to_torch(
     if dense:
         if trainable == "values":
             raise InputError('The dense form has no nodal values. Leave out dense=True or trainable="values".')
-        check_positive(max_bytes, "max_bytes")
+        positive_number(max_bytes, "max_bytes")
         check_dense_size(net, 8, max_bytes)
         return sequential(net)
     if trainable == "all":

@@ -1,5 +1,7 @@
 """Modules that run every neuron, so any weight may change. On a face, their gradient may be that of no cell."""
 
+from typing import cast
+
 import numpy as np
 import torch
 from scipy import sparse
@@ -28,7 +30,7 @@ class SparseLayer(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """(inputs, n) to (neurons, n): with the points last, each weight reads and writes one run of memory."""
-        terms = self.weight[:, None] * x.index_select(0, self.columns)
+        terms = self.weight[:, None] * x.to(self.weight.dtype).index_select(0, self.columns)
         return activate(self.bias[:, None].expand(-1, x.shape[1]).index_add(0, self.rows, terms), self.activation)
 
     def to_layer(self) -> Layer:
@@ -49,11 +51,11 @@ class PlainNetwork(SparseModule):
         self._info = Info(names=net.names, axes=net.info.axes, scalar=net.info.scalar, box=box)
 
     def evaluate(self, x: Tensor) -> Tensor:
-        return self.layers(x.T.contiguous().to(self.layers[0].bias.dtype)).T
+        return self.layers(x.T.contiguous()).T
 
     def to_network(self) -> Network:
         """The network of the present weights. It has no index and no error bound, since training voids both."""
-        return Network([layer.to_layer() for layer in self.layers], info=self._info)
+        return Network([cast(SparseLayer, layer).to_layer() for layer in self.layers], info=self._info)
 
 
 class Activation(nn.Module):
