@@ -17,8 +17,8 @@ from fem2relu.fem.reading.parts import named_parts
 from fem2relu.fem.reading.plane import flat_axes
 from fem2relu.fem.reading.precision import stored_precision
 from fem2relu.fem.reading.rows import first_equal
-from fem2relu.fem.reading.shapes import curved_cells, flat_cells
 from fem2relu.fem.reading.splitting import split, with_centres
+from fem2relu.fem.reading.straightness import curved_cells, flat_cells
 from fem2relu.fem.reading.wording import counted
 from fem2relu.fem.validation import MAX_LENGTH
 
