@@ -202,3 +202,13 @@ def test_a_repeated_mesh_is_reused_and_another_is_not(tmp_path):
     assert same.mesh is first
     assert np.array_equal(same.values, points[:, 0])
     assert np.array_equal(moved.mesh.points, 2 * points)
+
+
+def test_a_quadratic_field_may_jump_across_a_declared_crack(tmp_path):
+    points, cells = slit(2, 2, depth=2)
+    ends, edges = np.unique(np.sort(cells[:, [[0, 1], [1, 2], [2, 0]]].reshape(-1, 2)), axis=0, return_inverse=True)
+    cells = np.column_stack([cells, len(points) + edges.reshape(-1, 3)])
+    points = np.vstack([points, points[ends].mean(axis=1)])
+    right = np.isin(np.arange(len(points)), cells[points[cells, 0].mean(axis=1) > 0.5])
+    u = f2r.read_function(saved(tmp_path, points, [("triangle6", cells)], u=points[:, 1] ** 2 + right), seams="crack")
+    assert u([[0.499, 0.3], [0.501, 0.3]]) == pytest.approx([0.09, 1.09])
