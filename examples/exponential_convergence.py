@@ -104,7 +104,7 @@ weights, errors = study(
     fichera,
     problem,
     lambda levels: f2r.solve_hp(fichera, levels, **problem),
-    [1, 2, 3, 4, 5] if FULL else [0, 1],
+    [1, 2, 3, 4, 5, 6] if FULL else [0, 1],
     [200, 1600, 13_000] if FULL else [200],
 )
 assert (np.diff(errors) < 0).all()
