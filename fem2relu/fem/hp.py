@@ -27,14 +27,19 @@ class Recipe(NamedTuple):
     #: The highest degree of the first guess, and of the result.
     trial: int
     highest: int
-    #: The error is taken to fall at least like size^rate of the innermost cells, even where u has no finite energy.
-    rate: float
+    #: The error aimed at is between size^slowest and size^fastest of the innermost cells, whatever their own error.
+    #: That is all of u if its energy is not finite, and nothing if u is smooth.
+    slowest: float
+    fastest: float
+    #: No layer or degree is spent on a relative error below this, which the highest degree would not reach.
+    finest: float
 
 
+#: By dimension.
 RECIPES = {
-    1: Recipe(0.2, 3, 1.0, 16, 18, 0.1),
-    2: Recipe(0.35, 2, 0.5, 14, 14, 0.5),
-    3: Recipe(0.2, 2, 0.55, 4, 8, 0.5),
+    1: Recipe(ratio=0.2, lowest=3, slope=1.0, trial=16, highest=18, slowest=0.1, fastest=2, finest=1e-12),
+    2: Recipe(ratio=0.35, lowest=2, slope=0.5, trial=14, highest=14, slowest=0.5, fastest=2, finest=1e-12),
+    3: Recipe(ratio=0.2, lowest=2, slope=0.55, trial=4, highest=8, slowest=0.5, fastest=1, finest=1e-5),
 }
 
 #: The other cells together may lose this many times the squared error of the innermost ones.
@@ -70,12 +75,14 @@ def approximated(
     recipe = RECIPES[min(mesh.dim, 3)]
     if len(singular.edges):  # Beside re-entrant edges, layers at the milder corners cost more than they gain.
         singular = singular._replace(at_corners=np.where(singular.at_corners < 1, singular.at_corners, np.inf))
-    graded, depths, shrinking = layered(mesh, singular, levels, recipe.ratio if ratio is None else ratio, useful=1e-12)
+    ratio = recipe.ratio if ratio is None else ratio
+    graded, depths, shrinking = layered(mesh, singular, levels, ratio, recipe.finest)
     rise = np.ceil(-recipe.slope * np.log(shrinking) * (1 - depths) - 1e-9).astype(np.int64)
     u = compute(Space(graded, np.minimum(recipe.lowest + rise, recipe.trial)))
     table = extrapolated(losses(u), u.space.degrees, recipe.highest)
     innermost, energy = table[depths > 1 - 1e-9, 1].sum(), table[:, 0].sum()
-    budget = np.clip(SHARE * innermost, 1e-24 * energy, max(0.01 * shrinking ** (2 * recipe.rate), 1e-24) * energy)
+    least, most = (max(0.1 * shrinking**rate, recipe.finest) for rate in (recipe.fastest, recipe.slowest))
+    budget = np.clip(SHARE * innermost, least**2 * energy, most**2 * energy)
     return compute(Space(graded, cheapest_degrees(table, mesh.dim, budget)))
 
 

@@ -82,7 +82,8 @@ class Study:
 
     def _bound(self, mesh: Mesh) -> dict[str, Any]:
         """The problem, with formulas that know the mesh's axes and the constants."""
-        axes, constants = axes_of(mesh), {}
+        axes = axes_of(mesh)
+        constants: dict[str, float] = {}
         for name, value in self.constants.items():
             formula = Formula(str(value), "", constants)
             if name in tuple(axes) or formula.shape:

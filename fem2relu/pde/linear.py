@@ -88,5 +88,8 @@ class Solver:
     def _iterate(self, equation: Equation, system: System, load: Floats) -> tuple[Floats | None, int]:
         from fem2relu.pde.multigrid import Multigrid
 
-        multigrid = Multigrid(equation, system.matrix, system.fixed)
-        return multigrid.solve(load, self.rtol, self.max_iterations), multigrid.iterations
+        try:
+            multigrid = Multigrid(equation, system)
+            return multigrid.solve(load, self.rtol, self.max_iterations), multigrid.iterations
+        except RuntimeError:  # SuperLU met a zero pivot, in the smoother or on the coarsest level.
+            return None, 0

@@ -5,7 +5,7 @@ import scipy.sparse as sp
 from scipy.sparse.linalg import splu
 
 from fem2relu.arrays import Floats
-from fem2relu.errors import SolveError
+from fem2relu.errors import LimitError, SolveError
 
 #: A solution is refused if rounding alone moves it by more than this share of its size.
 ROUNDING_AT_MOST = 1e-4
@@ -16,12 +16,18 @@ _SINGULAR = (
 )
 
 
-def solve_by_lu(matrix: sp.csr_array, load: Floats) -> Floats:
-    # With a unit diagonal, pivots stay on it however the cells are graded, and the symmetric ordering holds.
+def unit_diagonal(matrix: sp.csr_array) -> sp.dia_array:
+    """The S that gives S·matrix·S a diagonal of ±1. Pivots then stay on it, however the cells are graded."""
     diagonal = abs(matrix.diagonal())
-    scale = sp.diags_array(1 / np.sqrt(np.where(diagonal > 0, diagonal, 1)))
+    return sp.diags_array(1 / np.sqrt(np.where(diagonal > 0, diagonal, 1)))
+
+
+def solve_by_lu(matrix: sp.csr_array, load: Floats) -> Floats:
+    scale = unit_diagonal(matrix)
     try:
         factors = splu((scale @ matrix @ scale).tocsc(), "MMD_AT_PLUS_A", 1e-3, options={"SymmetricMode": True})
+    except MemoryError as error:
+        raise LimitError(f'LU ran out of memory on {len(load):,} unknowns. Use the "multigrid" solver.') from error
     except RuntimeError as error:
         raise SolveError(_SINGULAR) from error
     x = np.zeros(len(load))

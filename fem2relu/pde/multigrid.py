@@ -11,13 +11,18 @@ import pyamg
 import scipy.sparse as sp
 from pyamg.relaxation.relaxation import gauss_seidel
 from scipy.sparse.csgraph import reverse_cuthill_mckee
-from scipy.sparse.linalg import LinearOperator, bicgstab, cg
+from scipy.sparse.linalg import LinearOperator, bicgstab, cg, spilu
 
 from fem2relu.arrays import Bools, Floats, Ints
+from fem2relu.pde.assembly import System
 from fem2relu.pde.equation import Equation
-from fem2relu.pde.lu import ROUNDING_AT_MOST
+from fem2relu.pde.lu import ROUNDING_AT_MOST, unit_diagonal
 
-_CYCLE = {
+Cycle = Callable[[Floats], Floats]
+#: Improves x in place, given the right-hand side and the direction of the sweep.
+Smoother = Callable[[Floats, Floats, str], None]
+
+_SETTINGS = {
     "presmoother": ("gauss_seidel", {"sweep": "forward"}),
     "postsmoother": ("gauss_seidel", {"sweep": "backward"}),
     "max_coarse": 500,
@@ -27,20 +32,23 @@ _CYCLE = {
 
 
 class Multigrid:
-    """A solver for the rows and columns of `matrix` that are not `fixed`, an array of shape (unknowns, components)."""
+    """A solver for the rows and columns of a system that are not fixed."""
 
-    def __init__(self, equation: Equation, matrix: sp.csr_array, fixed: Bools) -> None:
+    def __init__(self, equation: Equation, system: System) -> None:
+        matrix, fixed = system.matrix, system.fixed
         self._equation, k, nodes = equation, fixed.shape[1], len(equation.mesh.points)
         self.iterations = 0
         self._order = _banded_order(matrix, fixed)
         self._free = ~fixed.ravel()[self._order]
         self._matrix = _restricted(matrix, self._order, self._free)
         hats = np.flatnonzero(self._order < nodes * k)
-        self._precondition: Callable[[Floats], Floats]
+        self._precondition: Cycle
         if len(hats) == len(self._order):
             self._precondition = self._cycle(self._matrix, hats)
         else:
-            self._precondition = _with_bubbles(self._matrix, hats, self._cycle(self._matrix[hats][:, hats], hats))
+            smoother = (_incomplete_lu if system.peclet > 1 else _gauss_seidel)(self._matrix)
+            coarse = self._cycle(self._matrix[hats][:, hats], hats)
+            self._precondition = _with_bubbles(self._matrix, hats, coarse, smoother)
 
     def solve(self, load: Floats, rtol: float, max_iterations: int) -> Floats | None:
         """The solution, with zeros where it is fixed, or None if it did not converge.
@@ -71,7 +79,7 @@ class Multigrid:
     def _count(self, _: Floats) -> None:
         self.iterations += 1
 
-    def _cycle(self, matrix: sp.csr_array, rows: Ints) -> Callable[[Floats], Floats]:
+    def _cycle(self, matrix: sp.csr_array, rows: Ints) -> Cycle:
         equation, k = self._equation, self._equation.components
         if not len(rows):
             return np.copy
@@ -82,13 +90,13 @@ class Multigrid:
                 strength=("classical", {"theta": 0.35, "norm": "min"}),
                 CF=("RS", {"second_pass": flat}),
                 interpolation="classical" if flat else "direct",
-                **_CYCLE,
+                **_SETTINGS,
             )
         else:
             motions = equation.motions(equation.mesh.points)
             motions = motions.reshape(-1, motions.shape[2])[self._order[rows]] * self._free[rows, None]
             levels = pyamg.smoothed_aggregation_solver(
-                matrix.tobsr((k, k)), motions, smooth="energy", improve_candidates=None, **_CYCLE
+                matrix.tobsr((k, k)), motions, smooth="energy", improve_candidates=None, **_SETTINGS
             )
         return levels.aspreconditioner().matvec
 
@@ -117,14 +125,30 @@ def _restricted(matrix: sp.csr_array, order: Ints, free: Bools) -> sp.csr_array:
     return matrix
 
 
-def _with_bubbles(matrix: sp.csr_array, hats: Ints, coarse: Callable[[Floats], Floats]) -> Callable[[Floats], Floats]:
+def _with_bubbles(matrix: sp.csr_array, hats: Ints, coarse: Cycle, smooth: Smoother) -> Cycle:
     rows = matrix[hats]
 
     def cycle(b: Floats) -> Floats:
         x = np.zeros(len(b))
-        gauss_seidel(matrix, x, b, sweep="forward")
+        smooth(x, b, "forward")
         x[hats] += coarse(b[hats] - rows @ x)
-        gauss_seidel(matrix, x, b, sweep="backward")
+        smooth(x, b, "backward")
         return x
 
     return cycle
+
+
+def _gauss_seidel(matrix: sp.csr_array) -> Smoother:
+    return lambda x, b, sweep: gauss_seidel(matrix, x, b, sweep=sweep)
+
+
+def _incomplete_lu(matrix: sp.csr_array) -> Smoother:
+    """Where convection dominates, Gauss–Seidel diverges on the bubbles."""
+    scale = unit_diagonal(matrix)
+    scaled = (scale @ matrix @ scale).tocsc()
+    factors = spilu(scaled, drop_tol=0.01, drop_rule="basic", permc_spec="NATURAL", diag_pivot_thresh=0)
+
+    def smooth(x: Floats, b: Floats, _: str) -> None:
+        x += scale @ factors.solve(scale @ (b - matrix @ x))
+
+    return smooth

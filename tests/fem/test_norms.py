@@ -34,6 +34,17 @@ def test_a_singular_corner_is_integrated():
     assert zero.error("hypot(x, y)^(2/3)", "h1-semi") == pytest.approx(np.sqrt(exact), rel=3e-4)
 
 
+def test_a_fine_ripple_is_averaged_and_not_resolved():
+    counts = []
+
+    def ripple(x):
+        counts.append(len(x))
+        return np.sin(1e9 * x[:, 0] * x[:, 1])
+
+    assert f2r.interpolate(f2r.Mesh(*grid(4)), 0, 4).error(ripple) == pytest.approx(np.sqrt(0.5), rel=0.03)
+    assert sum(counts) < 200_000
+
+
 def test_the_distance_between_functions_on_different_meshes():
     coarse, fine = (f2r.interpolate(f2r.Mesh(*grid(n, 1)), "x^2") for n in (1, 2))
     assert coarse.error(fine, "h1-semi") == pytest.approx(0.5)

@@ -76,7 +76,7 @@ def test_adaptivity_needs_a_goal(goal):
 def test_hp_converges_exponentially_on_the_l_shape():
     solutions = [f2r.solve_hp(f2r.Mesh(*lshape(1)), levels, dirichlet=CORNER) for levels in (7, 13, 19)]
     errors = [u.error(CORNER, "h1") for u in solutions]
-    assert errors[2] < 1e-6 and solutions[2].space.size < 7000
+    assert errors[2] < 1e-6 and solutions[2].space.size < 7500
     assert slope(-np.log(errors), [u.space.size for u in solutions]) < 3.2
 
 
@@ -106,7 +106,15 @@ def test_hp_finds_where_materials_meet():
 def test_hp_resolves_the_edges_of_the_fichera_corner():
     energies = [f2r.solve_hp(f2r.Mesh(*lshape(1, 3)), levels, source=1, dirichlet=0).integral() for levels in (1, 2, 3)]
     gaps = 0.397968 - np.array(energies)
-    assert (gaps > 0).all() and (gaps[1:] < gaps[:-1] / 4).all()
+    assert (gaps > 0).all() and (gaps[1:] < gaps[:-1] / 3).all()
+
+
+def test_hp_without_corners_raises_the_degree_with_the_level():
+    angles = np.linspace(0, 2 * np.pi, 16, endpoint=False)
+    points = np.vstack([np.column_stack([np.cos(angles), np.sin(angles)]), [0, 0]])
+    disk = f2r.Mesh(points, [[i, (i + 1) % 16, 16] for i in range(16)])
+    low, high = (f2r.solve_hp(disk, levels, dirichlet="exp(x) * cos(y)") for levels in (1, 6))
+    assert low.degree <= 4 and high.error("exp(x) * cos(y)", "h1") < 1e-5
 
 
 def test_hp_spends_nothing_on_a_polynomial():

@@ -13,6 +13,7 @@ CASES = {
     "P4": ("lshape", 0, POISSON | {"degree": 4}),
     "3D": ("fichera", 0, POISSON | {"degree": 3}),
     "convection": ("lshape", 1, POISSON | {"convection": ["20*y", "-20*x"]}),
+    "dominant convection": ("fichera", 0, POISSON | {"convection": [1e5, 3e4, 1e4], "degree": 3}),
     "negative reaction": ("lshape", 1, POISSON | {"reaction": -12}),
     "pure Neumann": ("grid", 2, {"source": "x - 0.5"}),
     "contrast": ("plate", 1, {"diffusion": {"steel": 1e-6, "copper": 1}, "dirichlet": {"right": 3, "left": 0}}),
@@ -51,8 +52,8 @@ def test_a_solve_that_does_not_converge_is_an_error():
     mesh = f2r.Mesh(*grid(40))
     with pytest.raises(SolveError, match="did not converge"):
         f2r.solve(mesh, solver="multigrid", max_iterations=2, **POISSON)
-    with pytest.raises(SolveError, match="did not converge"):  # Gauss–Seidel diverges on this matrix.
-        f2r.solve(mesh, solver="multigrid", convection=[1e6, 1e5], degree=3, max_iterations=50, **POISSON)
+    with pytest.raises(SolveError, match="did not converge"):  # The matrix is far from definite.
+        f2r.solve(mesh, solver="multigrid", reaction=-5000, max_iterations=50, **POISSON)
 
 
 @pytest.mark.parametrize("options", [{"solver": "cg"}, {"rtol": 0}, {"max_iterations": 0}])
