@@ -15,6 +15,8 @@ from fem2relu.network.scan import INPUTS, LONG_ROW, Columns, Workspace, evaluate
 POINTS_A_THREAD = 1 << 13
 POINTS_AT_ONCE = 1 << 21
 SORT_FROM = 1000
+# Points are pooled if the regions end in shared blocks of more neurons than this, on average.
+POOL_FROM = 64
 
 
 class LiveEvaluator:
@@ -23,8 +25,9 @@ class LiveEvaluator:
     def __init__(self, hidden: Stack, last: Stack, index: Index | None) -> None:
         self._hidden, self._last = hidden, last
         self._index = index or Index(Lists.rows(np.arange(hidden.num_neurons)[None]), (), np.zeros(1, np.int32))
+        self._pools = _pool_order(self._index)
         lists = self._index.blocks, self._index.regions, self._index.always
-        self._arrays = hidden.rows, long_rows_by_columns(hidden, last), last.rows.bias, *lists
+        self._arrays = hidden.rows, long_rows_by_columns(hidden, last), last.rows.bias, *lists, self._pools is not None
         # Workspaces are kept between calls, since each has a table as long as the network.
         self._idle: deque[Workspace] = deque()
 
@@ -41,7 +44,7 @@ class LiveEvaluator:
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
 
     def _evaluate(self, x: Floats, first_axis: int, tangents: int) -> Floats:
-        if len(x) <= SORT_FROM:
+        if len(x) <= (SORT_FROM if self._pools is None else LANES):
             return self.run(x, *self._index.find(x), first_axis, tangents)
         result = np.empty((len(x), self._last.num_neurons, max(tangents, 1)))
 
@@ -49,13 +52,20 @@ class LiveEvaluator:
             for at in range(start, stop, POINTS_AT_ONCE):
                 part = x[at : min(at + POINTS_AT_ONCE, stop)]
                 keys, lists = self._index.find(part)
-                regions = np.maximum(keys[:, 0], -2) + 2 if keys.size else np.zeros(len(part), np.int32)
-                order = order_by(regions, self._index.regions.length + 2)
+                order = self._order(keys)
                 ordered = self.run(part.take(order, axis=0), keys.take(order, axis=0), lists, first_axis, tangents)
                 _scatter(ordered.reshape(len(part), -1), order, result[at : at + len(part)].reshape(len(part), -1))
 
         spread(work, len(x), POINTS_A_THREAD)
         return result
+
+    def _order(self, keys: Ints) -> Ints:
+        """Points of one region, and then those of one pool, side by side."""
+        regions = np.maximum(keys[:, 0], -2) + 2 if keys.size else np.zeros(len(keys), np.int32)
+        ranks = regions if self._pools is None else self._pools[regions]
+        if len(keys) <= SORT_FROM:
+            return np.argsort(ranks).astype(np.int32)
+        return order_by(ranks, self._index.regions.length + 2)
 
     def run(self, x: Floats, keys: Ints, lists: Lists, first_axis: int = 0, tangents: int = 0) -> Floats:
         """(n, k, 1) values or (n, k, tangents) derivatives, in the regions that `keys` and `lists` name."""
@@ -75,6 +85,19 @@ class LiveEvaluator:
             work = _workspace(self._hidden, outputs, 4 * len(work.live))
 
 
+def _pool_order(index: Index) -> Ints | None:
+    """The rank by last block of no region, of several and of each one, or None if pooling would not pay."""
+    regions = index.regions
+    if len(index.charts) != 1 or not len(regions.items):
+        return None
+    last = regions.items[regions.starts[1:] - 1]
+    if index.blocks.take(last[:: 1 + len(last) // 64]).sizes.mean() <= POOL_FROM or 2 * len(np.unique(last)) > len(
+        last
+    ):
+        return None
+    return np.argsort(np.argsort(np.append([-1, -1], last), kind="stable")).astype(np.int32)
+
+
 @kernel
 def _scatter(rows: Floats, order: Ints, result: Floats) -> None:
     for i in range(len(order)):
@@ -88,8 +111,8 @@ def _workspace(hidden: Stack, outputs: int, room: int) -> Workspace:
     inputs = hidden.inputs
     slot_of = np.zeros(inputs + hidden.num_neurons + outputs, np.int32)
     slot_of[:inputs], slot_of[-outputs:] = INPUTS + np.arange(inputs), INPUTS + inputs + np.arange(outputs)
-    live, merged = np.empty((2, room), np.int32)
-    return Workspace(slot_of, live, merged, zero_packs(INPUTS + inputs + outputs + room))
+    live, merged, masks = np.empty((3, room), np.int32)
+    return Workspace(slot_of, live, merged, masks, zero_packs(INPUTS + inputs + outputs + room))
 
 
 def long_rows_by_columns(hidden: Stack, last: Stack) -> Columns:

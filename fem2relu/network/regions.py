@@ -35,9 +35,34 @@ def same_keys(keys: Ints, a: int, b: int) -> bool:
 
 
 @step
+def collect_pool(blocks: Lists, regions: Lists, always: Ints, pool: Ints, live: Ints, merged: Ints, own: Ints) -> int:
+    """As `collect_live`, for all regions of `pool`. They end in the same long block, which is merged once and last."""
+    count = 0
+    for region in pool:
+        size = 0
+        for b in range(regions.starts[region], regions.starts[region + 1] - 1):
+            size = _merge(blocks, regions.items[b], own, merged, size)
+        count = _merge_items(own, 0, size, live, merged, count) if size >= 0 else -1
+    for b in range(len(always) + 1):
+        count = _merge(blocks, always[b] if b < len(always) else last_block(regions, pool[0]), live, merged, count)
+    return count
+
+
+@step
+def last_block(regions: Lists, key: int) -> int:
+    """Or −1, for a key that is no region or has no block."""
+    starts = raw(regions.starts)
+    return regions.items[starts[key + 1] - 1] if key >= 0 and starts[key + 1] > starts[key] else -1
+
+
+@step
 def _merge(blocks: Lists, block: int, live: Ints, merged: Ints, count: int) -> int:
-    new, old, items = raw(live), raw(merged), raw(blocks.items)
-    b, stop = raw(blocks.starts)[block], raw(blocks.starts)[block + 1]
+    return _merge_items(blocks.items, raw(blocks.starts)[block], raw(blocks.starts)[block + 1], live, merged, count)
+
+
+@step
+def _merge_items(source: Ints, b: int, stop: int, live: Ints, merged: Ints, count: int) -> int:
+    new, old, items = raw(live), raw(merged), raw(source)
     if count < 0 or count + stop - b >= len(live):
         return -1
     kept = count

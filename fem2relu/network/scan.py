@@ -2,6 +2,9 @@
 
 Each live neuron gets a slot, and every other one reads as slot 0, which holds zeros. The sums run in the order of the
 plain pass, so both give the same bits unless a neuron that is not live is off zero by rounding.
+
+At degree p most live neurons are in one block that many cells share. Points that would leave a pack part empty are
+then pooled: they run together, and each neuron is set to zero in the lanes of the points where it is not live.
 """
 
 from typing import NamedTuple
@@ -11,7 +14,7 @@ from fem2relu.kernels import Axes, few, kernel, prefetch, raw, step
 from fem2relu.network.activations import IDENTITY, RELU, value_and_slope
 from fem2relu.network.layers import Rows
 from fem2relu.network.packs import LANES, plus, scaled, store, store_activated
-from fem2relu.network.regions import LAST, collect_live, same_keys
+from fem2relu.network.regions import LAST, collect_live, collect_pool, last_block, same_keys
 
 # A row with more entries is read from the side of its live inputs, as is the last layer.
 LONG_ROW = 64
@@ -21,6 +24,8 @@ TIE_BREAK = 0.7548776662466927
 
 # The slots: zeros, the factor of each bias, a sink for rows that are not live, then inputs, outputs and live neurons.
 ZERO, ONE, SINK, INPUTS = range(4)
+
+ALL_LANES = (1 << LANES) - 1
 
 
 class Columns(NamedTuple):
@@ -39,6 +44,8 @@ class Workspace(NamedTuple):
     #: The live neurons, and room to merge them.
     live: Ints
     merged: Ints
+    #: In a pool, a bit for each lane in which each live neuron is live.
+    masks: Ints
     values: Floats
 
 
@@ -50,6 +57,7 @@ def evaluate(
     blocks: Lists,
     regions: Lists,
     always: Ints,
+    pooling: bool,
     lists: Lists,
     keys: Ints,
     x: Floats,
@@ -73,10 +81,14 @@ def evaluate(
             work.values[INPUTS + j, lane] = lane % stride == 1 + j - first_axis
     start, at_once = 0, LANES // stride
     while start < len(x):
-        count = collect_live(blocks, regions, always, lists, keys, start, work.live, work.merged)
+        stop, pooled = _next_points(regions, keys, start, at_once, pooling)
+        if pooled:
+            count = collect_pool(blocks, regions, always, keys[start:stop, 0], work.live, work.merged, work.masks)
+        else:
+            count = collect_live(blocks, regions, always, lists, keys, start, work.live, work.merged)
         if count < 0:
             break
-        live[count], stop = LAST, start + 1
+        live[count] = LAST
         for n in range(count):
             few()
             neuron = live[n]
@@ -84,15 +96,17 @@ def evaluate(
             prefetch(raw(rows.indices), entry)
             prefetch(raw(rows.data), entry)
             prefetch(raw(rows.bias), neuron)
-        while stop < len(x) and same_keys(keys, start, stop):
-            stop += 1
+        if pooled:
+            for n in range(count):
+                work.masks[n] = 0
+            _mask(blocks, regions, always, keys[start:stop, 0], stride, inputs, work)
         while start < stop:
             points = min(stop - start, at_once)
             for p in range(points):
                 for j in range(inputs):
                     few()
                     lanes[(INPUTS + j) * LANES + p * stride] = raw(x)[(start + p) * inputs + j]
-            _run(rows, columns, output_bias, inputs, work, along)
+            _run(rows, columns, output_bias, inputs, work, along, pooled)
             for p in range(points):
                 for k in range(outputs):
                     lane = (INPUTS + inputs + k) * LANES + p * stride + min(tangents, 1)
@@ -107,7 +121,44 @@ def evaluate(
 
 
 @step
-def _run(rows: Rows, columns: Columns, output_bias: Floats, inputs: int, work: Workspace, along: Axes) -> None:
+def _next_points(regions: Lists, keys: Ints, start: int, at_once: int, pooling: bool) -> tuple[int, bool]:
+    """Where the points that run together end, and whether they are a pool of several regions."""
+    stop = start + 1
+    while stop < len(keys) and same_keys(keys, start, stop):
+        stop += 1
+    shared = last_block(regions, keys[start, 0]) if pooling else -1
+    if shared < 0:
+        return stop, False
+    if stop - start >= at_once:
+        return stop - (stop - start) % at_once, False
+    alone = stop
+    while stop < min(len(keys), start + at_once) and last_block(regions, keys[stop, 0]) == shared:
+        stop += 1
+    return stop, bool(stop > alone)
+
+
+@step
+def _mask(blocks: Lists, regions: Lists, always: Ints, pool: Ints, stride: int, inputs: int, work: Workspace) -> None:
+    """Give each live neuron of a pool the lanes of the points that list it. The masks start from zero."""
+    for p in range(len(pool)):
+        for b in range(regions.starts[pool[p]], regions.starts[pool[p] + 1] - 1):
+            _mark(blocks, regions.items[b], ((1 << stride) - 1) << (p * stride), inputs, work)
+    for b in range(len(always) + 1):
+        _mark(blocks, always[b] if b < len(always) else last_block(regions, pool[0]), ALL_LANES, inputs, work)
+
+
+@step
+def _mark(blocks: Lists, block: int, lanes: int, inputs: int, work: Workspace) -> None:
+    first_slot = work.slot_of[inputs + work.live[0]]
+    for k in range(blocks.starts[block], blocks.starts[block + 1]):
+        few()
+        raw(work.masks)[raw(work.slot_of)[inputs + raw(blocks.items)[k]] - first_slot] |= lanes
+
+
+@step
+def _run(
+    rows: Rows, columns: Columns, output_bias: Floats, inputs: int, work: Workspace, along: Axes, pooled: bool
+) -> None:
     slot_of, live, values = raw(work.slot_of), raw(work.live), work.values
     first, indptr, indices, data = raw(rows.first), raw(rows.indptr), raw(rows.indices), raw(rows.data)
     depth, first_slot = len(rows.first) - 1, INPUTS + inputs + len(output_bias)
@@ -135,6 +186,10 @@ def _run(rows: Rows, columns: Columns, output_bias: Floats, inputs: int, work: W
                 _activate_with_tangents(values, slot, along, kind, order)
             else:
                 store_activated(values, slot, total, kind, order)
+            if pooled and raw(work.masks)[n] != ALL_LANES:
+                mask = raw(work.masks)[n]
+                for lane in range(LANES):
+                    raw(values)[slot * LANES + lane] = raw(values)[slot * LANES + lane] if mask >> lane & 1 else 0.0
             n += 1
     for k in range(len(output_bias)):
         few()
