@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from rich.filesize import decimal
 from rich.text import Text
 
-from fem2relu.backends.dense import size_text
 from fem2relu.cli.console import Row, plain
 from fem2relu.display import text_table
 from fem2relu.fem.origin import place
@@ -81,7 +81,7 @@ def comparison_rows(report: "Comparison") -> Iterator[Row]:
 
 def description_rows(report: "Description") -> Iterator[Row]:
     net = report.network
-    yield Row("File", f"{report.input} ({size_text(report.bytes)})")
+    yield Row("File", f"{report.input} ({decimal(report.bytes)})")
     yield from (Row(label, _record(made)) for label, made in (("Problem", net.problem), ("Source", net.source)) if made)
     yield from (Row("Mesh", f"{_mesh(mesh)} in {_box(mesh)}") for mesh in report.meshes)
     yield from _notes(net.notes)
@@ -150,7 +150,7 @@ def export_rows(report: "Export") -> Iterator[Row]:
 
 
 def written_row(file: "Written") -> Row:
-    return Row("Saved", f"{file.path} ({size_text(file.bytes)})")
+    return Row("Saved", f"{file.path} ({decimal(file.bytes)})")
 
 
 def _mesh(mesh: "MeshSummary") -> str:
