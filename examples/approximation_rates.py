@@ -51,6 +51,7 @@ def draw(axes, label, points, theorem):
     (line,) = axes.loglog(weights, errors, "o-", label=f"{label}: {slope:.2f} (theorem {theorem:g})")
     axes.loglog(weights, errors[-1] * (weights / weights[-1]) ** theorem, "--", color=line.get_color(), linewidth=1)
     axes.legend(fontsize=9)
+    axes.tick_params(which="minor", labelbottom=False, labelleft=False)
     print(f"{axes.get_title()}, {line.get_label()}, M from {weights[decade][0]:,.0f} to {weights[-1]:,.0f}")
     assert slope <= 0.85 * theorem
 

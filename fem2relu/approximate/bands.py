@@ -48,7 +48,7 @@ class Band(Knots):
     def heights(self) -> Heights:
         """As steps along the first axis, of which there are none inside a constant."""
         used = self.pages[np.unique(self.table)]
-        period, least, spread = self.order + 1, used.min(), np.ptp(used)
+        period, least, spread = self.order + 1, float(used.min()), float(np.ptp(used))
         changing = self.table > 1
         changing[1:] |= self.table[1:] != self.table[:-1]
         changing[0] = True
@@ -104,8 +104,9 @@ def _signs(f: Target, knots: Knots, side: int) -> Ints:
     probes = max(5, int((LEAST_PROBES / counts.prod()) ** (1 / len(counts))))
     grid = []
     for count, origin, step, low, high in zip(counts, knots.origin, knots.step, *knots.box, strict=True):
-        ends = origin + step * (side * np.arange(count) + [[-knots.order], [side + 2 * knots.order]])
-        grid.append(np.linspace(*np.clip(ends, low, high), probes, axis=1).clip(low, high).ravel())
+        ends = (side * np.arange(count) + reach for reach in (-knots.order, side + 2 * knots.order))
+        first, last = (np.clip(origin + step * z, low, high) for z in ends)
+        grid.append(np.linspace(first, last, probes, axis=1).ravel())
     values = f.on(grid).reshape([n for count in counts for n in (count, probes)])
     least, most = (extreme(values, axis=tuple(range(1, values.ndim, 2))) for extreme in (np.min, np.max))
     slack = (most - least) / (probes - 1)

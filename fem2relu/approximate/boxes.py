@@ -1,6 +1,6 @@
 """Boxes, grids in them, and a user's function on one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import permutations
 from typing import NamedTuple
 
@@ -83,7 +83,7 @@ def points_of(grid: Grid) -> Floats:
     return np.stack(np.meshgrid(*grid, indexing="ij", copy=False), axis=-1).reshape(-1, len(grid))
 
 
-def points_at(grid: Grid, where: Sequence[Ints]) -> Floats:
+def points_at(grid: Grid, where: Iterable[Ints]) -> Floats:
     return np.column_stack([x[i] for x, i in zip(grid, where, strict=True)])
 
 

@@ -34,9 +34,9 @@ def colour_sums(z: Signal, order: int, count: int, levels: int) -> Signal:
     polynomials, rises = _rises(order)
     terms = powers.mapped(np.kron(np.eye(dim).repeat(colours, axis=0), polynomials[:, 1:]))
     y = z.circuit.carried(y, powers.depth - 1)[np.arange(len(axes)).repeat(order)] - 1
-    j, polynomials_at_0, rises = (np.tile(row, len(axes)) for row in (np.arange(order), polynomials[:, 0], rises))
-    risen = (terms + polynomials_at_0 + (y - j - 1).relu() - (j - y).relu()).relu()
-    return (risen - (risen - rises).relu()).mapped(np.kron(np.eye(len(axes)), np.ones(order))).relu()
+    j = np.tile(np.arange(order), len(axes))
+    risen = (terms + polynomials[j, 0] + (y - j - 1).relu() - (j - y).relu()).relu()
+    return (risen - (risen - rises[j]).relu()).mapped(np.kron(np.eye(len(axes)), np.ones(order))).relu()
 
 
 def spline_error(order: int) -> float:

@@ -1,7 +1,7 @@
 """Finding a spline that is close enough to a function. Errors are estimated from samples."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -15,18 +15,20 @@ from fem2relu.calculus.checks import positive_number, whole_number
 from fem2relu.errors import InputError, LimitError, ToleranceError
 from fem2relu.network.info import Info
 
-MAX_ORDER = 10
+# By dimension. The coefficients at the corners of the box grow with both.
+MAX_ORDER = 12, 10, 8
 MAX_CELLS = 1 << 22
 MAX_CELLS_AN_AXIS = 1 << 19
 LEAST_SAMPLES = 1 << 16
 
 # A spline this near its function, relative to their size, gains nothing from more cells.
 ROUNDING = 2e-14
+# What rounding in a network adds, relative to the largest coefficient.
+CANCELLING = 1e-11
 # An estimate from samples is raised by this factor.
 SAFETY = 1.1
 # The share of a tolerance that goes to the spline. The network's error costs only its logarithm in size.
 SPLINE_SHARE = 0.85
-
 
 S = TypeVar("S", bound=Knots)
 
@@ -38,6 +40,8 @@ class Fit(NamedTuple, Generic[S]):
     size: float
     #: The part of the error that is due to each axis. They sum to 1.
     blame: Floats
+    #: The rounding to fear where a high order on few cells has huge coefficients that cancel. More cells tame them.
+    noise: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,7 @@ class Request:
 
     @classmethod
     def of(cls, order: int, tol: float | None, cells: ArrayLike | None, dim: int, default: float) -> "Request":
-        order = whole_number(order, "order", 2, MAX_ORDER)
+        order = whole_number(order, "order", 2, MAX_ORDER[dim - 1])
         if cells is None:
             return cls(order, positive_number(default if tol is None else tol, "tol"), None)
         if tol is not None:
@@ -69,12 +73,12 @@ class Request:
         cells, haste = np.ones(f.box.dim, int), 1.0
         while True:
             result = fit(cells)
-            target = SPLINE_SHARE * self.tol * result.size
-            if result.error <= target:
+            error, target = max(result.error, result.noise), SPLINE_SHARE * self.tol * result.size
+            if error <= target:
                 return result
-            if result.error < ROUNDING ** (rate / self.order) * result.size:
-                raise out_of_reach(result.error / SPLINE_SHARE / result.size)
-            growth = _reductions(result.error / target * result.blame) ** (1 / rate)
+            if error < (floor := ROUNDING ** (rate / self.order)) * result.size:
+                raise _out_of_reach(20 * floor)
+            growth = _reductions(error / target * result.blame) ** (1 / rate)
             # No function converges faster than `rate`, so a job far past the limit is known early.
             _refuse_many(cells * growth, 4 if cells.max() > 4 * self.order else np.inf, most, f.what)
             cells = np.ceil(cells * np.minimum(growth**haste, 4)).astype(int)
@@ -88,14 +92,17 @@ class Request:
 
     def info(self, construction: str, fit: Fit, error: float, box: Box, norm: str) -> Info:
         if self.tol is not None and error > self.tol * fit.size:
-            raise out_of_reach((error - fit.error) / (1 - SPLINE_SHARE) / fit.size)
+            raise _out_of_reach((error - fit.error) / (1 - SPLINE_SHARE) / fit.size)
         note = "The error is estimated from samples of the function, and is not guaranteed."
-        facts = {"error_bound": float(error), "norm": norm, "tol": self.tol, "box": box.pairs, "notes": (note,)}
-        return Info(construction, str(fit.spline), guaranteed=False, **facts)  # type: ignore[arg-type]
+        info = Info(construction, str(fit.spline), error_bound=float(error), norm=norm, tol=self.tol, box=box.pairs)
+        return replace(info, guaranteed=False, notes=(note,))
 
 
-def out_of_reach(reachable: float) -> ToleranceError:
-    return ToleranceError(f"Rounding puts this tolerance out of reach. Ask for about tol={2 * reachable:.0e} or more.")
+def _out_of_reach(reachable: float) -> ToleranceError:
+    return ToleranceError(
+        f"Rounding puts this tolerance out of reach. Ask for about tol={2 * reachable:.0e} or more, "
+        "or lower the order if it is above 6."
+    )
 
 
 def check_grid(box: Box, cells: Ints | None = None) -> Grid:
@@ -112,10 +119,12 @@ def fit_function(f: Target, order: int, cells: Ints, norm: str = "max") -> Fit[S
     errors = abs(spline.on(grid) - values)
     worst = np.argpartition(errors, -32, axis=None)[-32:]
     point, error = _climbed(f, spline, points_at(grid, np.unravel_index(worst, errors.shape)))
-    blame = _blame(f, spline, grid, point)
+    size, blame = float(abs(values).max()), _blame(f, spline, grid, point)
+    noise = CANCELLING * max(float(abs(spline.coefficients).max()) - 4 * size, 0)
+    blame = blame if error > noise else np.full(f.box.dim, 1 / f.box.dim)
     if norm == "max":
-        return Fit(spline, SAFETY * error, float(abs(values).max()), blame)
-    return Fit(spline, SAFETY * integral(errors, grid), integral(abs(values), grid), blame)
+        return Fit(spline, SAFETY * error, size, blame, noise)
+    return Fit(spline, SAFETY * integral(errors, grid), integral(abs(values), grid), blame, noise * f.box.volume)
 
 
 def _climbed(f: Target, spline: Spline, points: Floats) -> tuple[Floats, float]:

@@ -37,16 +37,14 @@ def horizon(
     """
     whole = Box.of(box, least=2)
     base = Box(whole.low[1:], whole.high[1:])
-    curve, request = (
-        Target(gamma, base, "gamma", "yz"[: base.dim]),
-        Request.of(order, tol, cells, base.dim, DEFAULT_TOL),
-    )
+    curve = Target(gamma, base, "gamma", "yz"[: base.dim])
+    request = Request.of(order, tol, cells, base.dim, DEFAULT_TOL)
     grid = check_grid(base)
     size = sqrt(integral(np.clip(curve.on(grid) - whole.low[0], 0, whole.sides[0]), grid) or whole.volume)
 
     def fitted(cells: Ints) -> Fit:
         fit = fit_function(curve, request.order, cells, "l1")
-        return fit._replace(error=sqrt(fit.error), size=size)
+        return fit._replace(error=sqrt(fit.error), noise=sqrt(fit.noise), size=size)
 
     fit = request.met(fitted, request.order / 2, curve)
     # What is spare is shared by the network of γ and the ramp.

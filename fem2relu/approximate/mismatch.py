@@ -27,7 +27,7 @@ class Mismatch:
 
     def __call__(self, margin: float) -> float:
         """With the points where the spline is within `margin` of zero counted as wrong."""
-        sets = [(self._level_set.at, self._exact, 0.0)]
+        sets: list[tuple[Function, Floats, float]] = [(self._level_set.at, self._exact, 0.0)]
         sets += [(self._band.at, self._fitted, level) for level in {-margin, margin}]
         # Lines along one axis miss a sliver that is parallel to them.
         return max(self._along(axis, sets) for axis in range(len(self._grid))) ** 0.5

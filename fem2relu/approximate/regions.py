@@ -12,9 +12,10 @@ from fem2relu.approximate.splines import Heights, Knots
 from fem2relu.arrays import EPS, Ints, Lists
 from fem2relu.geometry.triangulation import Triangulation
 from fem2relu.network.index import Chart, Index
+from fem2relu.network.scan import LONG_ROW
 
-# Each region costs a pass over the neurons that are always live, so it should spare about as many.
-SPLINES_A_REGION = 128, 2048, 8192
+# A stretch of an axis has about this many coefficients, in 1D and above.
+WEIGHTS_A_STRETCH = 128, 4096
 # In lengths of the box. This far out the sums of all colours are zero.
 COLLAR = 1e9
 
@@ -27,9 +28,7 @@ def index_of(knots: Knots, heights: Heights, tags: Ints) -> Index:
     """Coarse boxes, each with one block for its stretch of the first axis and one for that of the last."""
     box, shape = knots.box, knots.shape
     axes = [box.dim - 1] if heights.as_steps else sorted({0, box.dim - 1})
-    regions = heights.matrix.nnz / SPLINES_A_REGION[box.dim - 1]
-    counts = np.ones(box.dim, int)
-    counts[axes] = np.clip(np.ceil(regions ** (1 / len(axes))), 1, knots.cells[axes])
+    counts = _stretches(knots, heights)
     grid = box.grid(counts)
     around = [np.r_[x[0] - COLLAR * side, x, x[-1] + COLLAR * side] for x, side in zip(grid, box.sides, strict=True)]
 
@@ -45,6 +44,19 @@ def index_of(knots: Knots, heights: Heights, tags: Ints) -> Index:
     return Index(
         Lists.stacked(blocks), (Chart(mesh, collars, listed, np.full(len(mesh.points), margin)),), np.zeros(1, np.int32)
     )
+
+
+def _stretches(knots: Knots, heights: Heights) -> Ints:
+    """How many along each axis. Few regions keep the evaluator's packs of points full, so one axis is cut finely.
+
+    That is the first axis where its rows are long enough to be read from their live inputs, and else the last.
+    """
+    counts = np.ones(knots.box.dim, int)
+    by_columns = not heights.as_steps and knots.shape[0] > LONG_ROW * (knots.order + 1)
+    counts[-1] = min(knots.cells[-1], 4) if by_columns else 1
+    axis = 0 if by_columns else -1
+    counts[axis] = np.clip(heights.matrix.nnz // WEIGHTS_A_STRETCH[knots.box.dim > 1], 1, knots.cells[axis] // 4 + 1)
+    return counts
 
 
 def _blocks(knots: Knots, tagged: Lists, grid: Grid, axis: int) -> Lists:

@@ -12,7 +12,7 @@ from fem2relu.approximate.boxes import Box, Grid, Target
 from fem2relu.arrays import Floats, Ints
 
 # Splines that barely reach into the box would get huge coefficients without this weight on their roughness.
-PENALTY = 1e-3
+PENALTY = 1e-2
 
 
 class Heights(NamedTuple):
@@ -67,7 +67,7 @@ class Spline(Knots):
         values = self.coefficients
         slopes = np.array([abs(np.diff(values, axis=axis)).max() for axis in range(values.ndim)])
         matrix = sparse.coo_array(values.reshape(len(values), -1) - values.min())
-        return Heights(matrix, False, values.min(), np.ptp(values), slopes)
+        return Heights(matrix, False, float(values.min()), float(np.ptp(values)), slopes)
 
 
 def quasi_interpolant(f: Target, order: int, cells: Ints) -> Spline:

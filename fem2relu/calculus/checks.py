@@ -3,15 +3,16 @@
 from collections.abc import Iterable, Sequence
 from math import inf
 from numbers import Integral, Real
+from typing import Any
 
 from fem2relu.errors import InputError, LimitError
 from fem2relu.network.network import Network
 
 
-def whole_number(value: int, name: str, least: int, most: int) -> int:
-    if not isinstance(value, Integral) or value < least:
+def whole_number(value: Any, name: str, least: int, most: int) -> int:
+    if not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{name} must be a whole number from {least}, not {value!r}.")
-    if value > most:
+    if int(value) > most:
         raise LimitError(f"{name}={value} is past the limit of {most}. Ask for fewer.")
     return int(value)
 

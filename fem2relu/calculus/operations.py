@@ -61,7 +61,9 @@ def full_parallel(*nets: Parts) -> Network:
     """(x1, x2, …) ↦ (Φ1(x1), Φ2(x2), …). At equal depth the weights add up; shallower networks are padded."""
     parts = networks(nets)
     first = offsets([net.num_inputs for net in parts])
-    return labelled(_joined(parts, int(first[-1]), first[:-1]), "full parallelisation", [], parts)
+    box = tuple(side for net in parts for side in net.info.box or ())
+    joined = labelled(_joined(parts, int(first[-1]), first[:-1]), "full parallelisation", [], parts)
+    return joined.with_info(box=box if len(box) == first[-1] else None)
 
 
 def add(*nets: Parts, weights: ArrayLike | None = None) -> Network:
@@ -86,15 +88,21 @@ def labelled(
     """The result with fresh `info`: axes and box from the parts that read its input, names from the last."""
     axes = {part.info.axes for part in first} - {""}
     names = tuple(name for part in last for name in part.names or ())
-    boxes = np.array([part.info.box for part in first if part.info.box]).reshape(-1, net.num_inputs, 2)
-    hull = np.column_stack([boxes[..., 0].min(axis=0), boxes[..., 1].max(axis=0)]) if len(boxes) else []
     return net.with_info(
         construction=construction,
-        box=tuple((float(low), float(high)) for low, high in hull) or None,
+        box=_hull(first),
         axes=axes.pop() if len(axes) == 1 else "",
         names=names if named and len(set(names)) == net.num_outputs else None,
         scalar=last[0].info.scalar,
     )
+
+
+def _hull(nets: Sequence[Network]) -> tuple[tuple[float, float], ...] | None:
+    """The least box around those of the networks, unless one has a mesh to say where it is meant to be used."""
+    boxes = np.array([net.info.box for net in nets if net.info.box])
+    if not len(boxes) or any(net.index and not net.info.box for net in nets):
+        return None
+    return tuple(zip(boxes[..., 0].min(axis=0).tolist(), boxes[..., 1].max(axis=0).tolist(), strict=True))
 
 
 def _inner_first(nets: list[Network]) -> list[Network]:

@@ -55,9 +55,9 @@ def test_polynomials_are_reproduced_on_any_grid(dim, order, cells, seed):
     ("f", "box", "cells"),
     [
         (wave, [(0, 1)], 3000),
-        (wave, SQUARE, (150, 90)),
+        (wave, SQUARE, (100, 300)),
         (wave, [(0, 1)] * 3, (40, 30, 50)),
-        (lambda x: np.maximum(x[:, 0] - 0.9, 0) ** 3 + x[:, -1] ** 2, SQUARE, (150, 90)),
+        (lambda x: np.maximum(x[:, 0] - 0.9, 0) ** 3 + x[:, -1] ** 2, SQUARE, (300, 90)),
         (lambda x: np.maximum(0.1 - x[:, 0], 0) ** 3, [(0, 1)], 3000),
     ],
 )
@@ -117,7 +117,7 @@ def test_a_constant_takes_one_layer(value):
     np.testing.assert_allclose(net(points_in(SQUARE)), value, atol=1e-14)
 
 
-def test_results_save_and_combine(tmp_path):
+def test_results_combine_and_keep_their_info(tmp_path):
     a, b = approximate.smooth(wave, SQUARE), approximate.smooth("x*y", SQUARE, activation="sigmoidal2")
     net, x = calculus.maximum(a, b), points_in(SQUARE)
     np.testing.assert_allclose(net(x), np.maximum(wave(x), x.prod(1)), atol=1e-5)
