@@ -91,9 +91,8 @@ def _pool_order(index: Index) -> Ints | None:
     if len(index.charts) != 1 or not len(regions.items):
         return None
     last = regions.items[regions.starts[1:] - 1]
-    if index.blocks.take(last[:: 1 + len(last) // 64]).sizes.mean() <= POOL_FROM or 2 * len(np.unique(last)) > len(
-        last
-    ):
+    typical = index.blocks.take(last[:: 1 + len(last) // 64]).sizes.mean()
+    if typical <= POOL_FROM or 2 * len(np.unique(last)) > len(last):
         return None
     return np.argsort(np.argsort(np.append([-1, -1], last), kind="stable")).astype(np.int32)
 

@@ -38,7 +38,7 @@ class Network:
         info: Info | None = None,
         basis: NodalBasis | None = None,
     ) -> None:
-        *hidden, last = checked = _checked_layers(list(layers))
+        *hidden, last = checked = _checked_layers(list(layers) if isinstance(layers, Iterable) else [])
         stacks = Stack.of(checked[0].weight.shape[1], hidden), Stack.of(last.weight.shape[1], [last])
         self._state = *stacks, index, info or Info(), basis
 

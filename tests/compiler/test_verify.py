@@ -51,6 +51,13 @@ def test_any_change_that_matters_is_caught(name):
     assert mattered > 20
 
 
+def test_a_change_that_shows_only_in_a_thin_strip_is_caught():
+    net, u = compiled(*shapes.grid(1))
+    strip = f2r.Network([(np.tile([1.0, -1], (3, 1)), [0, -1e-6, -2e-6]), ([[1, -2, 1]], [0])])
+    report = f2r.verify(f2r.calculus.add(net, strip), u)
+    assert not report.ok and 1e-7 < report.max_error <= 1.001e-6
+
+
 def test_a_network_without_a_bound_is_held_to_the_compilers():
     net, u = compiled(*shapes.lshape(3))
     assert f2r.verify(f2r.Network(net.layers), u).ok

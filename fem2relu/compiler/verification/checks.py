@@ -18,11 +18,11 @@ from fem2relu.geometry.barycentric import coordinates
 from fem2relu.network.network import Network
 from fem2relu.progress import stage
 
-# Meshes with fewer nodes take the plain pass at every node and near every corner of every cell.
+# Meshes with fewer nodes take the plain pass at every node, on every edge and near every corner of every cell.
 SMALL_MESH = 1000
 # On others the plain pass gets this many multiplications, within these numbers of points.
 PLAIN_BUDGET = 5e8
-PLAIN_POINTS = 200, 4096
+PLAIN_POINTS = 200, 16_384
 FAR_POINTS = 8
 VALUES_AT_ONCE = 1 << 20
 
@@ -102,7 +102,7 @@ def _plain_samples(net: Network, u: FEFunction, thorough: bool, rng: np.random.G
     grid = u.mesh.triangulation
     sets = [samples.scattered(grid, int(np.clip(PLAIN_BUDGET / (net.num_weights + 1), *PLAIN_POINTS)), rng)]
     if len(grid.points) < SMALL_MESH:
-        sets += [samples.at_nodes(grid), samples.near_corners(grid, rng)]
+        sets += [samples.at_nodes(grid), samples.on_edges(grid, rng), samples.near_corners(grid, rng)]
     if len(grid.points) < SMALL_MESH or thorough:
         sets.append(samples.in_cells(grid, np.arange(len(grid.cells)), rng))
     size = 1 + VALUES_AT_ONCE // u.components

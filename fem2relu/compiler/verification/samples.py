@@ -1,5 +1,6 @@
 """Where to test. Points are made from barycentric coordinates, so the reference needs no point location."""
 
+from itertools import permutations
 from typing import NamedTuple
 
 import numpy as np
@@ -33,7 +34,7 @@ def interior(count: int, dim: int, rng: np.random.Generator) -> Floats:
 
 
 def scattered(grid: Triangulation, count: int, rng: np.random.Generator) -> Samples:
-    """Nodes, faces and interiors, with extra points in the thinnest cells and on the boundary, where hats leak."""
+    """On or near nodes and faces, and in interiors, with more in the thinnest cells and on the boundary."""
     dim, rim, thin = grid.dim, count // 3, count // 8
     facets = rng.integers(len(grid.boundary.cells), size=rim)
     thinnest = np.argpartition(-grid.steepness, min(THINNEST_CELLS, len(grid.cells) - 1))[:THINNEST_CELLS]
@@ -43,7 +44,9 @@ def scattered(grid: Triangulation, count: int, rng: np.random.Generator) -> Samp
     weights[np.arange(rim), grid.boundary.corners[facets]] = 0
     kept = rng.integers(1, dim + 2, size=(count, 1))
     kept[::2] = dim + 1
-    weights[np.argsort(np.argsort(-weights, axis=1), axis=1) >= kept] = 0
+    # A small change of a weight may show only in a strip as thin as the change, so faces are approached at all scales.
+    dropped = np.argsort(np.argsort(-weights, axis=1), axis=1) >= kept
+    weights[dropped] *= 10 ** rng.uniform(-18, 0, dropped.sum())
     return Samples.at(grid, cells, weights / weights.sum(axis=1, keepdims=True))
 
 
@@ -60,6 +63,16 @@ def near_corners(grid: Triangulation, rng: np.random.Generator) -> Samples:
     cells = np.repeat(np.arange(len(grid.cells)), size)
     corners = np.tile(np.eye(size), (len(grid.cells), 1))
     return Samples.at(grid, cells, NEAR_CORNER * corners + (1 - NEAR_CORNER) * interior(len(cells), grid.dim, rng))
+
+
+def on_edges(grid: Triangulation, rng: np.random.Generator) -> Samples:
+    """A point near each end of each edge. Many neurons have their kinks there."""
+    ends = np.array(list(permutations(range(grid.dim + 1), 2)))
+    nodes = grid.cells[:, ends].astype(np.int64)
+    first = np.unique(nodes[:, :, 0] * len(grid.points) + nodes[:, :, 1], return_index=True)[1]
+    cells, edges = np.divmod(first, len(ends))
+    share, corners = rng.uniform(0, 2 * (1 - NEAR_CORNER), (len(cells), 1)), np.eye(grid.dim + 1)[ends[edges]]
+    return Samples.at(grid, cells, (1 - share) * corners[:, 0] + share * corners[:, 1])
 
 
 def at_nodes(grid: Triangulation) -> Samples:
