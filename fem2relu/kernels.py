@@ -1,8 +1,7 @@
 """How numba kernels are compiled and spread over threads."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
 from typing import Any
 
 import numba
@@ -78,15 +77,19 @@ def prefetch(_: Any, pointer: Any, at: Any) -> Any:
     return numba.types.void(pointer, numba.types.intp), generate
 
 
-def spread(work: Callable[[int, int], object], count: int, grain: int) -> None:
-    """Call `work(start, stop)` on parts of range(count), one a thread, each at least `grain` long.
+def thread_count(count: int, grain: int) -> int:
+    """How many threads `count` items are worth, with `grain` for each. NUMBA_NUM_THREADS or numba sets the most."""
+    return min(count // grain, numba.get_num_threads()) if count >= 2 * grain else 1
+
+
+def spread(work: Callable[..., object], parts: Iterable[Sequence[Any]]) -> None:
+    """Call `work(*part)` for each part, each in a thread.
 
     Plain threads are safe under fork and under the caller's own threads; numba's threading layers are not.
-    NUMBA_NUM_THREADS or `numba.set_num_threads` sets their number.
     """
-    parts = min(count // grain, numba.get_num_threads()) if count >= 2 * grain else 1
-    if parts == 1:
-        work(0, count)
-        return
-    with ThreadPoolExecutor(parts) as pool:
-        list(pool.map(lambda ends: work(*ends), pairwise(count * i // parts for i in range(parts + 1))))
+    first, *rest = parts
+    with ThreadPoolExecutor(len(rest) + 1) as pool:
+        others = [pool.submit(work, *part) for part in rest]
+        work(*first)
+    for other in others:
+        other.result()

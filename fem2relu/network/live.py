@@ -1,16 +1,18 @@
 """Evaluating only the neurons that the index lists for each point."""
 
 from collections import deque
+from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
 
 from fem2relu.arrays import Floats, Ints, Lists, offsets, order_by
-from fem2relu.kernels import few, kernel, spread
+from fem2relu.kernels import few, kernel, raw, spread, thread_count
 from fem2relu.network.index import Index
 from fem2relu.network.layers import Stack
 from fem2relu.network.packs import LANES, zero_packs
-from fem2relu.network.scan import INPUTS, LONG_ROW, Columns, Workspace, evaluate
+from fem2relu.network.scan import INPUTS, LONG_ROW, TIE_BREAK, Columns, Workspace, evaluate
 
 POINTS_A_THREAD = 1 << 13
 POINTS_AT_ONCE = 1 << 21
@@ -48,15 +50,15 @@ class LiveEvaluator:
             return self.run(x, *self._index.find(x), first_axis, tangents)
         result = np.empty((len(x), self._last.num_neurons, max(tangents, 1)))
 
-        def work(start: int, stop: int) -> None:
-            for at in range(start, stop, POINTS_AT_ONCE):
-                part = x[at : min(at + POINTS_AT_ONCE, stop)]
-                keys, lists = self._index.find(part)
-                order = self._order(keys)
-                ordered = self.run(part.take(order, axis=0), keys.take(order, axis=0), lists, first_axis, tangents)
-                _scatter(ordered.reshape(len(part), -1), order, result[at : at + len(part)].reshape(len(part), -1))
+        def work(part: Floats, out: Floats, rows: Ints) -> None:
+            keys, lists = self._index.find(part)
+            order = self._order(keys)
+            ordered = self.run(part.take(order, axis=0), keys.take(order, axis=0), lists, first_axis, tangents)
+            _scatter(ordered.reshape(len(order), out.shape[1]), rows.take(order) if len(rows) else order, out)
 
-        spread(work, len(x), POINTS_A_THREAD)
+        for start in range(0, len(x), POINTS_AT_ONCE):
+            batch, out = x[start : start + POINTS_AT_ONCE], result[start : start + POINTS_AT_ONCE]
+            _in_slabs(work, batch, out.reshape(len(batch), -1))
         return result
 
     def _order(self, keys: Ints) -> Ints:
@@ -83,6 +85,40 @@ class LiveEvaluator:
                 self._idle.append(work)
                 return result
             work = _workspace(self._hidden, outputs, 4 * len(work.live))
+
+
+def _in_slabs(work: Callable[[Floats, Floats, Ints], None], x: Floats, result: Floats) -> None:
+    """Give each thread the points in one slab of space, with their rows, so that no cell's weights are read twice."""
+    threads = thread_count(len(x), POINTS_A_THREAD)
+    if threads == 1:
+        work(x, result, np.empty(0, np.int32))
+        return
+    direction = TIE_BREAK ** np.arange(x.shape[1])
+    with np.errstate(all="ignore"):
+        sample = np.sort(np.nan_to_num(x[:: 1 + len(x) // 2003] @ direction))
+    cuts = [-np.inf, *sample[np.arange(1, threads) * len(sample) // threads], np.inf]
+
+    def slab(low: float, high: float) -> None:
+        part, rows = np.empty_like(x), np.empty(len(x), np.int32)
+        if count := _select(x, direction, low, high, part, rows):
+            work(part[:count], result, rows[:count])
+
+    spread(slab, pairwise(cuts))
+
+
+@kernel
+def _select(x: Floats, direction: Floats, low: float, high: float, part: Floats, rows: Ints) -> int:
+    """Copy the points whose height along `direction` lies in [low, high). One that is not finite counts as 0."""
+    count, dim = 0, x.shape[1]
+    for i in range(len(x)):
+        height, rows[count] = 0.0, i
+        for j in range(dim):
+            few()
+            raw(part)[count * dim + j] = raw(x)[i * dim + j]
+            height += raw(x)[i * dim + j] * direction[j]
+        height = height if np.isfinite(height) else 0.0
+        count += (low <= height) & (height < high)
+    return count
 
 
 def _pool_order(index: Index) -> Ints | None:

@@ -3,11 +3,11 @@
 import numpy as np
 
 from fem2relu.arrays import Floats
-from fem2relu.kernels import few, kernel, raw, spread, step
+from fem2relu.kernels import few, kernel, raw, spread, step, thread_count
 from fem2relu.network.layers import Rows, Stack
 from fem2relu.network.packs import LANES, plus, scaled, store_activated, zero_packs
 
-# A call of the kernel takes about 0.1 s, so an interrupt is soon seen.
+# A call of the kernel takes about 0.1 s, and an interrupt is seen between two calls.
 PRODUCTS_A_CALL = 1 << 28
 
 
@@ -17,13 +17,15 @@ def plain_pass(hidden: Stack, last: Stack, x: Floats) -> Floats:
     widths = [*hidden.widths, last.num_neurons]
     chunk = LANES * max(1, PRODUCTS_A_CALL // (LANES * (hidden.num_weights + last.num_weights + sum(widths))))
 
-    def work(start: int, stop: int) -> None:
-        even, odd = zero_packs(max(widths[::2])), zero_packs(max(widths[1::2]))
-        for at in range(start, stop, chunk):
-            run = slice(at, min(at + chunk, stop))
-            _pass(hidden.rows, last.rows, x[run], np.ones((1, LANES)), even, odd, result[run])
+    threads = thread_count(len(x), max(LANES, chunk // 16))
+    buffers = [(zero_packs(max(widths[::2])), zero_packs(max(widths[1::2]))) for _ in range(threads)]
 
-    spread(work, len(x), max(LANES, chunk // 16))
+    def work(start: int, stop: int, even: Floats, odd: Floats) -> None:
+        _pass(hidden.rows, last.rows, x[start:stop], np.ones((1, LANES)), even, odd, result[start:stop])
+
+    chunk = min(chunk, LANES * (1 + len(x) // (LANES * threads)))
+    for start in range(0, len(x), threads * chunk):
+        spread(work, ((start + n * chunk, start + (n + 1) * chunk, *pair) for n, pair in enumerate(buffers)))
     return result
 
 

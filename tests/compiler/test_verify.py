@@ -92,7 +92,7 @@ def test_a_leak_that_the_index_hides_is_found_on_a_large_mesh():
 
 
 def test_budget_and_thorough():
-    net, u = compiled(*shapes.lshape(30))
+    net, u = compiled(*shapes.lshape(45))
     assert 200 <= f2r.verify(net, u).plain_points < len(u.mesh.cells) < f2r.verify(net, u, thorough=True).plain_points
 
 
