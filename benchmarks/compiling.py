@@ -84,7 +84,7 @@ def tables() -> Iterator[Table]:
         rows = pool.submit(million_nodes_in_3d).result()
     yield Table(
         "A million nodes in 3D",
-        "A random Delaunay mesh, in a process of its own. Memory is that process's highest so far.",
+        "A random Delaunay mesh, in a process of its own and with all cores. Memory is that process's highest so far.",
         ["step", "seconds", "GB"],
         rows,
     )
