@@ -36,3 +36,4 @@ figure.savefig("overview.png", dpi=120)
 picture = Image.open("overview.png").convert("RGB")
 picture.quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=8).save("overview.png", optimize=True)
 assert f2r.verify(net, u).ok
+print("Wrote overview.png")

@@ -138,7 +138,8 @@ def _filled(row: list[str]) -> int:
 
 def _header(lines: list[str]) -> tuple[int, list[str], str | None]:
     """Where the rows start; and the names and delimiter of the header, the last line on top that names an axis."""
-    start, header, delimiter = None, [], None
+    header: list[str] = []
+    start, delimiter = None, None
     for i, line in enumerate(lines[:_TOP]):
         bare = _UNIT.sub("", line.lstrip("#%/ "))
         mark = max((_delimiter(bare), *_DELIMITERS), key=lambda mark: sum(map(bool, map(_axis, _fields(bare, mark)))))

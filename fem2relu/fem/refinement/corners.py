@@ -4,10 +4,10 @@ At a wedge of angle ω a solution behaves like r^λ with λ = π/ω, or half tha
 """
 
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from fem2relu.arrays import Bools, Floats, Ints, as_points
 from fem2relu.errors import InputError
@@ -95,7 +95,7 @@ def _wedges(mesh: Mesh, region: Ints, fixed: Ints | None) -> tuple[Ints, Floats,
     outer = np.take_along_axis(outer[near], faces.order, axis=1)
     held = outer & np.isin(faces.of_cells(dim)[:, ::-1], [] if fixed is None else faces.find(fixed))
 
-    def summed(values: Floats) -> Floats:
+    def summed(values: Floats) -> NDArray[Any]:
         return np.bincount(faces.of_cells(dim - 1).ravel(), values.ravel(), len(faces.nodes(dim - 1)))
 
     all_sides, held_sides = summed(outer[:, sides].sum(axis=2)), summed(held[:, sides].sum(axis=2))
