@@ -5,6 +5,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fem2relu.arrays import Ints
 from fem2relu.compiler.frame import offset_ratio
 from fem2relu.compiler.hats import Hats, build_hats
 from fem2relu.compiler.plan import Construction, make_plan
@@ -53,16 +54,7 @@ def courant(mesh: Mesh, nodes: ArrayLike | None = None, *, construction: Constru
     """A network with the hat of each of `nodes` as an output; of all nodes by default."""
     if not isinstance(mesh, Mesh):
         raise InputError(f"courant takes a Mesh, not {type(mesh).__name__}. Make one with Mesh(points, cells).")
-    count = len(mesh.points)
-    chosen = np.arange(count) if nodes is None else np.atleast_1d(nodes)
-    if (
-        chosen.ndim != 1
-        or chosen.dtype.kind not in "iu"
-        or not len(chosen)
-        or chosen.min() < 0
-        or chosen.max() >= count
-    ):
-        raise InputError(f"nodes must be a list of at least one node number from 0 to {count - 1}.")
+    chosen = _checked_nodes(nodes, len(mesh.points))
     hats = _linear_hats(mesh, construction, None)
     last = Stack.of(hats.hidden.widths[-1], [checked_layer(hats.basis.matrix[chosen], 0.0, "identity", "the hats")])
     net = Network.assemble(hats.hidden, last, hats.index, hats.info, hats.basis)
@@ -72,6 +64,14 @@ def courant(mesh: Mesh, nodes: ArrayLike | None = None, *, construction: Constru
     from fem2relu.calculus import prune
 
     return prune(net)
+
+
+def _checked_nodes(nodes: ArrayLike | None, count: int) -> Ints:
+    chosen = np.arange(count) if nodes is None else np.atleast_1d(nodes)
+    whole_numbers = chosen.ndim == 1 and chosen.dtype.kind in "iu" and len(chosen)
+    if not (whole_numbers and 0 <= chosen.min() <= chosen.max() < count):
+        raise InputError(f"nodes must be a list of at least one node number from 0 to {count - 1}.")
+    return chosen
 
 
 def _linear_hats(mesh: Mesh, construction: Construction, tol: float | None) -> Hats:
