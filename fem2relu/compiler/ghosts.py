@@ -12,6 +12,8 @@ from fem2relu.geometry.triangulation import Triangulation
 from fem2relu.kernels import kernel
 
 ITERATIONS = 200
+# In 3D a saddle corner may open by a hair. A ghost there would be nearly flat, while a maximum over cells stays steady.
+NARROWEST = 1e-2
 # A ghost cell is too flat if rounding could change its coordinates by this much.
 FLAT = 1e-2
 
@@ -64,7 +66,7 @@ def _first_steps(grid: Triangulation, rim: Ints) -> Floats:
     normals /= np.linalg.norm(normals, axis=1, keepdims=True)
     spokes = (grid.points[grid.cells[cells]] - grid.points[rim][owners, None]) @ duals[owners].swapaxes(1, 2)
     outward = -np.add.reduceat(spokes.sum(axis=1), facets.starts[:-1])
-    _directions(normals, facets.starts, outward, np.empty(dim))
+    _directions(normals, facets.starts, NARROWEST if dim == 3 else 64 * EPS, outward, np.empty(dim))
     lengths = np.linalg.norm(spokes, axis=2)
     shortest = np.minimum.reduceat(np.where(lengths > 0, lengths, np.inf).min(axis=1), facets.starts[:-1])
     return np.einsum("wi,wij->wj", outward * (shortest / 2)[:, None], edges)
@@ -92,14 +94,14 @@ def ghost_boxes(ghosts: Ghosts) -> Floats:
 
 
 @kernel
-def _directions(normals: Floats, starts: Ints, directions: Floats, trial: Floats) -> None:
-    """Replace each guess by a unit vector that has a positive product with all its node's normals, or by NaN.
+def _directions(normals: Floats, starts: Ints, narrowest: float, directions: Floats, trial: Floats) -> None:
+    """Replace each guess by a unit vector that has a product above `narrowest` with its node's normals, or by NaN.
 
     The best is the point of the normals' convex hull nearest to 0. Gilbert's iteration runs toward it from their mean.
     """
     dim = normals.shape[1]
     for w in range(len(directions)):
-        best = 64 * EPS
+        best = narrowest
         for j in range(dim):
             trial[j], directions[w, j] = directions[w, j], np.nan
         for iteration in range(ITERATIONS):
