@@ -14,23 +14,24 @@ Kernel = Callable[..., Any]
 # A tuple of d zeros. Its length is part of its type, so a kernel that takes one has its loops over the axes unrolled.
 Axes = tuple[int, ...]
 
-_OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {
+    "_nrt": False,
+    "cache": True,
+    "nogil": True,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
 
 
 def kernel(function: Kernel) -> Kernel:
     """Compile a loop that works in arrays given to it. Without reference counts, calls between kernels are free."""
-    return numba.njit(function, _nrt=False, **_OPTIONS)  # type: ignore[call-overload]
-
-
-def allocating_kernel(function: Kernel) -> Kernel:
-    """Compile a loop that makes arrays of its own."""
     return numba.njit(function, **_OPTIONS)
 
 
 def step(function: Kernel, inline: bool = True) -> Kernel:
     """Compile a part of a kernel, which only kernels call."""
     options = _OPTIONS | {"cache": False, "no_cpython_wrapper": True, "forceinline": inline}
-    return numba.njit(function, _nrt=False, **options)  # type: ignore[call-overload]
+    return numba.njit(function, **options)
 
 
 def rare_step(function: Kernel) -> Kernel:
