@@ -30,7 +30,7 @@ def kernel(function: Kernel) -> Kernel:
 
 def step(function: Kernel, inline: bool = True) -> Kernel:
     """Compile a part of a kernel, which only kernels call."""
-    options = _OPTIONS | {"cache": False, "no_cpython_wrapper": True, "forceinline": inline}
+    options: dict[str, Any] = _OPTIONS | {"cache": False, "no_cpython_wrapper": True, "forceinline": inline}
     return numba.njit(function, **options)
 
 
