@@ -78,7 +78,7 @@ def build_hats(grid: Triangulation, plan: Plan, goal: float) -> Hats:
     rounding *= _hats_at_once(grid.dim)
     carriers = _carriers(grid, families, frame)
     hidden, starts = lower([family.chain for family in families], grid.points, carriers)
-    index = index_of(grid, hidden, families, starts, carriers, rounding)
+    index = index_of(grid, hidden, families, starts, carriers, frame.origin, rounding)
 
     places = np.empty(len(nodes), np.int32)
     places[grid.node_order[nodes]] = np.arange(len(nodes))

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from fem2relu.arrays import EPS, Floats, Ints, Lists
+from fem2relu.arrays import EPS, Bools, Floats, Ints, Lists
 from fem2relu.compiler.family import Family
-from fem2relu.geometry.boxes import widened
+from fem2relu.geometry.boxes import bounding_boxes, widened
 from fem2relu.geometry.triangulation import Triangulation
 from fem2relu.network.ancestors import ancestors
 from fem2relu.network.carriers import Carrier
@@ -18,6 +18,7 @@ def index_of(
     families: list[Family],
     starts: list[Ints],
     carriers: list[Carrier],
+    origin: Floats | None,
     rounding: Floats,
 ) -> Index:
     """Block 0 carries x. Then come a block for each hat that is run whole, and one for each cell of a fan."""
@@ -38,7 +39,7 @@ def index_of(
             of_cells.append(corners if of_nodes.min() >= 0 else corners.where(corners.items >= 0))
         else:
             of_cells.append(Lists.rows(sum(block.length for block in blocks) + np.arange(count)[:, None]))
-            blocks.append(_fan_blocks(family.cells, begun, carried, count))
+            blocks.append(_fan_blocks(grid, family.cells, begun, carried, origin))
     collars = np.concatenate(of_collars)
     regions = Lists.stacked([Lists.joined(of_cells), Lists.rows(np.column_stack([0 * collars, collars]))])
     boxes = np.concatenate([family.boxes for family in families])
@@ -46,11 +47,21 @@ def index_of(
     return Index(Lists.stacked(blocks), (chart,), np.empty(0, np.int32))
 
 
-def _fan_blocks(cells: list[Lists], starts: Ints, carried: list[Ints], count: int) -> Lists:
+def _fan_blocks(
+    grid: Triangulation, cells: list[Lists], starts: Ints, carried: list[Ints], origin: Floats | None
+) -> Lists:
     """Each cell's live neurons. They include those that carry x, which saves a merge for each cell evaluated."""
-    parts = []
+    parts, count = [], len(grid.cells)
+    reached = None if origin is None else _sides_reached(grid, origin)
     for depth, carriers in enumerate(carried, len(starts) - len(carried)):
-        parts.append(Lists.rows(np.tile(carriers.astype(np.int32), (count, 1))))
+        everywhere = Lists.rows(np.tile(carriers.astype(np.int32), (count, 1)))
+        parts.append(everywhere if reached is None or not len(carriers) else everywhere.where(reached.ravel()))
         if depth >= 0:
             parts.append(cells.pop(0).transposed(count).shifted(starts[depth]))
     return Lists.joined(parts)
+
+
+def _sides_reached(grid: Triangulation, origin: Floats) -> Bools:
+    """(cells, d, 2): whether ρ(x − origin) and ρ(origin − x) can be non-zero in or on each cell."""
+    low, high = np.hsplit(bounding_boxes(grid.points, grid.cells), 2)
+    return np.stack([high >= origin, low <= origin], axis=2)

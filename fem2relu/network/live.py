@@ -35,7 +35,7 @@ class LiveEvaluator:
 
     def values(self, x: Floats) -> Floats:
         """(n, k)"""
-        return self._evaluate(x, 0, 0)[:, :, 0]
+        return self._evaluate(x, 0, 0).reshape(len(x), self._last.num_neurons)
 
     def gradients(self, x: Floats) -> Floats:
         """(n, k, d). On a face, that of one adjacent cell."""

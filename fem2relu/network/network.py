@@ -12,7 +12,7 @@ from scipy import sparse
 from fem2relu.arrays import Bools, Floats, as_floats, as_points
 from fem2relu.display import html_table, text_table
 from fem2relu.errors import InputError, LimitError
-from fem2relu.kernels import few, kernel
+from fem2relu.kernels import few, kernel, raw
 from fem2relu.network.index import Index
 from fem2relu.network.info import Info, NodalBasis
 from fem2relu.network.layers import Layer, Stack, checked_layer
@@ -167,8 +167,8 @@ class Network:
         return points
 
     def _shaped(self, result: Floats, points: Floats) -> Floats:
-        _blank_non_finite(points, result.reshape(len(points), result.size // max(len(points), 1)))
-        return result[:, 0] if self.num_outputs == 1 and self.info.scalar else result
+        _blank_non_finite(points, result)
+        return result[:, 0] if result.shape[1] == 1 and self.info.scalar else result
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Network.assemble, self._state
@@ -193,12 +193,14 @@ class Network:
 
 @kernel
 def _blank_non_finite(points: Floats, result: Floats) -> None:
+    """`result` is contiguous, with any number of axes."""
     for i in range(len(points)):
         for j in range(points.shape[1]):
             few()
             if not np.isfinite(points[i, j]):
-                for k in range(result.shape[1]):
-                    result[i, k] = np.nan
+                width = result.size // len(points)
+                for k in range(i * width, (i + 1) * width):
+                    raw(result)[k] = np.nan
 
 
 def nodal_output(basis: NodalBasis, values: ArrayLike) -> tuple[Stack, float, bool]:
