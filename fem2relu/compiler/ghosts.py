@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fem2relu.arrays import EPS, Bools, Floats, Ints, Lists
-from fem2relu.geometry.barycentric import barycentric_maps
+from fem2relu.geometry.barycentric import barycentric_maps, flatness
 from fem2relu.geometry.boxes import bounding_boxes, enclosing
 from fem2relu.geometry.contact import pairs_of, touching
 from fem2relu.geometry.triangulation import Triangulation
@@ -31,7 +31,7 @@ class Ghosts(NamedTuple):
 
 def place_ghosts(grid: Triangulation) -> Ghosts:
     """Each ghost starts half an edge out, and is drawn in until its cells touch no real one."""
-    rim = np.flatnonzero(grid.boundary_stars.sizes)
+    rim = grid.rim
     steps = _first_steps(grid, rim)
     closed = np.isfinite(steps.sum(axis=1))
     active = np.flatnonzero(closed)
@@ -75,9 +75,7 @@ def _first_steps(grid: Triangulation, rim: Ints) -> Floats:
 def _try(grid: Triangulation, ghosts: Ghosts) -> tuple[Bools, Bools]:
     """For each ghost, whether a cell of it is flat, and whether one touches the boundary where it should not."""
     maps = barycentric_maps(ghosts.points, ghosts.cells)[0]
-    with np.errstate(invalid="ignore"):
-        blur = EPS * np.einsum("ckj,cj->ck", abs(maps[:, :-1]), abs(ghosts.points[ghosts.cells]).max(axis=1))
-    flat = np.logical_or.reduceat(~(blur < FLAT).all(axis=1), ghosts.starts[:-1])
+    flat = np.logical_or.reduceat(~(flatness(maps, ghosts.points[ghosts.cells]) < FLAT), ghosts.starts[:-1])
     facets, blocked = grid.boundary.nodes, np.zeros(len(flat), bool)
     owners = Lists(ghosts.starts, ghosts.cells).owners
     for run, found in grid.boundary_tree.batches(bounding_boxes(ghosts.points, ghosts.cells)):

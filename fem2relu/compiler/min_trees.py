@@ -5,13 +5,12 @@ minimum, where h is the coordinate that vanishes on it. The hat is unchanged on 
 """
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from fem2relu.arrays import EPS, Floats, Ints, Lists
 from fem2relu.compiler.family import Family
 from fem2relu.compiler.frame import Frame
 from fem2relu.geometry.barycentric import barycentric_maps, corner_of
+from fem2relu.geometry.bodies import joined_nodes
 from fem2relu.geometry.boxes import bounding_boxes, enclosing
 from fem2relu.geometry.contact import pairs_of, touching
 from fem2relu.geometry.triangulation import Triangulation
@@ -24,7 +23,7 @@ COMPARED = 128
 
 def min_tree_hats(grid: Triangulation, frame: Frame) -> Family:
     """All hats of a locally convex mesh."""
-    nodes, rim = np.arange(len(grid.points)), np.flatnonzero(grid.boundary_stars.sizes)
+    nodes, rim = np.arange(len(grid.points)), grid.rim
     fences, boxes = _collars(grid, rim)
     slopes = np.empty((len(grid.stars.items) + len(fences), grid.dim))
     sizes, noise = np.empty(len(nodes), np.int64), np.empty(len(nodes))
@@ -58,10 +57,8 @@ def _stretched(centres: Floats, spokes: Floats, stretch: Floats, owners: Ints) -
 
 def _clear_of_other_bodies(grid: Triangulation, patches: Lists, centres: Floats, spokes: Floats) -> Floats:
     """ε for each patch: 1, halved until the stretched patch meets no other body."""
-    stretch, links = np.ones(len(centres)), Lists.rows(grid.cells)
-    # Joining each corner to its cell's first one connects exactly the nodes of one body.
-    edges = np.ones(len(links.items), bool), (links.items, np.repeat(grid.cells[:, 0], grid.dim + 1))
-    bodies, body = connected_components(sparse.coo_array(edges, shape=(len(grid.points),) * 2), directed=False)
+    stretch = np.ones(len(centres))
+    bodies, body = joined_nodes(grid.cells, len(grid.points))
     active, all_owners = np.arange(len(spokes) if bodies > 1 else 0), patches.owners
     while len(active):
         owners = all_owners[active]

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
-from difflib import get_close_matches
 from functools import cached_property
 from types import MappingProxyType
 
@@ -14,6 +13,7 @@ from fem2relu.display import html_table
 from fem2relu.errors import InputError
 from fem2relu.fem.convexity import Convexity, convexity
 from fem2relu.fem.origin import Origin
+from fem2relu.fem.spelling import suggestion
 from fem2relu.fem.validation import checked_arrays, validated
 from fem2relu.geometry.barycentric import coordinates
 from fem2relu.geometry.triangulation import Triangulation
@@ -157,8 +157,7 @@ def _part(parts: Mapping[str, Ints], numbers: Mapping[int, str], key: str | int,
         return parts[name]
     if not parts:
         raise InputError(f"There is no {kind} {key!r}: the mesh has no named {kind}. Name one in the mesher.")
-    close = get_close_matches(str(key), parts, 1)
-    hint = f" Did you mean {close[0]!r}?" if close else ""
+    hint = suggestion(str(key), parts)
     raise InputError(f"There is no {kind} {key!r}.{hint} The mesh has: {', '.join(map(repr, parts))}.")
 
 

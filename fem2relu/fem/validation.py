@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from fem2relu.arrays import EPS, Floats, Ints, as_floats, frozen
 from fem2relu.errors import LimitError
 from fem2relu.fem.origin import Origin, place
-from fem2relu.geometry.barycentric import coordinates
+from fem2relu.geometry.barycentric import coordinates, flatness
 from fem2relu.geometry.boxes import bounding_boxes, widened
 from fem2relu.geometry.contact import pairs_of, touching
 from fem2relu.geometry.triangulation import Triangulation
@@ -75,9 +75,7 @@ def validated(points: Floats, cells: Ints, origin: Origin) -> Triangulation:
 
 def _refuse_flat_cells(grid: Triangulation, origin: Origin) -> None:
     suspects = np.flatnonzero(~(EPS * abs(grid.points).max() * grid.steepness < FLAT) | (grid.steepness > MAX_LENGTH))
-    reach = abs(grid.points[grid.cells[suspects]]).max(axis=1)
-    with np.errstate(invalid="ignore"):
-        blur = EPS * np.einsum("ckj,cj->ck", abs(grid.gradients[suspects]), reach).max(axis=1)
+    blur = flatness(grid.maps[suspects], grid.points[grid.cells[suspects]])
     flat = suspects[~(blur < FLAT) | (grid.steepness[suspects] > MAX_LENGTH)]
     if len(flat):
         first = flat[grid.cell_order[flat].argmin()]
@@ -90,11 +88,10 @@ def _refuse_flat_cells(grid: Triangulation, origin: Origin) -> None:
 
 def _refuse_hanging_nodes(grid: Triangulation, origin: Origin, points: Floats) -> None:
     """Find a boundary node that lies on a boundary facet of which it is no corner, within the stored precision."""
-    boundary, stars = grid.boundary, grid.stars
-    nodes = np.flatnonzero(grid.boundary_stars.sizes)
-    x = grid.points[nodes]
+    boundary, nodes = grid.boundary, grid.rim
+    x, stars = grid.points[nodes], grid.stars.take(nodes)
     # Coarse storage must not make neighbours of a fine mesh count as touching.
-    height = 1 / np.maximum.reduceat(grid.steepness[stars.take(nodes).items], stars.take(nodes).starts[:-1])
+    height = 1 / np.maximum.reduceat(grid.steepness[stars.items], stars.starts[:-1])
     slack = np.minimum(4 * origin.precision * abs(x).max(axis=1), 1e-3 * height)
     for run, found in grid.boundary_tree.batches(widened(np.hstack([x, x]), slack)):
         near, facets = pairs_of(run, found)

@@ -8,7 +8,7 @@ from math import factorial
 
 import numpy as np
 
-from fem2relu.arrays import Floats, Ints
+from fem2relu.arrays import EPS, Floats, Ints
 from fem2relu.kernels import Axes, kernel, step
 
 
@@ -26,6 +26,12 @@ def coordinates(maps: Floats, cells: Ints, x: Floats) -> Floats:
     result = np.full((len(x), x.shape[1] + 1), np.nan)
     _coordinates(maps, cells.astype(np.int32, copy=False), x, result, (0,) * x.shape[1])
     return result
+
+
+def flatness(maps: Floats, corners: Floats) -> Floats:
+    """For each cell, how much rounding its corners (cells, d + 1, d) could change a coordinate. NaN if it is flat."""
+    with np.errstate(invalid="ignore"):
+        return EPS * np.einsum("ckj,cj->ck", abs(maps[:, :-1]), abs(corners).max(axis=1)).max(axis=1)
 
 
 def steepness(maps: Floats) -> Floats:

@@ -98,6 +98,11 @@ class Triangulation:
         return Lists.rows(self.boundary.nodes).transposed(len(self.points))
 
     @cached_property
+    def rim(self) -> Ints:
+        """The nodes on the boundary, in rising order."""
+        return np.flatnonzero(self.boundary_stars.sizes)
+
+    @cached_property
     def boundary_tree(self) -> BoxTree:
         return BoxTree.over(bounding_boxes(self.points, self.boundary.nodes))
 

@@ -6,7 +6,6 @@ from scipy.sparse.csgraph import connected_components
 
 from fem2relu.arrays import Bools, Ints
 from fem2relu.errors import SolveError
-from fem2relu.fem.mesh import Mesh
 from fem2relu.pde.boundary import part_nodes
 from fem2relu.pde.equation import Equation
 
@@ -28,12 +27,6 @@ def require_held(equation: Equation, tied: Bools) -> None:
         if equation.names:
             raise SolveError(f"Nothing holds {which}: it can shift or turn freely. Give more of it a displacement.")
         raise SolveError(f"Nothing holds {which}. Give part of its boundary a Dirichlet or Robin condition.")
-
-
-def joined_nodes(mesh: Mesh) -> tuple[int, Ints]:
-    """The number of pieces that share no node, and the piece of each node."""
-    links = (np.ones(mesh.cells.size, bool), (mesh.cells.ravel(), np.repeat(mesh.cells[:, 0], mesh.dim + 1)))
-    return connected_components(sp.coo_array(links, (len(mesh.points),) * 2), directed=False)
 
 
 def _components(neighbours: Ints) -> tuple[int, Ints]:

@@ -7,8 +7,8 @@ import numpy as np
 from fem2relu.arrays import Floats, Ints
 from fem2relu.errors import SolveError
 from fem2relu.fem.space import Space
+from fem2relu.geometry.bodies import joined_nodes
 from fem2relu.pde.assembly import System, loads
-from fem2relu.pde.bodies import joined_nodes
 from fem2relu.pde.equation import Equation
 
 #: How far, relative to their size, data may be out of balance beyond the error of quadrature.
@@ -19,7 +19,7 @@ _WORST_DISCRETIZATION = 0.05
 def solve_floating(equation: Equation, space: Space, system: System, solve: Callable[[System], Floats]) -> Floats:
     """Solve A u + μ w = b with w·u = 0 on each body, where w holds the integrals of the basis functions."""
     mesh, nodes = space.mesh, len(space.mesh.points)
-    count, node_body = joined_nodes(mesh)
+    count, node_body = joined_nodes(mesh.cells, len(mesh.points))
     body = np.zeros(space.size + 1, np.int64)
     for block in space.blocks:
         body[block.unknowns] = node_body[block.nodes[:, :1]]

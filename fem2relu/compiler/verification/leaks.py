@@ -27,7 +27,7 @@ def hat_errors(net: Network, grid: Triangulation, rng: np.random.Generator) -> t
     own = net.index.charts[0].grid
     if own is not grid and not all(map(np.array_equal, own.given_arrays(), grid.given_arrays())):
         return np.empty((0, grid.dim)), np.empty(0)
-    rim = np.flatnonzero(grid.boundary_stars.sizes)
+    rim = grid.rim
     neurons = net.basis.matrix.indices[grid.node_order[rim]]
     hats, samples = _near_boundary(grid, rim, rng)
     expected = (samples.weights * (grid.cells[samples.cells] == rim[hats, None])).sum(axis=1)

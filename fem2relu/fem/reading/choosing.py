@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from difflib import get_close_matches
 from numbers import Integral, Real
 from typing import Literal
 
@@ -11,6 +10,7 @@ import numpy as np
 from fem2relu.errors import InputError
 from fem2relu.fem.reading.contents import Contents, Series
 from fem2relu.fem.reading.wording import counted, listed
+from fem2relu.fem.spelling import suggestion
 
 #: None for the last, a position from 0, a time, or every step.
 Step = int | float | Literal["all"] | None
@@ -61,9 +61,7 @@ def _refuse_missing(contents: Contents, name: str | None) -> list[str]:
         raise InputError(
             "there is no field at the nodes, only a mesh. Solve a problem on it, or give a formula with --formula."
         )
-    close = get_close_matches(str(name).lower(), spellings := {known.lower(): known for known in real}, 1)
-    hint = f" Did you mean {spellings[close[0]]!r}?" if close else ""
-    raise InputError(f"there is no field {name!r}.{hint} The fields are: {listed(real)}.")
+    raise InputError(f"there is no field {name!r}.{suggestion(str(name), real)} The fields are: {listed(real)}.")
 
 
 def chosen_steps(fields: dict[str, Series], step: Step) -> tuple[list[tuple[str, int]], list[str]]:
