@@ -18,7 +18,7 @@ AREAS = {
     "evaluating": "Evaluating",
     "compiling": "Compiling and verifying",
     "polynomials": "Higher order",
-    "reading": "Reading",
+    "reading": "InputTaps",
     "solving": "Solving",
     "storage": "Saving and loading",
     "command_line": "Command line",

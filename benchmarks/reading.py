@@ -10,7 +10,7 @@ from shapes import lshape
 
 import fem2relu as f2r
 from benchmarks.harness import Table, seconds
-from fem2relu.backends.tables import read_points
+from fem2relu.io.points import read_points
 
 
 def _cases() -> Iterator[tuple[str, str, meshio.Mesh]]:

@@ -12,8 +12,8 @@ from scipy import ndimage, sparse
 
 from fem2relu.approximate.boxes import POINTS_A_CALL, Target
 from fem2relu.approximate.splines import Heights, Knots, basis, quasi_interpolation
-from fem2relu.arrays import Floats, Ints
 from fem2relu.errors import LimitError
+from fem2relu.support.arrays import Floats, Ints
 
 # Coefficients along the side of a tile, by dimension.
 TILE = 32, 32, 16

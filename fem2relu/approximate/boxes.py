@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import permutations
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fem2relu.arrays import EPS, Floats, Ints, as_floats
 from fem2relu.errors import InputError
-from fem2relu.fem.fields import Data, Field
+from fem2relu.fem.expression import Expression, ExpressionLike
 from fem2relu.fem.mesh import Mesh
 from fem2relu.fem.origin import Origin
+from fem2relu.geometry.boxes import Box
+from fem2relu.support.arrays import EPS, Floats, Ints
 
 #: The coordinates along each axis of a tensor grid.
 Grid = Sequence[Floats]
@@ -19,56 +19,14 @@ Grid = Sequence[Floats]
 POINTS_A_CALL = 1 << 20
 
 
-class Box(NamedTuple):
-    low: Floats
-    high: Floats
-
-    @classmethod
-    def of(cls, given: ArrayLike, least: int = 1) -> "Box":
-        pairs = np.atleast_2d(as_floats(given, "The box"))
-        if pairs.ndim != 2 or pairs.shape[1] != 2 or not least <= len(pairs) <= 3:
-            raise InputError(
-                f"The box must be a pair (low, high) for each of {least} to 3 axes, such as [(0, 1), (0, 1)], "
-                f"not an array of shape {pairs.shape}."
-            )
-        low, high = pairs.T.copy()
-        if not (np.isfinite(pairs).all() and (high - low > 2**20 * EPS * abs(pairs).max(axis=1)).all()):
-            raise InputError(f"The box {pairs.tolist()} needs finite ends, with each low clearly below its high.")
-        return cls(low, high)
-
-    @property
-    def dim(self) -> int:
-        return len(self.low)
-
-    @property
-    def sides(self) -> Floats:
-        return self.high - self.low
-
-    @property
-    def volume(self) -> float:
-        return float(self.sides.prod())
-
-    @property
-    def pairs(self) -> tuple[tuple[float, float], ...]:
-        return tuple(zip(self.low.tolist(), self.high.tolist(), strict=True))
-
-    def grid(self, cells: Ints) -> Grid:
-        return [np.linspace(low, high, n + 1) for low, high, n in zip(self.low, self.high, cells, strict=True)]
-
-    def jittered(self, cells: Ints) -> Grid:
-        """Both ends of each axis, and one random coordinate in each cell, which no periodic error can hide from."""
-        rng = np.random.default_rng(0)
-        return [np.concatenate([x[:1], rng.uniform(x[:-1], x[1:]), x[-1:]]) for x in self.grid(cells)]
-
-
 class Target:
     """A number, a formula in the coordinates `axes`, or a function of points (n, d), with one finite value a point."""
 
-    def __init__(self, data: Data, box: Box, what: str, axes: str = "") -> None:
+    def __init__(self, data: ExpressionLike, box: Box, what: str, axes: str = "") -> None:
         self.box, self.what = box, what
         # Only the number and the names of its axes are taken from the mesh.
         mesh = Mesh(*simplices([np.arange(2.0)] * box.dim)[:2], origin=Origin(axes=axes))
-        self.at = Field(data, mesh, what, shapes=[()]).at
+        self.at = Expression(data, mesh, what, shapes=[()]).at
 
     def on(self, grid: Grid) -> Floats:
         values = np.empty([len(x) for x in grid])
@@ -106,3 +64,17 @@ def simplices(grid: Grid) -> tuple[Floats, Ints, Ints]:
     corners = (places[:, None, None] + np.array(paths)).reshape(-1, dim)
     cells = np.ravel_multi_index(tuple(corners.T), shape).reshape(-1, dim + 1)
     return points_of(grid), cells, places.repeat(len(paths), axis=0)
+
+
+def box_of(given: ArrayLike, least: int = 1) -> Box:
+    """The box of a theorem, from a pair (low, high) for each of `least` to 3 axes. It must have a volume."""
+    box = Box.of(given, range(least, 4))
+    if not (box.sides > 2**20 * EPS * np.maximum(abs(box.low), abs(box.high))).all():
+        raise InputError(f"The box {list(box.pairs)} needs finite ends, with each low clearly below its high.")
+    return box
+
+
+def jittered(box: Box, cells: Ints) -> Grid:
+    """Both ends of each axis, and one random coordinate in each cell, which no periodic error can hide from."""
+    rng = np.random.default_rng(0)
+    return [np.concatenate([x[:1], rng.uniform(x[:-1], x[1:]), x[-1:]]) for x in box.grid(cells)]

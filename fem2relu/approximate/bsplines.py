@@ -5,16 +5,17 @@ from math import factorial, sqrt
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fem2relu.approximate.boxes import Box
 from fem2relu.approximate.cardinal import colour_sums, spline_error
 from fem2relu.approximate.mhaskar import Sigmoidal
-from fem2relu.arrays import EPS, as_floats
-from fem2relu.calculus.checks import positive_number, whole_number
+from fem2relu.builders.arithmetic import levels_for, product, value_error
+from fem2relu.builders.circuit import Circuit, Signal
 from fem2relu.errors import InputError, ToleranceError
-from fem2relu.network.arithmetic import levels_for, product, value_error
-from fem2relu.network.circuit import Circuit, Signal
+from fem2relu.geometry.boxes import Box
+from fem2relu.network.error_budget import ErrorBudget, ErrorTerm
 from fem2relu.network.info import Info
 from fem2relu.network.network import Network
+from fem2relu.support.arrays import EPS
+from fem2relu.support.checks import as_floats, positive_number, whole_number
 
 MAX_ORDER = 32
 MAX_AXES = 16
@@ -51,7 +52,13 @@ def bspline(
             f"With {activation}, rounding allows this B-spline tol={1.06 * error:.1e} at best. Ask for that or more."
         )
     support = Box(corner, corner + order * step).pairs
-    info = Info("B-spline", f"order {order}", error_bound=float(error), notes=notes, box=support)
+    info = Info(
+        "B-spline",
+        f"order {order}",
+        error_budget=ErrorBudget.of(ErrorTerm.of("products", error, proved=True, holds_on="the box")),
+        notes=notes,
+        box=support,
+    )
     return Network(circuit.lowered(value).layers, info=info)
 
 

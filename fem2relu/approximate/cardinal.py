@@ -13,9 +13,9 @@ from math import comb, factorial
 
 import numpy as np
 
-from fem2relu.arrays import Floats
-from fem2relu.network.arithmetic import multiply, sawtooth, square
-from fem2relu.network.circuit import Signal, stack
+from fem2relu.builders.arithmetic import multiply, sawtooth, square
+from fem2relu.builders.circuit import Signal, stack
+from fem2relu.support.arrays import Floats
 
 
 def colour_sums(z: Signal, order: int, count: int, levels: int) -> Signal:

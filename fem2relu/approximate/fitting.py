@@ -7,13 +7,15 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fem2relu import progress
-from fem2relu.approximate.boxes import Box, Grid, Target, integral, points_at
+from fem2relu.approximate.boxes import Grid, Target, integral, jittered, points_at
 from fem2relu.approximate.splines import Knots, Spline, quasi_interpolant, quasi_interpolation
-from fem2relu.arrays import Floats, Ints
-from fem2relu.calculus.checks import positive_number, whole_number
 from fem2relu.errors import InputError, LimitError, ToleranceError
+from fem2relu.geometry.boxes import Box
+from fem2relu.network.error_budget import ErrorBudget, ErrorTerm
 from fem2relu.network.info import Info
+from fem2relu.support.arrays import Floats, Ints
+from fem2relu.support.checks import positive_number, whole_number
+from fem2relu.support.text import stage
 
 # By dimension. The coefficients at the corners of the box grow with both.
 MAX_ORDER = 12, 10, 8
@@ -94,8 +96,16 @@ class Request:
         if self.tol is not None and error > self.tol * fit.size:
             raise _out_of_reach((error - fit.error) / (1 - SPLINE_SHARE) / fit.size)
         note = "The error is estimated from samples of the function, and is not guaranteed."
-        info = Info(construction, str(fit.spline), error_bound=float(error), norm=norm, tol=self.tol, box=box.pairs)
-        return replace(info, guaranteed=False, notes=(note,))
+        info = Info(
+            construction,
+            str(fit.spline),
+            error_budget=ErrorBudget.of(
+                ErrorTerm.of("approximation", error, proved=False, holds_on="the box"), norm=norm
+            ),
+            tol=self.tol,
+            box=box.pairs,
+        )
+        return replace(info, notes=(note,))
 
 
 def _out_of_reach(reachable: float) -> ToleranceError:
@@ -108,12 +118,12 @@ def _out_of_reach(reachable: float) -> ToleranceError:
 def check_grid(box: Box, cells: Ints | None = None) -> Grid:
     """Enough random coordinates for a norm, and at least two in each cell along each axis."""
     cells = np.ones(box.dim, int) if cells is None else cells
-    return box.jittered(cells * max(2, int(np.ceil((LEAST_SAMPLES / cells.prod()) ** (1 / box.dim)))))
+    return jittered(box, cells * max(2, int(np.ceil((LEAST_SAMPLES / cells.prod()) ** (1 / box.dim)))))
 
 
 def fit_function(f: Target, order: int, cells: Ints, norm: str = "max") -> Fit[Spline]:
     """The quasi-interpolant, with its error in the norm "max" or "l1"."""
-    progress.stage(f"fitting {f.what} on {cells.prod():,} cells")
+    stage(f"fitting {f.what} on {cells.prod():,} cells")
     spline, grid = quasi_interpolant(f, order, cells), check_grid(f.box, cells)
     values = f.on(grid)
     errors = abs(spline.on(grid) - values)

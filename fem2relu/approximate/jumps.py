@@ -10,17 +10,19 @@ from math import sqrt
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fem2relu import calculus, progress
+from fem2relu import calculus
 from fem2relu.approximate.bands import Band, band_of
-from fem2relu.approximate.boxes import Box, Target, integral
+from fem2relu.approximate.boxes import Target, box_of, integral
 from fem2relu.approximate.fitting import SAFETY, Fit, Request, check_grid, fit_function
 from fem2relu.approximate.mismatch import Mismatch
 from fem2relu.approximate.smoothness import smooth_network
 from fem2relu.approximate.yarotsky import relu_network
-from fem2relu.arrays import EPS, Ints
-from fem2relu.fem.fields import Data
-from fem2relu.network.circuit import Circuit
+from fem2relu.builders.circuit import Circuit
+from fem2relu.fem.expression import ExpressionLike
+from fem2relu.geometry.boxes import Box
 from fem2relu.network.network import Network
+from fem2relu.support.arrays import EPS, Ints
+from fem2relu.support.text import stage
 
 DEFAULT_TOL = 1e-3
 # By dimension. Only the cells near the surface are sampled.
@@ -28,14 +30,14 @@ MAX_LEVEL_SET_CELLS = 2**19, 32768**2, 512**3
 
 
 def horizon(
-    gamma: Data, box: ArrayLike, order: int = 4, tol: float | None = None, *, cells: ArrayLike | None = None
+    gamma: ExpressionLike, box: ArrayLike, order: int = 4, tol: float | None = None, *, cells: ArrayLike | None = None
 ) -> Network:
     """The indicator of {x_1 ≤ γ(x_2, …, x_d)} on a box in 2 or 3 dimensions, within `tol` times its norm in L².
 
     `gamma` takes points (n, d − 1), or is a formula in y and z. Give `tol` (by default 1e-3) or the `cells` along each
     of those axes. `net.error_bound` is estimated from samples.
     """
-    whole = Box.of(box, least=2)
+    whole = box_of(box, least=2)
     base = Box(whole.low[1:], whole.high[1:])
     curve = Target(gamma, base, "gamma", "yz"[: base.dim])
     request = Request.of(order, tol, cells, base.dim, DEFAULT_TOL)
@@ -58,9 +60,9 @@ def horizon(
 
 
 def piecewise(
-    f1: Data,
-    f2: Data,
-    level_set: Data,
+    f1: ExpressionLike,
+    f2: ExpressionLike,
+    level_set: ExpressionLike,
     box: ArrayLike,
     order: int = 4,
     tol: float | None = None,
@@ -73,7 +75,7 @@ def piecewise(
     boundary of B cost weights. Give `tol` (by default 1e-3) or the `cells` along each axis for the level set.
     `net.error_bound` is estimated from samples.
     """
-    whole = Box.of(box)
+    whole = box_of(box)
     smooth, jump, phi = Target(f1, whole, "f1"), Target(f2, whole, "f2"), Target(level_set, whole, "The level set")
     request = Request.of(order, tol, cells, whole.dim, DEFAULT_TOL)
     grid = check_grid(whole)
@@ -81,7 +83,7 @@ def piecewise(
     size = sqrt(integral((values[0] + (phi.on(grid) < 0) * values[1]) ** 2, grid) or whole.volume)
 
     def fitted(cells: Ints) -> Fit:
-        progress.stage(f"fitting the level set on {cells.prod():,} cells")
+        stage(f"fitting the level set on {cells.prod():,} cells")
         band = band_of(phi, request.order, cells)
         error = SAFETY * Mismatch(phi, band, jump, grid)(0.0)
         return Fit(band, error, size, np.full(whole.dim, 1 / whole.dim))

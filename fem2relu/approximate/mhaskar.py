@@ -12,12 +12,12 @@ import numpy as np
 from scipy import sparse
 
 from fem2relu.approximate.splines import Spline
-from fem2relu.arrays import Floats
+from fem2relu.builders.circuit import Circuit, Signal, stack
 from fem2relu.calculus.identities import differences, power_rule
 from fem2relu.errors import InputError
 from fem2relu.network.activations import POWER, SIGMOIDAL, parse_activation
-from fem2relu.network.circuit import Circuit, Signal, stack
 from fem2relu.network.network import Network
+from fem2relu.support.arrays import Floats
 
 MAX_POWER = 6
 

@@ -7,7 +7,7 @@ from scipy.optimize import elementwise
 
 from fem2relu.approximate.bands import Band
 from fem2relu.approximate.boxes import Grid, Target, points_at, points_of, shares
-from fem2relu.arrays import Floats
+from fem2relu.support.arrays import Floats
 
 MAX_SEGMENTS = 2048
 

@@ -9,10 +9,11 @@ from scipy import sparse
 
 from fem2relu.approximate.boxes import Grid, points_at, simplices
 from fem2relu.approximate.splines import Heights, Knots
-from fem2relu.arrays import EPS, Ints, Lists
-from fem2relu.geometry.triangulation import Triangulation
+from fem2relu.geometry.sorted_mesh import SortedMesh
+from fem2relu.network.evaluation.live_kernel import LONG_ROW
 from fem2relu.network.index import Chart, Index
-from fem2relu.network.scan import LONG_ROW
+from fem2relu.support.arrays import EPS, Ints
+from fem2relu.support.ragged import Ragged
 
 # A stretch of an axis has about this many coefficients, in 1D and above.
 WEIGHTS_A_STRETCH = 128, 4096
@@ -32,17 +33,19 @@ def index_of(knots: Knots, heights: Heights, tags: Ints) -> Index:
     grid = box.grid(counts)
     around = [np.r_[x[0] - COLLAR * side, x, x[-1] + COLLAR * side] for x, side in zip(grid, box.sides, strict=True)]
 
-    tagged = Lists.rows(tags[:, None]).transposed(1 + shape[0] + shape[-1])
+    tagged = Ragged.rows(tags[:, None]).transposed(1 + shape[0] + shape[-1])
     blocks = [tagged.take(np.zeros(1, int)), *(_blocks(knots, tagged, around, axis) for axis in axes)]
     points, cells, places = simplices(grid)
-    mesh = Triangulation(points, cells)
+    mesh = SortedMesh(points, cells)
     rim = np.argwhere(np.pad(np.zeros(counts, bool), 1, constant_values=True))
     firsts = np.cumsum([part.length for part in blocks[:-1]])
-    listed = Lists.rows(np.vstack([places[mesh.cell_order] + 1, rim])[:, axes] + firsts)
+    listed = Ragged.rows(np.vstack([places[mesh.cell_order] + 1, rim])[:, axes] + firsts)
     collars = np.hstack([points_at(around, rim.T), points_at(around, rim.T + 1)])
     margin = 64 * EPS * float((counts * np.maximum(abs(box.low), abs(box.high)) / box.sides).max())
     return Index(
-        Lists.stacked(blocks), (Chart(mesh, collars, listed, np.full(len(mesh.points), margin)),), np.zeros(1, np.int32)
+        Ragged.stacked(blocks),
+        (Chart(mesh, collars, listed, np.full(len(mesh.points), margin)),),
+        np.zeros(1, np.int32),
     )
 
 
@@ -59,12 +62,12 @@ def _stretches(knots: Knots, heights: Heights) -> Ints:
     return counts
 
 
-def _blocks(knots: Knots, tagged: Lists, grid: Grid, axis: int) -> Lists:
+def _blocks(knots: Knots, tagged: Ragged, grid: Grid, axis: int) -> Ragged:
     """For each stretch of an axis, the neurons of the splines that come near it."""
     tags, z = tags_of(knots.shape, axis), (grid[axis] - knots.origin[axis]) / knots.step[axis]
     z = np.maximum(z, 0)
     first, last = (np.clip(end, 0, len(tags) - 1).astype(int) for end in (z[:-1] - knots.order - 1, z[1:] + 2))
     runs = np.column_stack([tagged.starts[tags[first]], tagged.starts[tags[last] + 1]])
-    starts, items = Lists(runs.ravel(), tagged.items).take(2 * np.arange(len(runs)))
+    starts, items = Ragged(runs.ravel(), tagged.items).take(2 * np.arange(len(runs)))
     table = sparse.csr_array((np.ones(len(items), bool), items, starts), shape=(len(runs), len(tagged.items)))
-    return Lists(starts, table.sorted_indices().indices.astype(np.int32))
+    return Ragged(starts, table.sorted_indices().indices.astype(np.int32))

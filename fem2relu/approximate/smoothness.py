@@ -6,16 +6,16 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fem2relu.approximate.boxes import Box, Target
+from fem2relu.approximate.boxes import Target, box_of
 from fem2relu.approximate.fitting import Request, fit_function
 from fem2relu.approximate.mhaskar import Sigmoidal, sigmoidal_network
 from fem2relu.approximate.yarotsky import relu_network
-from fem2relu.fem.fields import Data
+from fem2relu.fem.expression import ExpressionLike
 from fem2relu.network.network import Network
 
 
 def smooth(
-    f: Data,
+    f: ExpressionLike,
     box: ArrayLike,
     order: int = 4,
     tol: float | None = None,
@@ -29,7 +29,7 @@ def smooth(
     `cells` along each axis. With "relu" the depth is O(log 1/tol); with an activation of order q it is fixed.
     `net.error_bound` is estimated from samples.
     """
-    target = Target(f, Box.of(box), "f")
+    target = Target(f, box_of(box), "f")
     request = Request.of(order, tol, cells, target.box.dim, 1e-6)
     return smooth_network(target, request, None if activation == "relu" else Sigmoidal.named(activation))
 

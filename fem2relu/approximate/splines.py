@@ -8,8 +8,9 @@ import numpy as np
 from scipy import sparse
 from scipy.interpolate import BSpline, NdBSpline
 
-from fem2relu.approximate.boxes import Box, Grid, Target
-from fem2relu.arrays import Floats, Ints
+from fem2relu.approximate.boxes import Grid, Target
+from fem2relu.geometry.boxes import Box
+from fem2relu.support.arrays import Floats, Ints
 
 # Splines that barely reach into the box would get huge coefficients without this weight on their roughness.
 PENALTY = 1e-2

@@ -13,11 +13,11 @@ from fem2relu.approximate.bands import Band
 from fem2relu.approximate.cardinal import colour_sums, spline_error
 from fem2relu.approximate.regions import index_of, tags_of
 from fem2relu.approximate.splines import Heights, Knots, Spline
-from fem2relu.arrays import EPS
+from fem2relu.builders.arithmetic import levels_for, multiply, value_error
+from fem2relu.builders.circuit import Circuit, Signal
 from fem2relu.calculus import affine
-from fem2relu.network.arithmetic import levels_for, multiply, value_error
-from fem2relu.network.circuit import Circuit, Signal
 from fem2relu.network.network import Network
+from fem2relu.support.arrays import EPS
 
 # The layers from z to G.
 PLATEAU_LAYERS = 4

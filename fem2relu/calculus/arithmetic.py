@@ -2,13 +2,14 @@
 
 from math import inf, log10
 
-from fem2relu.arrays import EPS
-from fem2relu.calculus.checks import positive_number, whole_number
+from fem2relu.builders import arithmetic
+from fem2relu.builders.circuit import Circuit, Signal
 from fem2relu.errors import InputError, LimitError, ToleranceError
-from fem2relu.network import arithmetic
-from fem2relu.network.circuit import Circuit, Signal
+from fem2relu.network.error_budget import ErrorBudget, ErrorTerm
 from fem2relu.network.info import Info
 from fem2relu.network.network import Network
+from fem2relu.support.arrays import EPS
+from fem2relu.support.checks import positive_number, whole_number
 
 MAX_TEETH = 500
 MAX_FACTORS = 1024
@@ -29,7 +30,14 @@ def square(levels: int, bound: float | None = None) -> Network:
     scale = 1.0 if bound is None else _bound(bound, 2)
     result = arithmetic.square(x if bound is None else (x / scale).relu() + (-x / scale).relu(), levels) * scale**2
     value, slope = arithmetic.value_error(levels) + arithmetic.ROUNDING, arithmetic.slope_error(levels) + 4 * EPS
-    return _network(result, Info(construction="square", error_bound=scale**2 * value, gradient_bound=scale * slope))
+    return _network(
+        result,
+        Info(
+            construction="square",
+            error_budget=ErrorBudget.of(ErrorTerm.of("folds", scale**2 * value, proved=True, holds_on="the box")),
+            gradient_bound=scale * slope,
+        ),
+    )
 
 
 def product(
@@ -51,7 +59,14 @@ def product(
         if value <= wanted[0] and slope <= wanted[1]:
             x = Circuit(p).inputs / scale
             result = arithmetic.product([x[k] for k in range(p)], levels, signed=True) * scale**p
-            return _network(result, Info(construction="product", error_bound=value, gradient_bound=slope))
+            return _network(
+                result,
+                Info(
+                    construction="product",
+                    error_budget=ErrorBudget.of(ErrorTerm.of("folds", value, proved=True, holds_on="the box")),
+                    gradient_bound=slope,
+                ),
+            )
     name, best = ("tol", value) if value > wanted[0] else ("gradient_tol", slope)
     raise ToleranceError(
         f"Rounding puts this {name} out of reach for {p} factors up to {scale:g}. "

@@ -1,11 +1,12 @@
 """Multiplication by bit extraction."""
 
-from fem2relu.arrays import EPS
-from fem2relu.calculus.checks import positive_number, whole_number
+from fem2relu.builders.circuit import Circuit
 from fem2relu.errors import InputError
-from fem2relu.network.circuit import Circuit
+from fem2relu.network.error_budget import ErrorBudget, ErrorTerm
 from fem2relu.network.info import Info
 from fem2relu.network.network import Network
+from fem2relu.support.arrays import EPS
+from fem2relu.support.checks import positive_number, whole_number
 
 MAX_BITS = 48
 
@@ -27,5 +28,9 @@ def bit_product(bits: int, gap: float = 2.0**-53) -> Network:
         # A bit times y in [0, 1] is ρ(y + bit − 1).
         total = (total.relu() if place else total) + (y + bit - 1).relu() / 2 ** (place + 1)
     note = f"The error bound holds on [0, 1]², except where x is less than {gap:g} below a multiple of 2^-{bits}."
-    info = Info(construction="bit product", error_bound=0.5**bits + bits * EPS, notes=(note,))
+    info = Info(
+        construction="bit product",
+        error_budget=ErrorBudget.of(ErrorTerm.of("bits", 0.5**bits + bits * EPS, proved=True, holds_on="the box")),
+        notes=(note,),
+    )
     return Network(circuit.lowered(total).layers, info=info)

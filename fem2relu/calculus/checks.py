@@ -1,26 +1,9 @@
 """Checks of the arguments that the constructions share."""
 
 from collections.abc import Iterable, Sequence
-from math import inf
-from numbers import Integral, Real
-from typing import Any
 
-from fem2relu.errors import InputError, LimitError
+from fem2relu.errors import InputError
 from fem2relu.network.network import Network
-
-
-def whole_number(value: Any, name: str, least: int, most: int) -> int:
-    if not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number from {least}, not {value!r}.")
-    if int(value) > most:
-        raise LimitError(f"{name}={value} is past the limit of {most}. Ask for fewer.")
-    return int(value)
-
-
-def positive_number(value: float, name: str) -> float:
-    if not (isinstance(value, Real) and 0 < value < inf):
-        raise InputError(f"{name} must be a positive, finite number, not {value!r}.")
-    return float(value)
 
 
 def networks(given: Sequence[Network | Iterable[Network]]) -> list[Network]:

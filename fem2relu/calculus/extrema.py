@@ -5,14 +5,15 @@ from functools import cache
 import numpy as np
 from scipy import sparse
 
-from fem2relu.calculus.checks import all_equal, networks, whole_number
+from fem2relu.builders.input_channel import split_channels
+from fem2relu.builders.minmax import min_trees
+from fem2relu.builders.planes import lower
+from fem2relu.calculus.checks import all_equal, networks
 from fem2relu.calculus.joining import in_a_row
 from fem2relu.calculus.operations import Parts, affine, full_parallel, labelled, parallel
 from fem2relu.calculus.pruning import prune
-from fem2relu.network.carriers import split_carriers
-from fem2relu.network.drafts import lower
 from fem2relu.network.network import Network
-from fem2relu.network.trees import min_trees
+from fem2relu.support.checks import whole_number
 
 MAX_TERMS = 1 << 22
 
@@ -61,6 +62,6 @@ def _trees(terms: int, outputs: int, sign: float) -> Network:
 @cache
 def _tree(terms: int) -> Network:
     chain = min_trees(np.eye(terms), np.array([terms]), np.zeros(1), 0.0)
-    stack, _ = lower([chain], np.zeros((1, terms)), split_carriers(np.zeros(terms), len(chain)))
+    stack, _ = lower([chain], np.zeros((1, terms)), split_channels(np.zeros(terms), len(chain)))
     # The tree ends in ρ(min), and an output layer has no ρ.
     return prune(Network([layer[:2] for layer in stack.layers]))

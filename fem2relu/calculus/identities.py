@@ -7,14 +7,15 @@ import numpy as np
 from scipy import sparse
 from scipy.special import comb
 
-from fem2relu.arrays import EPS, Floats
-from fem2relu.calculus.checks import positive_number, whole_number
 from fem2relu.calculus.joining import IDENTITY, MAX_WEIGHTS, in_a_row, refuse_past_limit
 from fem2relu.errors import InputError, ToleranceError
 from fem2relu.network import activations
+from fem2relu.network.error_budget import ErrorBudget, ErrorTerm
 from fem2relu.network.info import Info
-from fem2relu.network.layers import Layer, Stack, checked_layer
+from fem2relu.network.layers import Layer, PackedLayers, checked_layer
 from fem2relu.network.network import Network
+from fem2relu.support.arrays import EPS, Floats
+from fem2relu.support.checks import positive_number, whole_number
 
 MAX_LAYERS = 100_000
 
@@ -47,7 +48,13 @@ def approximate_identity(dim: int, activation: str, bound: float = 1.0, tol: flo
     best = np.argmax(errors <= tol)
     eye, step = sparse.eye_array(dim), steps[best] / bound
     layers = [(eye * step, centre, activation), (eye / (step * slope), -value / (step * slope))]
-    return Network(layers, info=Info(construction="approximate identity", error_bound=float(errors[best])))
+    return Network(
+        layers,
+        info=Info(
+            construction="approximate identity",
+            error_budget=ErrorBudget.of(ErrorTerm.of("curvature", errors[best], proved=True, holds_on="the box")),
+        ),
+    )
 
 
 def differences(order: int) -> tuple[Floats, Floats]:
@@ -73,7 +80,9 @@ def passage(sizes: Floats, names: Sequence[str]) -> Network:
     steps = list(zip([None, *names], [*names, None], strict=True))
     layers = {step: _step(sizes, *step) for step in set(steps)}
     *hidden, last = [layers[step] for step in steps]
-    return Network.assemble(Stack.of(len(sizes), hidden), Stack.of(last.weight.shape[1], [last]), None, IDENTITY, None)
+    return Network.assemble(
+        PackedLayers.of(len(sizes), hidden), PackedLayers.of(last.weight.shape[1], [last]), None, IDENTITY, None
+    )
 
 
 def pad(net: Network, layers: int) -> Network:
@@ -116,7 +125,7 @@ def _sizes(net: Network) -> tuple[Floats, Floats]:
     """Powers of two near the size of each input and output: on the network's first mesh, or else at least 1."""
     chart = net.index.charts[0] if net.index and net.index.charts else None
     if chart and chart.embedding is None:
-        x, least = chart.grid.points[chart.grid.cells[:: len(chart.grid.cells) // 256 + 1]].mean(axis=1), 0.0
+        x, least = chart.mesh.points[chart.mesh.cells[:: len(chart.mesh.cells) // 256 + 1]].mean(axis=1), 0.0
     else:
         x, least = np.linspace(-np.ones(net.num_inputs), 1, 9), 1.0
     inputs, outputs = (np.maximum(abs(y).reshape(len(x), -1).max(axis=0), least) for y in (x, net(x)))

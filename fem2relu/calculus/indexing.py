@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fem2relu.arrays import Floats, Ints, Lists
 from fem2relu.network.index import Chart, Index
+from fem2relu.support.arrays import Floats, Ints
+from fem2relu.support.ragged import Ragged
 
 AffineMap = tuple[Floats, Floats]
 
@@ -39,15 +40,15 @@ def combined(parts: Sequence[Placed], neurons: int) -> Index | None:
     blocks, charts, always, first = [], list[Chart](), [], 0
     for index, numbers, embedding in parts:
         others[numbers] = False
-        blocks.append(Lists(index.blocks.starts, numbers[index.blocks.items].astype(np.int32)))
+        blocks.append(Ragged(index.blocks.starts, numbers[index.blocks.items].astype(np.int32)))
         charts += [
             replace(chart, regions=chart.regions.shifted(first), embedding=composed(chart.embedding, embedding))
             for chart in index.charts
         ]
         always.append(index.always + first)
         first += index.blocks.length
-    blocks.append(Lists.rows(np.flatnonzero(others)[None]))
-    return Index(Lists.stacked(blocks), tuple(charts), np.concatenate([*always, [first]]).astype(np.int32))
+    blocks.append(Ragged.rows(np.flatnonzero(others)[None]))
+    return Index(Ragged.stacked(blocks), tuple(charts), np.concatenate([*always, [first]]).astype(np.int32))
 
 
 def composed(outer: AffineMap | None, inner: AffineMap | None) -> AffineMap | None:
@@ -59,7 +60,7 @@ def composed(outer: AffineMap | None, inner: AffineMap | None) -> AffineMap | No
 def renumbered(index: Index, numbers: Ints) -> Index:
     """The index after neuron i has become neuron numbers[i], or has gone if that is −1."""
     items = numbers[index.blocks.items]
-    starts, items = Lists(index.blocks.starts, items).where(items >= 0)
+    starts, items = Ragged(index.blocks.starts, items).where(items >= 0)
     table = sparse.csr_array((np.ones(len(items), bool), items, starts), shape=(len(starts) - 1, len(numbers)))
     table.sum_duplicates()
-    return replace(index, blocks=Lists.of(np.diff(table.indptr), table.indices))
+    return replace(index, blocks=Ragged.of(np.diff(table.indptr), table.indices))

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fem2relu.arrays import Bools, Floats, Ints, offsets
 from fem2relu.calculus.indexing import AffineMap, Placed, combined, composed, worth_indexing
 from fem2relu.errors import InputError, LimitError
 from fem2relu.network.info import Info
-from fem2relu.network.layers import Stack
+from fem2relu.network.layers import PackedLayers
 from fem2relu.network.network import Network
+from fem2relu.support.arrays import Bools, Floats, Ints, offsets
 
 MAX_WEIGHTS = 1 << 28
 
@@ -114,12 +114,12 @@ def _product(left: sparse.csr_array, right: sparse.csr_array) -> sparse.csr_arra
 
 def _stacks(
     inputs: int, widths: Ints, activations: tuple[str, ...], weight: sparse.csr_array, bias: Floats
-) -> tuple[Stack, Stack]:
+) -> tuple[PackedLayers, PackedLayers]:
     """The hidden layers and the last, from the rows of all."""
 
-    def stack(inputs: int, widths: Ints, activations: tuple[str, ...], start: int) -> Stack:
+    def stack(inputs: int, widths: Ints, activations: tuple[str, ...], start: int) -> PackedLayers:
         indptr = weight.indptr[start : start + widths.sum() + 1]
-        result = Stack.allocate(inputs, widths.tolist(), activations, indptr[-1] - indptr[0])
+        result = PackedLayers.allocate(inputs, widths.tolist(), activations, indptr[-1] - indptr[0])
         rows, entries = result.rows, slice(indptr[0], indptr[-1])
         rows.indptr[:], rows.bias[:] = indptr - indptr[0], bias[start : start + widths.sum()]
         rows.indices[:], rows.data[:] = weight.indices[entries], weight.data[entries]

@@ -9,13 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from fem2relu.arrays import Ints, Lists, as_floats, offsets
 from fem2relu.calculus.checks import all_equal, networks
 from fem2relu.calculus.identities import identity, padded
 from fem2relu.calculus.joining import in_a_row, side_by_side
 from fem2relu.errors import InputError
 from fem2relu.network.info import Info
 from fem2relu.network.network import Network
+from fem2relu.support.arrays import Ints, offsets
+from fem2relu.support.checks import as_floats
+from fem2relu.support.ragged import Ragged
 
 Parts = Network | Iterable[Network]
 Activations = tuple[str, ...]
@@ -129,7 +131,7 @@ def _joined(nets: list[Network], inputs: int, first_inputs: Ints) -> Network:
         groups.append(padded(group, schedule[: starts[kind]], schedule[starts[kind] + len(kind) :]))
     joined = side_by_side(groups, inputs, np.zeros(len(groups), int))
     outputs = offsets([net.num_outputs for net in nets])
-    given = Lists(outputs, np.arange(outputs[-1])).take(np.concatenate(list(kinds.values()))).items
+    given = Ragged(outputs, np.arange(outputs[-1])).take(np.concatenate(list(kinds.values()))).items
     return in_a_row([joined, affine(sparse.eye_array(len(given), format="csr")[np.argsort(given)])])
 
 

@@ -3,11 +3,11 @@
 import numpy as np
 from scipy import sparse
 
-from fem2relu.arrays import Bools, Floats, Ints, offsets
 from fem2relu.calculus.indexing import renumbered
 from fem2relu.network.activations import POWER, RELU, parse_activation
-from fem2relu.network.layers import Layer, Stack
+from fem2relu.network.layers import Layer, PackedLayers
 from fem2relu.network.network import Network
+from fem2relu.support.arrays import Bools, Floats, Ints, offsets
 
 
 def prune(net: Network) -> Network:
@@ -25,7 +25,7 @@ def prune(net: Network) -> Network:
     if first[-1] == net.hidden.num_neurons:
         return net
     numbers = np.concatenate([np.where(p < 0, -1, p + at) for p, at in zip(pruner.places, first, strict=False)])
-    stacks = Stack.of(net.num_inputs, hidden), Stack.of(len(hidden[-1].bias), [last])
+    stacks = PackedLayers.of(net.num_inputs, hidden), PackedLayers.of(len(hidden[-1].bias), [last])
     return Network.assemble(*stacks, net.index and renumbered(net.index, numbers), net.info, None)
 
 

@@ -9,13 +9,10 @@ from rich.filesize import decimal
 from rich.text import Text
 
 from fem2relu.cli.console import Row, plain
-from fem2relu.display import text_table
-from fem2relu.fem.origin import place
-from fem2relu.fem.reading.wording import counted
 from fem2relu.jobs.compiling import Batch, Refusal
+from fem2relu.support.text import counted, place, text_table
 
 if TYPE_CHECKING:
-    from fem2relu.compiler.verification import Verification
     from fem2relu.jobs.checking import MeshCheck, Part
     from fem2relu.jobs.delivery import Build
     from fem2relu.jobs.describing import Description
@@ -23,6 +20,7 @@ if TYPE_CHECKING:
     from fem2relu.jobs.exporting import Export
     from fem2relu.jobs.summaries import FunctionSummary, MeshSummary, NetworkSummary, Written
     from fem2relu.jobs.verifying import Comparison
+    from fem2relu.verification import Verification
 
 GOOD, BAD, NOTE = "bold green", "bold red", "bold yellow"
 _NORMS = {"max": "maximum norm", "h1": "H¹ norm", "l2": "L² norm"}

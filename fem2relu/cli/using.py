@@ -49,8 +49,8 @@ def evaluate(
     """
     with session(as_json):
         with working():
-            from fem2relu.backends.tables import format_table
             from fem2relu.cli.reports import evaluation_rows
+            from fem2relu.io.points import format_table
             from fem2relu.jobs.evaluating import evaluate_file
 
             masked = outside is Outside.nan

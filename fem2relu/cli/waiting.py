@@ -7,8 +7,8 @@ from contextlib import contextmanager
 
 from numba.core import event
 
-from fem2relu import progress
 from fem2relu.cli.console import err, plain
+from fem2relu.support.text import log
 
 #: Without a terminal, work that ends within this many seconds shows no progress.
 QUIET_SECONDS = 4.0
@@ -21,14 +21,14 @@ Show = Callable[[str], None]
 @contextmanager
 def showing_progress() -> Iterator[None]:
     with _spinner() if err.is_terminal else _lines() as show, event.install_listener("numba:compile", _FirstRun()):
-        handler, level = _Stages(show), progress.log.level
-        progress.log.addHandler(handler)
-        progress.log.setLevel(logging.INFO)
+        handler, level = _Stages(show), log.level
+        log.addHandler(handler)
+        log.setLevel(logging.INFO)
         try:
             yield
         finally:
-            progress.log.removeHandler(handler)
-            progress.log.setLevel(level)
+            log.removeHandler(handler)
+            log.setLevel(level)
 
 
 class _Stages(logging.Handler):

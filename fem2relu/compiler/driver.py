@@ -5,18 +5,19 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fem2relu.arrays import Ints
-from fem2relu.compiler.frame import offset_ratio
-from fem2relu.compiler.hats import Hats, build_hats
+from fem2relu.compiler.hats.assemble import Hats, build_hats
+from fem2relu.compiler.hats.one_layer import one_layer
+from fem2relu.compiler.input_origin import offset_ratio
 from fem2relu.compiler.plan import Construction, make_plan
-from fem2relu.compiler.shallow import one_layer
 from fem2relu.errors import InputError, ToleranceError
 from fem2relu.fem.function import FEFunction
 from fem2relu.fem.mesh import Mesh
+from fem2relu.network.error_budget import ErrorBudget, ErrorTerm
 from fem2relu.network.info import Info
-from fem2relu.network.layers import Stack, checked_layer
+from fem2relu.network.layers import PackedLayers, checked_layer
 from fem2relu.network.network import Network
-from fem2relu.progress import stage
+from fem2relu.support.arrays import Ints
+from fem2relu.support.text import stage
 
 DEFAULT_TOL = 1e-8
 # Polynomials amplify the rounding of the hats by up to about this factor.
@@ -45,7 +46,7 @@ def compile(
         from fem2relu.compiler.polynomials import compile_polynomial
 
         tol = tol or DEFAULT_TOL
-        hats = build_hats(u.mesh.triangulation, make_plan(u.mesh, construction), tol / POLYNOMIAL_GAIN)
+        hats = build_hats(u.mesh.sorted, make_plan(u.mesh, construction), tol / POLYNOMIAL_GAIN)
         net = compile_polynomial(u, hats, tol, norm, activation)
     return net.with_info(names=u.names, axes=u.mesh.origin.axes, notes=(*u.mesh.notes, *u.notes, *net.info.notes))
 
@@ -56,9 +57,17 @@ def courant(mesh: Mesh, nodes: ArrayLike | None = None, *, construction: Constru
         raise InputError(f"courant takes a Mesh, not {type(mesh).__name__}. Make one with Mesh(points, cells).")
     chosen = _checked_nodes(nodes, len(mesh.points))
     hats = _linear_hats(mesh, construction, None)
-    last = Stack.of(hats.hidden.widths[-1], [checked_layer(hats.basis.matrix[chosen], 0.0, "identity", "the hats")])
+    last = PackedLayers.of(
+        hats.hidden.widths[-1], [checked_layer(hats.basis.matrix[chosen], 0.0, "identity", "the hats")]
+    )
     net = Network.assemble(hats.hidden, last, hats.index, hats.info, hats.basis)
-    net = net.with_info(error_bound=float(hats.basis.rounding[chosen].max()), scalar=False, axes=mesh.origin.axes)
+    net = net.with_info(
+        error_budget=ErrorBudget.of(
+            ErrorTerm.of("rounding", hats.basis.rounding[chosen].max(), proved=False, holds_on="the mesh")
+        ),
+        scalar=False,
+        axes=mesh.origin.axes,
+    )
     if nodes is None:
         return net
     from fem2relu.calculus import prune
@@ -75,7 +84,7 @@ def _checked_nodes(nodes: ArrayLike | None, count: int) -> Ints:
 
 
 def _linear_hats(mesh: Mesh, construction: Construction, tol: float | None) -> Hats:
-    grid = mesh.triangulation
+    grid = mesh.sorted
     if mesh.dim == 1 and construction == "auto" and (parts := one_layer(grid, tol or DEFAULT_TOL)):
         info = Info("one-layer", "the mesh is 1D, and rounding allows one hidden layer", degree=1)
         return Hats(*parts, info, np.empty(0, np.int64))

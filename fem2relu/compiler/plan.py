@@ -25,7 +25,7 @@ def make_plan(mesh: Mesh, construction: Construction) -> Plan:
         if mesh.dim > 3:
             raise MeshError(f'Fans work in 1D to 3D, and this mesh is {mesh.dim}D. Use construction "min-tree".')
         return Plan("fan", "fans were asked for")
-    defects, passed = patch_defects(mesh.triangulation, stop_early=True)
+    defects, passed = patch_defects(mesh.sorted, stop_early=True)
     if not defects.any():
         return Plan("min-tree", "the mesh is locally convex", passed)
     if construction == "auto" and mesh.dim <= 3:

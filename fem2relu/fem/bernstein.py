@@ -9,7 +9,7 @@ from itertools import combinations
 import numpy as np
 from scipy.special import comb, roots_jacobi
 
-from fem2relu.arrays import Floats, Ints, frozen
+from fem2relu.support.arrays import Floats, Ints, frozen
 
 #: Up to this degree, interpolation uses the evenly spaced Lagrange points.
 _EVENLY_SPACED = 4

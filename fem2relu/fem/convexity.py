@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fem2relu.arrays import EPS, Floats, Ints, frozen
 from fem2relu.geometry.barycentric import corner_of
-from fem2relu.geometry.triangulation import Triangulation
-from fem2relu.kernels import Axes, kernel
+from fem2relu.geometry.sorted_mesh import SortedMesh
+from fem2relu.support.arrays import EPS, Floats, Ints, frozen
+from fem2relu.support.jit import StaticDim, kernel
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,17 +29,17 @@ class Convexity:
         return f"Convexity({share} patches are not convex, by up to {self.defects.max():.3g} cell heights)"
 
 
-def convexity(grid: Triangulation) -> Convexity:
+def convexity(grid: SortedMesh) -> Convexity:
     defects = patch_defects(grid, stop_early=False)[0][grid.node_rank]
     return Convexity(frozen(np.flatnonzero(defects)), frozen(defects))
 
 
-def patch_defects(grid: Triangulation, *, stop_early: bool) -> tuple[Floats, float]:
+def patch_defects(grid: SortedMesh, *, stop_early: bool) -> tuple[Floats, float]:
     """The defect of each node in the grid's numbering, and the largest that was let pass as rounding."""
     defects, seen = np.zeros(len(grid.points)), np.full(len(grid.points), -1)
     around = np.empty((grid.dim * grid.stars.sizes.max(), grid.dim))
     arrays = grid.points, grid.cells, grid.maps, grid.neighbours, *grid.stars
-    return defects, _defects(*arrays, stop_early, defects, seen, around, grid.axes)
+    return defects, _defects(*arrays, stop_early, defects, seen, around, grid.static_dim)
 
 
 @kernel
@@ -54,10 +54,10 @@ def _defects(
     defects: Floats,
     seen: Ints,
     around: Floats,
-    axes: Axes,
+    static_dim: StaticDim,
 ) -> float:
     """A patch is convex if all its corners lie inside each of its sides: those opposite w, and the boundary at w."""
-    dim, passed = len(axes), 0.0
+    dim, passed = len(static_dim), 0.0
     for w in range(len(points)):
         count, reach, seen[w] = 0, 0.0, w
         for n in range(starts[w], starts[w + 1]):
@@ -71,7 +71,7 @@ def _defects(
                     count += 1
         for n in range(starts[w], starts[w + 1]):
             cell = stars[n]
-            own = corner_of(cells, cell, w, axes)
+            own = corner_of(cells, cell, w, static_dim)
             for k in range(dim + 1):
                 if k != own and neighbours[cell, k] >= 0:
                     continue

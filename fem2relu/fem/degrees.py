@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from fem2relu.arrays import Floats, Ints
 from fem2relu.fem import bernstein
-from fem2relu.fem.batches import batches
 from fem2relu.fem.function import FEFunction
 from fem2relu.fem.quadrature import rule
+from fem2relu.support.arrays import Floats, Ints, batches
 
 
 def losses(u: FEFunction) -> Floats:
@@ -16,7 +15,7 @@ def losses(u: FEFunction) -> Floats:
     """
     space, dim = u.space, u.mesh.dim
     table = np.zeros((len(u.mesh.cells), u.degree + 1))
-    for block in space.blocks:
+    for block in space.degree_groups:
         points, weights = rule(dim, 2 * block.degree)
         frames = [np.zeros((len(points), 0))] + [_orthonormal(q, points, weights) for q in range(block.degree - 1)]
         for some in map(block.part, batches(len(block.cells), len(points) * dim * u.components)):

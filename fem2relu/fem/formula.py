@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from simpleeval import SimpleEval
 
-from fem2relu.arrays import Floats
 from fem2relu.errors import InputError
-from fem2relu.fem.spelling import suggestion
+from fem2relu.support.arrays import Floats
+from fem2relu.support.text import suggestion
 
 MAX_LENGTH = 20_000
 MAX_DEPTH = 250

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fem2relu.arrays import Bools, Floats, Ints, as_floats, frozen
 from fem2relu.errors import InputError
 from fem2relu.fem import bernstein
-from fem2relu.fem.batches import batches
-from fem2relu.fem.fields import Data, Field, Sampler, located
+from fem2relu.fem.expression import Expression, ExpressionLike, Sampler, located
 from fem2relu.fem.mesh import Mesh
-from fem2relu.fem.space import Block, Space
+from fem2relu.fem.space import DegreeGroup, Space
+from fem2relu.support.arrays import Bools, Floats, Ints, batches, frozen
+from fem2relu.support.checks import as_floats
 
 
 class Bubbles(NamedTuple):
@@ -114,12 +114,12 @@ class FEFunction:
         gradients[np.asarray(cells) < 0] = np.nan
         return gradients.reshape(-1, *self._shape, dim)
 
-    def tabulate(self, block: Block, barycentric: Floats) -> Floats:
+    def tabulate(self, block: DegreeGroup, barycentric: Floats) -> Floats:
         """(c, q, k): the values at the same q points in each cell or facet of `block`, with corners in rising order."""
         shapes = bernstein.basis(block.exponents, barycentric)
         return np.tensordot(self.local(block.unknowns), shapes, (1, 0)).swapaxes(1, 2)
 
-    def tabulate_gradient(self, block: Block, barycentric: Floats) -> Floats:
+    def tabulate_gradient(self, block: DegreeGroup, barycentric: Floats) -> Floats:
         """(c, q, k, d): the gradients, likewise."""
         local, dim = self.local(block.unknowns), self.mesh.dim
         local[:, : dim + 1] -= local[:, :1].copy()
@@ -134,7 +134,7 @@ class FEFunction:
         """The size of u in "l2", "h1", "h1-semi" or "max"."""
         return self.error(0, norm)
 
-    def error(self, exact: Data, norm: str = "l2", *, gradient: Data | None = None) -> float:
+    def error(self, exact: ExpressionLike, norm: str = "l2", *, gradient: ExpressionLike | None = None) -> float:
         """The distance to `exact` in "l2", "h1", "h1-semi" or "max". See `distance`."""
         from fem2relu.fem.norms import distance
 
@@ -151,7 +151,7 @@ class FEFunction:
                 yield part, cells[part], hats, self.local(corners), barycentric[part]
             return
         cells = cells.clip(min=0)
-        for block, held, rows in self.space.by_block(cells):
+        for block, held, rows in self.space.by_degree(cells):
             for part in batches(len(held), len(block.exponents) * self.components):
                 here = cells[held[part]]
                 weights = barycentric[held[part, None], self.space.faces.order[here]]
@@ -164,7 +164,9 @@ class FEFunction:
         return f"FEFunction({degree}, {self.space.size:,} unknowns{components}, on {self.mesh!r})"
 
 
-def interpolate(mesh: Mesh, f: Data, degree: ArrayLike = 1, *, names: Sequence[str] | None = None) -> FEFunction:
+def interpolate(
+    mesh: Mesh, f: ExpressionLike, degree: ArrayLike = 1, *, names: Sequence[str] | None = None
+) -> FEFunction:
     """The function of `degree`, a number or one for each cell, that equals `f` at the nodes and inside each face.
 
     `f` is a number, a formula, a function of points (n, d), a list of these, or another FEFunction.
@@ -172,10 +174,10 @@ def interpolate(mesh: Mesh, f: Data, degree: ArrayLike = 1, *, names: Sequence[s
     space = Space(mesh, degree)
     if isinstance(f, FEFunction) and f.mesh.cells is mesh.cells:
         return fitted(space, f.values, f.evaluate, names=names or f.names)
-    return FEFunction.from_coefficients(space, interpolant(space, Field(f, mesh, "The function")), names=names)
+    return FEFunction.from_coefficients(space, interpolant(space, Expression(f, mesh, "The function")), names=names)
 
 
-def interpolant(space: Space, field: Field, wanted: Bools | None = None) -> Floats:
+def interpolant(space: Space, field: Expression, wanted: Bools | None = None) -> Floats:
     """The coefficients that interpolate `field`: all of them, or those `wanted` on a closed set of faces."""
     mesh = space.mesh
     nodes = np.arange(len(mesh.points)) if wanted is None else np.flatnonzero(wanted[: len(mesh.points)])

@@ -6,15 +6,15 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fem2relu.arrays import as_floats
 from fem2relu.errors import InputError
 from fem2relu.fem.degrees import cheapest_degrees, extrapolated, losses
-from fem2relu.fem.fields import Data, Field
+from fem2relu.fem.expression import Expression, ExpressionLike
 from fem2relu.fem.function import FEFunction, interpolant
 from fem2relu.fem.mesh import Mesh
 from fem2relu.fem.refinement.corners import STRONGEST, Singularities, found_corners, given_corners
 from fem2relu.fem.refinement.grading import layered
 from fem2relu.fem.space import Space
+from fem2relu.support.checks import as_floats
 
 Function = TypeVar("Function", bound=FEFunction)
 
@@ -49,7 +49,12 @@ _SMOOTH = 2.0
 
 
 def interpolate_hp(
-    domain: Mesh | ArrayLike, f: Data, levels: int = 8, *, corners: ArrayLike | None = None, ratio: float | None = None
+    domain: Mesh | ArrayLike,
+    f: ExpressionLike,
+    levels: int = 8,
+    *,
+    corners: ArrayLike | None = None,
+    ratio: float | None = None,
 ) -> FEFunction:
     """Interpolate `f` on `levels` layers toward `corners`, with a degree for each cell, to exponential accuracy in H¹.
 
@@ -60,10 +65,10 @@ def interpolate_hp(
     if corners is not None:
         singular = given_corners(mesh, corners)
     else:
-        singular = singular_ends(mesh, [Field(f, mesh, "The function")]) if mesh.dim == 1 else found_corners(mesh)
+        singular = singular_ends(mesh, [Expression(f, mesh, "The function")]) if mesh.dim == 1 else found_corners(mesh)
 
     def on(space: Space) -> FEFunction:
-        return FEFunction.from_coefficients(space, interpolant(space, Field(f, space.mesh, "The function")))
+        return FEFunction.from_coefficients(space, interpolant(space, Expression(f, space.mesh, "The function")))
 
     return approximated(mesh, singular, levels, ratio, on)
 
@@ -86,7 +91,7 @@ def approximated(
     return compute(Space(graded, cheapest_degrees(table, mesh.dim, budget)))
 
 
-def singular_ends(mesh: Mesh, fields: Iterable[Field]) -> Singularities:
+def singular_ends(mesh: Mesh, fields: Iterable[Expression]) -> Singularities:
     """The ends of a 1D mesh at which some field is no polynomial to rounding, even close by. If none, all ends."""
     exponents = np.full(len(mesh.points), np.inf)
     cells, sides = np.nonzero(mesh.neighbours < 0)

@@ -8,15 +8,15 @@ from types import MappingProxyType
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fem2relu.arrays import Floats, Ints, as_points, frozen
-from fem2relu.display import html_table
 from fem2relu.errors import InputError
 from fem2relu.fem.convexity import Convexity, convexity
 from fem2relu.fem.origin import Origin
-from fem2relu.fem.spelling import suggestion
 from fem2relu.fem.validation import checked_arrays, validated
 from fem2relu.geometry.barycentric import coordinates
-from fem2relu.geometry.triangulation import Triangulation
+from fem2relu.geometry.sorted_mesh import SortedMesh
+from fem2relu.support.arrays import Floats, Ints, frozen
+from fem2relu.support.checks import as_points
+from fem2relu.support.text import html_table, suggestion
 
 Selector = Callable[[Floats], ArrayLike]
 
@@ -39,7 +39,7 @@ class Mesh:
     ) -> None:
         self.origin = origin or Origin()
         self.points, self.cells = checked_arrays(points, cells, self.origin)
-        self.triangulation: Triangulation = validated(self.points, self.cells, self.origin)
+        self.sorted: SortedMesh = validated(self.points, self.cells, self.origin)
         self._boundaries = {
             str(name): _numbers(facets, len(self.points), f"Boundary {name!r}", (-1, self.dim))
             for name, facets in (boundaries or {}).items()
@@ -69,32 +69,32 @@ class Mesh:
     @cached_property
     def boundary_facets(self) -> Ints:
         """The facets that belong to one cell only, as rows of d node numbers."""
-        return frozen(self.triangulation.node_order[self.triangulation.boundary.nodes])
+        return frozen(self.sorted.node_order[self.sorted.boundary.nodes])
 
     @cached_property
     def neighbours(self) -> Ints:
         """(cells, d + 1): the cell across the facet opposite each corner, or −1."""
-        grid = self.triangulation
+        grid = self.sorted
         return frozen(np.append(grid.cell_order, -1)[grid.neighbours[grid.cell_rank]])
 
     @cached_property
     def volumes(self) -> Floats:
-        return frozen(self.triangulation.volumes[self.triangulation.cell_rank])
+        return frozen(self.sorted.volumes[self.sorted.cell_rank])
 
     @cached_property
     def gradients(self) -> Floats:
         """(cells, d + 1, d): the gradient of each barycentric coordinate. Its length is 1 over the height."""
-        return frozen(self.triangulation.gradients[self.triangulation.cell_rank])
+        return frozen(self.sorted.gradients[self.sorted.cell_rank])
 
     def locate(self, x: ArrayLike) -> tuple[Ints, Floats]:
         """The cell that holds each point and the barycentric coordinates there; −1 and NaN outside the mesh."""
-        grid, points = self.triangulation, as_points(x, self.dim)
+        grid, points = self.sorted, as_points(x, self.dim)
         found = grid.locate(points)
         return np.where(found < 0, -1, grid.cell_order[found]), coordinates(grid.maps, found, points)
 
     def convexity(self) -> Convexity:
         """Which nodes have a patch that is not convex, and by how much."""
-        return convexity(self.triangulation)
+        return convexity(self.sorted)
 
     def boundary(self, key: str | int) -> Ints:
         """The facets of a boundary, by its name or by its number in the file."""

@@ -6,16 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fem2relu.arrays import EPS, Floats, Ints
 from fem2relu.errors import InputError
 from fem2relu.fem import bernstein
-from fem2relu.fem.batches import batches
-from fem2relu.fem.fields import Data, Field, Sampler, located, places
+from fem2relu.fem.expression import Expression, ExpressionLike, Sampler, located, places
 from fem2relu.fem.function import FEFunction
 from fem2relu.fem.mesh import Mesh
 from fem2relu.fem.quadrature import rule
 from fem2relu.fem.refinement.uniform import child_corners
-from fem2relu.fem.space import Block
+from fem2relu.fem.space import DegreeGroup
+from fem2relu.support.arrays import EPS, Floats, Ints, batches
 
 NORMS = ("l2", "h1", "h1-semi", "max")
 
@@ -26,7 +25,13 @@ _PIECES = 20_000
 
 
 def distance(
-    u: Any, exact: Data, mesh: Mesh, norm: str = "l2", *, gradient: Data | None = None, degree: int | None = None
+    u: Any,
+    exact: ExpressionLike,
+    mesh: Mesh,
+    norm: str = "l2",
+    *,
+    gradient: ExpressionLike | None = None,
+    degree: int | None = None,
 ) -> float:
     """‖u − exact‖ on `mesh` in "l2", "h1", "h1-semi" or "max". Components count together, as one Euclidean length.
 
@@ -81,11 +86,11 @@ class _Samples:
 class _Side:
     """The values and the gradients of one of the two functions, as (n, k) and (n, k · d)."""
 
-    def __init__(self, f: Any, gradient: Data | None, mesh: Mesh, what: str) -> None:
+    def __init__(self, f: Any, gradient: ExpressionLike | None, mesh: Mesh, what: str) -> None:
         self._own = f if isinstance(f, FEFunction) and f.mesh.cells is mesh.cells else None
-        self._field = Field(f, mesh, what)
+        self._field = Expression(f, mesh, what)
         gradient = getattr(f, "gradient", None) if gradient is None else gradient
-        self._gradient = None if gradient is None else Field(gradient, mesh, f"{what}'s gradient")
+        self._gradient = None if gradient is None else Expression(gradient, mesh, f"{what}'s gradient")
 
     def values(self, at: _Samples) -> Floats:
         if self._own:
@@ -99,11 +104,11 @@ class _Side:
             return self._differences(at) if self._field.varies else np.repeat(0 * self.values(at), at.mesh.dim, axis=1)
         return self._gradient.at(at.x, at.cells).reshape(len(at.x), -1)
 
-    def _of_own(self, at: _Samples, tabulate: Callable[[Block, Floats], Floats], evaluate: Sampler) -> Floats:
+    def _of_own(self, at: _Samples, tabulate: Callable[[DegreeGroup, Floats], Floats], evaluate: Sampler) -> Floats:
         assert self._own
         if at.pieces.corners is not None:
             return evaluate(at.cells, at.barycentric).reshape(len(at.x), -1)
-        blocks = list(self._own.space.by_block(at.pieces.cells))
+        blocks = list(self._own.space.by_degree(at.pieces.cells))
         table = np.concatenate([tabulate(block.part(rows), at.points) for block, _, rows in blocks])
         return table[np.argsort(np.concatenate([held for _, held, _ in blocks]))].reshape(len(at.x), -1)
 

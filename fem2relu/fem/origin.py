@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from fem2relu.arrays import EPS, Floats, Ints
 from fem2relu.errors import MeshError
+from fem2relu.support.arrays import EPS, Floats, Ints
+from fem2relu.support.text import place
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +32,3 @@ class Origin:
 
     def error(self, message: str) -> MeshError:
         return MeshError(f"{self.name}: {message}" if self.name else message[0].upper() + message[1:])
-
-
-def place(point: Floats) -> str:
-    return f"({', '.join(f'{c:.10g}' for c in point)})"

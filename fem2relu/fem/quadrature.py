@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import roots_jacobi
 
-from fem2relu.arrays import Floats, frozen
 from fem2relu.fem import bernstein
+from fem2relu.support.arrays import Floats, frozen
 
 
 class Rule(NamedTuple):

@@ -8,14 +8,15 @@ import numpy as np
 import skfem
 from numpy.typing import ArrayLike
 
-from fem2relu.arrays import EPS, Floats, Ints, as_floats
 from fem2relu.errors import InputError, MeshError
 from fem2relu.fem import bernstein
-from fem2relu.fem.faces import Faces
 from fem2relu.fem.function import FEFunction, fitted
 from fem2relu.fem.mesh import Mesh
 from fem2relu.fem.quadrature import rule
 from fem2relu.fem.space import Space
+from fem2relu.geometry.topology import Faces
+from fem2relu.support.arrays import EPS, Floats, Ints
+from fem2relu.support.checks import as_floats
 
 _MESHES = {1: skfem.MeshLine1, 2: skfem.MeshTri1, 3: skfem.MeshTet1}
 _LAGRANGE = (

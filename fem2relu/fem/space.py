@@ -13,11 +13,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fem2relu.arrays import Floats, Ints, frozen, offsets
 from fem2relu.errors import InputError, LimitError
 from fem2relu.fem.bernstein import bubble_exponents
-from fem2relu.fem.faces import Faces
 from fem2relu.fem.mesh import Mesh
+from fem2relu.geometry.topology import Faces
+from fem2relu.support.arrays import Floats, Ints, frozen, offsets
 
 #: Past this degree the Bernstein basis loses more to rounding than the degree gains.
 MAX_DEGREE = 24
@@ -33,7 +33,7 @@ class Modes(NamedTuple):
     unknowns: Ints  #: (f, m)
 
 
-class Block(NamedTuple):
+class DegreeGroup(NamedTuple):
     """Cells of one degree, or one facet of each, with one table of shape functions."""
 
     degree: int
@@ -45,7 +45,7 @@ class Block(NamedTuple):
     def nodes(self) -> Ints:
         return self.unknowns[:, : self.exponents.shape[1]]
 
-    def part(self, rows: slice | Ints) -> "Block":
+    def part(self, rows: slice | Ints) -> "DegreeGroup":
         return self._replace(cells=self.cells[rows], unknowns=self.unknowns[rows])
 
 
@@ -80,26 +80,26 @@ class Space:
                 yield Modes(faces, self.faces.nodes(corners)[faces], exponents, unknowns)
 
     @cached_property
-    def blocks(self) -> tuple[Block, ...]:
+    def degree_groups(self) -> tuple[DegreeGroup, ...]:
         return tuple(self._block(degree) for degree in _distinct(self.degrees))
 
-    def by_block(self, cells: Ints) -> Iterator[tuple[Block, Ints, Ints]]:
+    def by_degree(self, cells: Ints) -> Iterator[tuple[DegreeGroup, Ints, Ints]]:
         """For each block: which entries of `cells` it holds, and their rows in it."""
-        if len(self.blocks) == 1:
-            yield self.blocks[0], np.arange(len(cells)), cells
+        if len(self.degree_groups) == 1:
+            yield self.degree_groups[0], np.arange(len(cells)), cells
             return
         degrees = self.degrees[cells]
-        for block in self.blocks:
+        for block in self.degree_groups:
             if len(held := np.flatnonzero(degrees == block.degree)):
                 yield block, held, np.searchsorted(block.cells, cells[held])
 
-    def traces(self, cells: Ints, opposite: Ints) -> Iterator[tuple[Block, int]]:
+    def traces(self, cells: Ints, opposite: Ints) -> Iterator[tuple[DegreeGroup, int]]:
         """The shape functions on the facets of `cells` that face their corners `opposite`, counted in rising order."""
-        for block, held, rows in self.by_block(cells):
+        for block, held, rows in self.by_degree(cells):
             for corner in np.unique(opposite[held]).tolist():
                 alive, chosen = block.exponents[:, corner] == 0, block.part(rows[opposite[held] == corner])
                 exponents = np.delete(block.exponents[alive], corner, axis=1)
-                yield Block(block.degree, chosen.cells, exponents, chosen.unknowns[:, alive]), corner
+                yield DegreeGroup(block.degree, chosen.cells, exponents, chosen.unknowns[:, alive]), corner
 
     def directions(self, cells: Ints) -> Floats:
         """(cells, d + 1, d): the gradients of the barycentric coordinates, with the corners in rising order."""
@@ -109,12 +109,12 @@ class Space:
     def integrals(self) -> Floats:
         """The integral of each basis function. That of B_α on a cell is its volume over binom(|α| + d, d)."""
         total, dim = np.zeros(self.size + 1), self.mesh.dim
-        for block in self.blocks:
+        for block in self.degree_groups:
             shares = self.mesh.volumes[block.cells, None] / [comb(q + dim, dim) for q in block.exponents.sum(axis=1)]
             total += np.bincount(block.unknowns.ravel(), shares.ravel(), len(total))
         return total[:-1]
 
-    def _block(self, degree: int) -> Block:
+    def _block(self, degree: int) -> DegreeGroup:
         cells, width = np.flatnonzero(self.degrees == degree), self.mesh.dim + 1
         exponents, unknowns = [np.eye(width, dtype=np.int64)], [self.faces.corners[cells]]
         for corners, degrees in self._face_degrees.items():
@@ -125,7 +125,7 @@ class Space:
                     bubbles = bubble_exponents(corners, q)
                     exponents.append(bubbles @ exponents[0][list(local)])
                     unknowns.append(np.where(found[:, None] == q, starts[:, None] + np.arange(len(bubbles)), self.size))
-        return Block(degree, cells, np.vstack(exponents), np.concatenate(unknowns, axis=1, dtype=np.int32))
+        return DegreeGroup(degree, cells, np.vstack(exponents), np.concatenate(unknowns, axis=1, dtype=np.int32))
 
 
 def _distinct(degrees: Ints) -> list[int]:

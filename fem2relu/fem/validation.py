@@ -3,13 +3,15 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fem2relu.arrays import EPS, Floats, Ints, as_floats, frozen
 from fem2relu.errors import LimitError
-from fem2relu.fem.origin import Origin, place
+from fem2relu.fem.origin import Origin
 from fem2relu.geometry.barycentric import coordinates, flatness
 from fem2relu.geometry.boxes import bounding_boxes, widened
 from fem2relu.geometry.contact import pairs_of, touching
-from fem2relu.geometry.triangulation import Triangulation
+from fem2relu.geometry.sorted_mesh import SortedMesh
+from fem2relu.support.arrays import EPS, Floats, Ints, frozen
+from fem2relu.support.checks import as_floats
+from fem2relu.support.text import place
 
 MAX_DIM = 6
 MAX_CELLS = 50_000_000
@@ -55,9 +57,9 @@ def _as_table(cells: ArrayLike, origin: Origin) -> Ints:
     return numbers.astype(np.int64)
 
 
-def validated(points: Floats, cells: Ints, origin: Origin) -> Triangulation:
+def validated(points: Floats, cells: Ints, origin: Origin) -> SortedMesh:
     """The triangulation of a mesh that has no unused node, no flat cell, no overlap and no hanging node."""
-    grid = Triangulation(points, cells)
+    grid = SortedMesh(points, cells)
     if len(grid.points) < len(points):
         raise origin.error(
             f"{origin.node(int(grid.node_rank.argmin()), points)} belongs to no cell. "
@@ -73,7 +75,7 @@ def validated(points: Floats, cells: Ints, origin: Origin) -> Triangulation:
     return grid
 
 
-def _refuse_flat_cells(grid: Triangulation, origin: Origin) -> None:
+def _refuse_flat_cells(grid: SortedMesh, origin: Origin) -> None:
     suspects = np.flatnonzero(~(EPS * abs(grid.points).max() * grid.steepness < FLAT) | (grid.steepness > MAX_LENGTH))
     blur = flatness(grid.maps[suspects], grid.points[grid.cells[suspects]])
     flat = suspects[~(blur < FLAT) | (grid.steepness[suspects] > MAX_LENGTH)]
@@ -86,9 +88,9 @@ def _refuse_flat_cells(grid: Triangulation, origin: Origin) -> None:
         )
 
 
-def _refuse_hanging_nodes(grid: Triangulation, origin: Origin, points: Floats) -> None:
+def _refuse_hanging_nodes(grid: SortedMesh, origin: Origin, points: Floats) -> None:
     """Find a boundary node that lies on a boundary facet of which it is no corner, within the stored precision."""
-    boundary, nodes = grid.boundary, grid.rim
+    boundary, nodes = grid.boundary, grid.boundary_nodes
     x, stars = grid.points[nodes], grid.stars.take(nodes)
     # Coarse storage must not make neighbours of a fine mesh count as touching.
     height = 1 / np.maximum.reduceat(grid.steepness[stars.items], stars.starts[:-1])
@@ -117,7 +119,7 @@ def _refuse_hanging_nodes(grid: Triangulation, origin: Origin, points: Floats) -
             )
 
 
-def _refuse_overlaps(grid: Triangulation, origin: Origin) -> None:
+def _refuse_overlaps(grid: SortedMesh, origin: Origin) -> None:
     """With no folds, the number of cells over a point changes only at the boundary, so an overlap reaches it."""
     facets = grid.boundary.nodes
     for run, found in grid.cell_tree.batches(bounding_boxes(grid.points, facets)):
@@ -127,12 +129,12 @@ def _refuse_overlaps(grid: Triangulation, origin: Origin) -> None:
             raise _overlap(grid, origin, grid.boundary.cells[pairs[0][n]], pairs[1][n], cause)
 
 
-def _overlap(grid: Triangulation, origin: Origin, a: int, b: int, cause: str) -> Exception:
+def _overlap(grid: SortedMesh, origin: Origin, a: int, b: int, cause: str) -> Exception:
     first, second = sorted(grid.cell_order[[a, b]])
     return origin.error(
         f"{origin.cell(first)} and {origin.cell(second)} overlap near {_near(grid, a)}: {cause}. {_REMESH}"
     )
 
 
-def _near(grid: Triangulation, cell: int) -> str:
+def _near(grid: SortedMesh, cell: int) -> str:
     return place(grid.points[grid.cells[cell]].mean(axis=0))

@@ -8,8 +8,8 @@ from math import factorial
 
 import numpy as np
 
-from fem2relu.arrays import EPS, Floats, Ints
-from fem2relu.kernels import Axes, kernel, step
+from fem2relu.support.arrays import EPS, Floats, Ints
+from fem2relu.support.jit import StaticDim, inlined, kernel
 
 
 def barycentric_maps(points: Floats, cells: Ints) -> tuple[Floats, Floats]:
@@ -41,41 +41,41 @@ def steepness(maps: Floats) -> Floats:
     return result
 
 
-@step
-def coordinate(maps: Floats, cell: int, k: int, x: Floats, i: int, axes: Axes) -> float:
+@inlined
+def coordinate(maps: Floats, cell: int, k: int, x: Floats, i: int, static_dim: StaticDim) -> float:
     """λ_k of `cell` at x[i]."""
-    dim = len(axes)
+    dim = len(static_dim)
     value = 1.0 if k == 0 else 0.0
     for j in range(dim):
         value += maps[cell, k, j] * (x[i, j] - maps[cell, dim + 1, j])
     return value
 
 
-@step
-def slope(maps: Floats, cell: int, k: int, axes: Axes) -> float:
+@inlined
+def slope(maps: Floats, cell: int, k: int, static_dim: StaticDim) -> float:
     """The 1-norm of the gradient of λ_k."""
     total = 0.0
-    for j in range(len(axes)):
+    for j in range(len(static_dim)):
         total += abs(maps[cell, k, j])
     return total
 
 
-@step
-def corner_of(cells: Ints, cell: int, node: int, axes: Axes) -> int:
+@inlined
+def corner_of(cells: Ints, cell: int, node: int, static_dim: StaticDim) -> int:
     """The place of `node` in `cell`, or −1."""
     place = -1
-    for k in range(len(axes) + 1):
+    for k in range(len(static_dim) + 1):
         place = k if cells[cell, k] == node else place
     return place
 
 
 @kernel
-def _invert(points: Floats, cells: Ints, maps: Floats, volumes: Floats, work: Floats, axes: Axes) -> None:
+def _invert(points: Floats, cells: Ints, maps: Floats, volumes: Floats, work: Floats, static_dim: StaticDim) -> None:
     """Solve for each gradient by elimination with pivoting.
 
     On a thin cell, cofactors would lose digits, and so would taking ∇λ_0 as minus the sum of the others.
     """
-    dim = len(axes)
+    dim = len(static_dim)
     for c in range(len(cells)):
         for r in range(dim):
             maps[c, dim + 1, r] = points[cells[c, 0], r]
@@ -105,17 +105,17 @@ def _invert(points: Floats, cells: Ints, maps: Floats, volumes: Floats, work: Fl
 
 
 @kernel
-def _coordinates(maps: Floats, cells: Ints, x: Floats, result: Floats, axes: Axes) -> None:
+def _coordinates(maps: Floats, cells: Ints, x: Floats, result: Floats, static_dim: StaticDim) -> None:
     for i in range(len(x)):
         if cells[i] >= 0:
-            for k in range(len(axes) + 1):
-                result[i, k] = coordinate(maps, cells[i], k, x, i, axes)
+            for k in range(len(static_dim) + 1):
+                result[i, k] = coordinate(maps, cells[i], k, x, i, static_dim)
 
 
 @kernel
-def _steepness(maps: Floats, result: Floats, axes: Axes) -> None:
+def _steepness(maps: Floats, result: Floats, static_dim: StaticDim) -> None:
     for c in range(len(maps)):
         result[c] = 0.0
-        for k in range(len(axes) + 1):
-            value = slope(maps, c, k, axes)
+        for k in range(len(static_dim) + 1):
+            value = slope(maps, c, k, static_dim)
             result[c] = max(result[c], value) if value < np.inf else np.inf

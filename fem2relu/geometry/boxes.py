@@ -3,17 +3,64 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from fem2relu.arrays import Floats, Ints, Lists
-from fem2relu.geometry.coverage import Coverage
-from fem2relu.kernels import Axes, kernel, step
+from fem2relu.errors import InputError
+from fem2relu.geometry.box_bitmap import Coverage
+from fem2relu.support.arrays import Floats, Ints
+from fem2relu.support.checks import as_floats
+from fem2relu.support.jit import StaticDim, inlined, kernel
+from fem2relu.support.ragged import Ragged
 
 FAN_OUT = 4
 PAIRS_AT_ONCE = 1 << 22
 # From about this many points on, a bitmap repays its making.
 MANY_POINTS = 20_000
+
+
+class Box(NamedTuple):
+    """One box as users give it. As an array it has the shape (2, d)."""
+
+    low: Floats
+    high: Floats
+
+    @classmethod
+    def of(cls, given: ArrayLike, dims: int | range) -> "Box":
+        """The box with a pair (low, high) for each axis. `dims` is the number of axes, or the numbers allowed."""
+        dims = range(dims, dims + 1) if isinstance(dims, int) else dims
+        pairs = np.atleast_2d(as_floats(given, "The box"))
+        if pairs.shape[1:] != (2,) or len(pairs) not in dims:
+            count = f"{dims[0]} to {dims[-1]}" if len(dims) > 1 else dims[0]
+            raise InputError(
+                f"The box must be pairs (low, high) for {count} axes, such as {[(0, 1)] * dims[-1]}, "
+                f"not an array of shape {pairs.shape}."
+            )
+        low, high = pairs.T.copy()
+        if not (np.isfinite(pairs).all() and (low <= high).all()):
+            raise InputError(f"The box {pairs.tolist()} needs finite ends, with each low at or below its high.")
+        return cls(low, high)
+
+    @property
+    def dim(self) -> int:
+        return len(self.low)
+
+    @property
+    def sides(self) -> Floats:
+        return self.high - self.low
+
+    @property
+    def volume(self) -> float:
+        return float(self.sides.prod())
+
+    @property
+    def pairs(self) -> tuple[tuple[float, float], ...]:
+        return tuple(zip(self.low.tolist(), self.high.tolist(), strict=True))
+
+    def grid(self, cells: Ints) -> list[Floats]:
+        return [np.linspace(low, high, n + 1) for low, high, n in zip(self.low, self.high, cells, strict=True)]
 
 
 def bounding_boxes(points: Floats, simplices: Ints) -> Floats:
@@ -51,7 +98,7 @@ class BoxTree:
         _join(tree.nodes, tree.levels)
         return tree
 
-    def batches(self, queries: Floats) -> Iterator[tuple[slice, Lists]]:
+    def batches(self, queries: Floats) -> Iterator[tuple[slice, Ragged]]:
         """For runs of queries, the boxes that each meets. A query is a box or a point. Memory stays bounded."""
         dim, done = self.nodes.shape[1] // 2, 0
         room = min(PAIRS_AT_ONCE, 256 * len(queries))
@@ -59,14 +106,14 @@ class BoxTree:
             starts, found = np.zeros(len(queries) - done + 1, np.int64), np.empty(room, np.int32)
             count = _search(self.nodes, self.levels, queries[done:], starts, found, (0,) * dim)
             if count:
-                yield slice(done, done + count), Lists(starts[: count + 1], found[: starts[count]])
+                yield slice(done, done + count), Ragged(starts[: count + 1], found[: starts[count]])
             else:
                 room *= 4
             done += count
 
-    def meeting(self, queries: Floats) -> Lists:
+    def meeting(self, queries: Floats) -> Ragged:
         """For each query, the boxes that it meets."""
-        return Lists.stacked([Lists.empty(0), *(found for _, found in self.batches(queries))])
+        return Ragged.stacked([Ragged.empty(0), *(found for _, found in self.batches(queries))])
 
     def worth_searching(self, x: Floats, among: Ints) -> Ints:
         """`among`, less many of those points of `x` that lie in no box."""
@@ -105,9 +152,9 @@ def _join(nodes: Floats, levels: Ints) -> None:
                 nodes[parent, j], nodes[parent, dim + j] = low, high
 
 
-@step
-def _meets(nodes: Floats, node: int, queries: Floats, q: int, axes: Axes) -> bool:
-    dim = len(axes)
+@inlined
+def _meets(nodes: Floats, node: int, queries: Floats, q: int, static_dim: StaticDim) -> bool:
+    dim = len(static_dim)
     upper = queries.shape[1] - dim
     meets = True
     for j in range(dim):
@@ -116,14 +163,14 @@ def _meets(nodes: Floats, node: int, queries: Floats, q: int, axes: Axes) -> boo
 
 
 @kernel
-def _search(nodes: Floats, levels: Ints, queries: Floats, starts: Ints, found: Ints, axes: Axes) -> int:
+def _search(nodes: Floats, levels: Ints, queries: Floats, starts: Ints, found: Ints, static_dim: StaticDim) -> int:
     """Walk the tree depth first, without a stack. Return how many queries fitted into `found`."""
     top, count = len(levels) - 2, 0
     for q in range(len(queries)):
         level, i = top, 0
         while level < top or levels[top] + i < levels[top + 1]:
             node = levels[level] + i
-            if node < levels[level + 1] and _meets(nodes, node, queries, q, axes):
+            if node < levels[level + 1] and _meets(nodes, node, queries, q, static_dim):
                 if level > 0:
                     level, i = level - 1, i * FAN_OUT
                     continue

@@ -9,8 +9,8 @@ from functools import cache
 
 import numpy as np
 
-from fem2relu.arrays import Floats, Ints, offsets
-from fem2relu.kernels import Axes, kernel, step
+from fem2relu.support.arrays import Floats, Ints, offsets
+from fem2relu.support.jit import StaticDim, inlined, kernel
 
 CROWDED = 16
 MAX_BITS = 11
@@ -66,9 +66,9 @@ def _interleaving(dim: int) -> Ints:
     return np.sum([((numbers >> bit) & 1) << (bit * dim) for bit in range(MAX_BITS)], axis=0)
 
 
-@step
-def _slot(x: Floats, i: int, grids: Floats, g: int, interleaving: Ints, axes: Axes) -> int:
-    dim = len(axes)
+@inlined
+def _slot(x: Floats, i: int, grids: Floats, g: int, interleaving: Ints, static_dim: StaticDim) -> int:
+    dim = len(static_dim)
     key = 0
     for j in range(dim):
         along = (x[i, j] - grids[g, j]) * grids[g, dim]
@@ -91,10 +91,10 @@ def _distribute(
     keys: Ints,
     old_order: Ints,
     old_points: Floats,
-    axes: Axes,
+    static_dim: StaticDim,
 ) -> None:
     """Fit each grid to its range of points, and sort that range by bucket."""
-    dim = len(axes)
+    dim = len(static_dim)
     for g in range(len(starts)):
         extent = 0.0
         for j in range(dim):
@@ -105,7 +105,7 @@ def _distribute(
             grids[g, j], extent = low, max(extent, high - low)
         grids[g, dim] = (grids[g, dim + 1] + 1) / extent if extent > 0 else 0.0
         for i in range(starts[g], stops[g]):
-            keys[i], old_order[i] = _slot(points, i, grids, g, interleaving, axes), order[i]
+            keys[i], old_order[i] = _slot(points, i, grids, g, interleaving, static_dim), order[i]
             ends[keys[i]] += 1
         place = starts[g]
         for slot in range(first[g], first[g + 1]):
@@ -121,9 +121,9 @@ def _distribute(
 
 
 @kernel
-def _descend(x: Floats, grids: Floats, slots: Ints, interleaving: Ints, places: Ints, axes: Axes) -> None:
+def _descend(x: Floats, grids: Floats, slots: Ints, interleaving: Ints, places: Ints, static_dim: StaticDim) -> None:
     for i in range(len(x)):
-        place = slots[_slot(x, i, grids, 0, interleaving, axes)]
+        place = slots[_slot(x, i, grids, 0, interleaving, static_dim)]
         while place < 0:
-            place = slots[_slot(x, i, grids, -place, interleaving, axes)]
+            place = slots[_slot(x, i, grids, -place, interleaving, static_dim)]
         places[i] = place

@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from fem2relu.arrays import EPS, Floats, Ints, Lists
 from fem2relu.geometry.barycentric import coordinate, corner_of, slope
-from fem2relu.kernels import Axes, few, kernel, step
+from fem2relu.support.arrays import EPS, Floats, Ints
+from fem2relu.support.intrinsics import no_unroll
+from fem2relu.support.jit import StaticDim, inlined, kernel
+from fem2relu.support.ragged import Ragged
 
 MAX_VERTICES = 4096
 
@@ -18,7 +20,7 @@ def touching(points: Floats, facets: Ints, cells: Ints, maps: Floats, pairs: tup
     return np.flatnonzero(found)
 
 
-def pairs_of(run: slice, found: Lists) -> tuple[Ints, Ints]:
+def pairs_of(run: slice, found: Ragged) -> tuple[Ints, Ints]:
     """A batch from a box tree as (query numbers, box numbers)."""
     return found.owners + np.int32(run.start), found.items
 
@@ -34,22 +36,24 @@ def _touching(
     found: Ints,
     vertices: Floats,
     tight: Ints,
-    axes: Axes,
+    static_dim: StaticDim,
 ) -> None:
     """Clip the facet by each side of the cell, and see whether more is left than their shared face.
 
     A vertex is its coordinates in the cell, then its weight on the facet's own nodes. That weight is exactly 0 on
     the shared face, and it scales the allowance for rounding. `tight` marks the sides that a vertex lies on.
     """
-    dim = len(axes)
+    dim = len(static_dim)
     for n in range(len(found)):
         facet, cell = which_facet[n], which_cell[n]
         reach, shared = 0.0, 0
         for v in range(dim):
             node = facets[facet, v]
-            corner = corner_of(cells, cell, node, axes)
+            corner = corner_of(cells, cell, node, static_dim)
             for k in range(dim + 1):
-                vertices[v, k] = coordinate(maps, cell, k, points, node, axes) if corner < 0 else 1.0 * (k == corner)
+                vertices[v, k] = (
+                    coordinate(maps, cell, k, points, node, static_dim) if corner < 0 else 1.0 * (k == corner)
+                )
             vertices[v, dim + 1], tight[v] = 1.0 * (corner < 0), (1 << dim) - 1 - (1 << v)
             shared |= 0 if corner < 0 else 1 << corner
             for j in range(dim):
@@ -59,17 +63,17 @@ def _touching(
         for turn in range(2 * dim + 2):
             k = turn % (dim + 1)
             if count and (shared >> k) & 1 == turn // (dim + 1):
-                count = _clip(vertices, tight, count, k, 4 * EPS * reach * slope(maps, cell, k, axes), axes)
+                count = _clip(vertices, tight, count, k, 4 * EPS * reach * slope(maps, cell, k, static_dim), static_dim)
         found[n] = count > 0
 
 
-@step
-def _clip(vertices: Floats, tight: Ints, count: int, k: int, blur: float, axes: Axes) -> int:
+@inlined
+def _clip(vertices: Floats, tight: Ints, count: int, k: int, blur: float, static_dim: StaticDim) -> int:
     """Keep the part where λ_k ≥ 0. Return the number of vertices, or 0 if only the shared face is left."""
-    dim, total = len(axes), count
+    dim, total = len(static_dim), count
     inside, outside = False, False
     for a in range(count):
-        few()
+        no_unroll()
         on = abs(vertices[a, k]) <= blur * vertices[a, dim + 1]
         vertices[a, k], tight[a] = 0.0 if on else vertices[a, k], tight[a] | on << (dim + k)
         inside |= (vertices[a, k] > 0) | ((vertices[a, k] == 0) & (vertices[a, dim + 1] > 0))
@@ -95,7 +99,7 @@ def _clip(vertices: Floats, tight: Ints, count: int, k: int, blur: float, axes: 
     return kept if beyond else 0
 
 
-@step
+@inlined
 def _bits(mask: int) -> int:
     count = 0
     while mask:

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from fem2relu.arrays import Ints
 from fem2relu.fem.mesh import Mesh
-from fem2relu.fem.reading import FieldInfo, MeshFile
-from fem2relu.fem.reading.cleaning import Seams
+from fem2relu.io.meshes import FieldInfo, MeshFile
+from fem2relu.io.meshes.cleaning import Seams
 from fem2relu.jobs.summaries import MeshSummary
-from fem2relu.progress import stage
+from fem2relu.support.arrays import Ints
+from fem2relu.support.text import stage
 
 #: A report names at most this many nodes.
 NAMED_NODES = 20
@@ -90,7 +90,7 @@ def check_file(path: Path, seams: Seams = None) -> MeshCheck:
 
 
 def _quality(mesh: Mesh) -> Quality:
-    grid, dim = mesh.triangulation, mesh.dim
+    grid, dim = mesh.sorted, mesh.dim
     heights = np.einsum("ckd,ckd->ck", grid.gradients, grid.gradients).max(axis=1) ** -0.5
     corners, squares = grid.points[grid.cells.T], np.zeros(len(heights))
     for a, b in combinations(corners, 2):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from fem2relu.compiler.driver import compile
 from fem2relu.errors import Fem2ReluError, FileError
 from fem2relu.fem.function import FEFunction
-from fem2relu.fem.reading import MeshFile
+from fem2relu.io.meshes import MeshFile
 from fem2relu.jobs.delivery import Build, deliver
 from fem2relu.jobs.outputs import NETWORK_SUFFIX, check_network_output, network_paths, protect
 from fem2relu.jobs.selection import Selection

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from fem2relu.backends.storage import save
-from fem2relu.compiler.verification import Verification, verify
 from fem2relu.fem.function import FEFunction
+from fem2relu.io.network_file import save
 from fem2relu.jobs.summaries import FunctionSummary, MeshSummary, NetworkSummary, Written
 from fem2relu.network.network import Network
+from fem2relu.verification import Verification, verify
 
 
 @dataclass(frozen=True)

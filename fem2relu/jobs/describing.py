@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from fem2relu.backends.storage import load
+from fem2relu.io.network_file import load
 from fem2relu.jobs.summaries import MeshSummary, NetworkSummary
 
 
@@ -20,5 +20,5 @@ class Description:
 def describe_file(path: Path) -> Description:
     net = load(path)
     charts = net.index.charts if net.index else ()
-    meshes = [MeshSummary.of_arrays(chart.grid.points, chart.grid.cells, net.info.axes) for chart in charts]
+    meshes = [MeshSummary.of_arrays(chart.mesh.points, chart.mesh.cells, net.info.axes) for chart in charts]
     return Description(True, path, path.stat().st_size, NetworkSummary.of(net), meshes)

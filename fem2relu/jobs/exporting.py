@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from fem2relu.backends.onnx.export import OnnxExport, to_onnx
-from fem2relu.backends.storage import load
-from fem2relu.backends.verifiers import Property, to_vnnlib
+from fem2relu.backends.vnnlib import Property, to_vnnlib
 from fem2relu.errors import FileError, InputError
+from fem2relu.io.network_file import load
 from fem2relu.jobs.outputs import protect
 from fem2relu.jobs.summaries import Written
 

@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from fem2relu.backends.storage import is_network_file
 from fem2relu.errors import FileError
-from fem2relu.fem.reading import is_mesh_file
+from fem2relu.io.meshes import is_mesh_file
+from fem2relu.io.network_file import is_network_file
 
 NETWORK_SUFFIX = ".safetensors"
 

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fem2relu.backends.pictures.plot import plot
-from fem2relu.backends.storage import load
 from fem2relu.errors import InputError
-from fem2relu.fem.reading import MeshFile, is_mesh_file
+from fem2relu.io.meshes import MeshFile, is_mesh_file
+from fem2relu.io.network_file import load
 from fem2relu.jobs.outputs import protect
 from fem2relu.jobs.selection import Selection
 from fem2relu.jobs.summaries import Written
 from fem2relu.jobs.verifying import reference_for
-from fem2relu.progress import stage
+from fem2relu.plotting.plot import plot
+from fem2relu.support.text import stage
 
 
 @dataclass(frozen=True)

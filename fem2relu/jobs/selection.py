@@ -7,9 +7,9 @@ from typing import Any
 from fem2relu.errors import InputError
 from fem2relu.fem.function import FEFunction, interpolate
 from fem2relu.fem.mesh import Mesh
-from fem2relu.fem.reading import MeshFile
-from fem2relu.fem.reading.choosing import Step
-from fem2relu.fem.reading.cleaning import Seams
+from fem2relu.io.meshes import MeshFile
+from fem2relu.io.meshes.choosing import Step
+from fem2relu.io.meshes.cleaning import Seams
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from fem2relu.backends.solution import check_solution_path, write_solution
 from fem2relu.compiler.driver import compile
+from fem2relu.io.vtu import check_solution_path, write_solution
 from fem2relu.jobs.delivery import Build, deliver
 from fem2relu.jobs.outputs import check_network_output, network_path, protect
-from fem2relu.jobs.problem_file import read_table, study_from
-from fem2relu.jobs.study import Study
 from fem2relu.jobs.summaries import Written
-from fem2relu.progress import stage
+from fem2relu.pde.problem_file import read_table, study_from
+from fem2relu.pde.study import ProblemFile
+from fem2relu.support.text import stage
 
 
 def solve_file(
@@ -38,7 +38,7 @@ def is_problem_file(path: Path) -> bool:
     return path.suffix.lower() == ".toml"
 
 
-def study_of(path: Path, settings: Mapping[str, Any]) -> Study:
+def study_of(path: Path, settings: Mapping[str, Any]) -> ProblemFile:
     if is_problem_file(path):
         return study_from(_overridden(read_table(path), settings), path.parent)
     return replace(study_from({**settings, "mesh": ""}), mesh=path)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fem2relu.arrays import Floats, Ints
 from fem2relu.fem.function import FEFunction
 from fem2relu.fem.mesh import Mesh
 from fem2relu.network.network import Network
+from fem2relu.support.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)

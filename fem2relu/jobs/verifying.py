@@ -3,15 +3,15 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from fem2relu.backends.storage import load
-from fem2relu.compiler.verification import Verification, verify
 from fem2relu.errors import InputError
 from fem2relu.fem.function import FEFunction
-from fem2relu.fem.reading import MeshFile
+from fem2relu.io.meshes import MeshFile
+from fem2relu.io.network_file import load
 from fem2relu.jobs.selection import Selection
 from fem2relu.jobs.solving import is_problem_file, study_of
 from fem2relu.jobs.summaries import FunctionSummary, MeshSummary
 from fem2relu.network.network import Network
+from fem2relu.verification import Verification, verify
 
 
 @dataclass(frozen=True)

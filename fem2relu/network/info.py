@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from scipy import sparse
 
-from fem2relu.arrays import Floats
+from fem2relu.network.error_budget import ErrorBudget
+from fem2relu.support.arrays import Floats
 
 
 @dataclass(frozen=True)
@@ -16,15 +17,12 @@ class Info:
     reason: str = ""
     #: The degree of the finite-element function, or None.
     degree: int | None = None
-    #: A bound on the error in `norm`, with an estimate of rounding. None if the network stands for no function.
-    error_bound: float | None = None
-    norm: str = "max"
+    #: How far the network is from the function that it stands for. None if it stands for none.
+    error_budget: ErrorBudget | None = None
     #: A bound on the error of each partial derivative, where one is known.
     gradient_bound: float | None = None
     #: The tolerance that was asked for, relative to the size of the function.
     tol: float | None = None
-    #: False where `error_bound` is estimated from samples.
-    guaranteed: bool = True
     #: The name of each output, or None.
     names: tuple[str, ...] | None = None
     #: The file's coordinates that are the inputs, such as "xz". Empty means the first d.
@@ -38,6 +36,21 @@ class Info:
     problem: Mapping[str, Any] | None = None
     #: The file's field or the formula that was compiled, as JSON data.
     source: Mapping[str, Any] | None = None
+
+    @property
+    def error_bound(self) -> float | None:
+        """The sum of the error budget, in `norm`."""
+        return None if self.error_budget is None else self.error_budget.total
+
+    @property
+    def norm(self) -> str:
+        """The norm of the error budget: "max", "l2" or "h1"."""
+        return "max" if self.error_budget is None else self.error_budget.norm
+
+    @property
+    def guaranteed(self) -> bool:
+        """Whether there is an error budget, and each of its terms is proved."""
+        return self.error_budget is not None and self.error_budget.proved
 
 
 class NodalBasis(NamedTuple):

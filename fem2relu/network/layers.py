@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from fem2relu.arrays import Floats, Ints, as_floats, frozen, offsets
 from fem2relu.errors import InputError, LimitError
 from fem2relu.network.activations import parse_activation
+from fem2relu.support.arrays import Floats, Ints, frozen, offsets
+from fem2relu.support.checks import as_floats
 
 MAX_COUNT = 2**31 - 1
 
@@ -57,7 +58,7 @@ def checked_layer(weight: Any, bias: ArrayLike, activation: str, where: str) -> 
     return Layer(matrix, vector, activation)
 
 
-class Rows(NamedTuple):
+class PackedCSR(NamedTuple):
     """The layers of a stack as one CSR matrix. Layer l has rows first[l]:first[l + 1]; columns count in its input."""
 
     first: Ints
@@ -70,26 +71,26 @@ class Rows(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Stack:
+class PackedLayers:
     """Consecutive layers, stored once. `layers` are views of the same memory."""
 
     inputs: int
     activations: tuple[str, ...]
-    rows: Rows
+    rows: PackedCSR
 
     @classmethod
-    def allocate(cls, inputs: int, widths: Sequence[int], activations: Sequence[str], entries: int) -> "Stack":
+    def allocate(cls, inputs: int, widths: Sequence[int], activations: Sequence[str], entries: int) -> "PackedLayers":
         """A stack to be filled in."""
         first = offsets(np.array(widths, np.int64))
         if max(first[-1], entries) > MAX_COUNT:
             raise LimitError(f"The network would have {entries:,} weights; the limit is {MAX_COUNT:,}.")
         codes = np.array([parse_activation(name) for name in activations], np.int64).reshape(-1, 2)
         indptr, bias = np.zeros(first[-1] + 1, np.int32), np.zeros(first[-1])
-        rows = Rows(first, codes, indptr, np.empty(entries, np.int32), np.empty(entries), bias)
+        rows = PackedCSR(first, codes, indptr, np.empty(entries, np.int32), np.empty(entries), bias)
         return cls(inputs, tuple(activations), rows)
 
     @classmethod
-    def of(cls, inputs: int, layers: Sequence[Layer]) -> "Stack":
+    def of(cls, inputs: int, layers: Sequence[Layer]) -> "PackedLayers":
         """A copy of checked layers."""
         ends = offsets(np.array([layer.weight.nnz for layer in layers], np.int64))
         stack = cls.allocate(inputs, [len(x.bias) for x in layers], [x.activation for x in layers], ends[-1])
@@ -130,4 +131,4 @@ class Stack:
         return Layer(weight, frozen(rows.bias[start:stop]), self.activations[n])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Stack, (self.inputs, self.activations, self.rows)
+        return PackedLayers, (self.inputs, self.activations, self.rows)

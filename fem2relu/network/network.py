@@ -9,15 +9,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from fem2relu.arrays import Bools, Floats, as_floats, as_points
-from fem2relu.display import html_table, text_table
 from fem2relu.errors import InputError, LimitError
-from fem2relu.kernels import few, kernel, raw
+from fem2relu.network.error_budget import ErrorBudget, ErrorTerm
+from fem2relu.network.evaluation.live import LiveEvaluator
+from fem2relu.network.evaluation.plain import plain_pass
 from fem2relu.network.index import Index
 from fem2relu.network.info import Info, NodalBasis
-from fem2relu.network.layers import Layer, Stack, checked_layer
-from fem2relu.network.live import LiveEvaluator
-from fem2relu.network.plain import plain_pass
+from fem2relu.network.layers import Layer, PackedLayers, checked_layer
+from fem2relu.support.arrays import Bools, Floats
+from fem2relu.support.checks import as_floats, as_points
+from fem2relu.support.intrinsics import no_unroll, pointer
+from fem2relu.support.jit import kernel
+from fem2relu.support.text import html_table, text_table
 
 MAX_RESULT = 2**31
 _SHOWN_LAYERS = 16
@@ -39,12 +42,12 @@ class Network:
         basis: NodalBasis | None = None,
     ) -> None:
         *hidden, last = checked = _checked_layers(list(layers) if isinstance(layers, Iterable) else [])
-        stacks = Stack.of(checked[0].weight.shape[1], hidden), Stack.of(last.weight.shape[1], [last])
+        stacks = PackedLayers.of(checked[0].weight.shape[1], hidden), PackedLayers.of(last.weight.shape[1], [last])
         self._state = *stacks, index, info or Info(), basis
 
     @classmethod
     def assemble(
-        cls, hidden: Stack, last: Stack, index: Index | None, info: Info, basis: NodalBasis | None
+        cls, hidden: PackedLayers, last: PackedLayers, index: Index | None, info: Info, basis: NodalBasis | None
     ) -> "Network":
         """A network that shares these parts, with no copy and no check."""
         net = cls.__new__(cls)
@@ -52,11 +55,11 @@ class Network:
         return net
 
     @property
-    def hidden(self) -> Stack:
+    def hidden(self) -> PackedLayers:
         return self._state[0]
 
     @property
-    def last(self) -> Stack:
+    def last(self) -> PackedLayers:
         return self._state[1]
 
     @property
@@ -104,6 +107,11 @@ class Network:
         return self.info.error_bound
 
     @property
+    def error_budget(self) -> ErrorBudget | None:
+        """The terms that `error_bound` is the sum of, for each output."""
+        return self.info.error_budget
+
+    @property
     def gradient_bound(self) -> float | None:
         return self.info.gradient_bound
 
@@ -133,7 +141,7 @@ class Network:
         points = as_points(x, self.num_inputs)
         inside = np.asarray(np.isfinite(points).all(axis=1))
         for chart in self.index.charts if self.index else ():
-            inside &= chart.grid.locate(chart.embedded(points)) >= 0
+            inside &= chart.mesh.locate(chart.embedded(points)) >= 0
         return inside
 
     def with_values(self, values: ArrayLike, names: Sequence[str] | None = None) -> "Network":
@@ -142,12 +150,24 @@ class Network:
             raise InputError(
                 "Only a network compiled from a function of degree 1 takes new nodal values. Compile again."
             )
-        last, bound, scalar = nodal_output(self.basis, values)
+        last, budget, scalar = nodal_output(self.basis, values)
         if names is not None and len(names) != last.num_neurons:
             raise InputError(f"There are {len(names)} names for {last.num_neurons} components. Give one for each.")
         labels = None if names is None else tuple(names)
-        info = replace(self.info, error_bound=bound, scalar=scalar, names=labels, notes=(), problem=None, source=None)
+        info = replace(self.info, error_budget=budget, scalar=scalar, names=labels, notes=(), problem=None, source=None)
         return Network.assemble(self.hidden, last, self.index, info, self.basis)
+
+    def with_output(self, weight: Any, bias: ArrayLike = 0.0, **changes: Any) -> "Network":
+        """The network with the last layer (weight, bias), and with `changes` to `info`. It shares the hidden layers."""
+        last = PackedLayers.of(self.last.inputs, [checked_layer(weight, bias, "identity", "the last layer")])
+        return Network.assemble(self.hidden, last, self.index, replace(self.info, **changes), self.basis)
+
+    def output(self, column: int) -> "Network":
+        """The scalar network of one output. It shares the hidden layers."""
+        weight, bias, _ = self.layers[-1]
+        names = self.names and (self.names[column],)
+        budget = self.error_budget and self.error_budget.of_output(column)
+        return self.with_output(weight[[column]], bias[[column]], scalar=True, names=names, error_budget=budget)
 
     def with_info(self, **changes: Any) -> "Network":
         """The same network with other entries in `info`."""
@@ -191,19 +211,25 @@ class Network:
         return html_table(*self._table())
 
 
+def check_network(net: object, job: str) -> None:
+    """Refuse anything but a Network as the argument of `job`."""
+    if not isinstance(net, Network):
+        raise InputError(f"{job} takes a Network, not {type(net).__name__}. Make one with compile(u) or load(path).")
+
+
 @kernel
 def _blank_non_finite(points: Floats, result: Floats) -> None:
     """`result` is contiguous, with any number of axes."""
     for i in range(len(points)):
         for j in range(points.shape[1]):
-            few()
+            no_unroll()
             if not np.isfinite(points[i, j]):
                 width = result.size // len(points)
                 for k in range(i * width, (i + 1) * width):
-                    raw(result)[k] = np.nan
+                    pointer(result)[k] = np.nan
 
 
-def nodal_output(basis: NodalBasis, values: ArrayLike) -> tuple[Stack, float, bool]:
+def nodal_output(basis: NodalBasis, values: ArrayLike) -> tuple[PackedLayers, ErrorBudget, bool]:
     """The last layer for these nodal values, its error bound, and whether the field is a scalar."""
     nodal, nodes = as_floats(values, "The nodal values"), basis.matrix.shape[0]
     if nodal.ndim not in (1, 2) or len(nodal) != nodes or not nodal.size:
@@ -211,8 +237,9 @@ def nodal_output(basis: NodalBasis, values: ArrayLike) -> tuple[Stack, float, bo
     if not np.isfinite(nodal).all():
         raise InputError(f"The value at node {np.argwhere(~np.isfinite(nodal))[0, 0]} is not finite. Correct it.")
     weight = sparse.csr_array((basis.matrix.T @ nodal.reshape(nodes, -1)).T)
-    last = Stack.of(weight.shape[1], [checked_layer(weight, 0.0, "identity", "the last layer")])
-    return last, float((basis.rounding * abs(nodal.T)).max()), nodal.ndim == 1
+    last = PackedLayers.of(weight.shape[1], [checked_layer(weight, 0.0, "identity", "the last layer")])
+    rounding = ErrorTerm.of("rounding", (basis.rounding * abs(nodal.T)).max(axis=-1), proved=False)
+    return last, ErrorBudget.of(rounding), nodal.ndim == 1
 
 
 def _checked_layers(given: list[Sequence[Any]]) -> list[Layer]:

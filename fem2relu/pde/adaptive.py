@@ -5,15 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from fem2relu import progress
-from fem2relu.arrays import Ints
 from fem2relu.errors import InputError, ToleranceError
 from fem2relu.fem.mesh import Mesh
-from fem2relu.fem.origin import place
 from fem2relu.fem.refinement import bisected
 from fem2relu.fem.space import Space
 from fem2relu.pde.estimator import Estimate, estimate
 from fem2relu.pde.solving import Solution, solve_on, stated
+from fem2relu.support.arrays import Ints
+from fem2relu.support.text import place, stage
 
 #: Dörfler's marking: each round refines the fewest cells that hold this share of the squared estimate.
 BULK = 0.5
@@ -35,7 +34,7 @@ def solve_adaptive(
     while True:
         u = solve_on(Space(mesh, degree), *statement)
         errors = estimate(u.equation, u)
-        progress.stage(f"adapting: {len(mesh.points):,} nodes, estimated error {errors.relative:.2g}")
+        stage(f"adapting: {len(mesh.points):,} nodes, estimated error {errors.relative:.2g}")
         if errors.relative <= max(tol or 0, _ROUNDING) or (limit and len(mesh.points) >= 0.99 * limit):
             break
         if tol and not limit:

@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from fem2relu.arrays import Bools, Floats
 from fem2relu.errors import LimitError, SolveError
 from fem2relu.fem import bernstein
 from fem2relu.fem.function import interpolant
-from fem2relu.fem.space import Block, Space
+from fem2relu.fem.space import DegreeGroup, Space
 from fem2relu.pde.equation import Equation
 from fem2relu.pde.forms import Batch, Form, MatrixSum, cell_batches, facet_batches, rule_for
 from fem2relu.pde.streamline import Streamline
+from fem2relu.support.arrays import Bools, Floats
 
 MAX_ENTRIES = 10**9
 
@@ -36,7 +36,9 @@ class System(NamedTuple):
 
 def assemble(equation: Equation, space: Space) -> System:
     k = equation.components
-    if (entries := sum(len(block.cells) * (k * len(block.exponents)) ** 2 for block in space.blocks)) > MAX_ENTRIES:
+    if (
+        entries := sum(len(block.cells) * (k * len(block.exponents)) ** 2 for block in space.degree_groups)
+    ) > MAX_ENTRIES:
         raise LimitError(
             f"The element matrices have {entries:,} entries, past the limit of {MAX_ENTRIES:,}. "
             "Lower the degree or coarsen the mesh."
@@ -44,7 +46,7 @@ def assemble(equation: Equation, space: Space) -> System:
     matrix, tied = MatrixSum(space.size + 1, k), np.zeros(len(space.mesh.cells), bool)
     fixed, values = _prescribed(equation, space)
     load, peclet = loads(equation, space), 0.0
-    for block in space.blocks:
+    for block in space.degree_groups:
         streamline = Streamline(equation, block) if equation.convection else None
         for batch, local in _cell_matrices(equation, space, block, tied):
             if streamline:
@@ -58,7 +60,7 @@ def assemble(equation: Equation, space: Space) -> System:
 def loads(equation: Equation, space: Space, extra: int = 0) -> Floats:
     """∫ f v over the cells plus ∫ g v over the facets, by quadrature of `extra` more degrees than usual."""
     total = np.zeros((space.size + 1, equation.components))
-    for block in () if equation.source.is_zero else space.blocks:
+    for block in () if equation.source.is_zero else space.degree_groups:
         points, weights = rule_for(block, extra)
         test = bernstein.basis(block.exponents, points) * weights
         for batch in cell_batches(space, block, len(points)):
@@ -79,7 +81,7 @@ def _add_load(total: Floats, batch: Batch, test: Floats, values: Floats) -> None
         np.add.at(total[:, component], batch.block.unknowns.ravel(), local.ravel())
 
 
-def _cell_matrices(equation: Equation, space: Space, block: Block, tied: Bools) -> Iterator[tuple[Batch, Floats]]:
+def _cell_matrices(equation: Equation, space: Space, block: DegreeGroup, tied: Bools) -> Iterator[tuple[Batch, Floats]]:
     points, weights = rule_for(block)
     shapes, slopes = bernstein.basis(block.exponents, points)[None], bernstein.slopes(block.exponents, points)
     stiffness, transport, mass = (Form(*pair, weights) for pair in ((slopes,) * 2, (shapes, slopes), (shapes,) * 2))

@@ -4,10 +4,10 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
-from fem2relu.arrays import Bools, Ints
 from fem2relu.errors import SolveError
 from fem2relu.pde.boundary import part_nodes
 from fem2relu.pde.equation import Equation
+from fem2relu.support.arrays import Bools, Ints
 
 
 def require_held(equation: Equation, tied: Bools) -> None:

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from fem2relu.arrays import Ints
 from fem2relu.errors import InputError
-from fem2relu.fem.faces import facet_hosts
 from fem2relu.fem.mesh import Mesh
+from fem2relu.geometry.topology import facet_hosts
 from fem2relu.pde.equation import Fixed, Loaded, Part
+from fem2relu.support.arrays import Ints
 
 
 def assign(mesh: Mesh, **conditions: Any) -> dict[str, list[tuple[Part, Any]]]:

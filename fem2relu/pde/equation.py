@@ -9,15 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fem2relu.arrays import Floats, Ints
-from fem2relu.fem.fields import Field
+from fem2relu.fem.expression import Expression
 from fem2relu.fem.mesh import Mesh
+from fem2relu.support.arrays import Floats, Ints
 
 
 class Material(NamedTuple):
     """The tensor C, as a function of some fields."""
 
-    fields: tuple[Field, ...]
+    fields: tuple[Expression, ...]
     #: From points (n, d) and the values of the fields there to (n, k, k, d, d). Refuses what is not positive definite.
     law: Callable[..., Floats]
 
@@ -52,15 +52,15 @@ class Fixed(NamedTuple):
 
     part: Part
     component: int
-    value: Field
+    value: Expression
 
 
 class Loaded(NamedTuple):
     """σ·n + transfer · u = value, or σ·n = −value · n for a pressure."""
 
     part: Part
-    value: Field
-    transfer: Field | None = None
+    value: Expression
+    transfer: Expression | None = None
     is_pressure: bool = False
 
     def load(self, corners: Floats, barycentric: Floats, cells: Ints, normals: Floats) -> Floats:
@@ -73,11 +73,11 @@ class Loaded(NamedTuple):
 class Equation:
     mesh: Mesh
     material: Material
-    source: Field
+    source: Expression
     fixed: tuple[Fixed, ...]
     loaded: tuple[Loaded, ...]
-    convection: Field | None = None
-    reaction: Field | None = None
+    convection: Expression | None = None
+    reaction: Expression | None = None
     #: The names of the components of a displacement. None for a scalar.
     names: tuple[str, ...] | None = None
     notes: tuple[str, ...] = ()

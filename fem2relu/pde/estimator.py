@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fem2relu.arrays import Floats
 from fem2relu.fem import bernstein
 from fem2relu.fem.function import FEFunction
 from fem2relu.fem.quadrature import Rule, rule
-from fem2relu.fem.space import Block
+from fem2relu.fem.space import DegreeGroup
 from fem2relu.pde.equation import Equation
 from fem2relu.pde.forms import Batch, cell_batches, facet_batches
+from fem2relu.support.arrays import Floats
 
 #: The plain estimator is about four times the true error on well-shaped cells. This keeps it a little above it.
 _CALIBRATION = 0.1
@@ -35,7 +35,7 @@ class Estimate(NamedTuple):
 
 def estimate(equation: Equation, u: FEFunction) -> Estimate:
     residuals = _Residuals(equation, u)
-    for block in u.space.blocks:
+    for block in u.space.degree_groups:
         residuals.add_cells(block)
     residuals.add_conditions()
     return Estimate(_CALIBRATION * residuals.squares(), residuals.diameters, residuals.energy)
@@ -50,7 +50,7 @@ class _Residuals:
         self._inner, self._stiffness, self.diameters = np.zeros((3, len(u.mesh.cells)))
         self.energy = 0.0
 
-    def add_cells(self, block: Block) -> None:
+    def add_cells(self, block: DegreeGroup) -> None:
         equation, dim = self._equation, self._u.mesh.dim
         quadrature = rule(dim, 2 * block.degree + 2 * equation.source.varies)
         points, weights = quadrature

@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fem2relu.arrays import Floats, Ints
 from fem2relu.errors import SolveError
 from fem2relu.fem.space import Space
-from fem2relu.geometry.bodies import joined_nodes
+from fem2relu.geometry.topology import connected_nodes
 from fem2relu.pde.assembly import System, loads
 from fem2relu.pde.equation import Equation
+from fem2relu.support.arrays import Floats, Ints
 
 #: How far, relative to their size, data may be out of balance beyond the error of quadrature.
 BALANCE = 1e-6
@@ -19,9 +19,9 @@ _WORST_DISCRETIZATION = 0.05
 def solve_floating(equation: Equation, space: Space, system: System, solve: Callable[[System], Floats]) -> Floats:
     """Solve A u + μ w = b with w·u = 0 on each body, where w holds the integrals of the basis functions."""
     mesh, nodes = space.mesh, len(space.mesh.points)
-    count, node_body = joined_nodes(mesh.cells, len(mesh.points))
+    count, node_body = connected_nodes(mesh.cells, len(mesh.points))
     body = np.zeros(space.size + 1, np.int64)
-    for block in space.blocks:
+    for block in space.degree_groups:
         body[block.unknowns] = node_body[block.nodes[:, :1]]
     weights, load = np.append(space.integrals(), 0)[:, None], system.load
 

@@ -11,12 +11,11 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from fem2relu.arrays import Floats, Ints
-from fem2relu.fem.batches import batches
-from fem2relu.fem.fields import Field, places
+from fem2relu.fem.expression import Expression, places
 from fem2relu.fem.quadrature import Rule, rule
-from fem2relu.fem.space import Block, Space
+from fem2relu.fem.space import DegreeGroup, Space
 from fem2relu.pde.equation import Material, Part
+from fem2relu.support.arrays import Floats, Ints, batches
 
 _WAITING_ENTRIES = 2**25
 
@@ -44,12 +43,12 @@ class Form:
 class Batch(NamedTuple):
     """Some cells or facets, with what integration needs."""
 
-    block: Block
+    block: DegreeGroup
     corners: Floats  #: (c, corners, d)
     volumes: Floats  #: (c,)
     directions: Floats  #: for cells (c, d, d), the gradients of λ_1 ... λ_d; for facets (c, d), the unit normals
 
-    def values(self, field: Field, points: Floats) -> Floats:
+    def values(self, field: Expression, points: Floats) -> Floats:
         """(c or 1, points or 1, ...): a field at barycentric `points`, with no axis along which it is constant."""
         if field.constant is not None:
             return field.constant[None, None]
@@ -69,12 +68,12 @@ class Batch(NamedTuple):
         return points if varies else rule(points.shape[1] - 1, 1).points
 
 
-def rule_for(block: Block, extra: int = 0) -> Rule:
+def rule_for(block: DegreeGroup, extra: int = 0) -> Rule:
     """Exact for two shape functions times a quadratic, with `extra` degrees to spare."""
     return rule(block.exponents.shape[1] - 1, 2 * block.degree + 2 + extra)
 
 
-def cell_batches(space: Space, block: Block, width: int) -> Iterator[Batch]:
+def cell_batches(space: Space, block: DegreeGroup, width: int) -> Iterator[Batch]:
     mesh = space.mesh
     for rows in batches(len(block.cells), width):
         some = block.part(rows)

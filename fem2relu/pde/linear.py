@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fem2relu import progress
-from fem2relu.arrays import Floats
 from fem2relu.errors import InputError, SolveError
 from fem2relu.fem.space import Space
 from fem2relu.pde.assembly import System
 from fem2relu.pde.equation import Equation
 from fem2relu.pde.lu import solve_by_lu
+from fem2relu.support.arrays import Floats
+from fem2relu.support.text import stage
 
 METHODS = ("auto", "direct", "multigrid")
 
@@ -29,7 +29,7 @@ class _Limits(NamedTuple):
     rescue: float
 
     def chosen(self, space: Space, peclet: float) -> float:
-        if len(space.blocks) > 1:
+        if len(space.degree_groups) > 1:
             return self.if_hp
         return self.if_hard if space.degree >= self.hard_degree or peclet > 1 else self.first
 
@@ -71,7 +71,7 @@ class Solver:
         if not (np.isfinite(matrix.data).all() and size / abs(matrix.data).max() < 1e290):
             raise SolveError("The linear system overflows. State the problem in units that keep its numbers moderate.")
         is_large = len(free) > limits.chosen(space, system.peclet)
-        progress.stage(f"solving for {len(free):,} unknowns")
+        stage(f"solving for {len(free):,} unknowns")
         if size and (self.method == "multigrid" or (self.method == "auto" and is_large)):
             found, iterations = self._iterate(equation, system, load / size)
             if found is not None:

@@ -4,8 +4,8 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.linalg import splu
 
-from fem2relu.arrays import Floats
 from fem2relu.errors import LimitError, SolveError
+from fem2relu.support.arrays import Floats
 
 #: A solution is refused if rounding alone moves it by more than this share of its size.
 ROUNDING_AT_MOST = 1e-4

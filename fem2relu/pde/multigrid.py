@@ -13,10 +13,10 @@ from pyamg.relaxation.relaxation import gauss_seidel
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.sparse.linalg import LinearOperator, bicgstab, cg, spilu
 
-from fem2relu.arrays import Bools, Floats, Ints
 from fem2relu.pde.assembly import System
 from fem2relu.pde.equation import Equation
 from fem2relu.pde.lu import ROUNDING_AT_MOST, unit_diagonal
+from fem2relu.support.arrays import Bools, Floats, Ints
 
 Cycle = Callable[[Floats], Floats]
 #: Improves x in place, given the right-hand side and the direction of the sweep.

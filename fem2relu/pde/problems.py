@@ -7,15 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from fem2relu.arrays import Bools, Floats
 from fem2relu.errors import InputError, SolveError
-from fem2relu.fem.fields import Data, Field, axes_of
+from fem2relu.fem.expression import Expression, ExpressionLike, axes_of
 from fem2relu.fem.formula import components
 from fem2relu.fem.mesh import Mesh
-from fem2relu.fem.origin import place
-from fem2relu.fem.spelling import suggestion
 from fem2relu.pde.boundary import assign, refuse_overlap
 from fem2relu.pde.equation import Equation, Fixed, Loaded, Material, Part
+from fem2relu.support.arrays import Bools, Floats
+from fem2relu.support.text import place, suggestion
 
 #: How text says that a component of a displacement is not given.
 FREE = ("free", "None")
@@ -25,13 +24,13 @@ FREE = ("free", "None")
 class Elliptic:
     """−∇·(A∇u) + b·∇u + cu = f, with u = g, A∇u·n = g or A∇u·n + αu = g on parts of the boundary."""
 
-    source: Data = 0
-    diffusion: Data = 1
-    convection: Data = 0
-    reaction: Data = 0
-    dirichlet: Data | None = None
-    neumann: Data | None = None
-    robin: Data | None = None
+    source: ExpressionLike = 0
+    diffusion: ExpressionLike = 1
+    convection: ExpressionLike = 0
+    reaction: ExpressionLike = 0
+    dirichlet: ExpressionLike | None = None
+    neumann: ExpressionLike | None = None
+    robin: ExpressionLike | None = None
 
     def on(self, mesh: Mesh) -> Equation:
         d = mesh.dim
@@ -40,13 +39,13 @@ class Elliptic:
         loaded = [Loaded(part, _scalar(g, mesh, "The Neumann value", part)) for part, g in given["neumann"]]
         loaded += [_robin(pair, mesh, part) for part, pair in given["robin"]]
         refuse_overlap(mesh, fixed, loaded, components=1)
-        diffusion = Field(self.diffusion, mesh, "The diffusion", [(), (d, d)])
-        convection = Field(self.convection, mesh, "The convection", [(d,)], default=0)
-        reaction = Field(self.reaction, mesh, "The reaction", [()], default=0)
+        diffusion = Expression(self.diffusion, mesh, "The diffusion", [(), (d, d)])
+        convection = Expression(self.convection, mesh, "The convection", [(d,)], default=0)
+        reaction = Expression(self.reaction, mesh, "The reaction", [()], default=0)
         return Equation(
             mesh,
             Material((diffusion,), _conductivity),
-            Field(self.source, mesh, "The source", [()], default=0),
+            Expression(self.source, mesh, "The source", [()], default=0),
             tuple(fixed),
             tuple(loaded),
             None if convection.is_zero else convection,
@@ -58,12 +57,12 @@ class Elliptic:
 class Elasticity:
     """−∇·σ = f with σ = λ tr(ε) I + 2μ ε, and a displacement, a traction or a pressure on parts of the boundary."""
 
-    young: Data
-    poisson: Data
-    body_force: Data = 0
-    displacement: Data | None = None
-    traction: Data | None = None
-    pressure: Data | None = None
+    young: ExpressionLike
+    poisson: ExpressionLike
+    body_force: ExpressionLike = 0
+    displacement: ExpressionLike | None = None
+    traction: ExpressionLike | None = None
+    pressure: ExpressionLike | None = None
     plane: str | None = None
 
     def on(self, mesh: Mesh) -> Equation:
@@ -72,14 +71,19 @@ class Elasticity:
             raise InputError(f'plane is {self.plane!r} on a {d}D mesh. It is "strain" or "stress", and only for 2D.')
         given = assign(mesh, displacement=self.displacement, traction=self.traction, pressure=self.pressure)
         fixed = [support for part, value in given["displacement"] for support in _supports(value, mesh, part)]
-        loaded = [Loaded(part, Field(t, mesh, f"The traction on {part.name}", [(d,)])) for part, t in given["traction"]]
+        loaded = [
+            Loaded(part, Expression(t, mesh, f"The traction on {part.name}", [(d,)])) for part, t in given["traction"]
+        ]
         loaded += [Loaded(part, _scalar(p, mesh, "The pressure", part), None, True) for part, p in given["pressure"]]
         refuse_overlap(mesh, fixed, loaded, components=d)
-        moduli = (Field(self.young, mesh, "Young's modulus", [()]), Field(self.poisson, mesh, "Poisson's ratio", [()]))
+        moduli = (
+            Expression(self.young, mesh, "Young's modulus", [()]),
+            Expression(self.poisson, mesh, "Poisson's ratio", [()]),
+        )
         return Equation(
             mesh,
             Material(moduli, partial(_hooke, self.plane)),
-            Field(self.body_force, mesh, "The body force", [(d,)], default=0),
+            Expression(self.body_force, mesh, "The body force", [(d,)], default=0),
             tuple(fixed),
             tuple(loaded),
             names=tuple(f"u{axis}" for axis in axes_of(mesh)),
@@ -104,8 +108,8 @@ def problem_from(data: Mapping[str, Any]) -> Problem:
     return kind(**data)
 
 
-def _scalar(data: Data, mesh: Mesh, what: str, part: Part) -> Field:
-    return Field(data, mesh, f"{what} on {part.name}", [()])
+def _scalar(data: ExpressionLike, mesh: Mesh, what: str, part: Part) -> Expression:
+    return Expression(data, mesh, f"{what} on {part.name}", [()])
 
 
 def _robin(pair: Any, mesh: Mesh, part: Part) -> Loaded:
@@ -121,7 +125,7 @@ def _supports(value: Any, mesh: Mesh, part: Part) -> Iterator[Fixed]:
     if isinstance(value := components(value), list | tuple):
         free = [i for i, entry in enumerate(value) if entry is None or (isinstance(entry, str) and entry in FREE)]
         value = [0 if i in free else entry for i, entry in enumerate(value)]
-    vector = Field(value, mesh, what, [(mesh.dim,)])
+    vector = Expression(value, mesh, what, [(mesh.dim,)])
     return (Fixed(part, i, vector) for i in range(mesh.dim) if i not in free)
 
 

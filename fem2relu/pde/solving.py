@@ -6,9 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
-from fem2relu import progress
-from fem2relu.arrays import Floats, as_points
-from fem2relu.fem.fields import Data
+from fem2relu.fem.expression import ExpressionLike
 from fem2relu.fem.function import FEFunction
 from fem2relu.fem.mesh import Mesh
 from fem2relu.fem.space import Space
@@ -18,6 +16,9 @@ from fem2relu.pde.equation import Equation
 from fem2relu.pde.floating import solve_floating
 from fem2relu.pde.linear import Solved, Solver
 from fem2relu.pde.problems import Problem, problem_from
+from fem2relu.support.arrays import Floats
+from fem2relu.support.checks import as_points
+from fem2relu.support.text import stage
 
 
 class Solution(FEFunction):
@@ -47,13 +48,13 @@ class Solution(FEFunction):
 def solve(
     mesh: Mesh,
     *,
-    source: Data = 0,
-    diffusion: Data = 1,
-    convection: Data = 0,
-    reaction: Data = 0,
-    dirichlet: Data | None = None,
-    neumann: Data | None = None,
-    robin: Data | None = None,
+    source: ExpressionLike = 0,
+    diffusion: ExpressionLike = 1,
+    convection: ExpressionLike = 0,
+    reaction: ExpressionLike = 0,
+    dirichlet: ExpressionLike | None = None,
+    neumann: ExpressionLike | None = None,
+    robin: ExpressionLike | None = None,
     degree: ArrayLike = 1,
     **options: Any,
 ) -> Solution:
@@ -72,12 +73,12 @@ def solve(
 def solve_elasticity(
     mesh: Mesh,
     *,
-    young: Data,
-    poisson: Data,
-    body_force: Data = 0,
-    displacement: Data | None = None,
-    traction: Data | None = None,
-    pressure: Data | None = None,
+    young: ExpressionLike,
+    poisson: ExpressionLike,
+    body_force: ExpressionLike = 0,
+    displacement: ExpressionLike | None = None,
+    traction: ExpressionLike | None = None,
+    pressure: ExpressionLike | None = None,
     plane: str | None = None,
     degree: ArrayLike = 1,
     **options: Any,
@@ -110,7 +111,7 @@ def solve_on(space: Space, problem: Problem, solver: Solver) -> Solution:
 
 def _solution(space: Space, problem: Problem, solver: Solver) -> Solution:
     equation = problem.on(space.mesh)
-    progress.stage("assembling")
+    stage("assembling")
     system = assemble(equation, space)
     runs: list[Solved] = []
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from fem2relu.arrays import Floats
 from fem2relu.fem import bernstein
-from fem2relu.fem.space import Block
+from fem2relu.fem.space import DegreeGroup
 from fem2relu.pde.equation import Equation
 from fem2relu.pde.forms import Batch, Form, rule_for
+from fem2relu.support.arrays import Floats
 
 
 class Streamline:
@@ -15,7 +15,7 @@ class Streamline:
     h is the cell's length along b over its degree, and Pe = |b|·h / (2a), with a the diffusion along b.
     """
 
-    def __init__(self, equation: Equation, block: Block) -> None:
+    def __init__(self, equation: Equation, block: DegreeGroup) -> None:
         self._equation = equation
         self._points, self._weights = rule_for(block)
         shapes = bernstein.basis(block.exponents, self._points)[None]

@@ -64,7 +64,7 @@ def test_polynomials_are_reproduced_on_any_grid(dim, order, cells, seed):
 def test_the_index_agrees_with_the_plain_pass(f, box, cells):
     net, rng = approximate.smooth(f, box, 3, cells=cells), np.random.default_rng(0)
     x = np.vstack([points_in(box, 600), rng.uniform(-0.3, 1.3, (600, len(box))), 100 * rng.normal(size=(99, len(box)))])
-    assert len(net.index.charts[0].grid.cells) > 6
+    assert len(net.index.charts[0].mesh.cells) > 6
     assert (net(x) == net.forward(x)).all()
     assert (net.contains(x) == ((x >= 0) & (x <= 1)).all(1)).all()
 

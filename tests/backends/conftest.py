@@ -60,7 +60,7 @@ def _case(name):
     net, rng = NETWORKS[name](), np.random.default_rng(1)
     points = rng.uniform(-1.5, 1.5, (60, net.num_inputs))
     if net.index and net.index.charts and net.index.charts[0].embedding is None:
-        grid = net.index.charts[0].grid
+        grid = net.index.charts[0].mesh
         inside = shapes.sample(grid.points, grid.cells, 150, rng)[0]
         rim = shapes.sample(grid.points, grid.boundary.nodes, 150, rng)[0]
         points = np.vstack([points, inside, rim + rng.normal(size=rim.shape) * 10 ** rng.uniform(-5, -1, (150, 1))])

@@ -5,8 +5,8 @@ from matplotlib import pyplot
 from numpy.testing import assert_allclose
 
 import fem2relu as f2r
-from fem2relu.backends.pictures import view
 from fem2relu.errors import InputError
+from fem2relu.plotting import view
 
 
 @pytest.fixture(autouse=True)

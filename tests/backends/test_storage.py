@@ -13,9 +13,9 @@ from safetensors.numpy import load_file, save_file
 from shapes import delaunay, grid, lshape, sample
 
 import fem2relu as f2r
-from fem2relu.backends.storage import from_bytes, to_bytes
 from fem2relu.errors import FileError
-from fem2relu.geometry import triangulation
+from fem2relu.geometry import sorted_mesh
+from fem2relu.io.network_file import from_bytes, to_bytes
 
 rng = np.random.default_rng(0)
 
@@ -113,8 +113,8 @@ def test_bytes_are_the_file(saved):
 def test_a_file_outlives_the_order_of_the_cells(tmp_path, monkeypatch):
     points, cells = lshape(4)
     f2r.save(compiled((points, cells)), tmp_path / "a")
-    sort = triangulation.sort_into_buckets
-    monkeypatch.setattr(triangulation, "sort_into_buckets", lambda centres: sort(-centres))
+    sort = sorted_mesh.sort_into_buckets
+    monkeypatch.setattr(sorted_mesh, "sort_into_buckets", lambda centres: sort(-centres))
     values = rng.uniform(-1, 1, len(points))
     net = f2r.load(tmp_path / "a").with_values(values)
     x, hosts, weights = sample(points, cells, 500, rng)

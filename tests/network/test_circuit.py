@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fem2relu.network import arithmetic
-from fem2relu.network.circuit import Circuit, stack
+from fem2relu.builders import arithmetic
+from fem2relu.builders.circuit import Circuit, stack
 
 
 def run(signal, x):

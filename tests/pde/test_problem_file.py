@@ -6,9 +6,9 @@ import pytest
 from shapes import MESHES, delaunay, sample
 
 import fem2relu as f2r
-from fem2relu.backends.solution import write_solution
 from fem2relu.fem.space import Space
-from fem2relu.jobs.problem_file import read_problem, study_from
+from fem2relu.io.vtu import write_solution
+from fem2relu.pde.problem_file import read_problem, study_from
 
 HEAT = """mesh = "grid.msh"
 degree = 2

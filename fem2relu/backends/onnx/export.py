@@ -8,15 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from rich.filesize import decimal
 
-from fem2relu.backends.arguments import as_box, check_network
-from fem2relu.backends.dense import MAX_BYTES, check_dense_size
-from fem2relu.backends.extras import require
-from fem2relu.backends.samples import sample_points
-from fem2relu.calculus.checks import positive_number
+from fem2relu.backends.limits import MAX_BYTES, check_dense_size
 from fem2relu.errors import InputError, LimitError, ToleranceError
-from fem2relu.files import PathLike, replacing
-from fem2relu.network.network import Network
-from fem2relu.progress import stage
+from fem2relu.geometry.boxes import Box
+from fem2relu.network.domain import sample_points
+from fem2relu.network.network import Network, check_network
+from fem2relu.support.checks import positive_number, require_extra
+from fem2relu.support.files import PathLike, replacing
+from fem2relu.support.text import stage
 
 DEFAULT_TOL = {"float64": 1e-8, "float32": 1e-4}
 # A file ends at 2 GiB. This leaves room for the graph and for padding.
@@ -64,7 +63,7 @@ def to_onnx(
     of an output. That error includes rounding the points to `input_dtype`, which is `dtype` by default.
     """
     check_network(net, "to_onnx")
-    require("onnx", "Export to ONNX")
+    require_extra("onnx", "Export to ONNX")
     from fem2relu.backends.onnx.model import Ports, build_model
     from fem2relu.backends.onnx.trial import MAX_VALUES, run_trial
 
@@ -75,7 +74,7 @@ def to_onnx(
     outputs = _outputs(net, dense)
     ports = Ports(_unused("x", outputs), given, outputs)
     most, products = TRIAL[kind]
-    bounds = None if box is None else as_box(box, net.num_inputs)
+    bounds = None if box is None else np.array(Box.of(box, net.num_inputs))
     points = sample_points(net, min(20_000, 8 + MAX_VALUES // net.num_outputs), bounds)
     count = min(len(points), most, 8 + int(products / (1 + net.num_weights * (4 if dense else 1))))
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy import sparse
 
-from fem2relu.arrays import Floats, Ints
 from fem2relu.backends.onnx.graph import Graph
 from fem2relu.network.layers import Layer
+from fem2relu.support.arrays import Floats, Ints
 
 # Rows up to this length are grouped by their exact length; longer ones are padded by at most an eighth.
 EXACT_LENGTH = 16

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import onnx
 
-from fem2relu.arrays import Floats
 from fem2relu.backends.onnx.forms import dense_form, sparse_form
 from fem2relu.backends.onnx.graph import Graph, element_type
 from fem2relu.network.layers import Layer
 from fem2relu.network.network import Network
+from fem2relu.support.arrays import Floats
 
 
 class Ports(NamedTuple):

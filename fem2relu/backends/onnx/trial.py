@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import onnxruntime
 
-from fem2relu.arrays import Floats
 from fem2relu.backends.onnx.model import Ports
 from fem2relu.network.network import Network
+from fem2relu.support.arrays import Floats
 
 MAX_VALUES = 1 << 22
 

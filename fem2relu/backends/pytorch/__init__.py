@@ -2,12 +2,10 @@
 
 from typing import TYPE_CHECKING, Literal
 
-from fem2relu.backends.arguments import check_network
-from fem2relu.backends.dense import MAX_BYTES, check_dense_size
-from fem2relu.backends.extras import require
-from fem2relu.calculus.checks import positive_number
+from fem2relu.backends.limits import MAX_BYTES, check_dense_size
 from fem2relu.errors import InputError
-from fem2relu.network.network import Network
+from fem2relu.network.network import Network, check_network
+from fem2relu.support.checks import positive_number, require_extra
 
 if TYPE_CHECKING:
     from torch import nn
@@ -26,7 +24,7 @@ def to_torch(
     weight and takes the plain pass. `dense=True` gives an `nn.Sequential` of `Linear` and `ReLU`, up to `max_bytes`.
     """
     check_network(net, "to_torch")
-    require("torch", "Export to torch")
+    require_extra("torch", "Export to torch")
     from fem2relu.backends.pytorch.live import LiveNetwork, NodalNetwork
     from fem2relu.backends.pytorch.plain import PlainNetwork, sequential
 

@@ -7,12 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fem2relu.arrays import Floats, Ints, Lists
-from fem2relu.kernels import few, kernel, prefetch, raw, step
 from fem2relu.network.activations import IDENTITY, POWER, RELU, value_and_slope
-from fem2relu.network.layers import Rows
-from fem2relu.network.regions import LAST, collect_live, same_keys
-from fem2relu.network.scan import LONG_ROW, TIE_BREAK, Columns
+from fem2relu.network.evaluation.live_kernel import LONG_ROW, TIE_BREAK, Columns
+from fem2relu.network.evaluation.live_sets import LAST, collect_live, same_keys
+from fem2relu.network.layers import PackedCSR
+from fem2relu.support.arrays import Floats, Ints
+from fem2relu.support.intrinsics import no_unroll, pointer, prefetch
+from fem2relu.support.jit import inlined, kernel
+from fem2relu.support.ragged import Ragged
 
 DONE, WORKSPACE_FULL, TABLES_FULL = range(3)
 
@@ -51,12 +53,12 @@ class Workspace(NamedTuple):
 
 @kernel
 def find_firing(
-    rows: Rows,
+    rows: PackedCSR,
     columns: Columns,
-    blocks: Lists,
-    regions: Lists,
+    blocks: Ragged,
+    regions: Ragged,
     always: Ints,
-    lists: Lists,
+    lists: Ragged,
     keys: Ints,
     x: Floats,
     order: Ints,
@@ -69,7 +71,7 @@ def find_firing(
     x[i] is point order[i] of the batch. `columns` holds the numbers of the weights in place of their values.
     """
     inputs, count, outcome = x.shape[1], 0, DONE
-    slot_of, live = raw(work.slot_of), raw(work.live)
+    slot_of, live = pointer(work.slot_of), pointer(work.live)
     for i in range(len(x)):
         if i == 0 or not same_keys(keys, i - 1, i):
             _forget(work, inputs, count)
@@ -78,13 +80,13 @@ def find_firing(
                 return WORKSPACE_FULL
             live[count] = LAST
             for n in range(count):
-                few()
-                slot_of[inputs + live[n]], entry = 1 + inputs + n, raw(rows.indptr)[live[n]]
-                prefetch(raw(rows.indices), entry)
-                prefetch(raw(rows.data), entry)
-                prefetch(raw(rows.bias), live[n])
+                no_unroll()
+                slot_of[inputs + live[n]], entry = 1 + inputs + n, pointer(rows.indptr)[live[n]]
+                prefetch(pointer(rows.indices), entry)
+                prefetch(pointer(rows.data), entry)
+                prefetch(pointer(rows.bias), live[n])
         for j in range(inputs):
-            few()
+            no_unroll()
             work.values[1 + j], work.places[1 + j] = x[i, j], order[i] * inputs + j
         if not _run(rows, columns, inputs, work, tables, starts, i):
             outcome = TABLES_FULL
@@ -93,36 +95,40 @@ def find_firing(
     return outcome
 
 
-@step
+@inlined
 def _forget(work: Workspace, inputs: int, count: int) -> None:
     for n in range(count):
-        few()
-        raw(work.slot_of)[inputs + raw(work.live)[n]] = 0
+        no_unroll()
+        pointer(work.slot_of)[inputs + pointer(work.live)[n]] = 0
 
 
-@step
-def _run(rows: Rows, columns: Columns, inputs: int, work: Workspace, tables: Steps, starts: Ints, i: int) -> bool:
+@inlined
+def _run(rows: PackedCSR, columns: Columns, inputs: int, work: Workspace, tables: Steps, starts: Ints, i: int) -> bool:
     """Return whether the tables had room. Each row is written down, and kept if its neuron turns out to fire."""
-    slot_of, live, places = raw(work.slot_of), raw(work.live), raw(work.places)
-    values, rises, first, indptr = raw(work.values), raw(work.rises), raw(rows.first), raw(rows.indptr)
+    slot_of, live, places = pointer(work.slot_of), pointer(work.live), pointer(work.places)
+    values, rises, first, indptr = pointer(work.values), pointer(work.rises), pointer(rows.first), pointer(rows.indptr)
     room, before, n = tables.rows.shape[1], 0, 0
     for layer in range(len(rows.codes)):
         below, beyond, begun = inputs + first[layer - 1] if layer else 0, first[layer + 1], n
-        kind, order, long_rows = raw(rows.codes)[2 * layer], raw(rows.codes)[2 * layer + 1], raw(columns.present)[layer]
+        kind, order, long_rows = (
+            pointer(rows.codes)[2 * layer],
+            pointer(rows.codes)[2 * layer + 1],
+            pointer(columns.present)[layer],
+        )
         cursor, row = 2 * (i * starts.shape[1] + layer), layer * room
-        place, at = raw(starts)[cursor], row + raw(starts)[cursor + 1]
+        place, at = pointer(starts)[cursor], row + pointer(starts)[cursor + 1]
         if long_rows:
             _sum_long_rows(rows, columns, inputs, work, layer, before, begun)
         while live[n] < beyond:
             if max(place + row, at + LONG_ROW) >= row + room:
                 return False
             start, stop, slot, kept = indptr[live[n]], indptr[live[n] + 1], 1 + inputs + n, at
-            value, rise = raw(rows.bias)[live[n]], 0.0
+            value, rise = pointer(rows.bias)[live[n]], 0.0
             if stop - start > LONG_ROW:
                 value, rise, stop = values[slot], rises[slot], start
             for e in range(start, stop):
-                few()
-                source, weight = slot_of[below + raw(rows.indices)[e]], raw(rows.data)[e]
+                no_unroll()
+                source, weight = slot_of[below + pointer(rows.indices)[e]], pointer(rows.data)[e]
                 value, rise = value + weight * values[source], rise + weight * rises[source]
                 at = _note(tables, at, place, places[source], e)
             fires = (value > 0) | ((value == 0) & (rise > 0)) | ((kind != RELU) & (kind != POWER))
@@ -130,7 +136,7 @@ def _run(rows: Rows, columns: Columns, inputs: int, work: Workspace, tables: Ste
                 value, slope = value_and_slope(kind, order, value)
                 rise *= slope
             values[slot], rises[slot], places[slot] = value * fires, rise * fires, (place + 1) * fires - 1
-            raw(tables.rows)[row + place] = live[n]
+            pointer(tables.rows)[row + place] = live[n]
             place, at, n = place + fires, kept + (at - kept) * fires, n + 1
         if long_rows:
             at = _note_long_rows(columns, inputs, work, layer, before, begun, tables, at, row + room)
@@ -140,32 +146,32 @@ def _run(rows: Rows, columns: Columns, inputs: int, work: Workspace, tables: Ste
     return True
 
 
-@step
+@inlined
 def _note(tables: Steps, at: int, target: int, source: int, entry: int) -> int:
     """Write a step, and move on unless one of its ends is off."""
-    raw(tables.targets)[at], raw(tables.sources)[at], raw(tables.entries)[at] = target, source, entry
+    pointer(tables.targets)[at], pointer(tables.sources)[at], pointer(tables.entries)[at] = target, source, entry
     return at + ((target | source) >= 0)
 
 
-@step
+@inlined
 def _sum_long_rows(
-    rows: Rows, columns: Columns, inputs: int, work: Workspace, layer: int, start: int, stop: int
+    rows: PackedCSR, columns: Columns, inputs: int, work: Workspace, layer: int, start: int, stop: int
 ) -> None:
     """Add live neurons `start` to `stop`, or the inputs for layer 0, into the long rows that read them."""
-    values, rises, n = raw(work.values), raw(work.rises), stop
+    values, rises, n = pointer(work.values), pointer(work.rises), stop
     while work.live[n] < rows.first[layer + 1]:
         values[1 + inputs + n], rises[1 + inputs + n], n = rows.bias[work.live[n]], 0.0, n + 1
     for n in range(start, stop if layer else inputs):
         column = inputs + work.live[n] if layer else n
         for e in range(columns.indptr[column], columns.indptr[column + 1]):
-            few()
+            no_unroll()
             target, source, weight = work.slot_of[columns.rows[e]], work.slot_of[column], rows.data[columns.data[e]]
             if target:
                 values[target] += weight * values[source]
                 rises[target] += weight * rises[source]
 
 
-@step
+@inlined
 def _note_long_rows(
     columns: Columns, inputs: int, work: Workspace, layer: int, start: int, stop: int, tables: Steps, at: int, end: int
 ) -> int:

@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fem2relu.arrays import Floats
 from fem2relu.backends.pytorch.module import SparseModule, activate, array, tensor, transformed
 from fem2relu.backends.pytorch.operator import packed, trace, tracer_of
 from fem2relu.errors import InputError
 from fem2relu.fem.function import FEFunction
 from fem2relu.fem.mesh import Mesh
-from fem2relu.network.layers import Stack, checked_layer
+from fem2relu.network.layers import PackedLayers, checked_layer
 from fem2relu.network.network import Network
+from fem2relu.support.arrays import Floats
 
 
 class _Traced(SparseModule):
@@ -88,14 +88,14 @@ class NodalNetwork(_Traced):
             raise InputError(
                 'Only a network compiled from a function of degree 1 has nodal values to train. Try trainable="all".'
             )
-        hats = Stack.of(net.last.inputs, [checked_layer(net.basis.matrix, 0.0, "identity", "the hats")])
+        hats = PackedLayers.of(net.last.inputs, [checked_layer(net.basis.matrix, 0.0, "identity", "the hats")])
         super().__init__(
             net,
             Network.assemble(
                 net.hidden,
                 hats,
                 net.index,
-                replace(net.info, names=None, error_bound=None, notes=(), problem=None, source=None),
+                replace(net.info, names=None, error_budget=None, notes=(), problem=None, source=None),
                 net.basis,
             ),
         )
@@ -131,7 +131,7 @@ def _add(sums: Tensor, places: Tensor, terms: Tensor) -> Tensor:
 
 def _mesh_arrays(net: Network) -> tuple[Floats, Any]:
     assert net.index is not None
-    return net.index.charts[0].grid.given_arrays()
+    return net.index.charts[0].mesh.given_arrays()
 
 
 def _nodal_values(net: Network) -> Floats:

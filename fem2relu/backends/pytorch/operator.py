@@ -13,8 +13,8 @@ import torch
 from torch import Tensor
 
 from fem2relu.backends.pytorch.trace import Tracer, padded
-from fem2relu.backends.storage import from_bytes, to_bytes
 from fem2relu.errors import InputError
+from fem2relu.io.network_file import from_bytes, to_bytes
 from fem2relu.network.network import Network
 
 _DIGEST = sha256().digest_size

@@ -8,7 +8,7 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from fem2relu.backends.pytorch.module import SparseModule, activate, array, tensor
-from fem2relu.backends.samples import domain
+from fem2relu.network.domain import domain
 from fem2relu.network.info import Info
 from fem2relu.network.layers import Layer
 from fem2relu.network.network import Network

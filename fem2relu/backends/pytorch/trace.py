@@ -10,14 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fem2relu.arrays import Floats, Ints, Lists, offsets, order_by
 from fem2relu.backends.pytorch.firing import DONE, TABLES_FULL, Steps, Workspace, find_firing
-from fem2relu.backends.samples import sample_points
 from fem2relu.errors import LimitError
+from fem2relu.network.domain import sample_points
+from fem2relu.network.evaluation.live import SORT_FROM, long_rows_by_columns
 from fem2relu.network.index import Index
-from fem2relu.network.layers import MAX_COUNT, Stack
-from fem2relu.network.live import SORT_FROM, long_rows_by_columns
+from fem2relu.network.layers import MAX_COUNT, PackedLayers
 from fem2relu.network.network import Network
+from fem2relu.support.arrays import Floats, Ints, offsets
+from fem2relu.support.ragged import Ragged, order_by
 
 
 class Trace(NamedTuple):
@@ -31,9 +32,9 @@ class Tracer:
 
     def __init__(self, net: Network) -> None:
         self.net, hidden = net, net.hidden
-        self._index = net.index or Index(Lists.rows(np.arange(hidden.num_neurons)[None]), (), np.zeros(1, np.int32))
+        self._index = net.index or Index.everything(hidden.num_neurons)
         numbered = replace(hidden, rows=hidden.rows._replace(data=np.arange(len(hidden.rows.data), dtype=np.int32)))
-        columns = long_rows_by_columns(numbered, Stack.of(net.last.inputs, []))
+        columns = long_rows_by_columns(numbered, PackedLayers.of(net.last.inputs, []))
         self._columns = columns._replace(data=columns.data.astype(np.int32))
         self.last = net.layers[-1].weight.tocsc()
         self._idle: deque[Workspace] = deque()
@@ -59,7 +60,7 @@ class Tracer:
         ]
         return Trace([*layers, self._output(layers, starts, order)], starts)
 
-    def _hidden(self, x: Floats, keys: Ints, lists: Lists, order: Ints) -> tuple[Steps, Ints]:
+    def _hidden(self, x: Floats, keys: Ints, lists: Ragged, order: Ints) -> tuple[Steps, Ints]:
         hidden, index, room = self.net.hidden, self._index, self._room * (len(x) + 64)
         network = hidden.rows, self._columns, index.blocks, index.regions, index.always
         starts = np.zeros((len(x) + 1, self.net.num_layers, 2), np.int64)

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from fem2relu.compiler.hats import Hats
+from fem2relu.compiler.hats.assemble import Hats
 from fem2relu.compiler.polynomials.design import design
 from fem2relu.fem.function import FEFunction
+from fem2relu.network.error_budget import ErrorBudget, ErrorTerm
 from fem2relu.network.network import Network
 
 
@@ -16,10 +17,8 @@ def compile_polynomial(u: FEFunction, hats: Hats, tol: float, norm: str, activat
     scales = np.ldexp(0.5, np.frexp(abs(u.coefficients).max(axis=0))[1])
     unit, scales = FEFunction.from_coefficients(u.space, u.coefficients / scales), np.atleast_1d(scales)
     head, bounds = design(unit, hats.noise, tol, norm, exact=activation == "relu2")
-    bound = np.hypot.reduce(scales * bounds) if norm == "h1" else np.max(scales * bounds)
     info: dict[str, Any] = {
-        "error_bound": float(bound),
-        "norm": norm,
+        "error_budget": ErrorBudget.of(ErrorTerm.of("products", scales * bounds, proved=False), norm=norm),
         "tol": tol,
         "degree": u.degree,
         "scalar": u.values.ndim == 1,

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from fem2relu.arrays import Ints, Lists
 from fem2relu.errors import LimitError
-from fem2relu.kernels import kernel
+from fem2relu.support.arrays import Ints
+from fem2relu.support.jit import kernel
+from fem2relu.support.ragged import Ragged
 
 MAX_COLOURS = 62
 
@@ -14,8 +15,8 @@ def node_colours(edges: Ints, nodes: int) -> Ints:
 
     That takes d + 1 colours on grids, and on unstructured meshes about 5 in 2D and 9 in 3D.
     """
-    ends = Lists.rows(edges.reshape(-1, 1)).transposed(nodes)
-    neighbours = Lists(ends.starts, edges.ravel().astype(np.int32)[ends.items ^ 1])
+    ends = Ragged.rows(edges.reshape(-1, 1)).transposed(nodes)
+    neighbours = Ragged(ends.starts, edges.ravel().astype(np.int32)[ends.items ^ 1])
     colours, seen = np.full(nodes, -1), np.zeros(nodes, np.int64)
     saturation, tops = np.zeros(nodes, np.int32), np.full(MAX_COLOURS + 2, -1)
     entries = np.empty((len(edges), 2), np.int32)
@@ -26,7 +27,7 @@ def node_colours(edges: Ints, nodes: int) -> Ints:
 
 @kernel
 def _colour(
-    neighbours: Lists, starts: Ints, colours: Ints, seen: Ints, saturation: Ints, tops: Ints, entries: Ints
+    neighbours: Ragged, starts: Ints, colours: Ints, seen: Ints, saturation: Ints, tops: Ints, entries: Ints
 ) -> bool:
     """Each saturation has a stack, linked through `entries` as (node, next). Stale entries are skipped."""
     used = 0

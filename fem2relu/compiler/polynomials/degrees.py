@@ -8,12 +8,11 @@ from math import comb, factorial
 
 import numpy as np
 
-from fem2relu.arrays import Floats, Ints
 from fem2relu.compiler.polynomials.measure import Norm
-from fem2relu.fem.batches import batches
 from fem2relu.fem.bernstein import all_exponents, elevation
 from fem2relu.fem.function import FEFunction, interpolate
-from fem2relu.fem.space import Block
+from fem2relu.fem.space import DegreeGroup
+from fem2relu.support.arrays import Floats, Ints, batches
 
 # A change of degrees takes time and adds rounding, so it must bring the estimated size below this share.
 _WORTHWHILE = 0.85
@@ -38,7 +37,7 @@ def regraded(u: FEFunction, norm: Norm, noise: Floats, product_weights: float) -
             for below, (price, ladder) in best.items()
         )
     price, ladder = best[true.max()]
-    if price > _WORTHWHILE * sum(cost(len(block.cells), block.degree) for block in u.space.blocks):
+    if price > _WORTHWHILE * sum(cost(len(block.cells), block.degree) for block in u.space.degree_groups):
         return None
     v = interpolate(u.mesh, u, np.array(ladder)[np.searchsorted(ladder, true)])
     gaps = _gaps(u, v)
@@ -48,7 +47,7 @@ def regraded(u: FEFunction, norm: Norm, noise: Floats, product_weights: float) -
 def _true_degrees(u: FEFunction, noise: Floats) -> Ints:
     """For each cell, the least degree that fits its Bernstein coefficients to within the noise."""
     degrees, corners = u.space.degrees.copy(), u.mesh.dim + 1
-    for block in u.space.blocks:
+    for block in u.space.degree_groups:
         rows, plain = np.arange(len(block.cells)), _plain(block, block.degree)
         for degree in range(block.degree - 1, 0, -1):
             lower = np.linalg.qr(elevation(all_exponents(corners, degree), block.degree)).Q
@@ -65,8 +64,8 @@ def _true_degrees(u: FEFunction, noise: Floats) -> Ints:
 def _gaps(u: FEFunction, v: FEFunction) -> Floats:
     """(cells, components): the largest Bernstein coefficient of u − v, which bounds it. Their nodal values agree."""
     gaps = np.empty((len(u.mesh.cells), u.components))
-    for old in u.space.blocks:
-        for new, old_rows, new_rows in v.space.by_block(old.cells):
+    for old in u.space.degree_groups:
+        for new, old_rows, new_rows in v.space.by_degree(old.cells):
             before, after = (_plain(block, max(old.degree, new.degree)) for block in (old, new))
             for part in batches(len(old_rows), len(before) * u.components):
                 gap = _coefficients(u, old, old_rows[part], before) - _coefficients(v, new, new_rows[part], after)
@@ -74,11 +73,11 @@ def _gaps(u: FEFunction, v: FEFunction) -> Floats:
     return gaps
 
 
-def _plain(block: Block, degree: int) -> Floats:
+def _plain(block: DegreeGroup, degree: int) -> Floats:
     """The matrix from the coefficients of a block's bubbles to the plain Bernstein coefficients of their sum."""
     return elevation(block.exponents[block.exponents.shape[1] :], degree)
 
 
-def _coefficients(u: FEFunction, block: Block, rows: Ints, matrix: Floats) -> Floats:
+def _coefficients(u: FEFunction, block: DegreeGroup, rows: Ints, matrix: Floats) -> Floats:
     """(rows of the matrix, cells, components)"""
     return np.tensordot(matrix, u.local(block.unknowns[rows, block.exponents.shape[1] :].T), 1)

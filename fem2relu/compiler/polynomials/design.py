@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fem2relu.arrays import Floats
+from fem2relu.builders.arithmetic import levels_for
 from fem2relu.compiler.polynomials.colouring import node_colours
 from fem2relu.compiler.polynomials.degrees import regraded
 from fem2relu.compiler.polynomials.groups import grouped
@@ -16,7 +16,7 @@ from fem2relu.compiler.polynomials.owners import Owners
 from fem2relu.compiler.polynomials.plan import LEVEL_WEIGHTS, PRODUCT_WEIGHTS, Scheme
 from fem2relu.errors import ToleranceError
 from fem2relu.fem.function import FEFunction
-from fem2relu.network.arithmetic import levels_for
+from fem2relu.support.arrays import Floats
 
 # Higher terms below this share of the function's size count as rounding noise, such as a solver leaves.
 _NOISE, _EXACT_NOISE = 1e-10, 2e-13

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fem2relu.arrays import Floats, Ints, order_by
 from fem2relu.fem.bernstein import multinomials
 from fem2relu.fem.function import Bubbles, FEFunction
+from fem2relu.support.arrays import Floats, Ints
+from fem2relu.support.ragged import order_by
 
 Colours = tuple[int, ...]
 
@@ -28,7 +29,7 @@ class Group(NamedTuple):
 
 def grouped(u: FEFunction, colours: Ints) -> list[Group]:
     """All faces that have a non-zero term. Faces that are close in space are close in their group, for the cache."""
-    return [group for bubbles in u.bubbles() for group in _groups(bubbles, colours, u.mesh.triangulation.node_rank)]
+    return [group for bubbles in u.bubbles() for group in _groups(bubbles, colours, u.mesh.sorted.node_rank)]
 
 
 def colour_sets(colours: Ints) -> tuple[list[Colours], Ints]:

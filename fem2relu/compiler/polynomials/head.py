@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fem2relu.arrays import Floats, Ints, offsets
+from fem2relu.builders.arithmetic import multiply
+from fem2relu.builders.circuit import Circuit, Lowered, Signal, stack
 from fem2relu.compiler.polynomials.groups import Colours, Group
 from fem2relu.compiler.polynomials.monomials import Monomial, Variable
 from fem2relu.compiler.polynomials.owners import Owners
 from fem2relu.compiler.polynomials.plan import Plan
 from fem2relu.fem.bernstein import multinomials
-from fem2relu.network.arithmetic import multiply
-from fem2relu.network.circuit import Circuit, Lowered, Signal, stack
+from fem2relu.support.arrays import Floats, Ints, offsets
 
 
 class Head(NamedTuple):
@@ -33,7 +33,7 @@ class Head(NamedTuple):
     def layers(self, values: Floats, scales: Floats) -> Lowered:
         """The network from the hats to scales · (Σ values · hats + the terms of all groups); `values` is (nodes, k)."""
         # Copies of the hats follow the order of the inputs, so those are taken in spatial order.
-        grid, tree = self.owners.space.mesh.triangulation, self.plan.tree
+        grid, tree = self.owners.space.mesh.sorted, self.plan.tree
         circuit = Circuit(len(values), nonnegative=True, tags=self.owners.of_nodes[grid.node_order])
         hats = circuit.inputs[grid.node_rank]
         variables = Variables(hats, self.owners)

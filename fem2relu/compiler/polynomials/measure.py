@@ -5,13 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fem2relu.arrays import EPS, Floats, Ints
 from fem2relu.fem import bernstein
-from fem2relu.fem.batches import batches
 from fem2relu.fem.function import FEFunction
 from fem2relu.fem.mesh import Mesh
 from fem2relu.fem.quadrature import rule
-from fem2relu.fem.space import Block
+from fem2relu.fem.space import DegreeGroup
+from fem2relu.support.arrays import EPS, Floats, Ints, batches
 
 
 class Survey(NamedTuple):
@@ -105,7 +104,7 @@ class H1Norm(Norm):
 def surveyed(u: FEFunction, hat_noise: Floats, energy: bool) -> Survey:
     """One pass over the points of a quadrature rule. The energy and slope noise are complete only if asked for."""
     survey = Survey(*np.zeros((len(Survey._fields), len(u.mesh.cells), u.components)))
-    for block in u.space.blocks:
+    for block in u.space.degree_groups:
         _survey_block(u, block, hat_noise, energy, survey)
     if energy:
         survey.slope_noise[:] += _tilt(u, survey.energy)
@@ -124,7 +123,7 @@ def _tilt(u: FEFunction, energy: Floats) -> Floats:
     return 4 * EPS * (planes + np.ptp(mesh.points[mesh.cells], axis=1).sum(axis=1)[:, None] * np.sqrt(energy))
 
 
-def _survey_block(u: FEFunction, block: Block, hat_noise: Floats, energy: bool, survey: Survey) -> None:
+def _survey_block(u: FEFunction, block: DegreeGroup, hat_noise: Floats, energy: bool, survey: Survey) -> None:
     corners = u.mesh.dim + 1
     points, weights = rule(u.mesh.dim, 2 * block.degree)
     points = np.vstack([points, np.eye(corners)])

@@ -15,9 +15,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fem2relu.arrays import Floats, Ints
+from fem2relu.builders.arithmetic import ROUNDING, slope_error, value_error
 from fem2relu.compiler.polynomials.groups import Colours
-from fem2relu.network.arithmetic import ROUNDING, slope_error, value_error
+from fem2relu.support.arrays import Floats, Ints
 
 
 class Variable(NamedTuple):

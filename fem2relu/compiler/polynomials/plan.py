@@ -16,12 +16,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fem2relu.arrays import Floats, Ints, offsets
+from fem2relu.builders.arithmetic import MAX_LEVELS
 from fem2relu.compiler.polynomials.groups import Group
 from fem2relu.compiler.polynomials.measure import Norm
 from fem2relu.compiler.polynomials.monomials import Errors, Tree, monomial
-from fem2relu.fem.faces import Faces
-from fem2relu.network.arithmetic import MAX_LEVELS
+from fem2relu.geometry.topology import Faces
+from fem2relu.support.arrays import Floats, Ints, offsets
 
 # The weights of a product are about the first of these, plus the second for each level.
 PRODUCT_WEIGHTS, LEVEL_WEIGHTS = 12, 14

@@ -5,14 +5,14 @@ from itertools import combinations
 
 import numpy as np
 
-from fem2relu.arrays import Bools, Ints
 from fem2relu.fem.mesh import Mesh
-from fem2relu.fem.refinement.draft import Draft, Edges
+from fem2relu.fem.refinement.draft import Edges, MeshBeingRefined
+from fem2relu.support.arrays import Bools, Ints
 
 
 def bisected(mesh: Mesh, cells: Ints, max_nodes: int | None = None) -> Mesh:
     """`mesh` with `cells` cut in two, or as many of the first of them as `max_nodes` allows."""
-    draft = Draft(mesh)
+    draft = MeshBeingRefined(mesh)
     ends = Edges.among(mesh.cells).ends
     edges = Edges(ends[np.argsort(-draft.lengths(ends), kind="stable")])
     of_cells = edges.within(mesh.cells)

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fem2relu.arrays import Bools, Floats, Ints, as_points
 from fem2relu.errors import InputError
-from fem2relu.fem.faces import Faces
 from fem2relu.fem.mesh import Mesh
-from fem2relu.fem.origin import place
+from fem2relu.geometry.topology import Faces
+from fem2relu.support.arrays import Bools, Floats, Ints
+from fem2relu.support.checks import as_points
+from fem2relu.support.text import place
 
 #: A boundary that turns by less is taken for a smooth curve, such as a circle of twelve sides or more.
 SHARP = np.radians(31)

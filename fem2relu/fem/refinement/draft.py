@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fem2relu.arrays import EPS, Floats, Ints
 from fem2relu.errors import InputError, LimitError
 from fem2relu.fem.mesh import Mesh
+from fem2relu.support.arrays import EPS, Floats, Ints
 
 MAX_CELLS = 50_000_000
 
@@ -42,7 +42,7 @@ class Edges:
         return np.where(self._keys[found] == keys, self._order[found], len(self._keys))
 
 
-class Draft:
+class MeshBeingRefined:
     def __init__(self, mesh: Mesh) -> None:
         self.coarse, self.points = mesh, mesh.points
         self.cells = Simplices.of(mesh.cells)

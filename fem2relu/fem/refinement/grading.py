@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fem2relu.arrays import Bools, Floats, Ints
 from fem2relu.errors import InputError, LimitError
 from fem2relu.fem.mesh import Mesh
-from fem2relu.fem.origin import place
 from fem2relu.fem.refinement.corners import Singularities, found_corners, given_corners
-from fem2relu.fem.refinement.draft import Draft, Edges, require_count
+from fem2relu.fem.refinement.draft import Edges, MeshBeingRefined, require_count
+from fem2relu.support.arrays import Bools, Floats, Ints
+from fem2relu.support.text import place
 
 MAX_LEVELS = 400
 #: The shortest edge, relative to its distance from the origin, whose ends float64 still tells apart well.
@@ -55,7 +55,7 @@ def layered(mesh: Mesh, singular: Singularities, levels: int, ratio: float, usef
 
 class _Layers:
     def __init__(self, mesh: Mesh, ratio: float, reach: float) -> None:
-        self.draft, self._ratio, self._reach = Draft(mesh), ratio, reach
+        self.draft, self._ratio, self._reach = MeshBeingRefined(mesh), ratio, reach
         self.depths = np.zeros(len(mesh.points))
         #: For each node, the ends of the coarse edge that it lies on, if it was put on one.
         self._coarse = np.repeat(np.arange(len(mesh.points))[:, None], 2, axis=1)

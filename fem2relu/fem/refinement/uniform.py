@@ -5,9 +5,9 @@ from itertools import product
 
 import numpy as np
 
-from fem2relu.arrays import Floats, Ints
 from fem2relu.fem.mesh import Mesh
-from fem2relu.fem.refinement.draft import Draft, Edges, Simplices, require_count, require_room
+from fem2relu.fem.refinement.draft import Edges, MeshBeingRefined, Simplices, require_count, require_room
+from fem2relu.support.arrays import Floats, Ints
 
 #: The orders of a tetrahedron's corners that pick each diagonal of its inner octahedron.
 _DIAGONALS = np.array([[0, 1, 2, 3], [0, 1, 3, 2], [0, 2, 1, 3]])
@@ -16,7 +16,7 @@ _DIAGONALS = np.array([[0, 1, 2, 3], [0, 1, 3, 2], [0, 2, 1, 3]])
 def refined(mesh: Mesh, times: int = 1) -> Mesh:
     require_count(times, "The number of refinements", 30)
     require_room(len(mesh.cells) << (mesh.dim * int(times)))
-    draft = Draft(mesh)
+    draft = MeshBeingRefined(mesh)
     if mesh.dim == 3:
         draft.cells = Simplices.of(_along_shortest_diagonal(mesh.points, mesh.cells))
     elif mesh.dim > 3:  # Neighbours cut a shared tetrahedron alike only if they order its corners alike.

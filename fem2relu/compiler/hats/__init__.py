@@ -1,0 +1,1 @@
+"""The constructions of hidden layers that compute the hats of a mesh."""

@@ -1,6 +1,0 @@
-"""Checking a network against the function that it stands for."""
-
-from fem2relu.compiler.verification.checks import verify
-from fem2relu.compiler.verification.report import Verification
-
-__all__ = ["Verification", "verify"]

@@ -1,0 +1,1 @@
+"""Files: meshes and results of other programs, tables of points, and saved networks."""

@@ -1,0 +1,1 @@
+"""Small parts that every package uses: arrays, checks, files, text and the compiling of kernels."""

@@ -1,0 +1,64 @@
+"""How numba compiles the kernels, and how they are spread over threads.
+
+A kernel is a loop that works in arrays given to it. It allocates nothing and checks no bounds.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import numba
+
+from fem2relu.support.kernel_cache import keep_on_disk
+
+#: The dimension d as a tuple of d zeros. Its length is part of its type, so numba compiles a kernel that takes one
+#: for each d, with the loops over coordinates and corners unrolled.
+StaticDim = tuple[int, ...]
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+_OPTIONS: dict[str, Any] = {
+    # Without reference counts, passing an array from one kernel to another is free.
+    "_nrt": False,
+    "nogil": True,
+    # Division by zero gives inf or NaN, and costs no test.
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
+# A function that Python never calls compiles faster without the wrapper for that.
+_HELPER_OPTIONS = _OPTIONS | {"no_cpython_wrapper": True}
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile a loop that Python calls, on first use. The machine code is kept on disk."""
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    keep_on_disk(dispatcher)
+    return dispatcher
+
+
+def inlined(function: _Function) -> _Function:
+    """Compile a function that only kernels call, into each of its callers."""
+    return numba.njit(forceinline=True, **_HELPER_OPTIONS)(function)
+
+
+def outlined(function: _Function) -> _Function:
+    """Compile a function that kernels seldom call. It stays out of its callers, so their common path is short."""
+    return numba.njit(**_HELPER_OPTIONS)(function)
+
+
+def thread_count(count: int, grain: int) -> int:
+    """How many threads `count` items are worth, with `grain` for each. NUMBA_NUM_THREADS or numba sets the most."""
+    return min(count // grain, numba.get_num_threads()) if count >= 2 * grain else 1
+
+
+def spread(work: Callable[..., object], parts: Iterable[Sequence[Any]]) -> None:
+    """Call `work(*part)` for each part, each in a thread.
+
+    Plain threads are safe under fork and under the caller's own threads; numba's threading layers are not.
+    """
+    first, *rest = parts
+    with ThreadPoolExecutor(len(rest) + 1) as pool:
+        others = [pool.submit(work, *part) for part in rest]
+        work(*first)
+    for other in others:
+        other.result()
