@@ -26,7 +26,7 @@ _OPTIONS: dict[str, Any] = {
     "no_cfunc_wrapper": True,
 }
 # A function that Python never calls compiles faster without the wrapper for that.
-_HELPER_OPTIONS = _OPTIONS | {"no_cpython_wrapper": True}
+_HELPER_OPTIONS: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
 
 
 def kernel(function: _Function) -> _Function:
@@ -38,7 +38,7 @@ def kernel(function: _Function) -> _Function:
 
 def inlined(function: _Function) -> _Function:
     """Compile a function that only kernels call, into each of its callers."""
-    return numba.njit(forceinline=True, **_HELPER_OPTIONS)(function)
+    return numba.njit(**_HELPER_OPTIONS | {"forceinline": True})(function)
 
 
 def outlined(function: _Function) -> _Function:

@@ -108,7 +108,11 @@ def test_properties_lie_on_either_side(bound, holds, tmp_path):
 
 def test_refusals(tmp_path):
     u, net = random_network(shapes.grid(2))
-    for box, message in [([(1, 0), (0, 1)], "low ≤ high"), ([(0, 1)], "2 pairs"), ([(2, 3), (2, 3)], "does not meet")]:
+    for box, message in [
+        ([(1, 0), (0, 1)], "low at or below its high"),
+        ([(0, 1)], "2 pairs"),
+        ([(2, 3), (2, 3)], "does not meet"),
+    ]:
         with pytest.raises(InputError, match=message):
             f2r.extrema(net, box, clip=True)
     for other in f2r.compile(f2r.interpolate(u.mesh, "x*y", 2)), f2r.calculus.maximum(net, net.with_values(-u.values)):

@@ -42,7 +42,7 @@ class Hats:
     collar_nodes: Ints
 
     @property
-    def noise(self) -> Floats:
+    def rounding(self) -> Floats:
         """The estimated rounding error of each node's hat."""
         return self.basis.rounding / _hats_at_once(self.hidden.inputs)
 

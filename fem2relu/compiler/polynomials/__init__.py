@@ -16,7 +16,7 @@ def compile_polynomial(u: FEFunction, hats: Hats, tol: float, norm: str, activat
     # Powers of two bring each component to order one without rounding.
     scales = np.ldexp(0.5, np.frexp(abs(u.coefficients).max(axis=0))[1])
     unit, scales = FEFunction.from_coefficients(u.space, u.coefficients / scales), np.atleast_1d(scales)
-    head, bounds = design(unit, hats.noise, tol, norm, exact=activation == "relu2")
+    head, bounds = design(unit, hats.rounding, tol, norm, exact=activation == "relu2")
     info: dict[str, Any] = {
         "error_budget": ErrorBudget.of(ErrorTerm.of("products", scales * bounds, proved=False), norm=norm),
         "tol": tol,
