@@ -41,10 +41,10 @@ def index_of(knots: Knots, heights: Heights, tags: Ints) -> Index:
     firsts = np.cumsum([part.length for part in blocks[:-1]])
     listed = Ragged.rows(np.vstack([places[mesh.cell_order] + 1, rim])[:, axes] + firsts)
     collars = np.hstack([points_at(around, rim.T), points_at(around, rim.T + 1)])
-    margin = 64 * EPS * float((counts * np.maximum(abs(box.low), abs(box.high)) / box.sides).max())
+    clearance = 64 * EPS * float((counts * np.maximum(abs(box.low), abs(box.high)) / box.sides).max())
     return Index(
         Ragged.stacked(blocks),
-        (Chart(mesh, collars, listed, np.full(len(mesh.points), margin)),),
+        (Chart(mesh, collars, listed, np.full(len(mesh.points), clearance)),),
         np.zeros(1, np.int32),
     )
 

@@ -83,19 +83,19 @@ def choose(
 
 @kernel
 def move_inward(
-    maps: Floats, points: Floats, corners: Ints, cells: Ints, margins: Floats, x: Floats, static_dim: StaticDim
+    maps: Floats, points: Floats, corners: Ints, cells: Ints, clearances: Floats, x: Floats, static_dim: StaticDim
 ) -> None:
-    """Move each point toward its cell's centre until no coordinate is below a corner's margin or lost in rounding."""
+    """Move each point toward its cell's centre until no coordinate is below a clearance or lost in rounding."""
     dim = len(static_dim)
     for i in range(len(x)):
         cell, share = cells[i], 0.0
         if cell < 0:
             continue
-        margin = 0.0
+        clearance = 0.0
         for k in range(dim + 1):
-            margin = max(margin, margins[corners[cell, k]])
+            clearance = max(clearance, clearances[corners[cell, k]])
         for k in range(dim + 1):
-            wanted = margin + 8 * blur(maps, cell, k, x, i, static_dim)
+            wanted = clearance + 8 * blur(maps, cell, k, x, i, static_dim)
             if coordinate(maps, cell, k, x, i, static_dim) < wanted:
                 share = max(share, min(wanted, 1 / (dim + 1)))
         if share > 0:

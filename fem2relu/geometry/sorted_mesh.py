@@ -136,10 +136,10 @@ class SortedMesh:
             choose(self.maps, self.cell_tree.nodes, x[run], *candidates, cells[run], inside[run], self.static_dim)
         return cells, inside
 
-    def moved_inward(self, x: Floats, cells: Ints, margins: Floats) -> Floats:
-        """The points, with those on a face of their cell moved into it by the margin of its corners."""
+    def moved_inward(self, x: Floats, cells: Ints, clearances: Floats) -> Floats:
+        """The points, with those on a face of their cell moved into it by the clearance of its corners."""
         moved = x.copy()
-        move_inward(self.maps, self.points, self.cells, cells, margins, moved, self.static_dim)
+        move_inward(self.maps, self.points, self.cells, cells, clearances, moved, self.static_dim)
         return moved
 
 

@@ -31,13 +31,13 @@ class Chart:
     regions: Ragged
     #: For each node of the grid, how far into its cells a point must lie, in barycentric coordinates, for rounding to
     #: leave no neuron in doubt.
-    margins: Floats
+    clearances: Floats
     #: (A, b) if the mesh lives at A x + b for the network's input x.
     embedding: tuple[Floats, Floats] | None = None
 
     @property
-    def margin(self) -> float:
-        return float(self.margins.max())
+    def clearance(self) -> float:
+        return float(self.clearances.max())
 
     @cached_property
     def collar_tree(self) -> BoxTree:
@@ -49,7 +49,7 @@ class Chart:
     def moved_inward(self, x: Floats) -> Floats:
         """The inputs, with those on a face moved slightly into one adjacent cell."""
         y = self.embedded(x)
-        moved = self.mesh.moved_inward(y, self.mesh.locate(y), self.margins)
+        moved = self.mesh.moved_inward(y, self.mesh.locate(y), self.clearances)
         return moved if self.embedding is None else x + (moved - y) @ np.linalg.pinv(self.embedding[0]).T
 
 

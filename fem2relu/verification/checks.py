@@ -140,5 +140,5 @@ def _h1_squares(net: Network, u: FEFunction, batch: Samples, differences: Floats
 
 def _rounding(net: Network, u: FEFunction) -> float:
     """How far two evaluations of one network may differ at a point."""
-    margin = max((chart.margin for chart in net.index.charts), default=0.0) if net.index else 0.0
-    return u.degree * (margin + 64 * EPS) * float(abs(u.coefficients).max())
+    clearance = max((chart.clearance for chart in net.index.charts), default=0.0) if net.index else 0.0
+    return u.degree * (clearance + 64 * EPS) * float(abs(u.coefficients).max())

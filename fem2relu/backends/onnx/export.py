@@ -110,9 +110,9 @@ def _float_types(dtype: DTypeLike, input_dtype: DTypeLike | None) -> tuple[str, 
 
 
 def _default_tol(net: Network, dtype: str) -> float:
-    """Sums in another order may differ by as much as the network's own rounding, which a chart's margin covers."""
+    """Sums in another order may differ by as much as the network's own rounding, which a chart's clearance covers."""
     charts = net.index.charts if net.index and dtype == "float64" else ()
-    return max([DEFAULT_TOL[dtype], *(float(chart.margin) for chart in charts)])
+    return max([DEFAULT_TOL[dtype], *(float(chart.clearance) for chart in charts)])
 
 
 def _check_size(net: Network, dense: bool, itemsize: int, max_bytes: float) -> None:

@@ -76,16 +76,16 @@ def _index(file: Archive, hidden: PackedLayers) -> Index | None:
 def _chart(file: Archive, name: str, entries: Mapping[str, Any], inputs: int, blocks: int) -> Chart:
     embedded = _entry(file, entries, "embedded", bool)
     grid = _grid(file, name, None if embedded else inputs)
-    margins = _finite(file, f"{name}.margins", (len(grid.points),))[grid.node_order]
+    clearances = _finite(file, f"{name}.margins", (len(grid.points),))[grid.node_order]
     collars = file.read(f"{name}.collars", np.float64, (None, 2 * grid.dim))
     file.require((collars[:, : grid.dim] <= collars[:, grid.dim :]).all(), f"a row of {name}.collars is no box")
     regions = _lists(file, f"{name}.regions", np.int64, blocks, rising=False)
     file.require(regions.length == len(grid.cells) + len(collars), f"{name} needs one region a cell and a collar")
     regions = regions.take(np.r_[grid.cell_order, len(grid.cells) : regions.length])
     if not embedded:
-        return Chart(grid, collars, regions, margins)
+        return Chart(grid, collars, regions, clearances)
     embedding = _finite(file, f"{name}.matrix", (grid.dim, inputs)), _finite(file, f"{name}.offset", (grid.dim,))
-    return Chart(grid, collars, regions, margins, embedding)
+    return Chart(grid, collars, regions, clearances, embedding)
 
 
 def _grid(file: Archive, name: str, dim: int | None) -> SortedMesh:

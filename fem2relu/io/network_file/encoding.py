@@ -63,7 +63,7 @@ def _chart(name: str, chart: Chart) -> Tensors:
     points, cells = chart.mesh.given_arrays()
     regions = chart.regions.take(np.r_[chart.mesh.cell_rank, len(cells) : chart.regions.length])
     tensors = {f"{name}.points": points, f"{name}.cells": cells, f"{name}.collars": chart.collars}
-    tensors[f"{name}.margins"] = chart.margins[chart.mesh.node_rank]
+    tensors[f"{name}.margins"] = chart.clearances[chart.mesh.node_rank]
     if chart.embedding is not None:
         matrix, offset = (np.asarray(part, np.float64) for part in chart.embedding)
         tensors |= {f"{name}.matrix": matrix, f"{name}.offset": offset}
