@@ -10,8 +10,7 @@ from fem2relu.io.vtu import check_solution_path, write_solution
 from fem2relu.jobs.delivery import Build, deliver
 from fem2relu.jobs.outputs import check_network_output, network_path, protect
 from fem2relu.jobs.summaries import Written
-from fem2relu.pde.problem_file import read_table, study_from
-from fem2relu.pde.study import ProblemFile
+from fem2relu.pde.problem_file import ProblemFile, problem_file_from, read_table
 from fem2relu.support.text import stage
 
 
@@ -40,8 +39,8 @@ def is_problem_file(path: Path) -> bool:
 
 def study_of(path: Path, settings: Mapping[str, Any]) -> ProblemFile:
     if is_problem_file(path):
-        return study_from(_overridden(read_table(path), settings), path.parent)
-    return replace(study_from({**settings, "mesh": ""}), mesh=path)
+        return problem_file_from(_overridden(read_table(path), settings), path.parent)
+    return replace(problem_file_from({**settings, "mesh": ""}), mesh=path)
 
 
 def _overridden(table: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

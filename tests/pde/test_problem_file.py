@@ -8,7 +8,7 @@ from shapes import MESHES, delaunay, sample
 import fem2relu as f2r
 from fem2relu.fem.space import Space
 from fem2relu.io.vtu import write_solution
-from fem2relu.pde.problem_file import read_problem, study_from
+from fem2relu.pde.problem_file import problem_file_from, read_problem
 
 HEAT = """mesh = "grid.msh"
 degree = 2
@@ -62,7 +62,7 @@ def test_a_file_from_windows(study):
 
 def test_the_record_states_the_study_again(study):
     first = study(HEAT.replace("degree = 2", "") + "[refine]\nhp = 2\n[network]\ntol = 1e-6")
-    again = study_from(json.loads(json.dumps(first.record())), MESHES)
+    again = problem_file_from(json.loads(json.dumps(first.record())), MESHES)
     assert np.array_equal(again.solve().coefficients, first.solve().coefficients)
     assert again.network == {"tol": 1e-6}
 

@@ -1,4 +1,4 @@
-"""A study: a mesh file, a problem on it, and how to refine, solve and compile. It can be recorded and run again."""
+"""Problem files: a mesh file, a problem on it, and how to refine, solve and compile."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -13,8 +13,12 @@ from fem2relu.fem.mesh import Mesh
 from fem2relu.io.meshes.meshfile import MeshFile
 from fem2relu.pde.adaptive import solve_adaptive
 from fem2relu.pde.hp import solve_hp
-from fem2relu.pde.problems import FREE
+from fem2relu.pde.problem_file.table import DATA_KEYS, checked_table, read_table
+from fem2relu.pde.problems import FREE, problem_from
 from fem2relu.pde.solving import Solution, solve_with
+from fem2relu.support.files import PathLike
+
+__all__ = ["ProblemFile", "problem_file_from", "read_problem", "read_table"]
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,7 @@ class Refinement:
 @dataclass(frozen=True)
 class ProblemFile:
     mesh: Path
-    #: The study as it was stated, in the form of a problem file.
+    #: The contents of the file.
     table: Mapping[str, Any]
     #: Keywords of `solve` or `solve_elasticity`, with formulas still as text.
     problem: Mapping[str, Any]
@@ -64,7 +68,7 @@ class ProblemFile:
         return MeshFile(self.mesh)
 
     def record(self) -> dict[str, Any]:
-        """The table that states this study again. It names the mesh without its folder."""
+        """The table that states this problem again. It names the mesh without its folder."""
         return {**self.table, "mesh": self.mesh.name}
 
     def solve(self) -> Solution:
@@ -104,3 +108,28 @@ class ProblemFile:
             except InputError as error:
                 raise InputError(f"{key}: {error}") from None
         return bound
+
+
+def problem_file_from(table: Mapping[str, Any], folder: PathLike = ".") -> ProblemFile:
+    """The problem file with the given contents. Its mesh is looked for from `folder`."""
+    table = checked_table(table)
+    if "mesh" not in table:
+        raise InputError('The problem names no mesh. Add a line such as mesh = "plate.msh" at the top of the file.')
+    problem = {key: table[key] for key in DATA_KEYS if key in table}
+    problem_from(problem)
+    return ProblemFile(
+        Path(folder, Path(table["mesh"].replace("\\", "/")).expanduser()),
+        table,
+        problem,
+        table.get("degree"),
+        Refinement(**table.get("refine", {})),
+        table.get("constants", {}),
+        reading={"split": table.get("split", True), "seams": table.get("seams")},
+        solver={"solver" if key == "method" else key: value for key, value in table.get("solver", {}).items()},
+        network=table.get("network", {}),
+    )
+
+
+def read_problem(path: PathLike) -> ProblemFile:
+    """The problem file at `path`. Its mesh is looked for from the file's folder."""
+    return problem_file_from(read_table(path), Path(path).parent)

@@ -1,4 +1,4 @@
-"""Problem files: TOML whose keys are those of `solve`, checked and turned into a study."""
+"""Problem files: TOML whose keys are those of `solve`, read and checked."""
 
 import math
 import re
@@ -6,12 +6,10 @@ import tomllib
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import fields
-from pathlib import Path
 from typing import Any
 
 from fem2relu.errors import FileError, InputError, LimitError
-from fem2relu.pde.problems import Elasticity, Elliptic, problem_from
-from fem2relu.pde.study import ProblemFile, Refinement
+from fem2relu.pde.problems import Elasticity, Elliptic
 from fem2relu.support.files import PathLike
 from fem2relu.support.text import suggestion
 
@@ -26,8 +24,8 @@ _SECTIONS: dict[str, dict[str, type]] = {
     "solver": {"method": str, "rtol": float, "max_iterations": int},
     "network": {"construction": str, "tol": float, "norm": str, "activation": str},
 }  # fmt: skip
-_DATA = [field.name for kind in (Elliptic, Elasticity) for field in fields(kind)]
-_TOP_LEVEL = [*_SETTINGS, *_DATA, "constants", *_SECTIONS]
+DATA_KEYS = [field.name for kind in (Elliptic, Elasticity) for field in fields(kind)]
+_TOP_LEVEL = [*_SETTINGS, *DATA_KEYS, "constants", *_SECTIONS]
 
 
 def read_table(path: PathLike) -> dict[str, Any]:
@@ -42,7 +40,7 @@ def read_table(path: PathLike) -> dict[str, Any]:
     if len(text) > MAX_LENGTH:
         raise LimitError(f"{path}: a problem file may have at most {MAX_LENGTH:,} characters.")
     try:
-        return _checked(tomllib.loads(text))
+        return checked_table(tomllib.loads(text))
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except (ValueError, RecursionError) as error:
@@ -54,32 +52,7 @@ def read_table(path: PathLike) -> dict[str, Any]:
         ) from error
 
 
-def study_from(table: Mapping[str, Any], folder: PathLike = ".") -> ProblemFile:
-    """The study that the table of a problem file states. Its mesh is looked for from `folder`."""
-    table = _checked(table)
-    if "mesh" not in table:
-        raise InputError('The problem names no mesh. Add a line such as mesh = "plate.msh" at the top of the file.')
-    problem = {key: table[key] for key in _DATA if key in table}
-    problem_from(problem)
-    return ProblemFile(
-        Path(folder, Path(table["mesh"].replace("\\", "/")).expanduser()),
-        table,
-        problem,
-        table.get("degree"),
-        Refinement(**table.get("refine", {})),
-        table.get("constants", {}),
-        reading={"split": table.get("split", True), "seams": table.get("seams")},
-        solver={"solver" if key == "method" else key: value for key, value in table.get("solver", {}).items()},
-        network=table.get("network", {}),
-    )
-
-
-def read_problem(path: PathLike) -> ProblemFile:
-    """The study in a problem file. Its mesh is looked for from the file's folder."""
-    return study_from(read_table(path), Path(path).parent)
-
-
-def _checked(table: Mapping[str, Any]) -> dict[str, Any]:
+def checked_table(table: Mapping[str, Any]) -> dict[str, Any]:
     checked: dict[str, Any] = {}
     for key, value in table.items():
         _require_known(key, _TOP_LEVEL, "")
@@ -87,7 +60,7 @@ def _checked(table: Mapping[str, Any]) -> dict[str, Any]:
             _refuse_misplaced(value, table)
         if key in _SETTINGS:
             checked[key] = _typed(value, _SETTINGS[key], key)
-        elif key in _DATA:
+        elif key in DATA_KEYS:
             checked[key] = _data(value, key)
         elif not isinstance(value, Mapping):
             example = next(iter(_SECTIONS.get(key, ["name"])))
