@@ -9,9 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from fem2relu.errors import FileError, InputError
-from fem2relu.io.formats.guards import check_file, explained, text_of
 from fem2relu.io.meshes import MeshFile, is_mesh_file
-from fem2relu.io.meshes.contents import check_size
+from fem2relu.io.reading import check_file, check_size, explained, text_of
 from fem2relu.io.text_table import TextTable
 from fem2relu.support.arrays import Floats
 from fem2relu.support.checks import as_floats

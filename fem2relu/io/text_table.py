@@ -11,7 +11,7 @@ from itertools import islice
 import numpy as np
 
 from fem2relu.errors import FileError
-from fem2relu.io.meshes.contents import check_size
+from fem2relu.io.reading import check_size
 from fem2relu.support.arrays import Floats
 from fem2relu.support.text import counted
 

@@ -8,8 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from fem2relu.fem.mesh import Mesh
-from fem2relu.io.meshes import FieldInfo, MeshFile
-from fem2relu.io.meshes.cleaning import Seams
+from fem2relu.io.meshes import FieldInfo, MeshFile, Seams
 from fem2relu.jobs.summaries import MeshSummary
 from fem2relu.support.arrays import Ints
 from fem2relu.support.text import stage

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fem2relu.errors import FileError
-from fem2relu.io.formats.guards import explained
 from fem2relu.io.meshes import MeshFile, is_mesh_file
 from fem2relu.io.network_file import load
 from fem2relu.io.points import in_plane, read_points, write_table
+from fem2relu.io.reading import explained
 from fem2relu.jobs.outputs import protect
 from fem2relu.jobs.summaries import Written
 from fem2relu.network.network import Network

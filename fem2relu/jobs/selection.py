@@ -7,9 +7,7 @@ from typing import Any
 from fem2relu.errors import InputError
 from fem2relu.fem.function import FEFunction, interpolate
 from fem2relu.fem.mesh import Mesh
-from fem2relu.io.meshes import MeshFile
-from fem2relu.io.meshes.choosing import Step
-from fem2relu.io.meshes.cleaning import Seams
+from fem2relu.io.meshes import MeshFile, Seams, Step
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from importlib import import_module
 from pathlib import Path
 
 from fem2relu.errors import FileError
-from fem2relu.io.formats.guards import check_file, explained
-from fem2relu.io.meshes.contents import Contents, check_size
+from fem2relu.io.meshes.contents import Contents
+from fem2relu.io.reading import check_file, check_size, explained
 from fem2relu.support.files import PathLike
 
 _READERS = {

@@ -14,10 +14,10 @@ from meshio.abaqus._abaqus import _read_nodes
 
 from fem2relu.errors import FileError
 from fem2relu.io.formats.abaqus_cards import Card, Instance, cards_of, instances_of
-from fem2relu.io.formats.guards import check_last_number
 from fem2relu.io.meshes.cells import SIDES
-from fem2relu.io.meshes.contents import NOTHING, Contents, Part, RawMesh, check_size, numbered, positions
+from fem2relu.io.meshes.contents import NOTHING, Contents, Part, RawMesh, numbered, positions
 from fem2relu.io.meshes.markers import Sides, with_sides
+from fem2relu.io.reading import check_last_number, check_size
 from fem2relu.support.arrays import Floats, Ints
 
 _SOLIDS = {"tetra": (4, 10), "pyramid": (5,), "wedge": (6, 15), "hexahedron": (8, 20, 27)}

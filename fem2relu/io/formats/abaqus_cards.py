@@ -8,7 +8,7 @@ import numpy as np
 from meshio.abaqus._abaqus import get_param_map
 
 from fem2relu.errors import FileError, LimitError
-from fem2relu.io.formats.guards import check_file, explained, text_of, truncated
+from fem2relu.io.reading import check_file, explained, text_of, truncated
 from fem2relu.support.arrays import Floats
 
 MAX_INCLUDES = 200

@@ -10,10 +10,10 @@ import netCDF4
 import numpy as np
 
 from fem2relu.errors import FileError
-from fem2relu.io.formats.guards import truncated
 from fem2relu.io.meshes.cells import SIDES
-from fem2relu.io.meshes.contents import CellBlock, Contents, Part, RawMesh, Series, Snapshot, check_size, numbered
+from fem2relu.io.meshes.contents import CellBlock, Contents, Part, RawMesh, Series, Snapshot, numbered
 from fem2relu.io.meshes.markers import Sides, with_sides
+from fem2relu.io.reading import check_size, truncated
 from fem2relu.support.arrays import Ints
 
 _SHAPES = {

@@ -20,9 +20,9 @@ from meshio.gmsh.main import _read_header
 from fem2relu.errors import FileError, LimitError
 from fem2relu.io.formats import others
 from fem2relu.io.formats.from_meshio import blocks_of
-from fem2relu.io.formats.guards import mapped, truncated
-from fem2relu.io.meshes.contents import CellBlock, Contents, Part, RawMesh, Series, Snapshot, check_size, positions
+from fem2relu.io.meshes.contents import CellBlock, Contents, Part, RawMesh, Series, Snapshot, positions
 from fem2relu.io.meshes.markers import grouped
+from fem2relu.io.reading import check_size, mapped, truncated
 from fem2relu.support.arrays import Floats, Ints
 
 #: meshio makes a table as long as the largest tag.

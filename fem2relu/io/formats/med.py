@@ -11,8 +11,9 @@ import meshio
 import numpy as np
 
 from fem2relu.io.formats.from_meshio import snapshot_of
-from fem2relu.io.meshes.contents import Contents, Part, RawMesh, Series, Snapshot, Stored, check_size
+from fem2relu.io.meshes.contents import Contents, Part, RawMesh, Series, Snapshot, Stored
 from fem2relu.io.meshes.markers import grouped
+from fem2relu.io.reading import check_size
 
 # meshio lacks only the names of these.
 meshio.med._med.med_to_meshio_type.update(TR7="triangle7", QU9="quad9", P18="wedge18", H27="hexahedron27")

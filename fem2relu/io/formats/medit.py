@@ -7,8 +7,8 @@ import meshio
 
 from fem2relu.errors import FileError
 from fem2relu.io.formats.from_meshio import snapshot_of
-from fem2relu.io.formats.guards import as_file, check_last_number, meshio_complaints, text_of, truncated
-from fem2relu.io.meshes.contents import Contents, check_size
+from fem2relu.io.meshes.contents import Contents
+from fem2relu.io.reading import as_file, check_last_number, check_size, meshio_complaints, text_of, truncated
 
 _CELLS = "Edges|Triangles|Quadrilaterals|Tetrahedra|Prisms|Pyramids|Hexahedra|Hexaedra"
 _HIGH_ORDER = "cells of higher order are not read from Medit files. Save the mesh as gmsh's .msh."

@@ -9,8 +9,8 @@ import numpy as np
 
 from fem2relu.errors import FileError
 from fem2relu.io.formats.from_meshio import snapshot_of
-from fem2relu.io.formats.guards import as_file, text_of, truncated
 from fem2relu.io.meshes.contents import Contents
+from fem2relu.io.reading import as_file, text_of, truncated
 
 
 def read(path: Path) -> Contents:

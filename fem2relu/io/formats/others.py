@@ -9,8 +9,8 @@ from meshio import _helpers
 
 from fem2relu.errors import FileError
 from fem2relu.io.formats.from_meshio import snapshot_of
-from fem2relu.io.formats.guards import check_file, check_last_number, explained, mapped, truncated
 from fem2relu.io.meshes.contents import Contents
+from fem2relu.io.reading import check_file, check_last_number, explained, mapped, truncated
 
 #: These readers wait for ever at the end of a truncated file, and take a stream of text or of bytes.
 _TEXT_STREAMS, _BYTE_STREAMS = ("tecplot", "off"), ("mdpa", "ply", "ansys")

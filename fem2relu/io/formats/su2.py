@@ -9,9 +9,9 @@ import meshio
 
 from fem2relu.errors import FileError
 from fem2relu.io.formats.from_meshio import snapshot_of
-from fem2relu.io.formats.guards import as_file, check_last_number, text_of, truncated
-from fem2relu.io.meshes.contents import Contents, check_size
+from fem2relu.io.meshes.contents import Contents
 from fem2relu.io.meshes.markers import with_markers
+from fem2relu.io.reading import as_file, check_last_number, check_size, text_of, truncated
 
 
 def read(path: Path) -> Contents:

@@ -11,8 +11,8 @@ import meshio
 from fem2relu.errors import FileError
 from fem2relu.io.formats import vtk_own
 from fem2relu.io.formats.from_meshio import snapshot_of
-from fem2relu.io.formats.guards import check_last_number, mapped, meshio_complaints, truncated
-from fem2relu.io.meshes.contents import Contents, Snapshot, check_size
+from fem2relu.io.meshes.contents import Contents, Snapshot
+from fem2relu.io.reading import check_last_number, check_size, mapped, meshio_complaints, truncated
 
 _LAST_HEADER = re.compile(
     rb"\n((?:LOOKUP_TABLE|SCALARS|VECTORS|NORMALS|TENSORS|POINTS|OFFSETS|CONNECTIVITY) [ -~]*"

@@ -17,9 +17,9 @@ from meshio.vtu._vtu import VtuReader, vtu_to_numpy_type
 
 from fem2relu.errors import FileError
 from fem2relu.io.formats import vtk_legacy, vtk_own
-from fem2relu.io.formats.guards import check_file, explained, truncated
 from fem2relu.io.formats.vtk_cells import vtk_snapshot
-from fem2relu.io.meshes.contents import Contents, Snapshot, Stored, assembled, check_size
+from fem2relu.io.meshes.contents import Contents, Snapshot, Stored, assembled
+from fem2relu.io.reading import check_file, check_size, explained, truncated
 
 _COMPRESSORS = (None, "vtkZLibDataCompressor", "vtkLZMADataCompressor")
 

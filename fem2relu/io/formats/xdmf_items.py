@@ -10,7 +10,8 @@ import h5py
 import numpy as np
 
 from fem2relu.errors import FileError
-from fem2relu.io.meshes.contents import Stored, check_size
+from fem2relu.io.meshes.contents import Stored
+from fem2relu.io.reading import check_size
 
 
 class Document:

@@ -9,16 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fem2relu.errors import LimitError
-from fem2relu.fem.validation import MAX_CELLS
 from fem2relu.io.meshes.cells import dimension
 from fem2relu.support.arrays import Ints, offsets
 
 #: Numbers in the type that the file gives them, which tells their precision.
 Stored = NDArray[Any]
 
-MAX_POINTS = 50_000_000
-MAX_VALUES = 500_000_000
 NOTHING = np.empty(0, np.int64)
 
 
@@ -106,14 +102,6 @@ class Contents(NamedTuple):
 
 def components(values: Stored) -> int:
     return int(np.prod(values.shape[1:]))
-
-
-def check_size(*, points: int = 0, cells: int = 0, values: int = 0) -> None:
-    """Refuse counts past the limits. Readers call this with the counts in a header, before they read the arrays."""
-    limits = {"points": (points, MAX_POINTS), "cells": (cells, MAX_CELLS), "values": (values, MAX_VALUES)}
-    for what, (count, limit) in limits.items():
-        if count > limit:
-            raise LimitError(f"{count:,} {what} are past the limit of {limit:,}. Use a part of it, or a coarser mesh.")
 
 
 def numbered(cells: Sequence[tuple[str, Ints]]) -> list[CellBlock]:

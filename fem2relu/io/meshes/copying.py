@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fem2relu.errors import InputError
-from fem2relu.io.formats.guards import meshio_complaints
 from fem2relu.io.meshes.cells import corners
 from fem2relu.io.meshes.contents import CellBlock, RawMesh, Snapshot, Stored, merged
 from fem2relu.io.meshes.splitting import split, with_centres
+from fem2relu.io.reading import meshio_complaints
 from fem2relu.support.arrays import Floats
 from fem2relu.support.checks import as_floats
 from fem2relu.support.files import replacing

@@ -11,13 +11,13 @@ from fem2relu.errors import InputError
 from fem2relu.fem.function import FEFunction
 from fem2relu.fem.mesh import Mesh
 from fem2relu.io import formats
-from fem2relu.io.formats.guards import explained
 from fem2relu.io.meshes.cells import SIMPLICES
 from fem2relu.io.meshes.choosing import Step, chosen_fields, chosen_steps, is_bookkeeping, output_names, real_fields
 from fem2relu.io.meshes.cleaning import Seams, clean
-from fem2relu.io.meshes.contents import RawMesh, Snapshot, Stored, check_size, numbered
+from fem2relu.io.meshes.contents import RawMesh, Snapshot, Stored, numbered
 from fem2relu.io.meshes.copying import with_fields, write_snapshot
 from fem2relu.io.meshes.values import checked_values, function_on
+from fem2relu.io.reading import check_size, explained
 from fem2relu.support.arrays import Floats
 from fem2relu.support.checks import as_floats
 from fem2relu.support.files import PathLike

@@ -10,7 +10,7 @@ from fem2relu.errors import InputError
 from fem2relu.fem.expression import axes_of
 from fem2relu.fem.formula import Formula, components
 from fem2relu.fem.mesh import Mesh
-from fem2relu.io.meshes.meshfile import MeshFile
+from fem2relu.io.meshes import MeshFile
 from fem2relu.pde.adaptive import solve_adaptive
 from fem2relu.pde.hp import solve_hp
 from fem2relu.pde.problem_file.table import DATA_KEYS, checked_table, read_table

@@ -13,14 +13,25 @@ from types import SimpleNamespace
 from typing import Any
 
 from fem2relu.errors import Fem2ReluError, FileError, LimitError, MissingExtraError
+from fem2relu.fem.validation import MAX_CELLS
 
 MAX_BYTES = 8 << 30
+MAX_POINTS = 50_000_000
+MAX_VALUES = 500_000_000
 
 _complaints: ContextVar[list[str] | None] = ContextVar("complaints", default=None)
 
 
 def truncated(where: str) -> FileError:
     return FileError(f"the file is truncated: {where}. Copy or write it again.")
+
+
+def check_size(*, points: int = 0, cells: int = 0, values: int = 0) -> None:
+    """Refuse counts past the limits. Readers call this with the counts in a header, before they read the arrays."""
+    limits = {"points": (points, MAX_POINTS), "cells": (cells, MAX_CELLS), "values": (values, MAX_VALUES)}
+    for what, (count, limit) in limits.items():
+        if count > limit:
+            raise LimitError(f"{count:,} {what} are past the limit of {limit:,}. Use a part of it, or a coarser mesh.")
 
 
 def check_file(path: Path) -> None:
