@@ -27,6 +27,7 @@ _OPTIONS: dict[str, Any] = {
 }
 # A function that Python never calls compiles faster without the wrapper for that.
 _HELPER_OPTIONS: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
+_INLINE_OPTIONS: dict[str, Any] = _HELPER_OPTIONS | {"forceinline": True}
 
 
 def kernel(function: _Function) -> _Function:
@@ -38,7 +39,7 @@ def kernel(function: _Function) -> _Function:
 
 def inlined(function: _Function) -> _Function:
     """Compile a function that only kernels call, into each of its callers."""
-    return numba.njit(**_HELPER_OPTIONS | {"forceinline": True})(function)
+    return numba.njit(**_INLINE_OPTIONS)(function)
 
 
 def outlined(function: _Function) -> _Function:
