@@ -1,7 +1,11 @@
-"""A network as one safetensors file. docs/file-format.md describes it."""
+"""A network as one safetensors file. docs/file-format.md describes it.
+
+encoding.py and decoding.py go between a network and its header and tensors, and header.py does so for `net.info`.
+archive.py puts those into a file, with their checksums.
+"""
 
 from fem2relu.errors import FileError, InputError
-from fem2relu.io.network_file.archive import archive_bytes, archive_of, read_archive, write_archive
+from fem2relu.io.network_file.archive import archive_from_bytes, archive_to_bytes, open_archive, write_archive
 from fem2relu.io.network_file.decoding import decode
 from fem2relu.io.network_file.encoding import encode
 from fem2relu.network.network import Network
@@ -14,29 +18,32 @@ def save(net: Network, path: PathLike) -> None:
     if not isinstance(net, Network):
         raise InputError(f"save takes a Network and then a path, not a {type(net).__name__}. Compile a function first.")
     stage("saving")
-    write_archive(path, *encode(net))
+    header, tensors = encode(net)
+    write_archive(path, header, tensors)
 
 
 def load(path: PathLike) -> Network:
     """Read a saved network. A file that is cut off, damaged or inconsistent is refused, and none can run code."""
     stage("loading")
-    with read_archive(path) as archive:
+    with open_archive(path) as archive:
         return decode(archive)
 
 
 def to_bytes(net: Network) -> bytes:
-    """What `save` writes."""
-    return archive_bytes(*encode(net))
+    """The contents of the file that `save` writes."""
+    header, tensors = encode(net)
+    return archive_to_bytes(header, tensors)
 
 
 def from_bytes(data: bytes) -> Network:
-    return decode(archive_of(data))
+    """The network in the contents of a saved file, checked as `load` checks it."""
+    return decode(archive_from_bytes(data))
 
 
 def is_network_file(path: PathLike) -> bool:
     """Whether the file has the header of a saved network."""
     try:
-        with read_archive(path):
+        with open_archive(path):
             return True
     except FileError:
         return False

@@ -1,3 +1,5 @@
+"""Saved networks: they come back the same, the manual describes them, and damaged ones are refused."""
+
 import json
 import pickle
 import re
@@ -16,6 +18,7 @@ import fem2relu as f2r
 from fem2relu.errors import FileError
 from fem2relu.geometry import sorted_mesh
 from fem2relu.io.network_file import from_bytes, to_bytes
+from fem2relu.network.error_budget import ErrorBudget, ErrorTerm
 
 rng = np.random.default_rng(0)
 
@@ -61,11 +64,16 @@ def saved(tmp_path_factory):
     return path
 
 
+def header_of(path):
+    with safe_open(path, "numpy") as file:
+        return json.loads(file.metadata()["fem2relu"])
+
+
 def rewrite(source, target, change):
+    """A copy of a file with `change(header, tensors)` applied, and with checksums to match."""
     tensors = load_file(source)
     del tensors["checksums"]
-    with safe_open(source, "numpy") as file:
-        header = json.loads(file.metadata()["fem2relu"])
+    header = header_of(source)
     change(header, tensors)
     return write(target, header, tensors)
 
@@ -143,6 +151,14 @@ def swap(name, function):
     return lambda header, tensors: tensors.update({name: np.ascontiguousarray(function(tensors[name]))})
 
 
+def put_info(**entries):
+    return lambda header, tensors: header["info"].update(entries)
+
+
+def put_term(**entries):
+    return lambda header, tensors: header["info"]["error_terms"][0].update(entries)
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -170,8 +186,20 @@ def swap(name, function):
         (lambda header, tensors: header.update(inputs="2"), "wrong type"),
         (lambda header, tensors: header["activations"].pop(), "last layer"),
         (lambda header, tensors: header["activations"].__setitem__(0, "gelu"), "no activation 'gelu'"),
-        (lambda header, tensors: header["info"].update(names=["a", "b"]), "one name for each output"),
-        (lambda header, tensors: header["info"].update(error_bound="small"), "wrong type"),
+        (put_info(names=["a", "b"]), "one name for each output"),
+        (put_info(error_bound="small"), "wrong type"),
+        (put_info(error_terms=None), "'error_terms'.*wrong type"),
+        (put_info(error_terms=[1e-9]), "'error_terms'.*wrong type"),
+        (put_info(error_terms=[{"name": "a", "sizes": [1e-9], "holds_on": "the mesh"}]), "'proved'.*missing"),
+        (put_term(name=1), "'name'.*wrong type"),
+        (put_term(proved="yes"), "'proved'.*wrong type"),
+        (put_term(holds_on=None), "'holds_on'.*wrong type"),
+        (put_term(sizes=1e-9), "'sizes'.*wrong type"),
+        (put_term(sizes=["small"]), "'sizes'.*wrong type"),
+        (put_term(sizes=[]), "too few or too many sizes"),
+        (put_term(sizes=[1e-9, 1e-9]), "too few or too many sizes"),
+        (put_term(sizes=[-1e-9]), "negative or not a number"),
+        (put_term(sizes=[np.nan]), "negative or not a number"),
         (lambda header, tensors: header.update(version=2), "version 2.*Upgrade fem2relu"),
         (lambda header, tensors: header.pop("version"), "no format version"),
     ],
@@ -217,9 +245,54 @@ def test_version_1_stays_readable(tmp_path):
     assert (net(x).tolist(), net.forward(x).tolist(), net.names) == (*[[0, 0.25, 1, 0.75, 0]] * 2, ("T",))
 
 
+def test_the_error_budget_is_saved_as_its_terms_and_their_sum(tmp_path):
+    products = ErrorTerm.of("products", [1.0, 2.0, 0.5], proved=True, holds_on="the box")
+    rounding = ErrorTerm.of("rounding", 0.25, proved=False)
+    budget = ErrorBudget.of(products, rounding)
+    f2r.save(by_hand().with_info(error_budget=budget), tmp_path / "a")
+    info = header_of(tmp_path / "a")["info"]
+    assert info["error_terms"] == [
+        {"name": "products", "sizes": [1, 2, 0.5], "proved": True, "holds_on": "the box"},
+        {"name": "rounding", "sizes": [0.25], "proved": False, "holds_on": "the mesh"},
+    ]
+    assert (info["error_bound"], info["norm"], info["guaranteed"]) == (2.25, "max", False)
+    assert f2r.load(tmp_path / "a").error_budget == budget
+
+
+def test_the_terms_count_and_not_their_saved_sum(saved, tmp_path):
+    changed = rewrite(saved, tmp_path / "a", put_info(error_bound=0.0, guaranteed=True))
+    assert f2r.load(changed).info == f2r.load(saved).info
+
+
+@pytest.mark.parametrize(
+    ("info", "proved", "holds_on"),
+    [
+        ({"degree": 1, "guaranteed": True}, False, "the mesh"),
+        ({"guaranteed": True, "norm": "h1"}, True, "the box"),
+        ({"guaranteed": False, "norm": "l2"}, False, "the box"),
+        ({}, True, "the box"),
+    ],
+)
+def test_a_bound_without_terms_becomes_one_term(saved, tmp_path, info, proved, holds_on):
+    def change(header, tensors):
+        header["info"] = info | {"error_bound": 0.5}
+
+    budget = f2r.load(rewrite(saved, tmp_path / "a", change)).error_budget
+    assert budget == ErrorBudget((ErrorTerm("all causes", (0.5,), proved, holds_on),), info.get("norm", "max"))
+
+
+def test_no_budget_differs_from_a_budget_of_zero(tmp_path):
+    f2r.save(by_hand(), tmp_path / "a")
+    assert "error_terms" not in header_of(tmp_path / "a")["info"]
+    assert f2r.load(tmp_path / "a").error_budget is None
+    f2r.save(by_hand().with_info(error_budget=ErrorBudget.of()), tmp_path / "b")
+    exact = f2r.load(tmp_path / "b")
+    assert exact.error_bound == 0 and exact.info.guaranteed
+
+
 def test_later_versions_may_add_entries(saved, tmp_path):
     def change(header, tensors):
-        header["author"] = header["info"]["units"] = "K"
+        header["author"] = header["info"]["units"] = header["info"]["error_terms"][0]["units"] = "K"
         tensors["extra"] = np.ones(3, np.float32)
 
     assert f2r.load(rewrite(saved, tmp_path / "a", change)).info == f2r.load(saved).info
