@@ -15,8 +15,17 @@ from fem2relu.io.text_table import TextTable
 from fem2relu.support.arrays import Floats
 from fem2relu.support.checks import as_floats
 from fem2relu.support.files import PathLike, replacing
+from fem2relu.support.text import axis_names
 
-_ROWS_AT_ONCE = 1 << 16
+# A coordinate counts as constant if it varies by less than this share of the points' size. float32 rounds at 1e-7.
+_FLATNESS = 1e-6
+# Rows are formatted in chunks of a few megabytes: few enough calls to cost nothing, and little memory.
+_ROWS_A_CHUNK = 1 << 16
+
+# A spreadsheet runs a cell that begins with one of these as a formula. An apostrophe in front keeps it text.
+_FORMULA_STARTS = ("=", "+", "-", "@")
+# Any spreadsheet's delimiter or line end, where spaces or quotes and then the start of a formula follow.
+_DELIMITER_BEFORE_FORMULA = re.compile(r'([,;\t\r\n])(?=[\s"]*[=+\-@])')
 
 
 def read_points(path: PathLike, dim: int, axes: str = "") -> Floats:
@@ -25,73 +34,104 @@ def read_points(path: PathLike, dim: int, axes: str = "") -> Floats:
     `axes` names the coordinates that are wanted, such as "xz"; by default the first `dim`.
     """
     path = Path(path)
-    points = MeshFile(path).points if is_mesh_file(path) else None
+    if is_mesh_file(path):
+        return mesh_file_points(MeshFile(path), dim, axes)
     with explained(path):
-        return in_plane(_table(path, dim, axes) if points is None else points, dim, axes)
+        # A pipe has no size, and can be read only once.
+        if not path.is_fifo():
+            check_file(path)
+        points = _read_array(path, dim) if path.suffix.lower() == ".npy" else _read_text(path, dim, axes)
+        return _keep_axes(points, dim, axes)
 
 
-def _table(path: Path, dim: int, axes: str) -> Floats:
-    if not path.is_fifo():
-        check_file(path)
-    if path.suffix.lower() == ".npy":
-        return _array(path, dim)
-    # Past three dimensions the columns have no agreed names.
-    return TextTable(text_of(path)).coordinates((axes or "xyz"[:dim]) if dim <= 3 else "")
+def mesh_file_points(file: MeshFile, dim: int, axes: str = "") -> Floats:
+    """(n, dim): as `read_points`, for a mesh file that has been read already."""
+    with explained(file.path):
+        return _keep_axes(file.points, dim, axes)
 
 
-def in_plane(points: Floats, dim: int, axes: str = "") -> Floats:
-    """The columns `axes` of points that have more coordinates than a flat mesh. The others must be constant."""
-    count = points.shape[1]
-    if count == dim:
+def _read_text(path: Path, dim: int, axes: str) -> Floats:
+    """(n, any): the coordinates in a text table."""
+    # Past three dimensions other programs have no agreed names for the columns, so all are taken in order.
+    wanted = "".join(axis_names(dim, axes)) if dim <= 3 else ""
+    return TextTable(text_of(path)).coordinates(wanted)
+
+
+def _read_array(path: Path, dim: int) -> Floats:
+    """(n, any): the array in a .npy file. A vector is many points in 1D, and one point otherwise."""
+    try:
+        # The file is mapped, so that its size is checked before it is read.
+        mapped = np.load(path, mmap_mode="r", allow_pickle=False)
+        check_size(values=mapped.size)
+    except (ValueError, EOFError, AttributeError) as error:
+        raise FileError("this is no whole array of numbers. Save the points again with numpy.save.") from error
+    points = np.array(as_floats(mapped, "the points"))
+    if points.ndim > 2:
+        raise InputError(f"the array has shape {points.shape}. Reshape it to (n, {dim}).")
+    if points.ndim == 2:
         return points
-    kept = ["xyz".index(axis) for axis in axes] or list(range(dim))
-    if count > 3 or count <= max(kept):
+    return points.reshape(-1, 1) if dim == 1 else points.reshape(1, -1)
+
+
+def _keep_axes(points: Floats, dim: int, axes: str) -> Floats:
+    """(n, dim): the columns `axes` of points that have more, such as a flat mesh's z. The others must be constant."""
+    num_columns = points.shape[1]
+    if num_columns == dim:
+        return points
+    kept = ["xyz".index(axis) for axis in axes] if axes else list(range(dim))
+    if num_columns > 3 or num_columns <= max(kept):
         raise InputError(
-            f"the points have {count} columns, but the network has {dim} inputs. Give one point to a row, "
+            f"the points have {num_columns} columns, but the network has {dim} inputs. Give one point to a row, "
             "or name the columns x, y and z in a header."
         )
-    finite = points[np.isfinite(points).all(axis=1)]
-    widths = np.ptp(finite, axis=0) if len(finite) else np.zeros(count)
-    for axis in sorted(set(range(count)) - set(kept)):
-        if widths[axis] > 1e-6 * max(widths.max(), abs(finite[:, axis]).max(initial=0)):
-            raise InputError(
-                f"{'xyz'[axis]}, coordinate {axis + 1} of the points, varies by {widths[axis]:.3g}, but the network "
-                f"takes only {' and '.join('xyz'[k] for k in kept)}. Remove that column, or name it otherwise."
-            )
+    _refuse_varying_columns(points, kept)
     return points[:, kept]
 
 
-def _array(path: Path, dim: int) -> Floats:
-    try:
-        array = np.load(path, mmap_mode="r", allow_pickle=False)
-        check_size(values=array.size)
-    except (ValueError, EOFError, AttributeError) as error:
-        raise FileError("this is no whole array of numbers. Save the points again with numpy.save.") from error
-    points = np.array(as_floats(array, "the points"))
-    if points.ndim > 2:
-        raise InputError(f"the array has shape {points.shape}. Reshape it to (n, {dim}).")
-    return points if points.ndim == 2 else points.reshape((-1, 1) if dim == 1 else (1, -1))
-
-
-def format_table(columns: Sequence[str], rows: Floats, delimiter: str = ",") -> Iterator[str]:
-    """CSV text in chunks of whole lines. Every number reads back exactly, and no name can be taken for a formula."""
-    header = io.StringIO()
-    names = ["'" * name.lstrip().startswith(("=", "+", "-", "@")) + name for name in columns]
-    # A spreadsheet that expects another delimiter would find cells inside a name, so those get the mark too.
-    names = [re.sub(r"([,;\t\r\n])(?=[\s\"]*[=+\-@])", r"\1'", name) for name in names]
-    csv.writer(header, delimiter=delimiter, lineterminator="\n").writerow(names)
-    yield header.getvalue()
-    line = delimiter.join(["%r"] * len(columns)) + "\n"
-    for start in range(0, len(rows), _ROWS_AT_ONCE):
-        some = rows[start : start + _ROWS_AT_ONCE]
-        yield line * len(some) % tuple(some.ravel().tolist())
+def _refuse_varying_columns(points: Floats, kept: list[int]) -> None:
+    """Refuse points (n, up to 3) that differ in a column other than those `kept`."""
+    finite_points = points[np.isfinite(points).all(axis=1)]
+    if len(finite_points) == 0:
+        return
+    extents = np.ptp(finite_points, axis=0)
+    names = axis_names(len(extents))
+    for column, extent in enumerate(extents):
+        if column in kept:
+            continue
+        size = max(extents.max(), abs(finite_points[:, column]).max())
+        if extent > _FLATNESS * size:
+            raise InputError(
+                f"{names[column]}, coordinate {column + 1} of the points, varies by {extent:.3g}, but the network "
+                f"takes only {' and '.join(names[k] for k in kept)}. Remove that column, or name it otherwise."
+            )
 
 
 def write_table(path: PathLike, columns: Sequence[str], rows: Floats) -> None:
-    """A .npy file holds the rows alone. Any other is text with a header: tabs in .tsv, else commas."""
+    """Write `rows` under the names `columns`: with tabs in a .tsv file, else with commas. A .npy file has no names."""
     suffix = Path(path).suffix.lower()
     with replacing(path) as scratch, scratch.open("wb") as file:
         if suffix == ".npy":
             np.save(file, rows)
         else:
-            file.writelines(text.encode() for text in format_table(columns, rows, "\t" if suffix == ".tsv" else ","))
+            delimiter = "\t" if suffix == ".tsv" else ","
+            file.writelines(chunk.encode() for chunk in format_table(columns, rows, delimiter))
+
+
+def format_table(columns: Sequence[str], rows: Floats, delimiter: str = ",") -> Iterator[str]:
+    """CSV text in chunks of whole lines. Every number reads back exactly, and no name can be taken for a formula."""
+    header = io.StringIO()
+    csv.writer(header, delimiter=delimiter, lineterminator="\n").writerow(map(_as_spreadsheet_text, columns))
+    yield header.getvalue()
+    # One template for a whole chunk keeps the loop over the numbers out of Python.
+    line_template = delimiter.join(["%r"] * len(columns)) + "\n"
+    for start in range(0, len(rows), _ROWS_A_CHUNK):
+        chunk = rows[start : start + _ROWS_A_CHUNK]
+        yield (line_template * len(chunk)) % tuple(chunk.ravel().tolist())
+
+
+def _as_spreadsheet_text(name: str) -> str:
+    """The name with an apostrophe wherever a spreadsheet would see a formula begin."""
+    if name.lstrip().startswith(_FORMULA_STARTS):
+        name = "'" + name
+    # A spreadsheet that expects another delimiter would find cells inside the name.
+    return _DELIMITER_BEFORE_FORMULA.sub(r"\1'", name)

@@ -9,8 +9,7 @@ import numpy as np
 from fem2relu.errors import FileError
 from fem2relu.io.meshes import MeshFile, is_mesh_file
 from fem2relu.io.network_file import load
-from fem2relu.io.points import in_plane, read_points, write_table
-from fem2relu.io.reading import explained
+from fem2relu.io.points import mesh_file_points, read_points, write_table
 from fem2relu.jobs.outputs import protect
 from fem2relu.jobs.summaries import Written
 from fem2relu.network.network import Network
@@ -94,8 +93,7 @@ def _points(net: Network, path: Path, file: MeshFile | None) -> Floats:
     if file is None:
         stage("reading the points")
         return read_points(path, net.num_inputs, net.info.axes)
-    with explained(path):
-        return in_plane(file.points, net.num_inputs, net.info.axes)
+    return mesh_file_points(file, net.num_inputs, net.info.axes)
 
 
 def _axes(net: Network) -> tuple[str, ...]:

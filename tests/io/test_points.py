@@ -81,6 +81,15 @@ def test_one_column_of_decimal_commas_is_not_two(tmp_path):
         read(tmp_path, "0,5\n1,5\n", 1)
 
 
+def test_a_wide_row_of_decimal_commas_may_end_in_a_label(tmp_path):
+    """A pattern that could match each number in several ways would never finish on this."""
+    header = " ".join(["x", "y", *(f"T{n}" for n in range(38)), "label"])
+    row = " ".join(["0,123456"] * 40 + ["left"])
+    assert read(tmp_path, f"{header}\n{row.replace('left', '7')}\n{row}\n") == [[0.123456, 0.123456]] * 2
+    with pytest.raises(f2r.Fem2ReluError, match="line 1"):
+        read(tmp_path, row)
+
+
 def test_arrays_and_mesh_files(tmp_path):
     np.save(tmp_path / "a.npy", np.pad(POINTS, ((0, 0), (0, 1))))
     assert read_points(tmp_path / "a.npy", 2).tolist() == POINTS
