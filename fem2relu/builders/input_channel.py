@@ -8,65 +8,91 @@ from fem2relu.support.arrays import Floats, Ints
 
 
 class InputTaps(NamedTuple):
-    """x_j − origins[s, j] = Σ signs[s, j] · inputs[columns[s, j]], where s = 1 serves rising slopes and 0 falling."""
+    """How a neuron reads x from the layer before: x_j − origins[s, j] = Σ signs[s, j] · inputs[columns[s, j]].
 
+    A plane that falls along axis j uses s = 0, and one that rises uses s = 1.
+    """
+
+    #: (2, d, terms)
     columns: Ints
+    #: (2, d, terms)
     signs: Floats
+    #: (2, d)
     origins: Floats
 
     @classmethod
     def of(cls, columns: Ints, signs: list[float], origin: Floats) -> "InputTaps":
+        """The same taps for falling and rising planes, from (d, terms) columns and a sign for each term."""
         both = np.stack([columns, columns])
         return cls(both, np.broadcast_to(signs, both.shape).astype(float, order="C"), np.stack([origin, origin]))
 
+    @classmethod
+    def direct(cls, origin: Floats) -> "InputTaps":
+        """The taps on a layer whose first d neurons hold x − origin."""
+        return cls.of(np.arange(len(origin))[:, None], [1.0], origin)
+
+    @property
+    def terms(self) -> int:
+        """How many weights one slope takes."""
+        return self.columns.shape[2]
+
 
 class InputChannel(NamedTuple):
-    """The first neurons of one layer, and how the other neurons of that layer read x from the layer before."""
+    """One layer's part of the channel: its first neurons, ρ(weight @ the first neurons before + bias)."""
 
     weight: Floats
     bias: Floats
-    reading: InputTaps
-    #: The neurons that are not zero near the mesh.
+    #: How the layer's other neurons read x.
+    taps: InputTaps
+    #: The neurons of this part that are not zero near the mesh.
     live: Ints
 
-
-def _direct(origin: Floats) -> InputTaps:
-    return InputTaps.of(np.arange(len(origin))[:, None], [1.0], origin)
+    @classmethod
+    def end(cls, taps: InputTaps) -> "InputChannel":
+        """The part in the last layer, which reads x and passes nothing on."""
+        return cls(np.empty((0, 0)), np.empty(0), taps, np.empty(0, np.int64))
 
 
 def split_channels(origin: Floats, depth: int) -> list[InputChannel]:
-    """x − origin as ρ(x − origin) and ρ(origin − x): exact everywhere, for two weights an axis in each reader."""
+    """`depth` layers that carry ρ(x − origin) and ρ(origin − x): exact everywhere, for two weights a slope."""
     dim = len(origin)
-    both, everything = np.kron(np.eye(dim), [[1.0], [-1.0]]), np.arange(2 * dim)
-    reading = InputTaps.of(everything.reshape(dim, 2), [1.0, -1.0], origin)
-    first = InputChannel(both, -both @ origin, _direct(np.zeros(dim)), everything)
-    middle = InputChannel(np.eye(2 * dim), np.zeros(2 * dim), reading, everything)
-    last = _empty(reading if depth > 1 else first.reading)
-    return [first, *[middle] * (depth - 2), last][-depth:]
+    from_input = InputTaps.direct(np.zeros(dim))
+    if depth == 1:
+        return [InputChannel.end(from_input)]
+    both_signs = np.kron(np.eye(dim), [[1.0], [-1.0]])
+    neurons = np.arange(2 * dim)
+    from_pairs = InputTaps.of(neurons.reshape(dim, 2), [1.0, -1.0], origin)
+    first = InputChannel(both_signs, -both_signs @ origin, from_input, neurons)
+    middle = InputChannel(np.eye(2 * dim), np.zeros(2 * dim), from_pairs, neurons)
+    return [first, *[middle] * (depth - 2), InputChannel.end(from_pairs)]
 
 
 def clipped_channels(low: Floats, high: Floats, guard: float, depth: int) -> list[InputChannel]:
-    """x − low as ρ(x − low), for one weight an axis. Needs three layers, and last neurons that vanish off the box.
+    """At least 3 layers that carry ρ(x − low), for one weight a slope. The last neurons must vanish off the box.
 
     Below `low`, later layers see a clipped x and the first sees the true one, which could wake a last neuron. So the
-    last layer reads a falling slope from x − low and a rising one from high − x, each raised by `guard` times the
-    distance below `low`. Both can only lower the neuron, and the guard costs no weight in it.
+    channel also carries the deficit, Σ ρ(low − x). The last layer reads a falling slope from x − low and a rising one
+    from high − x, each raised by `guard` times the deficit. Both can only lower the neuron, and cost it no weight.
     """
     dim = len(low)
-    eye, axes, carried = np.eye(dim), np.arange(dim), _direct(low)
-    layers = [InputChannel(np.vstack([eye, -eye]), np.concatenate([-low, low]), _direct(np.zeros(dim)), axes)]
-    while len(layers) < depth - 1:
-        clips = len(layers[-1].bias) - dim
-        x, below = np.eye(dim, dim + clips), np.repeat([0.0, 1.0], [dim, clips])
-        if len(layers) < depth - 2:
-            layers.append(InputChannel(np.vstack([x, below]), np.zeros(dim + 1), carried, axes))
-        else:
-            weight = np.kron(x, [[1.0], [-1.0]]) + guard * below
-            layers.append(InputChannel(weight, np.kron(high - low, [0.0, 1.0]), carried, np.arange(2 * dim)))
+    axes = np.arange(dim)
+    carried = InputTaps.direct(low)
+    above_and_below = np.vstack([np.eye(dim), -np.eye(dim)])
+    channels = [InputChannel(above_and_below, np.concatenate([-low, low]), InputTaps.direct(np.zeros(dim)), axes)]
+    for _ in range(depth - 3):
+        x, deficit = _readers(channels[-1], dim)
+        channels.append(InputChannel(np.vstack([x, deficit]), np.zeros(dim + 1), carried, axes))
+
+    x, deficit = _readers(channels[-1], dim)
+    from_both_ends = np.kron(x, [[1.0], [-1.0]]) + guard * deficit
+    channels.append(InputChannel(from_both_ends, np.kron(high - low, [0.0, 1.0]), carried, np.arange(2 * dim)))
+
     columns = np.stack([2 * axes, 2 * axes + 1])[:, :, None]
     signs = np.stack([np.ones((dim, 1)), -np.ones((dim, 1))])
-    return [*layers, _empty(InputTaps(columns, signs, np.stack([low, high])))]
+    return [*channels, InputChannel.end(InputTaps(columns, signs, np.stack([low, high])))]
 
 
-def _empty(reading: InputTaps) -> InputChannel:
-    return InputChannel(np.empty((0, 0)), np.empty(0), reading, np.empty(0, np.int64))
+def _readers(channel: InputChannel, dim: int) -> tuple[Floats, Floats]:
+    """The d rows that read x − low from one part of a clipped channel, and the row that reads the deficit."""
+    width = len(channel.bias)
+    return np.eye(dim, width), np.repeat([0.0, 1.0], [dim, width - dim])

@@ -1,4 +1,8 @@
-"""Drafts are layers whose neurons may read x at any depth. Lowering adds the neurons that carry x to them."""
+"""Layers whose neurons may read x at any depth, and their lowering to ordinary layers.
+
+Constructions of hats are simplest to write if each neuron can add a plane in x to the neurons that it reads.
+`lower` then adds an input channel, the neurons that carry x to them.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,114 +14,167 @@ from fem2relu.builders.input_channel import InputChannel, InputTaps
 from fem2relu.network.layers import PackedCSR, PackedLayers
 from fem2relu.support.arrays import Floats, Ints, offsets
 from fem2relu.support.intrinsics import no_unroll, pointer
-from fem2relu.support.jit import kernel
+from fem2relu.support.jit import inlined, kernel
 from fem2relu.support.ragged import Ragged
 
 
 class PlaneLayer(NamedTuple):
-    """Neuron i is ρ(level + slopes[i] · (x − points[anchors[i]]) + Σ weights · linked neurons one draft below)."""
+    """Neuron i is ρ(height + slopes[i] · (x − points[anchors[i]]) + Σ weights · its linked neurons)."""
 
+    #: (neurons, d)
     slopes: Floats
+    #: (neurons,) int32: the point at which each plane has the value `height`.
     anchors: Ints
-    level: float
+    height: float
+    #: For each neuron, the neurons of the layer before that it reads.
     links: Ragged
+    #: One for each item of `links`.
     weights: Floats
 
     @classmethod
     def of_planes(cls, slopes: Floats, anchors: Ints) -> "PlaneLayer":
+        """Neurons that read nothing but x, and have their kinks through their anchors."""
         return cls(slopes, anchors.astype(np.int32), 0.0, Ragged.empty(len(slopes)), np.empty(0))
 
+    @classmethod
+    def allocate(cls, neurons: int, dim: int, links: int) -> "PlaneLayer":
+        """A layer for a kernel to fill in, with room for this many neurons and links. Its slopes start as zero."""
+        lists = Ragged(np.zeros(neurons + 1, np.int64), np.empty(links, np.int32))
+        return cls(np.zeros((neurons, dim)), np.empty(neurons, np.int32), 0.0, lists, np.empty(links))
 
-#: Drafts that feed one another, first to last.
+    def first(self, neurons: int) -> "PlaneLayer":
+        """The layer of the first `neurons` alone. It shares the arrays."""
+        end = self.links.starts[neurons]
+        links = Ragged(self.links.starts[: neurons + 1], self.links.items[:end])
+        return PlaneLayer(self.slopes[:neurons], self.anchors[:neurons], self.height, links, self.weights[:end])
+
+
+#: Layers that feed one another, first to last.
 PlaneLayers = list[PlaneLayer]
 
 
-def amplification(chain: PlaneLayers, reach: Floats) -> Floats:
-    """For each last neuron, its change if every weight on x errs by `reach`, independently of the others.
+def sensitivity(layers: PlaneLayers, shifts: Floats) -> Floats:
+    """(last neurons,): how far each moves if every plane sees x shifted, independently of the other planes.
 
-    `reach` has a length for each axis, in one row for all neurons or in a row for each anchor.
+    `shifts` has a length for each axis, in one row for all planes or in a row for each anchor. Independent errors
+    add up in squares. With the size of the coordinates as the shifts, eps times the result estimates the rounding.
     """
-    below = np.empty(0)
-    for draft in chain:
-        squares = np.empty(len(draft.slopes))
-        _amplify(draft.slopes, draft.anchors, *draft.links, draft.weights, reach, below, squares)
-        below = squares
-    return np.sqrt(below)
+    squares = np.empty(0)
+    for layer in layers:
+        squares_before = squares
+        squares = np.empty(len(layer.slopes))
+        _squared_sensitivity(layer, shifts, squares_before, squares)
+    return np.sqrt(squares)
 
 
 def lower(
-    chains: Sequence[PlaneLayers], points: Floats, carriers: Sequence[InputChannel]
+    branches: Sequence[PlaneLayers], points: Floats, channels: Sequence[InputChannel]
 ) -> tuple[PackedLayers, list[Ints]]:
-    """One ReLU layer for each carrier, holding it and then the chains, which all end in the last.
+    """Ordinary ReLU layers, one for each channel. Each holds its channel, then its share of each branch in turn.
 
-    Also returns the number of each draft's first neuron, chain by chain. The chains are emptied on the way, so
-    that memory is not needed twice.
+    All branches end in the last layer, so a shorter one starts later. Also returns, for each branch, the number among
+    all hidden neurons of the first neuron of each of its layers. The branches are emptied on the way, so that their
+    memory is not needed twice.
     """
-    depth = len(carriers)
-    placed = [(depth - len(chain) + n, draft) for chain in chains for n, draft in enumerate(chain)]
-    widths, entries = [len(c.bias) for c in carriers], sum(np.count_nonzero(c.weight) for c in carriers)
-    for layer, draft in placed:
-        widths[layer] += len(draft.slopes)
-        entries += np.count_nonzero(draft.slopes) * carriers[layer].reading.columns.shape[2] + len(draft.weights)
-    del placed, draft
-    stack = PackedLayers.allocate(points.shape[1], widths, ["relu"] * depth, int(entries))
-    rows = stack.rows
-    starts: list[list[int]] = [[] for _ in chains]
-    for layer, carrier in enumerate(carriers):
-        row = _write_dense(rows, rows.first[layer], carrier.weight, carrier.bias)
-        for chain, begun in zip(chains, starts, strict=True):
-            if len(chain) == depth - layer:
-                draft = chain.pop(0)
-                _write(draft, points, carrier.reading, begun[-1] - rows.first[layer - 1] if begun else 0, rows, row)
-                begun.append(row)
-                row += len(draft.slopes)
-    used = rows._replace(indices=rows.indices[: rows.indptr[-1]], data=rows.data[: rows.indptr[-1]])
-    return replace(stack, rows=used), [np.array(begun) for begun in starts]
+    depth = len(channels)
+    packed = _allocate(branches, points.shape[1], channels)
+    rows = packed.rows
+    first_neurons: list[list[int]] = [[] for _ in branches]
+    for layer, channel in enumerate(channels):
+        row = _write_dense(rows, rows.first[layer], channel.weight, channel.bias)
+        for branch, firsts in zip(branches, first_neurons, strict=True):
+            if len(branch) == depth - layer:
+                planes = branch.pop(0)
+                first_link = firsts[-1] - rows.first[layer - 1] if firsts else 0
+                _write_planes(planes, points, channel.taps, first_link, rows, row)
+                firsts.append(row)
+                row += len(planes.slopes)
+    entries = rows.indptr[-1]
+    used = rows._replace(indices=rows.indices[:entries], data=rows.data[:entries])
+    return replace(packed, rows=used), [np.array(firsts) for firsts in first_neurons]
+
+
+def _allocate(branches: Sequence[PlaneLayers], dim: int, channels: Sequence[InputChannel]) -> PackedLayers:
+    """Empty layers with room for the channels and the branches."""
+    depth = len(channels)
+    widths = [len(channel.bias) for channel in channels]
+    entries = sum(np.count_nonzero(channel.weight) for channel in channels)
+    for branch in branches:
+        for layer, planes in enumerate(branch, depth - len(branch)):
+            widths[layer] += len(planes.slopes)
+            entries += np.count_nonzero(planes.slopes) * channels[layer].taps.terms + len(planes.weights)
+    return PackedLayers.allocate(dim, widths, ["relu"] * depth, int(entries))
 
 
 def _write_dense(rows: PackedCSR, row: int, weight: Floats, bias: Floats) -> int:
-    start, stop = rows.indptr[row], row + len(bias)
-    rows.indptr[row + 1 : stop + 1], rows.bias[row:stop] = start + offsets((weight != 0).sum(axis=1))[1:], bias
+    """Write the rows of a dense matrix from `row` on. Return the next free row."""
+    start = rows.indptr[row]
+    stop = row + len(bias)
+    rows.indptr[row + 1 : stop + 1] = start + offsets((weight != 0).sum(axis=1))[1:]
+    rows.bias[row:stop] = bias
     entries = slice(start, rows.indptr[stop])
-    rows.indices[entries], rows.data[entries] = weight.nonzero()[1], weight[weight != 0]
+    rows.indices[entries] = weight.nonzero()[1]
+    rows.data[entries] = weight[weight != 0]
     return stop
 
 
 @kernel
-def _amplify(
-    slopes: Floats, anchors: Ints, starts: Ints, links: Ints, weights: Floats, reach: Floats, below: Floats, out: Floats
-) -> None:
-    for i in range(len(out)):
-        total, anchor = 0.0, min(anchors[i], len(reach) - 1)
-        for j in range(slopes.shape[1]):
+def _squared_sensitivity(layer: PlaneLayer, shifts: Floats, squares_before: Floats, squares: Floats) -> None:
+    """Fill `squares` for the neurons of one layer, from those of the layer before. See `sensitivity`."""
+    for i in range(len(squares)):
+        anchor = min(layer.anchors[i], len(shifts) - 1)
+        total = 0.0
+        for j in range(layer.slopes.shape[1]):
             no_unroll()
-            total += (slopes[i, j] * reach[anchor, j]) ** 2
-        for n in range(starts[i], starts[i + 1]):
+            total += (layer.slopes[i, j] * shifts[anchor, j]) ** 2
+        for n in range(layer.links.starts[i], layer.links.starts[i + 1]):
             no_unroll()
-            total += weights[n] ** 2 * below[links[n]]
-        out[i] = total
+            total += layer.weights[n] ** 2 * squares_before[layer.links.items[n]]
+        squares[i] = total
 
 
 @kernel
-def _write(draft: PlaneLayer, points: Floats, reading: InputTaps, shift: int, rows: PackedCSR, row: int) -> None:
-    indices, data, end = pointer(rows.indices), pointer(rows.data), np.int64(rows.indptr[row])
-    dim, terms = points.shape[1], reading.columns.shape[2]
-    for i in range(len(draft.slopes)):
-        bias = draft.level
+def _write_planes(
+    layer: PlaneLayer, points: Floats, taps: InputTaps, first_link: int, rows: PackedCSR, row: int
+) -> None:
+    """Write the neurons of `layer` from `row` on. Link n reads column first_link + n."""
+    indices = pointer(rows.indices)
+    data = pointer(rows.data)
+    end = np.int64(rows.indptr[row])
+    dim = points.shape[1]
+    terms = taps.columns.shape[2]
+    for i in range(len(layer.slopes)):
+        bias = layer.height
         for j in range(dim):
-            slope = pointer(draft.slopes)[i * dim + j]
-            way = j + dim * (slope > 0)
-            bias -= slope * (pointer(points)[draft.anchors[i] * dim + j] - pointer(reading.origins)[way])
-            for term in range(way * terms, (way + 1) * terms if slope != 0 else 0):
+            slope = pointer(layer.slopes)[i * dim + j]
+            if slope == 0:
+                continue
+            tap = j + dim * (slope > 0)
+            bias -= slope * (pointer(points)[layer.anchors[i] * dim + j] - pointer(taps.origins)[tap])
+            for term in range(tap * terms, (tap + 1) * terms):
                 no_unroll()
-                indices[end], data[end] = pointer(reading.columns)[term], slope * pointer(reading.signs)[term]
+                indices[end] = pointer(taps.columns)[term]
+                data[end] = slope * pointer(taps.signs)[term]
                 end += 1
-        first_link = end
-        for n in range(draft.links.starts[i], draft.links.starts[i + 1]):
-            column, at = pointer(draft.links.items)[n] + shift, end
-            while at > first_link and indices[at - 1] > column:
-                indices[at], data[at] = indices[at - 1], data[at - 1]
-                at -= 1
-            indices[at], data[at] = column, pointer(draft.weights)[n]
-            end += 1
-        rows.indptr[row + i + 1], rows.bias[row + i] = end, bias
+        end = _write_links(layer, i, first_link, rows, end)
+        rows.indptr[row + i + 1] = end
+        rows.bias[row + i] = bias
+
+
+@inlined
+def _write_links(layer: PlaneLayer, neuron: int, first_link: int, rows: PackedCSR, start: np.int64) -> np.int64:
+    """Write a neuron's links as entries from `start` on, sorted by insertion. Return where they end."""
+    indices = pointer(rows.indices)
+    data = pointer(rows.data)
+    end = start
+    for n in range(layer.links.starts[neuron], layer.links.starts[neuron + 1]):
+        column = pointer(layer.links.items)[n] + first_link
+        at = end
+        while at > start and indices[at - 1] > column:
+            indices[at] = indices[at - 1]
+            data[at] = data[at - 1]
+            at -= 1
+        indices[at] = column
+        data[at] = pointer(layer.weights)[n]
+        end += 1
+    return end

@@ -1,1 +1,1 @@
-"""Function in, network out."""
+"""From a finite-element function to its network. `driver.py` names the stages."""

@@ -116,3 +116,25 @@ def test_beyond_3d_a_mesh_must_be_locally_convex():
     mask[0, 0] = 0
     with pytest.raises(f2r.Fem2ReluError, match="Beyond 3D"):
         f2r.compile(random_function(*shapes.voxels(mask)))
+
+
+@pytest.mark.parametrize(
+    ("arrays", "degree", "cause"),
+    [
+        (shapes.grid(2), 1, "degree 1 in 2D"),
+        (shapes.grid(2, 1), 2, "degree 2 in 1D"),
+        (shapes.delaunay(5000, 1), 1, "rounding"),
+    ],
+)
+def test_one_layer_is_refused_where_it_does_not_suit(arrays, degree, cause):
+    with pytest.raises(f2r.Fem2ReluError, match=cause):
+        f2r.compile(f2r.interpolate(f2r.Mesh(*arrays), "x*x", degree), construction="one-layer")
+
+
+def test_each_component_has_its_own_estimate_of_rounding():
+    points, cells = shapes.lshape(3)
+    net = f2r.compile(f2r.FEFunction(f2r.Mesh(points, cells), np.outer(points[:, 0], [1, 1024])))
+    (term,) = net.error_budget.terms
+    assert (term.name, term.proved, term.holds_on) == ("rounding", False, "the mesh")
+    assert term.sizes == (net.error_bound / 1024, net.error_bound)
+    assert not net.info.guaranteed

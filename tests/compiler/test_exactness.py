@@ -11,6 +11,7 @@ from oracles import barycentric, cell_gradients, depth_in_cells, scipy_pass
 from shapes import HARD, PUBLIC, sample
 
 import fem2relu as f2r
+from fem2relu.compiler.constructions import CHOICES, CONSTRUCTIONS
 
 
 def compiled(points, cells, seed=0, **options):
@@ -29,7 +30,18 @@ def around(points, cells, count, rng):
     return np.vstack([x, x + rng.normal(size=x.shape) * np.ptp(points, axis=0) * 10 ** rng.uniform(-6, 0, (count, 1))])
 
 
-@pytest.fixture(scope="module", params=[(name, how) for name in HARD for how in ("auto", "fan")], ids="-".join)
+def suits(name, construction):
+    """Whether a construction must take one of the hard meshes."""
+    mesh = f2r.Mesh(*HARD[name]())
+    if construction == "min-tree":
+        return mesh.convexity().locally_convex
+    return mesh.dim <= CONSTRUCTIONS[construction].max_dim
+
+
+CASES = [(name, how) for name in HARD for how in CHOICES if how == "auto" or suits(name, how)]
+
+
+@pytest.fixture(scope="module", params=CASES, ids="-".join)
 def case(request):
     name, construction = request.param
     points, cells = HARD[name]()

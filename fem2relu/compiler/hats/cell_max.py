@@ -1,18 +1,20 @@
 """Hats at nodes that no ghost point can close: saddle corners, and cells that touch only in a node or an edge.
 
-For each cell T at w,
+For each cell T at w, the tent
 
     ψ_T = ρ(λ_w − K · Σ_{y ≠ w} ρ(−λ_y))
 
 equals φ_w on T, and stays below it on the rest of the mesh once K is large enough. So φ_w = max_T ψ_T.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fem2relu.builders.minmax import max_trees
-from fem2relu.builders.planes import PlaneLayer, amplification
-from fem2relu.compiler.hats.group import HatGroup
-from fem2relu.compiler.input_origin import Frame
+from fem2relu.builders.planes import PlaneLayer, sensitivity
+from fem2relu.compiler.hats.index import HatGroup
+from fem2relu.compiler.input_origin import InputOrigin
 from fem2relu.geometry.barycentric import coordinate, corner_of
 from fem2relu.geometry.boxes import bounding_boxes, enclosing
 from fem2relu.geometry.sorted_mesh import SortedMesh
@@ -22,97 +24,144 @@ from fem2relu.support.jit import StaticDim, inlined, kernel
 from fem2relu.support.ragged import Ragged
 
 # From this K on, ψ_T vanishes outside the hull of T's far facet and its mirror image in w.
-LEAST_K = 2.0
+_LEAST_K = 2.0
+# K is taken this much above the least that will do, so that rounding cannot lift a tent above the hat.
+_SPARE_K = 1.25
 # Cutting a tetrahedron's corners by three planes, pair by pair, gives at most 8, 24 and then 168 points.
-MOST_POINTS = 168
+_MOST_POINTS = 168
+# A plane's slopes, its bias and its sum each round. Trials put that at this many eps · |x| · |slope|.
+ROUNDINGS_A_PLANE = 1.5
 
 
-def maximum_hats(grid: SortedMesh, nodes: Ints, frame: Frame) -> HatGroup:
-    stars, dim = grid.stars.take(nodes), grid.dim
-    tips, cells = nodes[stars.owners].astype(np.int32), stars.items
-    own = grid.cells[cells] == tips[:, None]
-    boxes = bounding_boxes(grid.points, grid.cells[cells][~own].reshape(-1, dim))
-    mirrored = 2 * np.tile(grid.points[tips], 2) - np.roll(boxes, dim, axis=1)
-    boxes = enclosing(np.stack([boxes, mirrored], axis=1).reshape(-1, 2 * dim), 2 * np.arange(len(tips) + 1))
+class _Tents(NamedTuple):
+    """The tents ψ_T of some hats, hat after hat."""
 
-    # The support of ψ_T is convex, so it reaches a cell beyond the patch only through the patch or a boundary facet.
-    # It is also open, so facets that only touch its box are left out.
-    k, work = np.full(len(tips), LEAST_K), np.empty((MOST_POINTS, dim + 2))
-    mesh = grid.points, grid.cells, grid.maps, frame.reach
-    _raise(*mesh, tips, cells, grid.cells, grid.stars.starts, grid.stars.items, tips, k, work, grid.static_dim)
-    for run, near in grid.boundary_tree.batches(np.nextafter(boxes, np.roll(boxes, dim, axis=1))):
-        rows = np.arange(near.length, dtype=np.int32)
-        _raise(*mesh, tips[run], cells[run], grid.boundary.nodes, *near, rows, k[run], work, grid.static_dim)
+    #: (tents,): the node w.
+    tips: Ints
+    #: (tents,): the cell T.
+    cells: Ints
+    #: (tents,): K.
+    steepness: Floats
 
-    keys = 2 * ((dim + 1) * cells.astype(np.int64)[:, None] + np.arange(dim + 1)) + own
-    planes, links = np.unique(keys, return_inverse=True)
-    cell, corner, rising = np.unravel_index(planes, (len(grid.cells), dim + 1, 2))
-    slopes = grid.gradients[cell, corner] * (2 * rising[:, None] - 1)
-    sides = PlaneLayer.of_planes(slopes, grid.cells[cell, corner - 1])
-    weights = np.where(own, 1.0, -k[:, None]).ravel()
-    parts = PlaneLayer(np.zeros((len(tips), dim)), tips, 0.0, Ragged.rows(links.reshape(own.shape)), weights)
-    noise = 1.5 * np.maximum.reduceat(amplification([sides, parts], frame.reach), stars.starts[:-1])
-    chain = [sides, parts, *max_trees(stars.sizes, dim)]
-    return HatGroup(nodes, chain, noise, np.arange(len(nodes)), enclosing(boxes, stars.starts))
+
+class _MeshArrays(NamedTuple):
+    points: Floats
+    cells: Ints
+    maps: Floats
+    coordinate_size: Floats
+
+
+def maximum_hats(mesh: SortedMesh, nodes: Ints, origin: InputOrigin) -> HatGroup:
+    """The hats of these nodes, in ⌈log2 k⌉ + 3 layers for at most k cells at a node."""
+    stars = mesh.stars.take(nodes)
+    tents = _Tents(nodes[stars.owners].astype(np.int32), stars.items, np.full(len(stars.items), _LEAST_K))
+    supports = _supports(mesh, tents)
+    _steepen(mesh, tents, supports, origin)
+    layers = _tent_layers(mesh, tents)
+    rounding = np.maximum.reduceat(sensitivity(layers, origin.coordinate_size), stars.starts[:-1])
+    layers += max_trees(stars.sizes, mesh.dim)
+    collars = enclosing(supports, stars.starts)
+    return HatGroup(nodes, layers, ROUNDINGS_A_PLANE * rounding, np.arange(len(nodes)), collars)
+
+
+def _supports(mesh: SortedMesh, tents: _Tents) -> Floats:
+    """(tents, 2d): a box around each tent's far facet and that facet's mirror image in the tip."""
+    dim = mesh.dim
+    corners = mesh.cells[tents.cells]
+    far = bounding_boxes(mesh.points, corners[corners != tents.tips[:, None]].reshape(-1, dim))
+    mirrored = 2 * np.tile(mesh.points[tents.tips], 2) - np.roll(far, dim, axis=1)
+    return enclosing(np.stack([far, mirrored], axis=1).reshape(-1, 2 * dim), 2 * np.arange(len(far) + 1))
+
+
+def _steepen(mesh: SortedMesh, tents: _Tents, supports: Floats, origin: InputOrigin) -> None:
+    """Raise each tent's K until it stays below its hat on the whole mesh.
+
+    A tent's support is convex, so it reaches a cell beyond the patch only through the patch or a boundary facet.
+    """
+    arrays = _MeshArrays(mesh.points, mesh.cells, mesh.maps, origin.coordinate_size)
+    work = np.empty((_MOST_POINTS, mesh.dim + 2))
+    _steepen_on(arrays, tents, mesh.cells, mesh.stars, tents.tips, work, mesh.static_dim)
+    # The support is also open, so facets that only touch its box are left out.
+    shrunk = np.nextafter(supports, np.roll(supports, mesh.dim, axis=1))
+    for run, near in mesh.boundary_tree.batches(shrunk):
+        some = _Tents(tents.tips[run], tents.cells[run], tents.steepness[run])
+        lists = np.arange(near.length, dtype=np.int32)
+        _steepen_on(arrays, some, mesh.boundary.nodes, near, lists, work, mesh.static_dim)
+
+
+def _tent_layers(mesh: SortedMesh, tents: _Tents) -> list[PlaneLayer]:
+    """A layer with ρ(λ_w) and each ρ(−λ_y), which the tents of one cell share, and then the layer of the tents."""
+    corners = mesh.dim + 1
+    is_tip = mesh.cells[tents.cells] == tents.tips[:, None]
+    keys = 2 * (corners * tents.cells.astype(np.int64)[:, None] + np.arange(corners)) + is_tip
+    distinct, links = np.unique(keys, return_inverse=True)
+    cell, corner, rising = np.unravel_index(distinct, (len(mesh.cells), corners, 2))
+    slopes = mesh.gradients[cell, corner] * (2 * rising[:, None] - 1)
+    sides = PlaneLayer.of_planes(slopes, anchors=mesh.cells[cell, corner - 1])
+    weights = np.where(is_tip, 1.0, -tents.steepness[:, None]).ravel()
+    flat = np.zeros((len(tents.tips), mesh.dim))
+    return [sides, PlaneLayer(flat, tents.tips, 0.0, Ragged.rows(links.reshape(is_tip.shape)), weights)]
 
 
 @kernel
-def _raise(
-    points: Floats,
-    cells: Ints,
-    maps: Floats,
-    reach: Floats,
-    tips: Ints,
-    parts: Ints,
-    simplices: Ints,
-    starts: Ints,
-    others: Ints,
-    rows: Ints,
-    k: Floats,
-    work: Floats,
-    static_dim: StaticDim,
+def _steepen_on(
+    mesh: _MeshArrays, tents: _Tents, simplices: Ints, near: Ragged, lists: Ints, work: Floats, static_dim: StaticDim
 ) -> None:
-    """Raise k[i] until ψ of cell parts[i] stays below the hat of tips[i] on the simplices in list rows[i].
+    """Raise the K of tent i until it stays below its hat on the rows of `simplices` that list lists[i] of `near` names.
 
-    A row of `work` is a point: its coordinates in the cell, with λ_w − φ_w for λ_w, then the rounding of that.
+    A row of `work` is a point: its d + 1 coordinates in T, with the excess λ_w − φ_w in place of λ_w, and then the
+    rounding of that excess.
     """
-    dim, size = len(static_dim), simplices.shape[1]
-    for i in range(len(tips)):
-        cell = parts[i]
-        own = corner_of(cells, cell, tips[i], static_dim)
-        for n in range(starts[rows[i]], starts[rows[i] + 1]):
+    dim = len(static_dim)
+    size = simplices.shape[1]
+    for i in range(len(tents.tips)):
+        tip = corner_of(mesh.cells, tents.cells[i], tents.tips[i], static_dim)
+        for n in range(near.starts[lists[i]], near.starts[lists[i] + 1]):
             above = False
             for v in range(size):
                 no_unroll()
-                node = simplices[others[n], v]
-                shared = corner_of(cells, cell, node, static_dim)
-                for c in range(dim + 1):
-                    work[v, c] = (
-                        coordinate(maps, cell, c, points, node, static_dim) if shared < 0 else 1.0 * (c == shared)
-                    )
-                work[v, own] -= node == tips[i]
-                work[v, dim + 1] = 0.0
-                for j in range(dim if shared < 0 else 0):
-                    far = max(reach[min(tips[i], len(reach) - 1), j], abs(points[node, j] - points[tips[i], j]))
-                    work[v, dim + 1] += 2 * EPS * abs(maps[cell, own, j]) * far
-                above |= work[v, own] > work[v, dim + 1]
-            if above and not _held_down(work, size, own, k[i], static_dim):
-                k[i] = max(k[i], 1.25 * _least_k(work, size, own, static_dim))
+                _write_point(mesh, tents.cells[i], tip, simplices[near.items[n], v], work, v, static_dim)
+                above |= work[v, tip] > work[v, dim + 1]
+            if above and not _held_down(work, size, tip, tents.steepness[i], static_dim):
+                tents.steepness[i] = max(tents.steepness[i], _SPARE_K * _least_k(work, size, tip, static_dim))
 
 
 @inlined
-def _held_down(work: Floats, count: int, own: int, k: float, static_dim: StaticDim) -> bool:
-    """A quick proof that K is enough: the sides that the whole simplex lies beyond pull each corner below the hat."""
-    dim, beyond, held = len(static_dim), 0, True
+def _write_point(
+    mesh: _MeshArrays, cell: int, tip: int, node: int, work: Floats, row: int, static_dim: StaticDim
+) -> None:
+    """Write `node` into a row of `work`, for the tent of `cell` at its corner `tip`. The cell's own nodes are exact."""
+    dim = len(static_dim)
+    w = mesh.cells[cell, tip]
+    shared = corner_of(mesh.cells, cell, node, static_dim)
+    work[row, dim + 1] = 0.0
+    if shared >= 0:
+        for c in range(dim + 1):
+            work[row, c] = 1.0 * (c == shared and node != w)
+        return
+    for c in range(dim + 1):
+        work[row, c] = coordinate(mesh.maps, cell, c, mesh.points, node, static_dim)
+    size_row = min(w, len(mesh.coordinate_size) - 1)
+    for j in range(dim):
+        size = max(mesh.coordinate_size[size_row, j], abs(mesh.points[node, j] - mesh.points[w, j]))
+        work[row, dim + 1] += 2 * EPS * abs(mesh.maps[cell, tip, j]) * size
+
+
+@inlined
+def _held_down(work: Floats, count: int, tip: int, k: float, static_dim: StaticDim) -> bool:
+    """A quick proof that K is enough: the sides that all `count` points lie beyond pull each of them below the hat."""
+    dim = len(static_dim)
+    beyond = 0  # a bit for each such side
     for c in range(dim + 1):
         highest = -np.inf
         for v in range(count):
             no_unroll()
             highest = max(highest, work[v, c])
-        beyond |= ((highest <= 0) & (c != own)) << c
+        beyond |= ((highest <= 0) & (c != tip)) << c
+    held = True
     for v in range(count):
         no_unroll()
-        excess = work[v, own]
+        excess = work[v, tip]
         for c in range(dim + 1):
             excess += k * work[v, c] * ((beyond >> c) & 1)
         held &= excess <= work[v, dim + 1]
@@ -120,24 +169,38 @@ def _held_down(work: Floats, count: int, own: int, k: float, static_dim: StaticD
 
 
 @inlined
-def _least_k(work: Floats, count: int, own: int, static_dim: StaticDim) -> float:
-    """The largest (λ_w − φ_w) / Σρ(−λ_y) on a simplex. It is taken where the planes λ_y = 0 cut it into pieces."""
-    dim, least = len(static_dim), 0.0
+def _least_k(work: Floats, count: int, tip: int, static_dim: StaticDim) -> float:
+    """The largest (λ_w − φ_w) / Σρ(−λ_y) on the simplex of `count` points.
+
+    It is taken at a corner of one of the pieces into which the planes λ_y = 0 cut the simplex.
+    """
+    dim = len(static_dim)
     for c in range(dim + 1):
-        total = count
-        for a in range(count if c != own else 0):
-            for b in range(count if work[a, c] > 0 else 0):
-                if work[b, c] < 0:
-                    share = work[a, c] / (work[a, c] - work[b, c])
-                    for j in range(dim + 2):
-                        work[total, j] = work[a, j] + share * (work[b, j] - work[a, j])
-                    work[total, c] = 0.0
-                    total += 1
-        count = total
+        if c != tip:
+            count = _add_crossings(work, count, c)
+    least = 0.0
     for a in range(count):
-        if work[a, own] > work[a, dim + 1]:
+        if work[a, tip] > work[a, dim + 1]:
             outside = 0.0
             for c in range(dim + 1):
-                outside += max(-work[a, c], 0.0) if c != own else 0.0
-            least = max(least, work[a, own] / max(outside, EPS))
+                if c != tip:
+                    outside += max(-work[a, c], 0.0)
+            least = max(least, work[a, tip] / max(outside, EPS))
     return least
+
+
+@inlined
+def _add_crossings(work: Floats, count: int, c: int) -> int:
+    """Append the points where the segments between the first `count` cross λ_c = 0. Return the new number of points."""
+    total = count
+    for a in range(count):
+        if work[a, c] <= 0:
+            continue
+        for b in range(count):
+            if work[b, c] < 0:
+                share = work[a, c] / (work[a, c] - work[b, c])
+                for j in range(work.shape[1]):
+                    work[total, j] = work[a, j] + share * (work[b, j] - work[a, j])
+                work[total, c] = 0.0
+                total += 1
+    return total

@@ -9,146 +9,223 @@ inward builds only the neurons that some hat needs, each once.
 """
 
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
-from fem2relu.builders.planes import PlaneLayer, PlaneLayers, amplification
+from fem2relu.builders.planes import PlaneLayer, PlaneLayers, sensitivity
+from fem2relu.compiler.hats.assemble import Assessment, Hats, assemble
+from fem2relu.compiler.hats.cell_max import ROUNDINGS_A_PLANE, maximum_hats
 from fem2relu.compiler.hats.fan_bases import ClosedMesh, FanNeurons, Ring, choose_base, gather_ring, preferences
 from fem2relu.compiler.hats.fan_shortcuts import with_shortcuts
-from fem2relu.compiler.hats.ghosts import Ghosts, ghost_boxes
-from fem2relu.compiler.hats.group import HatGroup
-from fem2relu.compiler.input_origin import Frame
+from fem2relu.compiler.hats.ghosts import Ghosts, ghost_boxes, place_ghosts
+from fem2relu.compiler.hats.index import HatGroup
+from fem2relu.compiler.input_origin import InputOrigin
+from fem2relu.fem.mesh import Mesh
 from fem2relu.geometry.barycentric import barycentric_maps, corner_of, steepness
 from fem2relu.geometry.sorted_mesh import SortedMesh
+from fem2relu.network.info import Info
 from fem2relu.support.arrays import Ints
 from fem2relu.support.intrinsics import no_unroll, pointer
-from fem2relu.support.jit import StaticDim, kernel
+from fem2relu.support.jit import StaticDim, inlined, kernel
 from fem2relu.support.ragged import Ragged
 
 
-def fan_hats(grid: SortedMesh, ghosts: Ghosts, frame: Frame) -> HatGroup:
+class _KnownNeurons(NamedTuple):
+    """The neurons N(σ, z) that one layer has so far, found through the first cell around σ."""
+
+    #: (2^(d + 1), d + 1): a column of `table` for each σ, as a bit mask of that cell's corners, and each z.
+    columns: Ints
+    #: (cells, columns): the neuron, or −1.
+    table: Ints
+
+    @classmethod
+    def empty(cls, mesh: ClosedMesh, size: int) -> "_KnownNeurons":
+        """For faces with `size` corners."""
+        corners = mesh.cells.shape[1]
+        columns = np.full((1 << corners, corners), -1)
+        for n, face in enumerate(combinations(range(corners), size)):
+            columns[sum(1 << k for k in face), list(face)] = n * size + np.arange(size)
+        return cls(columns, np.full((len(mesh.cells), columns.max() + 1), -1, np.int32))
+
+
+def assess(mesh: Mesh, goal: float, *, explain: bool) -> Assessment:
+    """It suits any mesh."""
+    return Assessment(True)
+
+
+def build(mesh: SortedMesh, origin: InputOrigin, assessment: Assessment) -> Hats:
+    """A fan for each node, but a maximum over cells for each boundary node that no ghost closes."""
+    ghosts = place_ghosts(mesh)
+    unclosed = len(ghosts.unclosed)
+    groups = []
+    reason = assessment.reason
+    if unclosed < len(mesh.points):
+        groups.append(_fan_hats(mesh, ghosts, origin))
+    if unclosed:
+        groups.append(maximum_hats(mesh, ghosts.unclosed, origin))
+        reason += f"; no ghost point closes {unclosed:,} of its nodes, which take a maximum over cells"
+    return assemble(mesh, groups, origin, Info("fan", reason, degree=1))
+
+
+def _fan_hats(mesh: SortedMesh, ghosts: Ghosts, origin: InputOrigin) -> HatGroup:
     """The hats of all nodes but those that no ghost closes."""
-    mesh = _closed_mesh(grid, ghosts, frame)
-    nodes = np.delete(np.arange(len(grid.points), dtype=np.int32), ghosts.unclosed)
-    sizes = np.zeros(len(grid.points), np.int64)
-    sizes[ghosts.closed] = np.diff(ghosts.starts)
-    stars = Ragged.joined([grid.stars, Ragged.of(sizes, np.arange(mesh.real_cells, len(mesh.cells)))])
+    closed_mesh = _closed_mesh(mesh, ghosts, origin)
+    nodes = np.delete(np.arange(len(mesh.points), dtype=np.int32), ghosts.unclosed)
+    ghost_counts = np.zeros(len(mesh.points), np.int64)
+    ghost_counts[ghosts.closed] = np.diff(ghosts.starts)
+    ghost_cells = Ragged.of(ghost_counts, np.arange(len(mesh.cells), len(closed_mesh.cells)))
+    stars = Ragged.joined([mesh.stars, ghost_cells])
+    # A ring has the hat's node, at most d more for each cell, and one spare entry.
+    ring = Ring.empty(len(closed_mesh.points), 2 + mesh.dim * int(stars.sizes.max()))
+
     around = stars.take(nodes) if len(ghosts.unclosed) else stars
-    faces = FanNeurons(nodes[:, None].astype(np.uint32), _unsigned(around))
-    ring = Ring.empty(len(mesh.points), 2 + grid.dim * int(stars.sizes.max()))
-    chain: PlaneLayers = []
+    neurons = FanNeurons(nodes[:, None].astype(np.uint32), _viewed(around, np.uint32))
+    layers: PlaneLayers = []
     cells: list[Ragged] = []
-    for _ in range(grid.dim + 1):
-        cells.insert(0, _signed(faces.around))
-        draft, faces = _layer(mesh, faces, ring)
-        chain.insert(0, draft)
-    rim = np.searchsorted(nodes, ghosts.closed)
-    return HatGroup(nodes, chain, 1.5 * amplification(chain, frame.reach), rim, ghost_boxes(ghosts), cells)
+    for _ in range(mesh.dim + 1):
+        cells.insert(0, _viewed(neurons.around, np.int32))
+        layer, neurons = _layer(closed_mesh, neurons, ring)
+        layers.insert(0, layer)
+    rounding = ROUNDINGS_A_PLANE * sensitivity(layers, origin.coordinate_size)
+    return HatGroup(nodes, layers, rounding, np.searchsorted(nodes, ghosts.closed), ghost_boxes(ghosts), cells)
 
 
-def _closed_mesh(grid: SortedMesh, ghosts: Ghosts, frame: Frame) -> ClosedMesh:
-    maps = barycentric_maps(ghosts.points, ghosts.cells)[0]
+def _closed_mesh(mesh: SortedMesh, ghosts: Ghosts, origin: InputOrigin) -> ClosedMesh:
+    ghost_maps = barycentric_maps(ghosts.points, ghosts.cells)[0]
     return ClosedMesh(
-        ghosts.points,
-        np.concatenate([grid.cells, ghosts.cells]).view(np.uint32),
-        np.concatenate([grid.maps, maps]),
-        np.concatenate([grid.steepness, steepness(maps)]),
-        np.concatenate([preferences(grid), np.zeros(len(maps))]),
-        len(grid.cells),
-        frame.reach,
+        points=ghosts.points,
+        cells=np.concatenate([mesh.cells, ghosts.cells]).view(np.uint32),
+        maps=np.concatenate([mesh.maps, ghost_maps]),
+        steepness=np.concatenate([mesh.steepness, steepness(ghost_maps)]),
+        preference=np.concatenate([preferences(mesh), np.zeros(len(ghost_maps))]),
+        real_cells=len(mesh.cells),
+        coordinate_size=origin.coordinate_size,
     )
 
 
-def _layer(mesh: ClosedMesh, faces: FanNeurons, ring: Ring) -> tuple[PlaneLayer, FanNeurons]:
-    """The neurons of `faces`, and the larger faces that they read."""
-    (count, size), dim, entries = faces.nodes.shape, mesh.points.shape[1], len(faces.around.items)
-    most = entries - count if size <= dim else 0  # a face has no more corners off its base than other cells
-    links = Ragged(np.zeros(count + 1, np.int64), np.empty(most, np.int32))
-    draft = PlaneLayer(
-        np.empty((count, dim)), faces.nodes[:, 0].astype(np.int32), float(size == 1), links, np.empty(most)
-    )
-    around = Ragged(np.zeros(most + 1, np.int64), np.empty(entries * (dim + 1 - size) + 1, np.uint32))
-    inner = FanNeurons(np.empty((most, size + 1), np.uint32), around)
-    codes = _codes(dim, size + 1)
-    known = np.full((len(mesh.cells), codes.max() + 1), -1, np.int32)
-    found = _expand(mesh, faces, ring, codes, known, draft, inner, (0,) * dim)
-    for array, length in (links.items, links.starts[-1]), (draft.weights, links.starts[-1]), (inner.nodes, found):
-        array.resize((length, *array.shape[1:]), refcheck=False)
-    around.items.resize(around.starts[found], refcheck=False)
-    around.starts.resize(found + 1, refcheck=False)
+def _layer(mesh: ClosedMesh, neurons: FanNeurons, ring: Ring) -> tuple[PlaneLayer, FanNeurons]:
+    """The layer of `neurons`, and the neurons of larger faces that they read."""
+    count, size = neurons.nodes.shape
+    dim = mesh.points.shape[1]
+    listed_cells = len(neurons.around.items)
+    # A face has no more nodes off its base than it has other cells.
+    most_links = listed_cells - count if size <= dim else 0
+    layer = PlaneLayer.allocate(count, dim, most_links)._replace(height=float(size == 1))
+    layer.anchors[:] = neurons.nodes[:, 0]
+    # Each cell around a face is around one larger face for each of its other corners. One entry is spare.
+    around = Ragged(np.zeros(most_links + 1, np.int64), np.empty(listed_cells * (dim + 1 - size) + 1, np.uint32))
+    inner = FanNeurons(np.empty((most_links, size + 1), np.uint32), around)
+    known = _KnownNeurons.empty(mesh, size + 1)
+
+    found = _fill_layer(mesh, neurons, ring, known, layer, inner, (0,) * dim)
+    links = layer.links.starts[-1]
+    _shorten(layer.links.items, links)
+    _shorten(layer.weights, links)
+    _shorten(inner.nodes, found)
+    _shorten(around.items, around.starts[found])
+    _shorten(around.starts, found + 1)
     if size == dim > 1:
-        draft, further = with_shortcuts(draft, mesh, faces, inner, known)
-        # A first neuron reads its plane from the first cell of its list.
-        both = Ragged.joined([_signed(around), further])
-        return draft, FanNeurons(inner.nodes, _unsigned(both))
-    return draft, inner
+        layer, further = with_shortcuts(layer, mesh, neurons, inner, known.table)
+        # A first neuron reads its plane from the first cell of its list, so the further cells come after that.
+        both = Ragged.joined([_viewed(around, np.int32), further])
+        inner = FanNeurons(inner.nodes, _viewed(both, np.uint32))
+    return layer, inner
 
 
-def _signed(lists: Ragged) -> Ragged:
-    return Ragged(lists.starts, lists.items.view(np.int32))
+def _shorten(array: np.ndarray, length: int) -> None:
+    """Cut an array in place, which frees the rest. A slice would keep it, and a copy would need it twice."""
+    array.resize((length, *array.shape[1:]), refcheck=False)
 
 
-def _unsigned(lists: Ragged) -> Ragged:
-    return Ragged(lists.starts, lists.items.view(np.uint32))
-
-
-def _codes(dim: int, size: int) -> Ints:
-    """A number for each face of a cell with `size` corners, as a bit mask, and each corner of that face."""
-    codes = np.full((1 << (dim + 1), dim + 1), -1)
-    for n, face in enumerate(combinations(range(dim + 1), size)):
-        codes[sum(1 << k for k in face), list(face)] = n * size + np.arange(size)
-    return codes
+def _viewed(lists: Ragged, dtype: type[np.int32] | type[np.uint32]) -> Ragged:
+    return Ragged(lists.starts, lists.items.view(dtype))
 
 
 @kernel
-def _expand(
+def _fill_layer(
     mesh: ClosedMesh,
-    faces: FanNeurons,
+    neurons: FanNeurons,
     ring: Ring,
-    codes: Ints,
-    known: Ints,
-    draft: PlaneLayer,
+    known: _KnownNeurons,
+    layer: PlaneLayer,
     inner: FanNeurons,
     static_dim: StaticDim,
 ) -> int:
-    """Fill in the draft and the inner faces, and return their number. `known` finds one by its first cell."""
-    dim, size, found, links = len(static_dim), faces.nodes.shape[1], 0, 0
-    place, cursors, starts = pointer(ring.place), pointer(ring.cursors), pointer(inner.around.starts)
-    for f in range(len(faces.nodes)):
-        count, base = 0, faces.around.items[faces.around.starts[f]]
+    """Write the plane and the links of each of `neurons`, and the `inner` neurons that they read. Return how many."""
+    dim = len(static_dim)
+    size = neurons.nodes.shape[1]
+    found = 0
+    links = 0
+    for neuron in range(len(neurons.nodes)):
+        ring_length = 0
+        base = neurons.around.items[neurons.around.starts[neuron]]
         if size <= dim:
-            count = gather_ring(mesh, faces, f, ring, static_dim)
-            base = choose_base(mesh, faces, f, ring, count, static_dim)
-        corner, before = corner_of(mesh.cells, base, faces.nodes[f, size - 1], static_dim), found
+            ring_length = gather_ring(mesh, neurons, neuron, ring, static_dim)
+            base = choose_base(mesh, neurons, neuron, ring, ring_length, static_dim)
+        z = corner_of(mesh.cells, base, neurons.nodes[neuron, size - 1], static_dim)
         for j in range(dim):
-            draft.slopes[f, j] = mesh.maps[base, corner, j]
-        for r in range(size, count):
-            cursors[r], y, first, mask = -1, pointer(ring.nodes)[r], pointer(ring.firsts)[r], 0
+            layer.slopes[neuron, j] = mesh.maps[base, z, j]
+
+        found_before = found
+        for r in range(size, ring_length):
+            pointer(ring.cursors)[r] = -1
             if pointer(ring.coefficients)[r] == 0:
                 continue
-            for k in range(dim + 1):
-                mask |= ((place[mesh.cells[first, k]] < size) | (mesh.cells[first, k] == y)) << k
-            key = first * known.shape[1] + codes[mask, corner_of(mesh.cells, first, y, static_dim)]
+            key = _key(mesh, ring, r, size, known, static_dim)
             # Real and ghost cells around one face make a neuron that belongs to one hat alone.
-            private = first < mesh.real_cells <= pointer(ring.lasts)[r]
-            neuron = -1 if private else pointer(known)[key]
-            if neuron < 0:
-                neuron, cursors[r], starts[found + 1] = found, starts[found], starts[found] + pointer(ring.counts)[r]
-                for k in range(size):
-                    no_unroll()
-                    inner.nodes[found, k] = faces.nodes[f, k]
-                inner.nodes[found, size] = y
+            private = pointer(ring.first_cells)[r] < mesh.real_cells <= pointer(ring.last_cells)[r]
+            linked = -1 if private else pointer(known.table)[key]
+            if linked < 0:
+                linked = found
                 found += 1
+                _add_inner(neurons, neuron, ring, r, inner, linked)
                 if not private:
-                    pointer(known)[key] = neuron
-            pointer(draft.links.items)[links], pointer(draft.weights)[links] = neuron, -pointer(ring.coefficients)[r]
+                    pointer(known.table)[key] = linked
+            pointer(layer.links.items)[links] = linked
+            pointer(layer.weights)[links] = -pointer(ring.coefficients)[r]
             links += 1
-        draft.links.starts[f + 1] = links
-        for n in range(faces.around.starts[f], faces.around.starts[f + 1] if found > before else 0):
-            cell = pointer(faces.around.items)[n]
-            for k in range(dim + 1):
-                r = place[mesh.cells[cell, k]]
-                # A cell that no new face wants goes to the spare last entry.
-                pointer(inner.around.items)[cursors[r] if cursors[r] >= 0 else len(inner.around.items) - 1] = cell
-                cursors[r] += cursors[r] >= 0
+        layer.links.starts[neuron + 1] = links
+        if found > found_before:
+            _list_cells(mesh, neurons, neuron, ring, inner, static_dim)
     return found
+
+
+@inlined
+def _key(mesh: ClosedMesh, ring: Ring, r: int, size: int, known: _KnownNeurons, static_dim: StaticDim) -> int:
+    """The flat place in `known.table` of N(σ ∪ {y}, y), for σ the first `size` nodes of the ring and y its r-th."""
+    y = pointer(ring.nodes)[r]
+    cell = pointer(ring.first_cells)[r]
+    face = 0
+    for k in range(len(static_dim) + 1):
+        face |= ((pointer(ring.place)[mesh.cells[cell, k]] < size) | (mesh.cells[cell, k] == y)) << k
+    return cell * known.table.shape[1] + known.columns[face, corner_of(mesh.cells, cell, y, static_dim)]
+
+
+@inlined
+def _add_inner(neurons: FanNeurons, neuron: int, ring: Ring, r: int, inner: FanNeurons, new: int) -> None:
+    """Make inner neuron `new` from the face of `neuron` and the r-th node of its ring, with room for its cells."""
+    size = neurons.nodes.shape[1]
+    for k in range(size):
+        no_unroll()
+        inner.nodes[new, k] = neurons.nodes[neuron, k]
+    inner.nodes[new, size] = pointer(ring.nodes)[r]
+    starts = pointer(inner.around.starts)
+    pointer(ring.cursors)[r] = starts[new]
+    starts[new + 1] = starts[new] + pointer(ring.counts)[r]
+
+
+@inlined
+def _list_cells(
+    mesh: ClosedMesh, neurons: FanNeurons, neuron: int, ring: Ring, inner: FanNeurons, static_dim: StaticDim
+) -> None:
+    """Put each cell around the face of `neuron` into the lists of the new inner neurons at its other corners."""
+    cursors = pointer(ring.cursors)
+    # To avoid a branch, a cell that no new neuron wants is written to the spare last entry.
+    spare = len(inner.around.items) - 1
+    for n in range(neurons.around.starts[neuron], neurons.around.starts[neuron + 1]):
+        cell = pointer(neurons.around.items)[n]
+        for k in range(len(static_dim) + 1):
+            r = pointer(ring.place)[mesh.cells[cell, k]]
+            pointer(inner.around.items)[cursors[r] if cursors[r] >= 0 else spare] = cell
+            cursors[r] += cursors[r] >= 0

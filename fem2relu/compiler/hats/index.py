@@ -1,9 +1,12 @@
 """The index of a network of hats: the neurons that matter in each cell and in each collar."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 
 from fem2relu.builders.input_channel import InputChannel
-from fem2relu.compiler.hats.group import HatGroup
+from fem2relu.builders.planes import PlaneLayers
 from fem2relu.geometry.boxes import bounding_boxes, widened
 from fem2relu.geometry.sorted_mesh import SortedMesh
 from fem2relu.network.index import Chart, Index, ancestors
@@ -11,57 +14,108 @@ from fem2relu.network.layers import PackedLayers
 from fem2relu.support.arrays import EPS, Bools, Floats, Ints
 from fem2relu.support.ragged import Ragged
 
+# For a gradient, a point moves this many times the estimated rounding into its cell, so that no neuron is in doubt.
+_CLEARANCE = 16
 
-def index_of(
-    grid: SortedMesh,
-    hidden: PackedLayers,
-    families: list[HatGroup],
-    starts: list[Ints],
-    carriers: list[InputChannel],
-    origin: Floats | None,
-    rounding: Floats,
-) -> Index:
-    """Block 0 carries x. Then come a block for each hat that is run whole, and one for each cell of a fan."""
-    first, count = hidden.rows.first, len(grid.cells)
-    carried = [first[n] + carrier.live for n, carrier in enumerate(carriers)]
-    blocks, of_cells, of_collars = [Ragged.rows(np.concatenate(carried)[None])], [], []
-    if families[0].cells is None:
-        of_cells.append(Ragged.rows(np.zeros((count, 1), np.int32)))
-    for family, begun in zip(families, starts, strict=True):
-        whole = np.arange(len(family.nodes)) if family.cells is None else family.rim
-        numbers = sum(block.length for block in blocks) + np.arange(len(whole), dtype=np.int32)
-        blocks.append(ancestors(hidden, begun[-1] - first[-2] + whole, [len(carrier.bias) for carrier in carriers]))
-        of_collars.append(numbers[np.searchsorted(whole, family.rim)])
-        if family.cells is None:
-            of_nodes = np.full(len(grid.points), -1, np.int32)
-            of_nodes[family.nodes] = numbers
-            corners = Ragged.rows(of_nodes[grid.cells])
-            of_cells.append(corners if of_nodes.min() >= 0 else corners.where(corners.items >= 0))
+
+class HatGroup(NamedTuple):
+    """Hats that are made by one formula, before lowering. Nodes and cells have the sorted mesh's numbers."""
+
+    #: (hats,): the node of each neuron of the last layer.
+    nodes: Ints
+    layers: PlaneLayers
+    #: (hats,): the estimated rounding error of each, in units of eps.
+    rounding: Floats
+    #: (m,): the places in `nodes` of the hats that reach outside the mesh, rising.
+    outer: Ints
+    #: (m, 2d): for each of those, a box around that part of its support.
+    collars: Floats
+    #: For each layer, the cells in which each neuron matters. None if a hat needs all its neurons in all its cells.
+    cells: list[Ragged] | None = None
+
+
+class LoweredHats(NamedTuple):
+    """The hidden layers of some groups of hats, and where the parts are in them."""
+
+    hidden: PackedLayers
+    groups: Sequence[HatGroup]
+    #: For each group, the number of the first neuron of each of its layers.
+    first_neurons: Sequence[Ints]
+    channels: Sequence[InputChannel]
+
+    def channel_neurons(self) -> list[Ints]:
+        """For each layer, the live neurons that carry x."""
+        return [self.hidden.rows.first[n] + channel.live for n, channel in enumerate(self.channels)]
+
+
+def index_of(mesh: SortedMesh, hats: LoweredHats, split_at: Floats | None, rounding: Floats) -> Index:
+    """The index for hats with this estimated `rounding` at each node.
+
+    Block 0 carries x. Then each group adds a block for each hat that is run whole, with all that it depends on.
+    A group that knows where its neurons matter runs only its outer hats whole, and adds a block for each cell.
+    """
+    blocks = [Ragged.rows(np.concatenate(hats.channel_neurons())[None])]
+    channel_widths = [len(channel.bias) for channel in hats.channels]
+    of_cells = []
+    of_collars = []
+    if all(group.cells is None for group in hats.groups):
+        of_cells.append(Ragged.rows(np.zeros((len(mesh.cells), 1), np.int32)))
+    for group, first_neurons in zip(hats.groups, hats.first_neurons, strict=True):
+        whole = np.arange(len(group.nodes)) if group.cells is None else group.outer
+        first_hat = first_neurons[-1] - hats.hidden.rows.first[-2]
+        hat_blocks = _add(blocks, ancestors(hats.hidden, first_hat + whole, channel_widths))
+        of_collars.append(hat_blocks[np.searchsorted(whole, group.outer)])
+        if group.cells is None:
+            of_cells.append(_blocks_of_corners(mesh, group.nodes, hat_blocks))
         else:
-            of_cells.append(Ragged.rows(sum(block.length for block in blocks) + np.arange(count)[:, None]))
-            blocks.append(_fan_blocks(grid, family.cells, begun, carried, origin))
-    collars = np.concatenate(of_collars)
-    regions = Ragged.stacked([Ragged.joined(of_cells), Ragged.rows(np.column_stack([0 * collars, collars]))])
-    boxes = np.concatenate([family.boxes for family in families])
-    chart = Chart(grid, widened(boxes, 8 * EPS * abs(boxes).max(axis=1)), regions, 16 * rounding)
+            cell_blocks = _add(blocks, _cell_blocks(mesh, group.cells, first_neurons, hats, split_at))
+            of_cells.append(Ragged.rows(cell_blocks[:, None]))
+
+    collar_blocks = np.concatenate(of_collars)
+    with_channel = np.column_stack([np.zeros_like(collar_blocks), collar_blocks])
+    regions = Ragged.stacked([Ragged.joined(of_cells), Ragged.rows(with_channel)])
+    collars = np.concatenate([group.collars for group in hats.groups])
+    collars = widened(collars, 8 * EPS * abs(collars).max(axis=1))  # for the rounding of their corners
+    chart = Chart(mesh, collars, regions, _CLEARANCE * rounding)
     return Index(Ragged.stacked(blocks), (chart,), np.empty(0, np.int32))
 
 
-def _fan_blocks(
-    grid: SortedMesh, cells: list[Ragged], starts: Ints, carried: list[Ints], origin: Floats | None
+def _add(blocks: list[Ragged], new: Ragged) -> Ints:
+    """Append the blocks `new`, and return their numbers."""
+    first = sum(part.length for part in blocks)
+    blocks.append(new)
+    return first + np.arange(new.length, dtype=np.int32)
+
+
+def _blocks_of_corners(mesh: SortedMesh, nodes: Ints, hat_blocks: Ints) -> Ragged:
+    """For each cell, the blocks of those of its corners that are among `nodes`."""
+    of_nodes = np.full(len(mesh.points), -1, np.int32)
+    of_nodes[nodes] = hat_blocks
+    corners = Ragged.rows(of_nodes[mesh.cells])
+    return corners if len(nodes) == len(of_nodes) else corners.where(corners.items >= 0)
+
+
+def _cell_blocks(
+    mesh: SortedMesh, cells: list[Ragged], first_neurons: Ints, hats: LoweredHats, split_at: Floats | None
 ) -> Ragged:
-    """Each cell's live neurons. They include those that carry x, which saves a merge for each cell evaluated."""
-    parts, count = [], len(grid.cells)
-    reached = None if origin is None else _sides_reached(grid, origin)
-    for depth, carriers in enumerate(carried, len(starts) - len(carried)):
+    """Each cell's live neurons of one group. They include those that carry x, which saves a merge for each cell.
+
+    `cells` is emptied on the way, to free its memory.
+    """
+    count = len(mesh.cells)
+    reached = None if split_at is None else _sides_reached(mesh, split_at)
+    channel_neurons = hats.channel_neurons()
+    parts = []
+    # The group's layers are the last ones.
+    for layer, carriers in enumerate(channel_neurons, len(first_neurons) - len(channel_neurons)):
         everywhere = Ragged.rows(np.tile(carriers.astype(np.int32), (count, 1)))
         parts.append(everywhere if reached is None or not len(carriers) else everywhere.where(reached.ravel()))
-        if depth >= 0:
-            parts.append(cells.pop(0).transposed(count).shifted(starts[depth]))
+        if layer >= 0:
+            parts.append(cells.pop(0).transposed(count).shifted(first_neurons[layer]))
     return Ragged.joined(parts)
 
 
-def _sides_reached(grid: SortedMesh, origin: Floats) -> Bools:
-    """(cells, d, 2): whether ρ(x − origin) and ρ(origin − x) can be non-zero in or on each cell."""
-    low, high = np.hsplit(bounding_boxes(grid.points, grid.cells), 2)
-    return np.stack([high >= origin, low <= origin], axis=2)
+def _sides_reached(mesh: SortedMesh, split_at: Floats) -> Bools:
+    """(cells, d, 2): whether ρ(x − split_at) and ρ(split_at − x) can be non-zero in or on each cell."""
+    low, high = np.hsplit(bounding_boxes(mesh.points, mesh.cells), 2)
+    return np.stack([high >= split_at, low <= split_at], axis=2)

@@ -3,38 +3,68 @@
 import numpy as np
 from scipy import sparse
 
-from fem2relu.compiler.hats.ghosts import ghost_boxes, place_ghosts
+from fem2relu.compiler.hats.assemble import Assessment, Hats
+from fem2relu.compiler.hats.ghosts import Ghosts, ghost_boxes, place_ghosts
+from fem2relu.compiler.input_origin import InputOrigin
+from fem2relu.fem.mesh import Mesh
 from fem2relu.geometry.sorted_mesh import SortedMesh
 from fem2relu.network.index import Chart, Index
-from fem2relu.network.info import NodalBasis
+from fem2relu.network.info import Info, NodalBasis
 from fem2relu.network.layers import PackedLayers, checked_layer
-from fem2relu.support.arrays import EPS
+from fem2relu.support.arrays import EPS, Floats, Ints
 from fem2relu.support.ragged import Ragged
 
-LARGEST_ROUNDING = 1e-10
+# Past this, the layers that another construction takes are worth the digits that they save.
+_LARGEST_ROUNDING = 1e-10
+# With values of alternating sign, the weight of a knot is 4 / h. Its term, its product and the running sum each round.
+_ROUNDINGS_A_KNOT = 12
 
 
-def one_layer(grid: SortedMesh, goal: float) -> tuple[PackedLayers, Index, NodalBasis] | None:
-    """The hidden layer, its index and the hats, or None if rounding would pass 1e-10 or `goal`."""
-    low, high = grid.bounds
-    # The terms are as large as length / h, and their errors add up like random numbers.
-    rounding = EPS * float(12 * (high - low)[0] * np.linalg.norm(grid.steepness))
-    rounding += EPS * float(2 * max(abs(low[0]), abs(high[0])) * grid.steepness.max())
-    if rounding > min(goal, LARGEST_ROUNDING):
-        return None
-    ghosts = place_ghosts(grid)
+def assess(mesh: Mesh, goal: float, *, explain: bool) -> Assessment:
+    """It suits a 1D mesh whose estimated rounding is below 1e-10 and `goal`."""
+    allowed = min(goal, _LARGEST_ROUNDING)
+    rounding = _rounding_of_cells(mesh.sorted)
+    if rounding <= allowed:
+        ghosts = place_ghosts(mesh.sorted)
+        rounding = np.inf if len(ghosts.unclosed) else rounding + _rounding_of_steepest(mesh.sorted, ghosts)
+    if rounding > allowed:
+        return Assessment(False, f"with one hidden layer, rounding on this mesh would pass {allowed:.0e}")
+    return Assessment(True, "the mesh is 1D, and rounding allows one hidden layer", rounding)
+
+
+def build(mesh: SortedMesh, origin: InputOrigin, assessment: Assessment) -> Hats:
+    """One neuron for each node and each ghost, from left to right. All are live everywhere."""
+    ghosts = place_ghosts(mesh)
     knots = ghosts.points[:, 0]
-    rank = np.argsort(np.argsort(knots, kind="stable"))
-    # Each hat has two sides: from its tip to the other end of a cell, or to its ghost.
-    tips, feet = np.concatenate([grid.cells, grid.cells[:, ::-1], ghosts.cells]).T
-    slopes = 1 / abs(knots[feet] - knots[tips])
-    rounding += EPS * float(12 * (high - low)[0] * slopes.max())
-    if len(ghosts.unclosed) or rounding > min(goal, LARGEST_ROUNDING):
-        return None
-    entries = np.concatenate([slopes, -slopes]), (np.tile(grid.node_order[tips], 2), rank[np.concatenate([feet, tips])])
-    matrix = sparse.csr_array(entries, shape=(len(grid.points), len(knots)))
     layer = checked_layer(np.ones((len(knots), 1)), -np.sort(knots), "relu", "the hidden layer")
-    boxes, everywhere = ghost_boxes(ghosts), np.full(len(grid.points), rounding)
-    chart = Chart(grid, boxes, Ragged.empty(len(grid.cells) + len(boxes)), everywhere)
-    index = Index(Ragged.rows(np.arange(len(knots))[None]), (chart,), np.zeros(1, np.int32))
-    return PackedLayers.of(1, [layer]), index, NodalBasis(matrix, everywhere)
+
+    neuron = np.argsort(np.argsort(knots, kind="stable"))
+    tips, feet, slopes = _flanks(mesh, ghosts)
+    places = np.tile(mesh.node_order[tips], 2), neuron[np.concatenate([feet, tips])]
+    matrix = sparse.csr_array((np.concatenate([slopes, -slopes]), places), shape=(len(mesh.points), len(knots)))
+
+    collars = ghost_boxes(ghosts)
+    rounding = np.full(len(mesh.points), assessment.defect)
+    chart = Chart(mesh, collars, Ragged.empty(len(mesh.cells) + len(collars)), rounding)
+    index = Index.everything(len(knots), (chart,))
+    info = Info("one-layer", assessment.reason, degree=1)
+    return Hats(PackedLayers.of(1, [layer]), index, NodalBasis(matrix, rounding), info, np.empty(0, np.int64))
+
+
+def _flanks(mesh: SortedMesh, ghosts: Ghosts) -> tuple[Ints, Ints, Floats]:
+    """The tip, the foot and the slope of both flanks of each hat. A foot is the other end of a cell, or a ghost."""
+    tips, feet = np.concatenate([mesh.cells, mesh.cells[:, ::-1], ghosts.cells]).T
+    return tips, feet, 1 / abs(ghosts.points[feet, 0] - ghosts.points[tips, 0])
+
+
+def _rounding_of_cells(mesh: SortedMesh) -> float:
+    """The terms are as large as length / h, and their errors add up like random numbers. So does that of x − knot."""
+    (low,), (high,) = mesh.bounds
+    of_terms = EPS * float(_ROUNDINGS_A_KNOT * (high - low) * np.linalg.norm(mesh.steepness))
+    return of_terms + EPS * float(2 * max(abs(low), abs(high)) * mesh.steepness.max())
+
+
+def _rounding_of_steepest(mesh: SortedMesh, ghosts: Ghosts) -> float:
+    """That of the largest term, which may be a ghost's in a narrow gap."""
+    (low,), (high,) = mesh.bounds
+    return EPS * float(_ROUNDINGS_A_KNOT * (high - low) * _flanks(mesh, ghosts)[2].max())
