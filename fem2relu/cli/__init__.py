@@ -1,15 +1,9 @@
-"""The command line: arguments and printing. A command imports its job only when it runs, so --help is quick."""
+"""The command line. Each command is one file in commands/, and the files here hold what several of them share.
 
-import io
-import sys
+`--help` imports all of them and must be quick, so none imports numpy, numba or a module that does at its top. They
+reach the library through `f2r`, whose names load on first use, or by an import inside a function.
+"""
 
-from fem2relu.cli.app import app
-from fem2relu.cli.signals import stop_on_signals
+from fem2relu.cli.app import main
 
-
-def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
-    stop_on_signals()
-    app(prog_name="fem2relu")
+__all__ = ["main"]

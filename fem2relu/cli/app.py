@@ -1,11 +1,14 @@
-"""The commands, in the order of the help page."""
+"""The `fem2relu` program: its commands, in the order of the help page, and its entry point."""
 
+import io
+import sys
 from typing import Annotated
 
 import typer
 
-import fem2relu
-from fem2relu.cli import making, using
+import fem2relu as f2r
+from fem2relu.cli.commands import check, compile, eval, export, info, plot, solve, verify
+from fem2relu.cli.exit_status import stop_on_signals
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -15,24 +18,34 @@ app = typer.Typer(
     epilog="Exit status: 0 done, 1 verification failed, 2 bad input. Every command takes --json.",
 )
 
-app.command("solve")(making.solve)
-app.command("compile")(making.compile)
-app.command("check")(making.check)
-app.command("verify")(making.verify)
-app.command("info")(using.info)
-app.command("eval")(using.evaluate)
-app.command("export")(using.export)
-app.command("plot")(using.plot)
+app.command("solve")(solve.run)
+app.command("compile")(compile.run)
+app.command("check")(check.run)
+app.command("verify")(verify.run)
+app.command("info")(info.run)
+app.command("eval")(eval.run)
+app.command("export")(export.run)
+app.command("plot")(plot.run)
 
 
 def _print_version(asked: bool) -> None:
     if asked:
-        print(f"fem2relu {fem2relu.__version__}")
+        print(f"fem2relu {f2r.__version__}")
         raise typer.Exit
 
 
 @app.callback()
-def _root(
+def _program_options(
     _: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_print_version)] = False,
 ) -> None:
     """Compile finite-element functions to ReLU networks, exactly or to a guaranteed tolerance."""
+
+
+def main() -> None:
+    """Run the command in `sys.argv`, and exit with its status."""
+    for stream in (sys.stdout, sys.stderr):
+        # Reports hold mathematical letters and users' names, which the stream's encoding may lack.
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    stop_on_signals()
+    app(prog_name="fem2relu")

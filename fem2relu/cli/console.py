@@ -1,61 +1,89 @@
-"""Writing to the terminal. Text is never read as markup, since names in it come from users' files."""
+"""Printing a report as text or as JSON. Text is never read as markup, since names in it come from users' files."""
 
 import json
 import math
 import re
 import sys
 import textwrap
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields, is_dataclass
 from pathlib import PurePath
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from rich.console import Console
 from rich.text import Text
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+#: The styles of a row's label.
+GOOD = "bold green"
+BAD = "bold red"
+NOTICE = "bold yellow"
+
+#: A report lists at most this many names or layers, so that it fits on a screen.
+MOST_LISTED = 12
+
+# The spaces between the longest label and the text.
+_GAP = 2
+# On a narrower terminal, text runs over rather than being wrapped word by word.
+_LEAST_TEXT_WIDTH = 40
+# All control characters of ASCII and Latin-1, but for the tab and the line end.
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-class Row(NamedTuple):
-    """One entry of a report."""
+class ReportRow(NamedTuple):
+    """One entry of a report. Its text may have several lines."""
 
     label: str
     text: str
     style: str = "bold"
 
 
-class _Console(Console):
+class _PipeAwareConsole(Console):
     def on_broken_pipe(self) -> None:
         """rich would exit with status 1, which here means a failed verification."""
         raise BrokenPipeError
 
 
-out, err = _Console(soft_wrap=True), _Console(soft_wrap=True, stderr=True)
+stdout = _PipeAwareConsole(soft_wrap=True)
+stderr = _PipeAwareConsole(soft_wrap=True, stderr=True)
 
 
-def plain(text: str, style: str = "") -> Text:
-    """The text with its control characters spelt out, so that it cannot steer the terminal."""
-    return Text(_CONTROL.sub(lambda match: repr(match[0])[1:-1], text), style)
+def escaped(text: str, style: str = "") -> Text:
+    """The text with its control characters spelt out as in Python, so that it cannot steer the terminal."""
+    harmless = _CONTROL_CHARACTER.sub(lambda match: repr(match[0]).strip("'"), text)
+    return Text(harmless, style)
 
 
-def print_rows(rows: Iterable[Row], console: Console = out) -> None:
-    """Labels on the left and text on the right. Lines are wrapped on a terminal only."""
+def short_list(names: Sequence[str]) -> str:
+    """As in "a, b, c and 40 more"."""
+    shown = ", ".join(names[:MOST_LISTED])
+    return f"{shown} and {len(names) - MOST_LISTED:,} more" if len(names) > MOST_LISTED else shown
+
+
+def print_rows(rows: Iterable[ReportRow], console: Console = stdout) -> None:
+    """Print labels on the left and text on the right. Lines are wrapped on a terminal only."""
     rows = list(rows)
-    indent = max(len(row.label) for row in rows) + 2
-    width = max(console.width - indent, 40) if console.is_terminal else sys.maxsize
-    for label, text, style in rows:
-        lines = [part for line in text.split("\n") for part in textwrap.wrap(line, width, break_on_hyphens=False)]
-        console.print(Text.assemble(plain(label.ljust(indent), style), plain(f"\n{' ' * indent}".join(lines))))
+    indent = max(len(row.label) for row in rows) + _GAP
+    width = max(console.width - indent, _LEAST_TEXT_WIDTH) if console.is_terminal else sys.maxsize
+    line_break = "\n" + " " * indent
+    for row in rows:
+        lines = []
+        for line in row.text.split("\n"):
+            lines += textwrap.wrap(line, width, break_on_hyphens=False)
+        label = escaped(row.label.ljust(indent), row.style)
+        console.print(Text.assemble(label, escaped(line_break.join(lines))))
 
 
 def print_json(report: object) -> None:
-    print(json.dumps(_json_data(report), indent=2 if out.is_terminal else None, allow_nan=False))
+    """Print one JSON object: indented on a terminal, and on one line otherwise."""
+    print(json.dumps(_json_data(report), indent=2 if stdout.is_terminal else None, allow_nan=False))
 
 
-def _json_data(value: Any) -> Any:
-    """Strict JSON: a number that is not finite becomes null."""
+def _json_data(value: object) -> object:
+    """`value` as strict JSON data. Records become objects, and a number that is not finite becomes null."""
     if isinstance(value, float):
         return value if math.isfinite(value) else None
+    if isinstance(value, PurePath):
+        return str(value)
     if hasattr(value, "as_dict"):
         return _json_data(value.as_dict())
     if is_dataclass(value):
@@ -69,5 +97,6 @@ def _json_data(value: Any) -> Any:
     if hasattr(value, "dtype"):
         import numpy as np
 
-        return np.where(np.isfinite(value), value, np.array(None)).tolist()
-    return str(value) if isinstance(value, PurePath) else value
+        array = np.asarray(value)
+        return np.where(np.isfinite(array), array, np.array(None)).tolist()
+    return value

@@ -1,150 +1,132 @@
-"""The options that several commands share, and the reading of their text."""
+"""The options that several commands share, each as the annotation of a parameter. None means that it was not given."""
 
-import re
-from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
-from typer import Argument, Option
+import typer
 
-from fem2relu.errors import InputError
-
-if TYPE_CHECKING:
-    from fem2relu.jobs.selection import Selection
+from fem2relu.compiler.constructions import CHOICES, CONSTRUCTIONS
 
 
-class Construction(StrEnum):
-    AUTO = "auto"
-    MIN_TREE = "min-tree"
-    FAN = "fan"
+def option(*names: str, help: str, metavar: str | None = None, panel: str | None = None, **settings: Any) -> object:
+    """An option, shown in this panel of the help page. Without `names` it is named after its parameter."""
+    return typer.Option(*names, help=help, metavar=metavar, rich_help_panel=panel, show_default=False, **settings)
 
 
-class Norm(StrEnum):
-    MAX = "max"
-    H1 = "h1"
+def flag(name: str, *, help: str, panel: str | None = None, hidden: bool = False) -> object:
+    """An option that takes no value."""
+    return option(name, help=help, metavar=" ", panel=panel, hidden=hidden)
 
 
-class Activation(StrEnum):
-    RELU = "relu"
-    RELU2 = "relu2"
+def given(**values: object) -> dict[str, Any]:
+    """Those of the options that the user set, with choices as plain text. The library has the defaults for the rest."""
+    settings = {}
+    for name, value in values.items():
+        # `is`, since 0 equals False and is a value.
+        is_unset = value is None or value is False or value in ([], {})
+        if not is_unset:
+            settings[name] = value.value if isinstance(value, StrEnum) else value
+    return settings
 
 
-class SeamRule(StrEnum):
+NetworkFile = Annotated[Path, typer.Argument(metavar="NET", help="A saved network.")]
+NetworkOutput = Annotated[
+    # Text, since a Path would drop the final slash that marks a new folder.
+    str | None, option("-o", "--output", help="The network file to write, or a folder for it.", metavar="NET")
+]
+Json = Annotated[bool, flag("--json", help="Print the report as JSON.")]
+Thorough = Annotated[bool, flag("--thorough", help="Verify by the plain pass in every cell. Slow on large meshes.")]
+
+
+# Which function a file stands for. These are the arguments of `FunctionSelection.from_options`.
+
+_READING = "Reading the file"
+
+
+class SeamsChoice(StrEnum):
     JOIN = "join"
     CRACK = "crack"
 
 
-def option(panel: str | None, help: str, metavar: str | None = None, *names: str, **settings: Any) -> Any:
-    return Option(*names, help=help, metavar=metavar, rich_help_panel=panel, show_default=False, **settings)
-
-
-def flag(panel: str | None, help: str, name: str, **settings: Any) -> Any:
-    return option(panel, help, " ", name, **settings)
-
-
-READING, NETWORK = "Reading the file", "The network"
-
-Net = Annotated[Path, Argument(metavar="NET", help="A saved network.")]
-Json = Annotated[bool, flag(None, "Print the report as JSON.", "--json")]
-Thorough = Annotated[bool, flag(None, "Verify by the plain pass in every cell. Slow on large meshes.", "--thorough")]
-
 Fields = Annotated[
-    list[str] | None, option(READING, "A field of the file. Repeat for several outputs.", "NAME", "--field")
+    list[str] | None,
+    option("--field", help="A field of the file. Repeat for several outputs.", metavar="NAME", panel=_READING),
 ]
 Formulas = Annotated[
-    list[str] | None, option(READING, "A formula in place of a field, such as 'sin(pi*x)*y^2'.", "EXPR", "--formula")
+    list[str] | None,
+    option("--formula", help="A formula in place of a field, such as 'sin(pi*x)*y^2'.", metavar="EXPR", panel=_READING),
 ]
 Degree = Annotated[
-    int | None, option(READING, "Interpolate at this degree. Default: the field's own, or 1.", "P", "--degree", min=1)
+    int | None,
+    option(
+        "--degree",
+        help="Interpolate at this degree. Default: the field's own, or 1.",
+        metavar="P",
+        panel=_READING,
+        min=1,
+    ),
 ]
 Step = Annotated[
     str | None,
     option(
-        READING, "Of a time series: a step from 0, a time such as 2.0, or 'all'. Default: the last.", "STEP", "--step"
+        "--step",
+        help="Of a time series: a step from 0, a time such as 2.0, or 'all'. Default: the last.",
+        metavar="STEP",
+        panel=_READING,
     ),
 ]
-Split = Annotated[bool, flag(READING, "Cut quads, hexahedra and curved cells into simplices.", "--split")]
+Split = Annotated[bool, flag("--split", help="Cut quads, hexahedra and curved cells into simplices.", panel=_READING)]
 Seams = Annotated[
-    SeamRule | None, option(READING, "Join a seam of doubled nodes, or keep it as a crack.", None, "--seams")
+    SeamsChoice | None, option("--seams", help="Join a seam of doubled nodes, or keep it as a crack.", panel=_READING)
 ]
 
-ConstructionChoice = Annotated[
-    Construction | None, option(NETWORK, "How the hats are built. Default: auto.", None, "--construction")
-]
+
+# How the network is built. These are the arguments of `compile_keywords`.
+
+_NETWORK = "The network"
+
+# mypy follows only the members that are written out.
+ConstructionChoice = StrEnum("ConstructionChoice", {name: name for name in CHOICES})  # type: ignore[misc]
+
+
+class NormChoice(StrEnum):
+    MAX = "max"
+    H1 = "h1"
+
+
+class ActivationChoice(StrEnum):
+    RELU = "relu"
+    RELU2 = "relu2"
+
+
+def _construction_help() -> str:
+    uses = "; ".join(f"{construction.name} for {construction.summary}" for construction in CONSTRUCTIONS.values())
+    return f"How the hats are built: {uses}. Default: auto."
+
+
+Construction = Annotated[ConstructionChoice | None, option("--construction", help=_construction_help(), panel=_NETWORK)]
 Tol = Annotated[
     float | None,
-    option(NETWORK, "The error allowed, relative to the function. Default: 1e-8 above degree 1.", "EPS", "--tol"),
+    option(
+        "--tol",
+        help="The error allowed, relative to the function. Default: 1e-8 above degree 1.",
+        metavar="EPS",
+        panel=_NETWORK,
+    ),
 ]
-NormChoice = Annotated[Norm | None, option(NETWORK, "The norm of that error. Default: max.", None, "--norm")]
-ActivationChoice = Annotated[
-    Activation | None,
-    option(NETWORK, "relu2 adds ρ² neurons, and is exact at any degree. Default: relu.", None, "--activation"),
+Norm = Annotated[NormChoice | None, option("--norm", help="The norm of that error. Default: max.", panel=_NETWORK)]
+Activation = Annotated[
+    ActivationChoice | None,
+    option("--activation", help="relu2 adds ρ² neurons, and is exact at any degree. Default: relu.", panel=_NETWORK),
 ]
 
-# The first = that is no part of ==, <=, >= or !=.
-_NAMED = re.compile(r"([^=]*[^=<>!])=(?!=)(.*)", re.DOTALL)
 
+def compile_keywords(construction: Construction, tol: Tol, norm: Norm, activation: Activation) -> dict[str, Any]:
+    """These options as keywords of `f2r.compile`."""
+    from fem2relu.support.checks import positive_number
 
-def given(**values: Any) -> dict[str, Any]:
-    """The options that the user set, as plain data."""
-    return {
-        key: value.value if isinstance(value, StrEnum) else value
-        for key, value in values.items()
-        if value is not None and value is not False and value not in ([], {})
-    }
-
-
-def by_name(flag: str, texts: Sequence[str]) -> str | dict[str, str]:
-    """One VALUE, or a mapping from repeated NAME=VALUE."""
-    matches = [_NAMED.fullmatch(text) for text in texts]
-    if matches == [None]:
-        return texts[0]
-    named = {match[1].strip(): match[2] for match in matches if match}
-    if len(named) < len(texts):
-        raise InputError(
-            f"{flag} is given as {' and '.join(map(repr, texts))}. Give one value, or NAME=VALUE once for each name."
-        )
-    return named
-
-
-def network_from(
-    construction: Construction | None, tol: float | None, norm: Norm | None, activation: Activation | None
-) -> dict[str, Any]:
-    """Keywords of `compile`. That would refuse a bad tolerance too, but only after a long solve, or for every file."""
-    if tol is not None and not 0 < tol < float("inf"):
-        raise InputError(f"--tol is {tol}. Give a positive number, such as 1e-8.")
+    # `f2r.compile` would refuse it too, but only after a long solve, or once for every file.
+    if tol is not None:
+        positive_number(tol, "--tol")
     return given(construction=construction, tol=tol, norm=norm, activation=activation)
-
-
-def selection_from(
-    field: list[str] | None,
-    formula: list[str] | None,
-    degree: int | None,
-    step: str | None,
-    split: bool,
-    seams: SeamRule | None,
-) -> "Selection":
-    from fem2relu.jobs.selection import Selection
-
-    return Selection(**given(field=field, formula=formula, degree=degree, step=_step(step), split=split, seams=seams))
-
-
-def _step(text: str | None) -> int | float | str | None:
-    """A whole number counts steps, and a decimal number is a time."""
-    if text is None or text == "all":
-        return text
-    try:
-        return int(text) if text.lstrip("+-").isdecimal() else float(text)
-    except ValueError:
-        raise InputError(f"--step is {text!r}. Give a step such as 3, a time such as 2.0, or 'all'.") from None
-
-
-def box_from(text: str | None) -> list[list[float]] | None:
-    """0:1,0:0.5 as a pair for each axis."""
-    if text is None:
-        return None
-    try:
-        return [[float(low), float(high)] for low, high in (axis.split(":") for axis in text.split(","))]
-    except ValueError:
-        raise InputError(f"--box is {text!r}. Give LOW:HIGH for each axis, such as 0:1,0:0.5.") from None

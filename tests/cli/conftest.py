@@ -4,9 +4,10 @@ import shutil
 import meshio
 import numpy as np
 import pytest
-from shapes import MESHES
+from shapes import MESHES, grid
 from typer.testing import CliRunner
 
+import fem2relu as f2r
 from fem2relu.cli.app import app
 
 
@@ -19,6 +20,8 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def run():
+    """Run a command line in this process, and require its exit status."""
+
     def invoke(line, status=0):
         result = CliRunner().invoke(app, line, catch_exceptions=False)
         assert result.exit_code == status, result.output
@@ -29,6 +32,8 @@ def run():
 
 @pytest.fixture
 def report(run):
+    """The same with --json, giving the parsed report."""
+
     def strict(name):
         raise AssertionError(f"{name} is not JSON")
 
@@ -45,3 +50,22 @@ def write_result():
         meshio.write(path, meshio.Mesh(np.pad(points, ((0, 0), (0, 1))), [(kind, cells)], fields))
 
     return write
+
+
+@pytest.fixture
+def refusal(run):
+    """The message for bad input, which must leave standard output empty."""
+
+    def invoke(line):
+        result = run(line, 2)
+        assert not result.stdout
+        return result.stderr
+
+    return invoke
+
+
+@pytest.fixture
+def affine_network(folder):
+    """Save T = 1 + 2x − 3y on the unit square as u.safetensors."""
+    u = f2r.interpolate(f2r.Mesh(*grid(3)), "1 + 2*x - 3*y", names=["T"])
+    f2r.save(f2r.compile(u), "u.safetensors")

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from shapes import grid, lshape
 
 import fem2relu as f2r
-from fem2relu.jobs import compiling
-from fem2relu.jobs.outputs import network_paths
+from fem2relu.cli.output_paths import network_paths
+from fem2relu.compiler.constructions import CONSTRUCTIONS
 
 rng = np.random.default_rng(0)
 
@@ -52,7 +52,8 @@ def test_steps(run):
 
 
 def test_a_network_that_fails_verification_is_not_saved(run, report, monkeypatch):
-    monkeypatch.setattr(compiling, "compile", lambda u: f2r.compile(u).with_values(u.values + 1e-6))
+    compile = f2r.compile
+    monkeypatch.setattr(f2r, "compile", lambda u: compile(u).with_values(u.values + 1e-6))
     Path("u.safetensors").write_text("earlier")
     assert "FAILED" in run("compile meshes/grid.msh --formula x -o u.safetensors", 1).stdout
     assert Path("u.safetensors").read_text() == "earlier"
@@ -67,7 +68,8 @@ def test_a_batch_reuses_meshes_and_goes_on_past_a_bad_file(run, report, write_re
         write_result(f"{name}.vtu", arrays, u=values[name])
     Path("d.vtu").write_text("<VTKFile")
     compiled = []
-    monkeypatch.setattr(compiling, "compile", lambda u: compiled.append(u) or f2r.compile(u))
+    compile = f2r.compile
+    monkeypatch.setattr(f2r, "compile", lambda u: compiled.append(u) or compile(u))
 
     batch = report("compile a.vtu b.vtu c.vtu d.vtu e.vtu f.vtu -o nets", 2)
     assert (batch["verified"], batch["refused"], len(compiled)) == (5, 1, 3)
@@ -130,22 +132,21 @@ def test_no_output_replaces_what_it_should_not(run, arguments, message):
     assert {path: path.read_bytes() for path in before} == before
 
 
-def test_check(report):
-    square = report("check meshes/grid.msh")
-    assert square["locally_convex"] and square["quality"]["volume"] == pytest.approx(1)
-    assert square["quality"]["worst_aspect"] == pytest.approx(np.sqrt(3))
-    assert {part["name"] for part in square["boundaries"]} == {"left", "right", "bottom", "top"}
-    corner = report("check meshes/lshape.msh")
-    assert not corner["locally_convex"] and [0, 0] in [patch["point"] for patch in corner["worst_patches"]]
-    assert [(f["name"], f["components"]) for f in report("check meshes/result.vtu")["fields"]] == [
-        ("T", 1),
-        ("flux", 3),
-    ]
+def test_verify_refuses_a_mesh_of_another_dimension(affine_network, refusal):
+    assert "3D" in refusal("verify u.safetensors meshes/cube.msh --formula x")
 
 
-def test_names_are_never_markup_or_terminal_codes(run):
-    name = "[/bold][red]:smile:\x1b[2J"
-    f2r.save(f2r.Network([([[1.0]], 0.0)]).with_info(names=(name,)), "u.safetensors")
-    assert r"[/bold][red]:smile:\x1b[2J" in run("info u.safetensors").stdout
-    assert "[/bold]" in run("check [/bold].msh", 2).stderr
-    assert "[/bold]" in run("check meshes/grid.msh --seams [/bold]", 2).stderr
+@pytest.mark.parametrize("tol", ["0", "-1e-8", "inf", "nan"])
+def test_a_bad_tolerance_is_refused_before_any_file_is_read(refusal, tol):
+    for command in ("compile gone.vtu lost.vtu", "solve gone.msh"):
+        assert "--tol must be a positive, finite number" in refusal(f"{command} --tol {tol}")
+
+
+def test_the_constructions_are_those_of_the_table(run, report):
+    help_text = run("compile --help").stdout
+    for name in CONSTRUCTIONS:
+        assert name in help_text
+        assert (
+            report(f"compile meshes/interval.msh --formula x --construction {name}")["network"]["construction"] == name
+        )
+    assert "is not one of" in run("compile meshes/interval.msh --formula x --construction other", 2).stderr

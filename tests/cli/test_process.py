@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import fem2relu as f2r
-from fem2relu.cli import waiting
+from fem2relu.cli import progress
 
 DEMO = "solve meshes/lshape.msh --source 1 --dirichlet 0 -o out/u.safetensors"
 # A shell starts background jobs with SIGINT ignored.
@@ -89,15 +89,33 @@ def test_standard_output_may_be_full_or_closed():
     assert result.returncode == 141 and "Error" not in result.stderr
 
 
-def test_help_imports_nothing_heavy():
-    result = subprocess.run(
-        [sys.executable, "-X", "importtime", "-m", "fem2relu", "solve", "--help"], capture_output=True, text=True
-    )
-    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
-    assert result.returncode == 0 and "typer" in imported and not imported & {"numpy", "numba", "scipy", "meshio"}
+def modules_imported_by(line):
+    list_modules = "import atexit, sys; atexit.register(lambda: print(*sys.modules, file=sys.stderr))"
+    result = process(line, list_modules)
+    assert result.returncode == 0, result.stderr
+    return set(result.stderr.split())
+
+
+@pytest.mark.parametrize("line", ["--help", "solve --help"])
+def test_help_imports_nothing_heavy(line):
+    imported = modules_imported_by(line)
+    assert "typer" in imported and not imported & {"numpy", "numba", "scipy", "meshio"}
+
+
+@pytest.mark.parametrize(
+    ("line", "unneeded"),
+    [
+        ("info u.safetensors", {"fem2relu.compiler.driver", "fem2relu.verification", "meshio"}),
+        ("compile meshes/result.vtu --field T", set()),
+    ],
+)
+def test_a_command_imports_only_what_it_needs(affine_network, line, unneeded):
+    imported = modules_imported_by(line)
+    assert "numpy" in imported
+    assert not imported & {"fem2relu.pde", "skfem", "pyamg", "matplotlib", "onnx", "torch", *unneeded}
 
 
 def test_long_work_names_its_stages(run, monkeypatch):
-    monkeypatch.setattr(waiting, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
     result = run(DEMO)
     assert "verifying ...\nsaving ...\n" in result.stderr and "..." not in result.stdout

@@ -1,0 +1,208 @@
+"""`fem2relu check`: what a mesh file holds, and how it will compile."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NamedTuple
+
+from typer import Argument
+
+import fem2relu as f2r
+from fem2relu.cli import options
+from fem2relu.cli.console import GOOD, ReportRow
+from fem2relu.cli.exit_status import exit_with_report, report_errors
+from fem2relu.cli.input_function import FunctionSelection
+from fem2relu.cli.progress import show_progress
+from fem2relu.cli.summaries import MeshSummary, note_rows
+from fem2relu.support.text import counted, place, stage
+
+if TYPE_CHECKING:
+    from fem2relu.io.meshes import FieldInfo
+    from fem2relu.support.arrays import Floats, Ints
+
+# How many of the least convex patches are named. An unstructured mesh may have thousands.
+_PATCHES_IN_JSON = 20
+_PATCHES_IN_TEXT = 3
+
+_VOLUME_NAMES = {1: "length", 2: "area", 3: "volume"}
+
+
+def run(
+    path: Annotated[Path, Argument(metavar="MESH", help="A mesh or result file.")],
+    seams: options.Seams = None,
+    split: Annotated[bool, options.flag("--split", help="What check does anyway.", hidden=True)] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Validate a mesh, and report its convexity, quality, named parts and fields."""
+    with report_errors(as_json):
+        with show_progress():
+            report = _check(path, FunctionSelection(**options.given(seams=seams)))
+        exit_with_report(report, report.rows(), as_json)
+
+
+def _check(path: Path, selection: FunctionSelection) -> CheckReport:
+    """The report on a valid mesh. Reading refuses any other."""
+    file = f2r.MeshFile(path)
+    mesh = selection.mesh(file)
+    stage("checking")
+    convexity = mesh.convexity()
+    return CheckReport(
+        ok=True,
+        input=path,
+        mesh=MeshSummary.of(mesh),
+        locally_convex=convexity.locally_convex,
+        nonconvex_nodes=len(convexity.nonconvex_nodes),
+        worst_patches=_worst_patches(mesh, convexity.nonconvex_nodes, convexity.defects),
+        quality=_quality(mesh),
+        boundaries=_named_parts(mesh.boundaries, mesh.origin.boundary_numbers),
+        regions=_named_parts(mesh.regions, mesh.origin.region_numbers),
+        fields=file.fields,
+        times=file.times,
+        notes=mesh.notes,
+    )
+
+
+def _worst_patches(mesh: f2r.Mesh, nonconvex_nodes: Ints, defects: Floats) -> list[NonconvexPatch]:
+    """The patches that are furthest from convex, worst first. `defects` has an entry for every node of the mesh."""
+    worst_first = (-defects[nonconvex_nodes]).argsort(kind="stable")
+    return [
+        NonconvexPatch(
+            _number_in_file(mesh.origin.node_numbers, node), mesh.points[node].tolist(), float(defects[node])
+        )
+        for node in nonconvex_nodes[worst_first[:_PATCHES_IN_JSON]]
+    ]
+
+
+def _quality(mesh: f2r.Mesh) -> MeshQuality:
+    import numpy as np
+
+    sorted_mesh = mesh.sorted
+    # The height over a facet is one over the length of the gradient of the opposite barycentric coordinate.
+    squared_gradients = np.einsum("ckd,ckd->ck", sorted_mesh.gradients, sorted_mesh.gradients)
+    least_heights = squared_gradients.max(axis=1) ** -0.5
+
+    corners = sorted_mesh.points[sorted_mesh.cells.T]  # (d + 1, cells, d)
+    squared_diameters = np.zeros(len(least_heights))
+    for start, end in combinations(corners, 2):
+        edges = end - start
+        np.maximum(squared_diameters, np.einsum("cd,cd->c", edges, edges), out=squared_diameters)
+
+    # A regular simplex with edge e has the height e · √((d + 1) / 2d).
+    regular_heights = np.sqrt(squared_diameters * (mesh.dim + 1) / (2 * mesh.dim))
+    aspects = regular_heights / least_heights
+    return MeshQuality(
+        volume=float(sorted_mesh.volumes.sum()),
+        least_height=float(least_heights.min()),
+        median_aspect=float(np.median(aspects)),
+        worst_aspect=float(aspects.max()),
+        worst_cell=_number_in_file(mesh.origin.cell_numbers, sorted_mesh.cell_order[aspects.argmax()]),
+        most_cells_at_a_node=int(sorted_mesh.stars.sizes.max()),
+    )
+
+
+def _number_in_file(file_numbers: Ints | None, i: int) -> int:
+    """The file's own number for node or cell i. With None for `file_numbers`, the file counts from 0."""
+    return int(i if file_numbers is None else file_numbers[i])
+
+
+def _named_parts(members_by_name: Mapping[str, Ints], names_by_number: Mapping[int, str]) -> list[NamedPart]:
+    numbers = {name: int(number) for number, name in names_by_number.items()}
+    return [NamedPart(name, numbers.get(name), len(members)) for name, members in members_by_name.items()]
+
+
+class NamedPart(NamedTuple):
+    """A boundary or a region."""
+
+    name: str
+    #: Its number in the file, if it has one.
+    number: int | None
+    #: How many facets or cells it has.
+    size: int
+
+    def text(self, member: str) -> str:
+        """As in "left (number 1, 8 facets)", where `member` is "facet"."""
+        size = counted(self.size, member)
+        if self.number is None or str(self.number) == self.name:
+            return f"{self.name} ({size})"
+        return f"{self.name} (number {self.number}, {size})"
+
+
+class NonconvexPatch(NamedTuple):
+    #: In the file's own numbering.
+    node: int
+    point: list[float]
+    #: How far from convex, in heights of a cell.
+    defect: float
+
+    def text(self) -> str:
+        return f"node {self.node} at {place(self.point)}, by {self.defect:.3g} cell heights"
+
+
+class MeshQuality(NamedTuple):
+    volume: float
+    least_height: float
+    #: A cell's aspect ratio is its longest edge over its least height, scaled to be 1 for a regular simplex.
+    median_aspect: float
+    worst_aspect: float
+    #: In the file's own numbering.
+    worst_cell: int
+    most_cells_at_a_node: int
+
+    def text(self) -> str:
+        worst = f"{self.worst_aspect:.3g} at worst (cell {self.worst_cell})"
+        return (
+            f"aspect ratio {self.median_aspect:.3g} in the median, {worst}\n"
+            f"least height {self.least_height:.3g}, up to {counted(self.most_cells_at_a_node, 'cell')} at a node"
+        )
+
+
+class CheckReport(NamedTuple):
+    ok: bool
+    input: Path
+    mesh: MeshSummary
+    locally_convex: bool
+    #: How many nodes have a patch that is not convex.
+    nonconvex_nodes: int
+    worst_patches: list[NonconvexPatch]
+    quality: MeshQuality
+    boundaries: list[NamedPart]
+    regions: list[NamedPart]
+    fields: tuple[FieldInfo, ...]
+    times: tuple[float, ...]
+    notes: tuple[str, ...]
+
+    def rows(self) -> Iterator[ReportRow]:
+        yield ReportRow("Valid", f"{self.input}: {self.mesh.text()}", GOOD)
+        yield from note_rows(self.notes)
+        yield ReportRow("Extent", f"{self.mesh.box_text()}, {_VOLUME_NAMES[self.mesh.dim]} {self.quality.volume:.6g}")
+        yield ReportRow("Quality", self.quality.text())
+        yield ReportRow("Convexity", self._convexity_text())
+        yield ReportRow("Boundaries", _parts_text(self.boundaries, "facet"))
+        yield ReportRow("Regions", _parts_text(self.regions, "cell"))
+        yield ReportRow("Fields", "\n".join(map(_field_text, self.fields)) or "none")
+        if self.times:
+            steps = counted(len(self.times), "step")
+            yield ReportRow("Times", f"{steps}, from {self.times[0]:g} to {self.times[-1]:g}")
+
+    def _convexity_text(self) -> str:
+        if self.locally_convex:
+            return "locally convex, so min trees apply"
+        share = f"{self.nonconvex_nodes:,} of {self.mesh.nodes:,} nodes"
+        worst = [patch.text() for patch in self.worst_patches[:_PATCHES_IN_TEXT]]
+        return "\n".join([f"not locally convex at {share}, so it compiles by fans", *worst])
+
+
+def _parts_text(parts: Sequence[NamedPart], member: str) -> str:
+    return "\n".join(part.text(member) for part in parts) or "none named"
+
+
+def _field_text(field: FieldInfo) -> str:
+    """As in "flux (3 components, 10 steps)"."""
+    facts = ["scalar" if field.components == 1 else f"{field.components} components"]
+    if field.steps > 1:
+        facts.append(f"{field.steps:,} steps")
+    if not field.nodal:
+        facts.append("per cell, so it cannot be compiled")
+    return f"{field.name} ({', '.join(facts)})"

@@ -1,0 +1,218 @@
+"""`fem2relu eval`: a saved network at the points of a table or a mesh."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from math import nan
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NamedTuple
+
+from typer import Argument
+
+import fem2relu as f2r
+from fem2relu.cli import options
+from fem2relu.cli.console import NOTICE, ReportRow, print_rows, stderr
+from fem2relu.cli.exit_status import exit_with_report, report_errors
+from fem2relu.cli.options import flag, option
+from fem2relu.cli.output_paths import check_outputs
+from fem2relu.cli.progress import show_progress
+from fem2relu.cli.summaries import WrittenFile
+from fem2relu.errors import FileError
+from fem2relu.support.text import axis_names, counted, stage
+
+if TYPE_CHECKING:
+    from fem2relu.support.arrays import Floats
+
+_TABLE_SUFFIXES = ("", ".csv", ".tsv", ".txt", ".dat", ".npy")
+_MESH_SUFFIXES = (".vtu", ".vtk")
+
+
+class OutsideChoice(StrEnum):
+    NAN = "nan"
+    NETWORK = "network"
+
+
+def run(
+    network: options.NetworkFile,
+    points: Annotated[Path, Argument(metavar="POINTS", help="A text table, a .npy array or a mesh file.")],
+    output: Annotated[
+        Path | None, option("-o", "--output", help="A .csv, .tsv or .npy file; or .vtu, for a mesh.", metavar="OUT")
+    ] = None,
+    gradient: Annotated[bool, flag("--gradient", help="Add the partial derivatives.")] = False,
+    outside: Annotated[
+        OutsideChoice, option(help="Outside the mesh, give NaN (the default) or the network's own value.")
+    ] = OutsideChoice.NAN,
+    as_json: options.Json = False,
+) -> None:
+    """Evaluate a saved network at points.
+
+    Each row of points gives one row of results. Without -o they are printed as CSV.
+    """
+    with report_errors(as_json):
+        nan_outside = outside is OutsideChoice.NAN
+        with show_progress():
+            report = _evaluate_file(network, points, output, gradient=gradient, nan_outside=nan_outside)
+        rows = report.rows(nan_outside)
+        if as_json or report.results is None:
+            exit_with_report(report, rows, as_json)
+        # Standard output holds only the table, so a report goes beside it, and only if it has a warning.
+        report.results.print_csv()
+        if report.outside or report.not_finite:
+            sys.stdout.flush()
+            print_rows(rows, stderr)
+
+
+def _evaluate_file(
+    network_path: Path, points_path: Path, output: Path | None, *, gradient: bool, nan_outside: bool
+) -> EvalReport:
+    """Evaluate, and write the results to `output`. Without one, the report holds them."""
+    import numpy as np
+
+    from fem2relu.io.meshes import is_mesh_file
+
+    mesh_file = f2r.MeshFile(points_path) if is_mesh_file(points_path) else None
+    point_sources = mesh_file.sources if mesh_file else (points_path,)
+    check_outputs([output], inputs=[network_path, *point_sources])
+    if output is not None:
+        _check_suffix(output, has_mesh=mesh_file is not None)
+    net = f2r.load(network_path)
+    points = _read_points(net, points_path, mesh_file)
+
+    stage("evaluating")
+    inside = net.contains(points)
+    values = net(points)
+    gradients = net.gradient(points) if gradient else None
+    if nan_outside:
+        values[~inside] = nan
+        if gradients is not None:
+            gradients[~inside] = nan
+    results = PointResults(axis_names(net.num_inputs, net.info.axes), _output_names(net), points, values, gradients)
+
+    if output is not None:
+        stage("writing")
+        results.write(output, mesh_file)
+    num_finite = int(np.isfinite(points).all(axis=1).sum())
+    return EvalReport(
+        count=len(points),
+        outside=num_finite - int(inside.sum()),
+        not_finite=len(points) - num_finite,
+        output=None if output is None else WrittenFile.at(output),
+        results=results if output is None else None,
+    )
+
+
+def _check_suffix(output: Path, *, has_mesh: bool) -> None:
+    """Refuse an output whose form is unknown, or needs a mesh where the points come from a table."""
+    known = _TABLE_SUFFIXES + _MESH_SUFFIXES if has_mesh else _TABLE_SUFFIXES
+    if output.suffix.lower() not in known:
+        raise FileError(
+            f"{output}: results cannot be written in this form. End the name in .csv, .tsv or .npy, "
+            "or, if the points come from a mesh file, in .vtu or .vtk."
+        )
+
+
+def _read_points(net: f2r.Network, path: Path, mesh_file: f2r.MeshFile | None) -> Floats:
+    """(n, d): the network's inputs from `mesh_file`, or else from the table at `path`."""
+    from fem2relu.io.points import mesh_file_points, read_points
+
+    if mesh_file is not None:
+        return mesh_file_points(mesh_file, net.num_inputs, net.info.axes)
+    stage("reading the points")
+    return read_points(path, net.num_inputs, net.info.axes)
+
+
+def _output_names(net: f2r.Network) -> tuple[str, ...]:
+    """The network's own names, or else u, or u[0], u[1], ..."""
+    if net.names:
+        return net.names
+    if net.num_outputs == 1:
+        return ("u",)
+    return tuple(f"u[{k}]" for k in range(net.num_outputs))
+
+
+class PointResults(NamedTuple):
+    """A network of d inputs and k outputs at n points."""
+
+    #: The names of the inputs and of the outputs.
+    axes: tuple[str, ...]
+    names: tuple[str, ...]
+    #: (n, d)
+    points: Floats
+    #: (n, k), or (n,) for a scalar network.
+    values: Floats
+    #: (n, k, d), or (n, d) for a scalar network. None if they were not asked for.
+    gradients: Floats | None
+
+    def print_csv(self) -> None:
+        from fem2relu.io.points import format_table
+
+        sys.stdout.writelines(format_table(self._column_names(), self._table()))
+
+    def write(self, path: Path, mesh_file: f2r.MeshFile | None) -> None:
+        """Write the form that the suffix of `path` names. `mesh_file` is where the points came from, if it is one."""
+        from fem2relu.io.points import write_table
+
+        suffix = path.suffix.lower()
+        if mesh_file is not None and suffix in _MESH_SUFFIXES:
+            mesh_file.write_copy(path, self._nodal_fields())
+        elif suffix == ".npy":
+            # An array has no header to tell its columns apart, so it holds what net(x) returns, then any derivatives.
+            array = self.values if self.gradients is None else self._table()[:, len(self.axes) :]
+            write_table(path, (), array)
+        else:
+            write_table(path, self._column_names(), self._table())
+
+    def _column_names(self) -> list[str]:
+        columns = [*self.axes, *self.names]
+        if self.gradients is not None:
+            columns += [f"d{name}/d{axis}" for name in self.names for axis in self.axes]
+        return columns
+
+    def _table(self) -> Floats:
+        """A row for each point: its d coordinates, its k values, and any k · d derivatives."""
+        import numpy as np
+
+        columns = [self.points, self.values]
+        if self.gradients is not None:
+            columns.append(self.gradients.reshape(len(self.points), len(self.names) * len(self.axes)))
+        return np.column_stack(columns)
+
+    def _nodal_fields(self) -> dict[str, Floats]:
+        """The values (n,) of each output under its name, and any gradients (n, d) under grad(name)."""
+        values = self.values.reshape(len(self.points), len(self.names))
+        fields = {name: values[:, k] for k, name in enumerate(self.names)}
+        if self.gradients is not None:
+            gradients = self.gradients.reshape(len(self.points), len(self.names), len(self.axes))
+            fields |= {f"grad({name})": gradients[:, k] for k, name in enumerate(self.names)}
+        return fields
+
+
+@dataclass(frozen=True)
+class EvalReport:
+    #: How many points there are, how many lie outside the mesh, and how many have a coordinate that is not finite.
+    count: int
+    outside: int
+    not_finite: int
+    #: The results are in a file or here, not in both.
+    output: WrittenFile | None
+    results: PointResults | None
+
+    def as_dict(self) -> dict[str, object]:
+        """The keys of --json. Those of the results stand beside the counts."""
+        entries = {"ok": True, **vars(self)}
+        del entries["results"]
+        return entries if self.results is None else entries | self.results._asdict()
+
+    def rows(self, nan_outside: bool) -> Iterator[ReportRow]:
+        yield ReportRow("Evaluated", counted(self.count, "point"))
+        if self.outside:
+            own_value = "the network's own value"
+            value = f"NaN; --outside network gives {own_value}" if nan_outside else own_value
+            yield ReportRow("Outside", f"{counted(self.outside, 'point')} outside the mesh, given {value}", NOTICE)
+        if self.not_finite:
+            yield ReportRow("Not finite", f"{counted(self.not_finite, 'point')}, given NaN", NOTICE)
+        if self.output is not None:
+            yield self.output.row()

@@ -1,0 +1,149 @@
+"""`fem2relu export`: a saved network as an ONNX file, or a property of it for verifiers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+
+import fem2relu as f2r
+from fem2relu.cli import options
+from fem2relu.cli.console import GOOD, ReportRow, short_list
+from fem2relu.cli.exit_status import exit_with_report, report_errors
+from fem2relu.cli.options import flag, given, option
+from fem2relu.cli.output_paths import check_outputs
+from fem2relu.cli.progress import show_progress
+from fem2relu.cli.summaries import WrittenFile
+from fem2relu.errors import FileError, InputError
+from fem2relu.support.text import counted, place
+
+if TYPE_CHECKING:
+    from fem2relu.backends.onnx.export import OnnxExport
+    from fem2relu.backends.vnnlib import Property
+
+# The options that apply to each form of export.
+_OPTIONS_BY_SUFFIX = {
+    ".onnx": ("box", "dense", "dtype", "input_dtype", "tol"),
+    ".vnnlib": ("box", "bound", "violated", "margin", "component"),
+}
+# Their panels on the help page.
+_ONNX = "For .onnx"
+_VNNLIB = "For .vnnlib"
+
+
+class DtypeChoice(StrEnum):
+    FLOAT64 = "float64"
+    FLOAT32 = "float32"
+
+
+class BoundChoice(StrEnum):
+    MAX = "max"
+    MIN = "min"
+
+
+def run(
+    network: options.NetworkFile,
+    output: Annotated[Path, option("-o", "--output", help="A .onnx or .vnnlib file.", metavar="OUT")],
+    box: Annotated[
+        str | None, option("--box", help="LOW:HIGH for each axis, such as 0:1,0:0.5.", metavar="BOX")
+    ] = None,
+    dense: Annotated[
+        bool, flag("--dense", help="Only Gemm and Relu, as verifiers need. For small networks.", panel=_ONNX)
+    ] = False,
+    dtype: Annotated[
+        DtypeChoice | None, option(help="The type of the arithmetic. Default: float64.", panel=_ONNX)
+    ] = None,
+    input_dtype: Annotated[
+        DtypeChoice | None, option(help="The type of the points. Default: the same.", panel=_ONNX)
+    ] = None,
+    tol: Annotated[
+        float | None, option(help="The relative error past which it is refused.", metavar="EPS", panel=_ONNX)
+    ] = None,
+    bound: Annotated[
+        BoundChoice | None, option(help="The extremum over the box to bound. Default: max.", panel=_VNNLIB)
+    ] = None,
+    violated: Annotated[
+        bool, flag("--violated", help="State a bound that fails, not one that holds.", panel=_VNNLIB)
+    ] = False,
+    margin: Annotated[
+        float | None,
+        option(help="Its relative distance from the extremum. Default: 1e-3.", metavar="EPS", panel=_VNNLIB),
+    ] = None,
+    component: Annotated[
+        str | None, option(help="The output, by name or number. Default: 0.", metavar="NAME", panel=_VNNLIB)
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Write a saved network as ONNX, or a property of it as VNN-LIB.
+
+    An ONNX file is run in onnxruntime, and kept only if it agrees with the network.
+    """
+    with report_errors(as_json):
+        with show_progress():
+            settings = given(box=_parse_box(box), dense=dense, dtype=dtype, input_dtype=input_dtype, tol=tol)
+            settings |= given(bound=bound, violated=violated, margin=margin, component=component)
+            report = _export(network, output, settings)
+        exit_with_report(report, report.rows(), as_json)
+
+
+def _export(network_path: Path, output: Path, settings: Mapping[str, Any]) -> ExportReport:
+    """Write the form that the suffix of `output` names. `settings` are the options that were given."""
+    check_outputs([output], inputs=[network_path])
+    suffix = output.suffix.lower()
+    if suffix not in _OPTIONS_BY_SUFFIX:
+        raise FileError(f"{output}: the suffix names no form of export. End the name in .onnx or .vnnlib.")
+    for name in settings:
+        if name not in _OPTIONS_BY_SUFFIX[suffix]:
+            raise InputError(f"--{name.replace('_', '-')} does not apply to a {suffix} file. Leave it out.")
+
+    if suffix == ".onnx":
+        onnx = f2r.to_onnx(f2r.load(network_path), output, **settings)
+        return ExportReport(ok=True, output=WrittenFile.at(output), onnx=onnx)
+
+    if "box" not in settings:
+        raise InputError("A property holds on a box. Give one with --box, such as 0:1,0:0.5.")
+    keywords = dict(settings)
+    keywords["holds"] = not keywords.pop("violated", False)
+    keywords["output"] = keywords.pop("component", 0)
+    written_property = f2r.to_vnnlib(f2r.load(network_path), output, **keywords)
+    return ExportReport(ok=True, output=WrittenFile.at(output), property=written_property)
+
+
+def _parse_box(text: str | None) -> list[list[float]] | None:
+    """The value of --box: 0:1,0:0.5 gives [[0, 1], [0, 0.5]]."""
+    if text is None:
+        return None
+    intervals = [interval.split(":") for interval in text.split(",")]
+    try:
+        return [[float(low), float(high)] for low, high in intervals]
+    except ValueError:
+        raise InputError(f"--box is {text!r}. Give LOW:HIGH for each axis, such as 0:1,0:0.5.") from None
+
+
+class ExportReport(NamedTuple):
+    ok: bool
+    output: WrittenFile
+    #: One of these two is given.
+    onnx: OnnxExport | None = None
+    property: Property | None = None
+
+    def rows(self) -> Iterator[ReportRow]:
+        if self.onnx is not None:
+            yield from _onnx_rows(self.onnx)
+        if self.property is not None:
+            yield from _property_rows(self.property)
+        yield self.output.row()
+
+
+def _onnx_rows(onnx: OnnxExport) -> Iterator[ReportRow]:
+    yield ReportRow("Form", f"{'dense' if onnx.dense else 'sparse'} ONNX in {onnx.dtype}")
+    yield ReportRow("Input", f"{onnx.input} in {onnx.input_dtype}, with a free batch dimension")
+    yield ReportRow("Outputs", short_list(onnx.outputs))
+    error = f"error {onnx.max_error:.1e}, relative {onnx.relative_error:.1e}, allowed {onnx.tol:.1e}"
+    yield ReportRow("Checked", f"{error}, in onnxruntime at {counted(onnx.checked_points, 'point')}", GOOD)
+
+
+def _property_rows(written: Property) -> Iterator[ReportRow]:
+    yield ReportRow("Extremum", f"{written.extremum:.10g} at {place(written.point)}")
+    yield ReportRow("Property", f"threshold {written.threshold:.10g}, so a verifier must answer {written.expected}")

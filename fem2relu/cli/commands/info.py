@@ -1,0 +1,84 @@
+"""`fem2relu info`: what a saved network is."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from rich import filesize
+
+import fem2relu as f2r
+from fem2relu.cli import options
+from fem2relu.cli.console import MOST_LISTED, ReportRow, short_list
+from fem2relu.cli.exit_status import exit_with_report, report_errors
+from fem2relu.cli.progress import show_progress
+from fem2relu.cli.summaries import LayerSummary, MeshSummary, NetworkSummary, note_rows
+from fem2relu.support.text import text_table
+
+
+def run(network: options.NetworkFile, as_json: options.Json = False) -> None:
+    """Describe a saved network: its making, size, error bound and layers."""
+    with report_errors(as_json):
+        with show_progress():
+            report = _describe(network)
+        exit_with_report(report, report.rows(), as_json)
+
+
+def _describe(path: Path) -> InfoReport:
+    net = f2r.load(path)
+    charts = net.index.charts if net.index else ()
+    meshes = [MeshSummary.of_arrays(chart.mesh.points, chart.mesh.cells, net.info.axes) for chart in charts]
+    return InfoReport(ok=True, input=path, bytes=path.stat().st_size, network=NetworkSummary.of(net), meshes=meshes)
+
+
+class InfoReport(NamedTuple):
+    ok: bool
+    input: Path
+    bytes: int
+    network: NetworkSummary
+    #: One for a compiled network, none for one built by hand, and several for a combination.
+    meshes: list[MeshSummary]
+
+    def rows(self) -> Iterator[ReportRow]:
+        network = self.network
+        yield ReportRow("File", f"{self.input} ({filesize.decimal(self.bytes)})")
+        if network.problem:
+            yield ReportRow("Problem", _entries_text(network.problem))
+        if network.source:
+            yield ReportRow("Source", _entries_text(network.source))
+        for mesh in self.meshes:
+            yield ReportRow("Mesh", f"{mesh.text()} in {mesh.box_text()}")
+        yield from note_rows(network.notes)
+        yield ReportRow("Inputs", short_list(network.axes) if network.axes else f"{network.num_inputs:,}")
+        outputs = short_list(network.names) if network.names else f"{network.num_outputs:,}"
+        yield ReportRow("Outputs", f"{outputs}, of degree {network.degree}" if network.degree else outputs)
+        yield from network.rows()
+        yield ReportRow("Layers", _layer_table(network.layers))
+
+
+def _entries_text(entries: Mapping[str, object]) -> str:
+    """A JSON object on one line and without quotes, as in "source = 1, dirichlet = {left = 0}"."""
+    return ", ".join(f"{key} = {_value_text(value)}" for key, value in entries.items())
+
+
+def _value_text(value: object) -> str:
+    if isinstance(value, Mapping):
+        return "{" + _entries_text(value) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_value_text, value)) + "]"
+    return str(value)
+
+
+def _layer_table(layers: Sequence[LayerSummary]) -> str:
+    """A line for each layer, counted from 1. Of a deep network, only the first and the last few are shown."""
+    header = ["layer", "neurons", "weights", "activation"]
+    lines = [
+        [str(number), f"{layer.neurons:,}", f"{layer.weights:,}", layer.activation]
+        for number, layer in enumerate(layers, 1)
+    ]
+    if len(lines) > MOST_LISTED:
+        num_first = MOST_LISTED // 2
+        num_last = MOST_LISTED - num_first - 1
+        lines = [*lines[:num_first], ["..."] * len(header), *lines[-num_last:]]
+    return text_table("", [header, *lines]).lstrip("\n")

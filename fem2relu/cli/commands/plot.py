@@ -1,0 +1,116 @@
+"""`fem2relu plot`: a picture of saved networks, or of a mesh file."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+from typer import Argument
+
+import fem2relu as f2r
+from fem2relu.cli import options
+from fem2relu.cli.exit_status import exit_with_report, report_errors
+from fem2relu.cli.input_function import FunctionSelection, read_reference
+from fem2relu.cli.options import given, option
+from fem2relu.cli.output_paths import check_outputs
+from fem2relu.cli.progress import show_progress
+from fem2relu.cli.summaries import WrittenFile
+from fem2relu.errors import InputError
+from fem2relu.support.text import stage
+
+
+class PlotKindChoice(StrEnum):
+    FIELD = "field"
+    ERROR = "error"
+    MESH = "mesh"
+    HAT = "hat"
+    SPARSITY = "sparsity"
+    CONVERGENCE = "convergence"
+
+
+def run(
+    paths: Annotated[
+        list[Path], Argument(metavar="NET...", help="A saved network or a mesh; several networks for convergence.")
+    ],
+    output: Annotated[Path, option("-o", "--output", help="A .png, .svg or .pdf file.", metavar="OUT")],
+    kind: Annotated[
+        PlotKindChoice | None,
+        option(
+            "--kind",
+            help="field, error, mesh, hat, sparsity or convergence. Default: field, or mesh for a mesh.",
+            metavar="KIND",
+        ),
+    ] = None,
+    component: Annotated[str | None, option(help="The output to draw, by name or number.", metavar="NAME")] = None,
+    node: Annotated[int | None, option(help="The node of the hat, counted from 0.", metavar="N")] = None,
+    plane: Annotated[
+        str | None, option("--slice", help="The plane to draw in 3D, such as z=0.5.", metavar="PLANE")
+    ] = None,
+    against: Annotated[
+        Path | None, option(help="The file to measure the error against, as for verify.", metavar="FILE")
+    ] = None,
+    field: options.Fields = None,
+    formula: options.Formulas = None,
+    step: options.Step = None,
+    split: options.Split = False,
+    seams: options.Seams = None,
+    as_json: options.Json = False,
+) -> None:
+    """Draw a network's field, error, mesh, hats, sparsity or convergence.
+
+    An error is measured against a file, or against --formula alone.
+    """
+    with report_errors(as_json):
+        with show_progress():
+            selection = FunctionSelection.from_options(field, formula, degree=None, step=step, split=split, seams=seams)
+            plot_keywords = given(kind=kind, component=component, node=node, slice=plane)
+            report = _plot(paths, output, against, selection, plot_keywords)
+        exit_with_report(report, [report.output.row()], as_json)
+
+
+class PlotReport(NamedTuple):
+    ok: bool
+    output: WrittenFile
+
+
+def _plot(
+    paths: Sequence[Path], output: Path, against: Path | None, selection: FunctionSelection, keywords: Mapping[str, Any]
+) -> PlotReport:
+    """Draw one mesh file, or one or more networks. `keywords` are passed on to `f2r.plot`."""
+    from fem2relu.io.meshes import is_mesh_file
+
+    check_outputs([output], inputs=paths)
+    kind = keywords.get("kind")
+    subject: f2r.Mesh | f2r.FEFunction | f2r.Network | list[f2r.Network]
+    if len(paths) == 1 and is_mesh_file(paths[0]):
+        if against is not None:
+            raise InputError(f"--against measures the error of a network, and {paths[0]} is a mesh. Compile it first.")
+        file = f2r.MeshFile(paths[0])
+        check_outputs([output], inputs=file.sources)
+        wants_function = selection.field or selection.formula or kind == PlotKindChoice.FIELD
+        subject = selection.function(file) if wants_function else selection.mesh(file)
+        reference = None
+    else:
+        nets = [f2r.load(path) for path in paths]
+        subject = nets if len(nets) > 1 or kind == PlotKindChoice.CONVERGENCE else nets[0]
+        reference = _error_reference(nets[-1], against, selection, output)
+    stage("drawing")
+    f2r.plot(subject, path=output, reference=reference, **keywords)
+    return PlotReport(ok=True, output=WrittenFile.at(output))
+
+
+def _error_reference(
+    net: f2r.Network, against: Path | None, selection: FunctionSelection, output: Path
+) -> f2r.FEFunction | str | list[str] | None:
+    """What the error is measured against: the function in a file that is not `output`, or formulas, or nothing."""
+    if against is not None:
+        reference = read_reference(net, against, selection)
+        check_outputs([output], inputs=reference.sources)
+        return reference.function
+    if selection.formula:
+        return selection.expression
+    if selection.field:
+        raise InputError("--field names a field of a file. Choose an output of the network with --component.")
+    return None

@@ -1,0 +1,96 @@
+"""Where results go. No output replaces an input, or another output of the same run."""
+
+import os
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from pathlib import Path
+
+from fem2relu.errors import FileError
+
+NETWORK_SUFFIX = ".safetensors"
+
+
+def check_outputs(outputs: Iterable[Path | None], *, inputs: Iterable[Path]) -> None:
+    """Refuse outputs that cannot be written, or that are inputs or each other under any spelling or link.
+
+    Commands call this before their work. None stands for an output that was not asked for.
+    """
+    taken = {_file_identity(path): f"the input {path}" for path in inputs}
+    for output in outputs:
+        if output is None:
+            continue
+        identity = _file_identity(output)
+        if identity in taken:
+            raise FileError(f"{output}: writing this would replace {taken[identity]}. Choose another name.")
+        _check_writable(output)
+        taken[identity] = f"the output {output}"
+
+
+def _file_identity(path: Path) -> Hashable:
+    """A value that is equal for all names of one file, whether that exists yet or not."""
+    try:
+        status = path.stat()
+    except OSError:
+        return os.path.normcase(os.path.realpath(path))
+    return status.st_dev, status.st_ino
+
+
+def _check_writable(path: Path) -> None:
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise FileError(f"{path}: this is a folder or a device. Give the name of a file.")
+    # Missing folders will be made, so the nearest one that exists decides.
+    parents = Path(os.path.realpath(path)).parents
+    folder = next(parent for parent in parents if os.path.exists(parent))
+    if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
+        raise FileError(f"{path}: cannot be written, since {folder} is no folder that you may write to.")
+
+
+def check_network_output(path: Path | None) -> None:
+    """Let a network replace only a network. `-o results/*.vtu` would otherwise destroy the first result."""
+    from fem2relu.io.meshes import is_mesh_file
+    from fem2relu.io.network_file import is_network_file
+
+    if path is None or path.suffix == NETWORK_SUFFIX:
+        return
+    advice = f"Give -o a name that ends in {NETWORK_SUFFIX}"
+    if path.suffix.lower() == ".onnx":
+        raise FileError(f"{path}: this command does not write ONNX. {advice}, then run fem2relu export on that.")
+    if is_mesh_file(path):
+        raise FileError(f"{path}: this is the name of a mesh file, and the output is a network. {advice}.")
+    if path.is_file() and path.stat().st_size > 0 and not is_network_file(path):
+        raise FileError(f"{path}: this file exists and is no network, so it is not replaced. {advice}.")
+
+
+def is_folder(output: str | None) -> bool:
+    """Whether the text of -o names a folder: one that exists, or a new one by a final slash."""
+    return output is not None and (output.endswith(("/", os.sep)) or os.path.isdir(output))
+
+
+def network_paths(sources: Sequence[Path], folder: Path) -> list[Path]:
+    """A different file in `folder` for each source, named by its stem.
+
+    Names that clash get the folders that tell them apart, as in a-u; then their suffix, as in u.vtu; then a number.
+    """
+    names = [source.stem for source in sources]
+    for clash in _clashes(names):
+        paths = [Path(os.path.abspath(sources[i])) for i in clash]
+        common_folder = os.path.commonpath([path.parent for path in paths])
+        for i, path in zip(clash, paths, strict=True):
+            own_folders = path.parent.relative_to(common_folder).parts
+            names[i] = "-".join([*own_folders, path.stem])
+    for clash in _clashes(names):
+        for i in clash:
+            names[i] += sources[i].suffix
+    # A numbered name may clash with yet another.
+    while clashes := _clashes(names):
+        for number, i in enumerate(clashes[0], 1):
+            names[i] += f"-{number}"
+    return [folder / (name + NETWORK_SUFFIX) for name in names]
+
+
+def _clashes(names: Sequence[str]) -> list[list[int]]:
+    """The positions of each set of names that are one on a file system that ignores case. a, b, A gives [[0, 2]]."""
+    positions = defaultdict(list)
+    for i, name in enumerate(names):
+        positions[name.casefold()].append(i)
+    return [clash for clash in positions.values() if len(clash) > 1]

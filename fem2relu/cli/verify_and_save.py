@@ -1,0 +1,69 @@
+"""The last stages of `solve` and `compile`, and the report that both give."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import fem2relu as f2r
+from fem2relu.cli.console import NOTICE, ReportRow
+from fem2relu.cli.summaries import (
+    FunctionSummary,
+    MeshSummary,
+    NetworkSummary,
+    WrittenFile,
+    note_rows,
+    verification_row,
+)
+
+
+class BuildReport(NamedTuple):
+    """How one input file became a network."""
+
+    #: Whether the network passed verification.
+    ok: bool
+    input: Path
+    #: None if no file was asked for, or the network failed verification.
+    output: WrittenFile | None
+    mesh: MeshSummary
+    function: FunctionSummary
+    network: NetworkSummary
+    verification: f2r.Verification
+    #: The finite-element solution, if it was written too.
+    solution: WrittenFile | None = None
+    #: Whether the hidden layers are those of an earlier file in the batch.
+    reused: bool = False
+
+    def rows(self) -> Iterator[ReportRow]:
+        yield ReportRow("Mesh", f"{self.input}: {self.mesh.text()}")
+        yield from note_rows(self.network.notes)
+        yield ReportRow("Solution" if self.network.problem else "Function", self.function.text())
+        yield from self.network.rows()
+        yield verification_row(self.verification)
+        if self.output is not None:
+            yield self.output.row()
+        else:
+            yield ReportRow("Not saved", "give -o NET to keep it" if self.ok else "it failed verification", NOTICE)
+        if self.solution is not None:
+            yield self.solution.row()
+
+
+def verify_and_save(
+    net: f2r.Network, u: f2r.FEFunction, input_path: Path, output: Path | None, *, thorough: bool
+) -> BuildReport:
+    """Verify `net` against `u`, which came from `input_path`, and save it to `output` only if it passes."""
+    verification = f2r.verify(net, u, thorough=thorough)
+    written = None
+    if verification.ok and output is not None:
+        f2r.save(net, output)
+        written = WrittenFile.at(output)
+    return BuildReport(
+        ok=verification.ok,
+        input=input_path,
+        output=written,
+        mesh=MeshSummary.of(u.mesh),
+        function=FunctionSummary.of(u),
+        network=NetworkSummary.of(net),
+        verification=verification,
+    )

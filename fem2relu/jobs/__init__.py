@@ -1,1 +1,0 @@
-"""Whole workflows, as the command line runs them."""

@@ -1,0 +1,36 @@
+import numpy as np
+import onnxruntime
+import pytest
+
+pytestmark = pytest.mark.usefixtures("affine_network")
+
+
+@pytest.mark.parametrize(("options", "dtype"), [("", np.float64), ("--dense --dtype float32", np.float32)])
+def test_export_runs_in_onnxruntime(run, options, dtype):
+    assert "onnxruntime" in run(f"export u.safetensors -o u.onnx {options}").stdout
+    points = np.array([[0.25, 0.5], [1.0, 1.0]])
+    (values,) = onnxruntime.InferenceSession("u.onnx").run(["T"], {"x": points.astype(dtype)})
+    np.testing.assert_allclose(values.ravel(), 1 + points @ [2, -3], atol=1000 * np.finfo(dtype).eps)
+
+
+def test_export_states_a_property_on_either_side_of_the_extremum(run, report):
+    line = "export u.safetensors -o u.vnnlib --box 0.1:0.5,0.2:1"
+    holds, fails = report(line)["property"], report(f"{line} --violated")["property"]
+    assert fails["threshold"] < holds["extremum"] == pytest.approx(1.4)
+    assert holds["threshold"] > 1.4 and (holds["expected"], fails["expected"]) == ("unsat", "sat")
+    assert "-1.8 at (0.1, 1)" in run(f"{line} --bound min --component T").stdout
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("export u.safetensors -o u.safetensors", "replace the input"),
+        ("export u.safetensors -o u.pt", ".onnx or .vnnlib"),
+        ("export u.safetensors -o u.onnx --violated", "does not apply"),
+        ("export u.safetensors -o u.vnnlib", "--box"),
+        ("export u.safetensors -o u.vnnlib --box 0,1", "LOW:HIGH"),
+        ("export u.safetensors -o u.onnx --tol 0", "must be a positive, finite number"),
+    ],
+)
+def test_bad_input(refusal, line, message):
+    assert message in refusal(line)
