@@ -1,1 +1,4 @@
-"""Networks, their evaluation and their building blocks. Knows no meshes."""
+"""The network as data, and its evaluation.
+
+It knows no finite-element spaces or functions. Its index holds a `SortedMesh`, only to find the cell of a point.
+"""

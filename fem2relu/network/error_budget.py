@@ -68,6 +68,7 @@ class ErrorBudget:
         return ErrorBudget.of(*terms, norm=self.norm)
 
     def _table(self) -> tuple[str, list[tuple[str, ...]]]:
+        """The title and the rows that `repr` shows."""
         rows: list[tuple[str, ...]] = [("term", "size", "kind", "holds on")]
         for term in self.terms:
             sizes = term.sizes if len(term.sizes) <= _SHOWN_OUTPUTS else (max(term.sizes),)

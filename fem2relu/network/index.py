@@ -1,8 +1,17 @@
 """The index: which neurons matter where.
 
-Hidden neurons are numbered from 0, layer after layer. A block is a rising list of them. A region, which is a cell of a
-mesh or a box around a piece of its collar, lists blocks. At a point, the live neurons are those of all regions that
-hold it, and `always`. Every other neuron is read as zero, so each non-zero input of a live neuron must be live.
+Hidden neurons are numbered from 0, layer after layer. A *block* is a rising list of them. An *index region* is a cell
+of a mesh, or a box around a piece of its collar, and lists blocks. The *live* neurons at a point are those in the
+blocks of all index regions that hold it, and in the blocks of `always`. Every other neuron is read as zero, so each
+non-zero input of a live neuron must be live.
+
+For example, on two triangles with one collar box:
+
+    blocks   [[0, 1], [2, 5], [3, 5], [4, 6]]
+    regions  [[1], [2], [2, 3]]                  cell 0, cell 1, the box
+    always   [0]
+
+In cell 0 the live neurons are 0, 1, 2 and 5. In the box they are 0, 1, 3, 4, 5 and 6, and far away just 0 and 1.
 """
 
 from dataclasses import dataclass
@@ -17,46 +26,59 @@ from fem2relu.network.layers import PackedLayers
 from fem2relu.support.arrays import Floats, Ints
 from fem2relu.support.ragged import Ragged
 
-_NO_REGIONS = Ragged.empty(1)
+#: The key that `Index.find` gives a point in no index region of a chart. It names list 0, which is empty.
+NO_REGION = -1
+
+_ONE_EMPTY_LIST = Ragged.empty(1)
 
 
 @dataclass(frozen=True, eq=False)
 class Chart:
-    """One mesh's regions."""
+    """The index regions of one mesh of dimension m: its cells, and then its collar boxes."""
 
     mesh: SortedMesh
-    #: (m, 2d) boxes. Outside the mesh, they cover all points at which a hat is not zero.
+    #: (boxes, 2m): lower, then upper bounds. Outside the mesh, they cover all points at which a hat is not zero.
     collars: Floats
-    #: The blocks of each cell, in the grid's numbering, and then of each collar.
+    #: The blocks of each cell, in the numbering of the sorted mesh, and then those of each collar box.
     regions: Ragged
-    #: For each node of the grid, how far into its cells a point must lie, in barycentric coordinates, for rounding to
-    #: leave no neuron in doubt.
+    #: (nodes,): how far into the cells at each node a point must lie, in barycentric coordinates, for rounding to
+    #: leave no doubt about which neurons are on.
     clearances: Floats
-    #: (A, b) if the mesh lives at A x + b for the network's input x.
+    #: (A, b), of shapes (m, d) and (m,), if the network's input x lies at A x + b in the mesh.
     embedding: tuple[Floats, Floats] | None = None
 
     @property
     def clearance(self) -> float:
+        """The largest clearance of any node."""
         return float(self.clearances.max())
 
     @cached_property
     def collar_tree(self) -> BoxTree:
+        """The tree that finds the collar boxes at a point."""
         return BoxTree.over(self.collars)
 
     def embedded(self, x: Floats) -> Floats:
-        return x if self.embedding is None else x @ self.embedding[0].T + self.embedding[1]
+        """(n, m): where the inputs x, (n, d), lie in the mesh."""
+        if self.embedding is None:
+            return x
+        matrix, offset = self.embedding
+        return x @ matrix.T + offset
 
     def moved_inward(self, x: Floats) -> Floats:
-        """The inputs, with those on a face moved slightly into one adjacent cell."""
-        y = self.embedded(x)
-        moved = self.mesh.moved_inward(y, self.mesh.locate(y), self.clearances)
-        return moved if self.embedding is None else x + (moved - y) @ np.linalg.pinv(self.embedding[0]).T
+        """(n, d): the inputs x, with those that lie on a face moved by the clearance into one adjacent cell."""
+        in_mesh = self.embedded(x)
+        moved = self.mesh.moved_inward(in_mesh, self.mesh.locate(in_mesh), self.clearances)
+        if self.embedding is None:
+            return moved
+        matrix, _ = self.embedding
+        return x + (moved - in_mesh) @ np.linalg.pinv(matrix).T
 
 
 @dataclass(frozen=True, eq=False)
 class Index:
-    """A compiled network has one chart. A combination of networks has those of all its parts."""
+    """The live neurons of a network everywhere. A compiled one has one chart, and a combination those of its parts."""
 
+    #: The hidden neurons of each block, rising.
     blocks: Ragged
     charts: tuple[Chart, ...]
     #: The blocks that are live everywhere, as int32.
@@ -69,31 +91,48 @@ class Index:
 
     @cached_property
     def regions(self) -> Ragged:
-        """The blocks of all regions, chart after chart."""
-        parts = [chart.regions for chart in self.charts]
-        return parts[0] if len(parts) == 1 else Ragged.stacked([Ragged.empty(0), *parts])
+        """The blocks of all index regions, chart after chart. `find` numbers the regions in this order."""
+        if len(self.charts) == 1:
+            return self.charts[0].regions
+        return Ragged.stacked([Ragged.empty(0), *(chart.regions for chart in self.charts)])
 
     def find(self, x: Floats) -> tuple[Ints, Ragged]:
-        """A key for each point and chart, and some lists of regions.
+        """The index regions that hold the points x, (n, d), as `keys`, (n, charts) int32, and `lists`.
 
-        A key from 0 up is a region. Key −1 − i stands for the regions of list i, and list 0 is empty.
+        In each chart a point lies in one cell, or else in any number of collar boxes. For a cell, its key is the
+        number of that index region. For boxes, it is −1 − i, and list i holds their numbers. List 0 is empty.
+
+        Take two cells and three boxes, which are the index regions 0 to 4. A point in cell 1, a point in the first and
+        the last box, and a point far away give
+
+            keys   [[1], [-2], [-1]]
+            lists  [[], [2, 4], []]
         """
-        keys, lists = np.empty((len(x), len(self.charts)), np.int32), [_NO_REGIONS]
-        first_region, first_list = 0, 1
-        for n, chart in enumerate(self.charts):
-            y = chart.embedded(x)
-            cells, outside = chart.mesh.find(y)
-            keys[:, n] = cells + first_region if n else cells
+        keys = np.empty((len(x), len(self.charts)), np.int32)
+        lists = [_ONE_EMPTY_LIST]
+        num_lists = 1
+        first_region = 0
+        for column, chart in enumerate(self.charts):
+            in_mesh = chart.embedded(x)
+            cells, outside = chart.mesh.find(in_mesh)
+            # The usual case of one chart saves a pass over the points.
+            keys[:, column] = cells + first_region if first_region else cells
             if len(outside):
-                keys[outside, n] = -1
-                outside = chart.collar_tree.worth_searching(y, outside)
-                first_collar = first_region + len(chart.mesh.cells)
-                regions = chart.collar_tree.meeting(y.take(outside, axis=0)).shifted(first_collar)
-                keys[outside, n] = np.where(regions.sizes, -1 - first_list - np.arange(len(outside)), -1)
-                lists.append(regions)
-                first_list += len(outside)
+                keys[outside, column] = NO_REGION
+                near = chart.collar_tree.worth_searching(in_mesh, outside)
+                boxes = chart.collar_tree.meeting(in_mesh.take(near, axis=0))
+                list_keys = -1 - num_lists - np.arange(len(near))
+                keys[near, column] = np.where(boxes.sizes, list_keys, NO_REGION)
+                lists.append(boxes.shifted(first_region + len(chart.mesh.cells)))
+                num_lists += len(near)
             first_region += chart.regions.length
         return keys, lists[0] if len(lists) == 1 else Ragged.stacked(lists)
+
+    def moved_inward(self, x: Floats) -> Floats:
+        """(n, d): the inputs x, moved off the faces of each chart's mesh in turn."""
+        for chart in self.charts:
+            x = chart.moved_inward(x)
+        return x
 
 
 def blocks_by_tag(tags: Ints, count: int) -> Ragged:
@@ -101,21 +140,34 @@ def blocks_by_tag(tags: Ints, count: int) -> Ragged:
     return Ragged.rows(tags[:, None]).transposed(count)
 
 
-def ancestors(stack: PackedLayers, roots: Ints, skip: list[int] | None = None) -> Ragged:
-    """For each root, a place in the stack's last layer, the rising list of that neuron and all that it depends on.
+def ancestors(hidden: PackedLayers, roots: Ints, skip: list[int] | None = None) -> Ragged:
+    """For each root, the block of that neuron and of all that it depends on, directly or not.
 
-    The first skip[l] neurons of layer l are left out, with whatever only they depend on.
+    `roots` counts from 0 within the last of the layers. The first skip[l] neurons of layer l are left out, with
+    whatever only they depend on.
     """
-    rows, widths = stack.rows, stack.widths
-    front, found = Ragged.rows(roots[:, None]), []
-    for layer in reversed(range(len(stack.activations))):
-        found.append(front.shifted(rows.first[layer]))
-        if layer:
-            inputs = Ragged(rows.indptr, rows.indices).take(found[-1].items)
-            inputs = Ragged(inputs.starts[front.starts], inputs.items)
-            inputs = inputs.where(inputs.items >= skip[layer - 1]) if skip else inputs
-            marks = np.ones(len(inputs.items), bool)
-            pattern = sparse.csr_array((marks, inputs.items, inputs.starts), shape=(len(roots), widths[layer]))
-            pattern.sum_duplicates()
-            front = Ragged(pattern.indptr.astype(np.int64), pattern.indices.astype(np.int32))
-    return Ragged.joined(found[::-1])
+    rows = hidden.rows
+    widths = hidden.widths
+    inputs_of = Ragged(rows.indptr, rows.indices)
+    by_layer = []
+    # Each root's ancestors in the present layer, counted from 0 within that layer.
+    front = Ragged.rows(roots[:, None])
+    for layer in reversed(range(len(hidden.activations))):
+        neurons = front.shifted(rows.first[layer])
+        by_layer.append(neurons)
+        if layer == 0:
+            break
+        of_each_neuron = inputs_of.take(neurons.items)
+        of_each_root = Ragged(of_each_neuron.starts[neurons.starts], of_each_neuron.items)
+        if skip:
+            of_each_root = of_each_root.where(of_each_root.items >= skip[layer - 1])
+        front = _sorted_without_repeats(of_each_root, widths[layer])
+    return Ragged.joined(by_layer[::-1])
+
+
+def _sorted_without_repeats(lists: Ragged, count: int) -> Ragged:
+    """Each list sorted, with each item once. The items are below `count`. The arrays of `lists` are overwritten."""
+    ones = np.ones(len(lists.items), bool)
+    pattern = sparse.csr_array((ones, lists.items, lists.starts), shape=(lists.length, count))
+    pattern.sum_duplicates()
+    return Ragged(pattern.indptr.astype(np.int64), pattern.indices.astype(np.int32))

@@ -12,6 +12,8 @@ from fem2relu.support.arrays import Floats
 
 @dataclass(frozen=True)
 class Info:
+    """What a network stands for, how it was made, and how exact it is. It is saved with the network."""
+
     #: How the network was made, such as "fan" or "min-tree", and why so. Empty for one built by hand.
     construction: str = ""
     reason: str = ""
@@ -31,6 +33,7 @@ class Info:
     box: tuple[tuple[float, float], ...] | None = None
     #: Whether a single output evaluates to (n,) and not (n, 1).
     scalar: bool = True
+    #: Remarks for the user on how the network was made.
     notes: tuple[str, ...] = ()
     #: The problem that was solved, as JSON data.
     problem: Mapping[str, Any] | None = None
@@ -56,7 +59,7 @@ class Info:
 class NodalBasis(NamedTuple):
     """How a network of degree 1 reads the hats from its last hidden layer."""
 
-    #: Nodes by neurons: row w gives the hat of node w, in the numbering of the mesh that was compiled.
+    #: (nodes, neurons): row w gives the hat of node w, in the numbering of the mesh that was compiled.
     matrix: sparse.csr_array
-    #: The network's rounding error is estimated by the largest of |value| · rounding over the nodes.
+    #: (nodes,): the estimated rounding error of each hat. That of the network is the largest |value| · rounding.
     rounding: Floats

@@ -1,7 +1,7 @@
 """A feed-forward network with sparse layers."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,23 +15,36 @@ from fem2relu.network.evaluation.live import LiveEvaluator
 from fem2relu.network.evaluation.plain import plain_pass
 from fem2relu.network.index import Index
 from fem2relu.network.info import Info, NodalBasis
-from fem2relu.network.layers import Layer, PackedLayers, checked_layer
+from fem2relu.network.layers import Layer, MatrixLike, PackedLayers, checked_layer, checked_layers
 from fem2relu.support.arrays import Bools, Floats
 from fem2relu.support.checks import as_floats, as_points
 from fem2relu.support.intrinsics import no_unroll, pointer
 from fem2relu.support.jit import kernel
 from fem2relu.support.text import html_table, text_table
 
+#: The most values that one call returns. They take 16 GiB.
 MAX_RESULT = 2**31
+# `repr` leaves out the middle layers of a deeper network, so that it fits a screen.
 _SHOWN_LAYERS = 16
 
 
+@dataclass(frozen=True, init=False, eq=False, repr=False)
 class Network:
     """Layers (A, b), with ρ after all but the last. A layer given as (A, b, activation) names another activation.
 
     The network copies its layers and never changes. `index` lists the neurons that matter in each region, and is
     taken on trust: `forward` does without it.
     """
+
+    #: All layers but the last. Networks of several fields on one mesh share them.
+    hidden: PackedLayers
+    #: The output layer.
+    last: PackedLayers
+    #: Which hidden neurons are live where, or None if all are, everywhere.
+    index: Index | None
+    info: Info
+    #: How to read the hats from the last hidden layer. Only a network compiled at degree 1 has it.
+    basis: NodalBasis | None
 
     def __init__(
         self,
@@ -41,9 +54,11 @@ class Network:
         info: Info | None = None,
         basis: NodalBasis | None = None,
     ) -> None:
-        *hidden, last = checked = _checked_layers(list(layers) if isinstance(layers, Iterable) else [])
-        stacks = PackedLayers.of(checked[0].weight.shape[1], hidden), PackedLayers.of(last.weight.shape[1], [last])
-        self._state = *stacks, index, info or Info(), basis
+        checked = checked_layers(layers)
+        hidden = PackedLayers.of(checked[0].weight.shape[1], checked[:-1])
+        last = PackedLayers.of(checked[-1].weight.shape[1], checked[-1:])
+        # A frozen dataclass refuses plain assignment, even here.
+        vars(self).update(hidden=hidden, last=last, index=index, info=info or Info(), basis=basis)
 
     @classmethod
     def assemble(
@@ -51,39 +66,22 @@ class Network:
     ) -> "Network":
         """A network that shares these parts, with no copy and no check."""
         net = cls.__new__(cls)
-        net._state = hidden, last, index, info, basis
+        vars(net).update(hidden=hidden, last=last, index=index, info=info, basis=basis)
         return net
 
     @property
-    def hidden(self) -> PackedLayers:
-        return self._state[0]
-
-    @property
-    def last(self) -> PackedLayers:
-        return self._state[1]
-
-    @property
-    def index(self) -> Index | None:
-        return self._state[2]
-
-    @property
-    def info(self) -> Info:
-        return self._state[3]
-
-    @property
-    def basis(self) -> NodalBasis | None:
-        return self._state[4]
-
-    @property
     def layers(self) -> tuple[Layer, ...]:
+        """A read-only view of each layer, with the output layer last."""
         return self.hidden.layers + self.last.layers
 
     @property
     def num_inputs(self) -> int:
+        """d, the coordinates of a point."""
         return self.hidden.inputs
 
     @property
     def num_outputs(self) -> int:
+        """k, the values at a point."""
         return self.last.num_neurons
 
     @property
@@ -113,35 +111,38 @@ class Network:
 
     @property
     def gradient_bound(self) -> float | None:
+        """A bound on the error of each partial derivative, where one is known."""
         return self.info.gradient_bound
 
     @property
     def names(self) -> tuple[str, ...] | None:
+        """The name of each output, or None."""
         return self.info.names
 
     def forward(self, x: ArrayLike) -> Floats:
         """The plain pass through every neuron: (n,) or (n, k). A point that is not finite gives NaN."""
-        points = self._points(x)
-        return self._shaped(plain_pass(self.hidden, self.last, points), points)
+        points = self._checked_points(x)
+        return self._finished(plain_pass(self.hidden, self.last, points), points)
 
     def __call__(self, x: ArrayLike) -> Floats:
         """The same values as `forward`, from the live neurons alone."""
         if self.index is None:
             return self.forward(x)
-        points = self._points(x)
-        return self._shaped(self._live.values(points), points)
+        points = self._checked_points(x)
+        return self._finished(self._evaluator.values(points), points)
 
     def gradient(self, x: ArrayLike) -> Floats:
-        """(n, d) or (n, k, d). At a node or on a face, the gradient in one adjacent cell."""
-        points = self._points(x)
-        return self._shaped(self._live.gradients(points), points)
+        """The derivatives: (n, d) or (n, k, d). At a node or on a face, those in one adjacent cell."""
+        points = self._checked_points(x)
+        return self._finished(self._evaluator.gradients(points), points)
 
     def contains(self, x: ArrayLike) -> Bools:
-        """Whether each point is finite and lies in the mesh, or in every mesh of a combination."""
+        """(n,): whether each point is finite and lies in the mesh, or in every mesh of a combination."""
         points = as_points(x, self.num_inputs)
         inside = np.asarray(np.isfinite(points).all(axis=1))
-        for chart in self.index.charts if self.index else ():
-            inside &= chart.mesh.locate(chart.embedded(points)) >= 0
+        if self.index is not None:
+            for chart in self.index.charts:
+                inside &= chart.mesh.locate(chart.embedded(points)) >= 0
         return inside
 
     def with_values(self, values: ArrayLike, names: Sequence[str] | None = None) -> "Network":
@@ -153,14 +154,14 @@ class Network:
         last, budget, scalar = nodal_output(self.basis, values)
         if names is not None and len(names) != last.num_neurons:
             raise InputError(f"There are {len(names)} names for {last.num_neurons} components. Give one for each.")
-        labels = None if names is None else tuple(names)
-        info = replace(self.info, error_budget=budget, scalar=scalar, names=labels, notes=(), problem=None, source=None)
-        return Network.assemble(self.hidden, last, self.index, info, self.basis)
+        names = None if names is None else tuple(names)
+        return self._with_last(
+            last, error_budget=budget, scalar=scalar, names=names, notes=(), problem=None, source=None
+        )
 
-    def with_output(self, weight: Any, bias: ArrayLike = 0.0, **changes: Any) -> "Network":
+    def with_output(self, weight: MatrixLike, bias: ArrayLike = 0.0, **changes: Any) -> "Network":
         """The network with the last layer (weight, bias), and with `changes` to `info`. It shares the hidden layers."""
-        last = PackedLayers.of(self.last.inputs, [checked_layer(weight, bias, "identity", "the last layer")])
-        return Network.assemble(self.hidden, last, self.index, replace(self.info, **changes), self.basis)
+        return self._with_last(_output_layer(self.last.inputs, weight, bias), **changes)
 
     def output(self, column: int) -> "Network":
         """The scalar network of one output. It shares the hidden layers."""
@@ -171,13 +172,18 @@ class Network:
 
     def with_info(self, **changes: Any) -> "Network":
         """The same network with other entries in `info`."""
-        return Network.assemble(self.hidden, self.last, self.index, replace(self.info, **changes), self.basis)
+        return self._with_last(self.last, **changes)
+
+    def _with_last(self, last: PackedLayers, /, **changes: Any) -> "Network":
+        """The network with a last layer that is packed already, and with `changes` to `info`."""
+        return Network.assemble(self.hidden, last, self.index, replace(self.info, **changes), self.basis)
 
     @cached_property
-    def _live(self) -> LiveEvaluator:
+    def _evaluator(self) -> LiveEvaluator:
         return LiveEvaluator(self.hidden, self.last, self.index)
 
-    def _points(self, x: ArrayLike) -> Floats:
+    def _checked_points(self, x: ArrayLike) -> Floats:
+        """`x` as a contiguous (n, d) array, unless its result would be too large."""
         points = as_points(x, self.num_inputs)
         if len(points) * self.num_outputs > MAX_RESULT:
             raise LimitError(
@@ -186,23 +192,29 @@ class Network:
             )
         return points
 
-    def _shaped(self, result: Floats, points: Floats) -> Floats:
-        _blank_non_finite(points, result)
+    def _finished(self, result: Floats, points: Floats) -> Floats:
+        """A result (n, k, ...) as users get it: NaN where a point is not finite, and no axis k for a scalar."""
+        _fill_nan_where_not_finite(points, result)
         return result[:, 0] if result.shape[1] == 1 and self.info.scalar else result
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Network.assemble, self._state
+        """Pickle without the cached evaluator and its workspaces."""
+        return Network.assemble, (self.hidden, self.last, self.index, self.info, self.basis)
 
     def _table(self) -> tuple[str, list[Sequence[str]]]:
-        made = f"{self.info.construction}, " if self.info.construction else ""
-        title = f"Network({made}L={self.num_layers}, N={self.num_neurons:,}, M={self.num_weights:,})"
-        rows: list[Sequence[str]] = [
-            (str(n), f"{layer.weight.shape[1]:,}", f"{len(layer.bias):,}", f"{layer.num_weights:,}", layer.activation)
-            for n, layer in enumerate(self.layers, 1)
-        ]
+        """The title and the rows that `repr` shows."""
+        construction = f"{self.info.construction}, " if self.info.construction else ""
+        title = f"Network({construction}L={self.num_layers}, N={self.num_neurons:,}, M={self.num_weights:,})"
+        header = ["layer", "inputs", "neurons", "weights", "activation"]
+        rows = []
+        for number, layer in enumerate(self.layers, 1):
+            neurons, inputs = layer.weight.shape
+            rows.append([str(number), f"{inputs:,}", f"{neurons:,}", f"{layer.num_weights:,}", layer.activation])
         if len(rows) > _SHOWN_LAYERS:
-            rows[_SHOWN_LAYERS // 2 : -_SHOWN_LAYERS // 2 + 1] = [("...",) * 5]
-        return title, [("layer", "inputs", "neurons", "weights", "activation"), *rows]
+            half = _SHOWN_LAYERS // 2
+            gap = ["..." for _ in header]
+            rows = [*rows[:half], gap, *rows[-(half - 1) :]]
+        return title, [header, *rows]
 
     def __repr__(self) -> str:
         return text_table(*self._table())
@@ -217,46 +229,36 @@ def check_network(net: object, job: str) -> None:
         raise InputError(f"{job} takes a Network, not {type(net).__name__}. Make one with compile(u) or load(path).")
 
 
+def nodal_output(basis: NodalBasis, values: ArrayLike) -> tuple[PackedLayers, ErrorBudget, bool]:
+    """The last layer for nodal values (nodes,) or (nodes, k), its error budget, and whether they are (nodes,)."""
+    num_nodes, num_neurons = basis.matrix.shape
+    nodal = as_floats(values, "The nodal values")
+    if nodal.ndim not in (1, 2) or len(nodal) != num_nodes or not nodal.size:
+        raise InputError(
+            f"The nodal values have shape {nodal.shape}. Give ({num_nodes},) or ({num_nodes}, k): a row a node."
+        )
+    if not np.isfinite(nodal).all():
+        node = np.argwhere(~np.isfinite(nodal))[0, 0]
+        raise InputError(f"The value at node {node} is not finite. Correct it.")
+    by_neuron = basis.matrix.T @ nodal.reshape(num_nodes, -1)
+    last = _output_layer(num_neurons, sparse.csr_array(by_neuron.T), 0.0)
+    rounding = (basis.rounding * abs(nodal.T)).max(axis=-1)
+    budget = ErrorBudget.of(ErrorTerm.of("rounding", rounding, proved=False))
+    return last, budget, nodal.ndim == 1
+
+
+def _output_layer(inputs: int, weight: MatrixLike, bias: ArrayLike) -> PackedLayers:
+    """(weight, bias) as a checked and packed last layer, over a hidden layer of `inputs` neurons."""
+    return PackedLayers.of(inputs, [checked_layer(weight, bias, "identity", "the last layer")])
+
+
 @kernel
-def _blank_non_finite(points: Floats, result: Floats) -> None:
-    """`result` is contiguous, with any number of axes."""
+def _fill_nan_where_not_finite(points: Floats, result: Floats) -> None:
+    """Set result[i] to NaN where points[i] is not finite. `result` is contiguous, with any number of axes."""
     for i in range(len(points)):
-        for j in range(points.shape[1]):
+        for axis in range(points.shape[1]):
             no_unroll()
-            if not np.isfinite(points[i, j]):
+            if not np.isfinite(points[i, axis]):
                 width = result.size // len(points)
                 for k in range(i * width, (i + 1) * width):
                     pointer(result)[k] = np.nan
-
-
-def nodal_output(basis: NodalBasis, values: ArrayLike) -> tuple[PackedLayers, ErrorBudget, bool]:
-    """The last layer for these nodal values, its error bound, and whether the field is a scalar."""
-    nodal, nodes = as_floats(values, "The nodal values"), basis.matrix.shape[0]
-    if nodal.ndim not in (1, 2) or len(nodal) != nodes or not nodal.size:
-        raise InputError(f"The nodal values have shape {nodal.shape}. Give ({nodes},) or ({nodes}, k): a row a node.")
-    if not np.isfinite(nodal).all():
-        raise InputError(f"The value at node {np.argwhere(~np.isfinite(nodal))[0, 0]} is not finite. Correct it.")
-    weight = sparse.csr_array((basis.matrix.T @ nodal.reshape(nodes, -1)).T)
-    last = PackedLayers.of(weight.shape[1], [checked_layer(weight, 0.0, "identity", "the last layer")])
-    rounding = ErrorTerm.of("rounding", (basis.rounding * abs(nodal.T)).max(axis=-1), proved=False)
-    return last, ErrorBudget.of(rounding), nodal.ndim == 1
-
-
-def _checked_layers(given: list[Sequence[Any]]) -> list[Layer]:
-    if not given or not all(isinstance(layer, tuple | list) and len(layer) in (2, 3) for layer in given):
-        raise InputError("A network needs at least one layer, each as (A, b) or (A, b, activation).")
-    layers: list[Layer] = []
-    for n, (weight, bias, *named) in enumerate(given, 1):
-        activation = named[0] if named else "identity" if n == len(given) else "relu"
-        layer = checked_layer(weight, bias, activation, f"layer {n}")
-        if layers and layer.weight.shape[1] != len(layers[-1].bias):
-            raise InputError(
-                f"Layer {n} takes {layer.weight.shape[1]} inputs, but layer {n - 1} has {len(layers[-1].bias)} "
-                "neurons. Each weight must be outputs by inputs."
-            )
-        layers.append(layer)
-    if layers[-1].activation != "identity":
-        raise InputError('The last layer has no activation. Give it as (A, b), or with "identity".')
-    if not (layers[0].weight.shape[1] and len(layers[-1].bias)):
-        raise InputError("A network needs at least one input and one output.")
-    return layers

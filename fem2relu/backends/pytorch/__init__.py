@@ -1,6 +1,12 @@
-"""A network as a torch module."""
+"""A network as a torch module.
+
+`plain` has the modules that run every neuron. Those of `live` run only the active set: `operator` gives them the
+`gather_tables` that the kernel in `active_set` fills in. torch is optional, so this file imports it late.
+"""
 
 from typing import TYPE_CHECKING, Literal
+
+import numpy as np
 
 from fem2relu.backends.limits import MAX_BYTES, check_dense_size
 from fem2relu.errors import InputError
@@ -34,7 +40,7 @@ def to_torch(
         if trainable == "values":
             raise InputError('The dense form has no nodal values. Leave out dense=True or trainable="values".')
         positive_number(max_bytes, "max_bytes")
-        check_dense_size(net, 8, max_bytes)
+        check_dense_size(net, np.dtype(np.float64).itemsize, max_bytes)
         return sequential(net)
     if trainable == "all":
         return PlainNetwork(net)

@@ -1,236 +1,257 @@
-"""The kernel of live evaluation. It runs the rows of a region's live neurons on that region's points, a pack at a time.
+"""The kernel of the live pass. It runs the rows of the live neurons, for as many points as fill a SIMD vector.
 
-Each live neuron gets a slot, and every other one reads as slot 0, which holds zeros. The sums run in the order of the
-plain pass, so both give the same bits unless a neuron that is not live is off zero by rounding.
+The sums run in the order of the plain pass, so both give the same bits, unless a neuron that is not live is off zero
+by rounding.
 
-At degree p most live neurons are in one block that many cells share. Points that would leave a pack part empty are
-then pooled: they run together, and each neuron is set to zero in the lanes of the points where it is not live.
+Derivatives are taken in forward mode. A point has one lane for its value, and then one for each *tangent*, which is
+the derivative along one axis. With ui for a unit's value at point i, the eight lanes of its slot hold
+
+    for values            u0  u1     u2     u3  u4     u5     u6  u7
+    for gradients in 2D   u0  ∂u0/∂x ∂u0/∂y u1  ∂u1/∂x ∂u1/∂y -   -
+
+The number of tangents comes as `tangents`, a tuple of that many zeros, so each number is compiled on its own.
 """
 
 from typing import NamedTuple
 
+import numpy as np
+
 from fem2relu.network.activations import IDENTITY, RELU, store_activated, value_and_slope
-from fem2relu.network.evaluation.live_sets import LAST, collect_live, collect_pool, last_block, same_keys
-from fem2relu.network.layers import PackedCSR
+from fem2relu.network.evaluation.live_sets import NO_ROOM, LocatedPoints, collect_live
+from fem2relu.network.evaluation.live_tables import LONG_ROW, LiveTables, LongRows, activation_of, first_unit_below
+from fem2relu.network.evaluation.pools import ALL_LANES, apply_mask, collect_pool, fill_masks, next_points
+from fem2relu.network.evaluation.slots import (
+    FIRST_INPUT_SLOT,
+    ONE_SLOT,
+    SINK_SLOT,
+    LiveSet,
+    assign_slots,
+    release_slots,
+    unit_in_slot,
+)
+from fem2relu.network.layers import PackedCSR, PackedLayers
 from fem2relu.support.arrays import Floats, Ints
-from fem2relu.support.intrinsics import LANES, no_unroll, plus, pointer, prefetch, scaled, store
+from fem2relu.support.intrinsics import LANES, no_unroll, plus, pointer, scaled, store, zero_vectors
 from fem2relu.support.jit import StaticDim, inlined, kernel
-from fem2relu.support.ragged import Ragged
 
-# A row with more entries is read from the side of its live inputs, as is the last layer.
-LONG_ROW = 64
-
-# At a kink, a neuron counts as on if it rises along (1, t, t², ...), which no plane of a mesh is likely to contain.
+#: At its kink, ρ counts as on if its input rises along the direction (1, t, t², ...), with this t. It solves
+#: t³ + t² = 1, so up to 3D that direction lies in no plane with a rational normal.
 TIE_BREAK = 0.7548776662466927
 
-# The slots: zeros, the factor of each bias, a sink for rows that are not live, then inputs, outputs and live neurons.
-ZERO, ONE, SINK, INPUTS = range(4)
 
-ALL_LANES = (1 << LANES) - 1
+class LiveWorkspace(NamedTuple):
+    """The arrays that one call of `evaluate` works in."""
 
-
-class Columns(NamedTuple):
-    """The long rows by columns. Columns and rows both count the inputs first, then all neurons, then the outputs."""
-
-    indptr: Ints
-    rows: Ints
-    data: Floats
-    #: Whether each layer has a long row.
-    present: Ints
-
-
-class Workspace(NamedTuple):
-    #: The slot of each input, neuron and output.
-    slot_of: Ints
-    #: The live neurons, and room to merge them.
-    live: Ints
-    merged: Ints
-    #: In a pool, a bit for each lane in which each live neuron is live.
+    live: LiveSet
+    #: (capacity,): in a pool, the lanes in which each live neuron is live.
     masks: Ints
+    #: (slots, LANES): a SIMD vector for each slot.
     values: Floats
+
+    @classmethod
+    def of(cls, hidden: PackedLayers, num_outputs: int, capacity: int) -> "LiveWorkspace":
+        """A workspace for fewer than `capacity` live neurons at a time."""
+        live = LiveSet.of(hidden, num_outputs, capacity)
+        return cls(live, np.empty(capacity, np.int32), zero_vectors(live.num_slots))
 
 
 @kernel
 def evaluate(
-    rows: PackedCSR,
-    columns: Columns,
+    tables: LiveTables,
     output_bias: Floats,
-    blocks: Ragged,
-    regions: Ragged,
-    always: Ints,
     pooling: bool,
-    lists: Ragged,
-    keys: Ints,
-    x: Floats,
-    work: Workspace,
+    points: LocatedPoints,
     first_axis: int,
-    along: StaticDim,
+    tangents: StaticDim,
+    work: LiveWorkspace,
     result: Floats,
 ) -> int:
-    """Fill result[i, k, 0] with output k at x[i], or result[i, k] with len(along) derivatives from `first_axis` on.
+    """Fill `result` with the outputs, (n, k, 1), or with their derivatives from `first_axis` on, (n, k, tangents).
 
-    A point takes one lane, then one for each tangent. Points with equal keys should be adjacent. Return how many
-    points were done before the workspace ran out of room.
+    Return how many points are done. That is fewer than n if `work` has no room for the live neurons of the next.
+    Points with equal keys should be adjacent, since the live neurons are collected once for each run of them.
     """
-    inputs, outputs, tangents = x.shape[1], len(output_bias), len(along)
-    width, stride = max(tangents, 1), tangents + 1
-    slot_of, live, lanes = pointer(work.slot_of), pointer(work.live), pointer(work.values)
-    for lane in range(LANES):
-        work.values[ONE, lane] = lane % stride == 0
-        for j in range(inputs):
-            no_unroll()
-            work.values[INPUTS + j, lane] = lane % stride == 1 + j - first_axis
-    start, at_once = 0, LANES // stride
-    while start < len(x):
-        stop, pooled = _next_points(regions, keys, start, at_once, pooling)
+    index = tables.index_lists
+    live = work.live
+    lanes_a_point = 1 + len(tangents)
+    points_a_vector = LANES // lanes_a_point
+    _set_constant_lanes(work.values, live.num_inputs, first_axis, lanes_a_point)
+    start = 0
+    while start < len(points.x):
+        stop, pooled = next_points(index.regions, points.keys, start, points_a_vector, pooling)
         if pooled:
-            count = collect_pool(blocks, regions, always, keys[start:stop, 0], work.live, work.merged, work.masks)
+            # The masks are not filled yet, so their array can serve as scratch.
+            count = collect_pool(index, points.keys[start:stop, 0], live, work.masks)
         else:
-            count = collect_live(blocks, regions, always, lists, keys, start, work.live, work.merged)
-        if count < 0:
+            count = collect_live(index, points, start, live)
+        if count == NO_ROOM:
             break
-        live[count] = LAST
-        for n in range(count):
-            no_unroll()
-            neuron = live[n]
-            slot_of[inputs + neuron], entry = INPUTS + inputs + outputs + n, pointer(rows.indptr)[neuron]
-            prefetch(pointer(rows.indices), entry)
-            prefetch(pointer(rows.data), entry)
-            prefetch(pointer(rows.bias), neuron)
+        assign_slots(live, count, tables.rows)
         if pooled:
-            for n in range(count):
-                work.masks[n] = 0
-            _mask(blocks, regions, always, keys[start:stop, 0], stride, inputs, work)
+            fill_masks(index, points.keys[start:stop, 0], lanes_a_point, live, count, work.masks)
         while start < stop:
-            points = min(stop - start, at_once)
-            for p in range(points):
-                for j in range(inputs):
-                    no_unroll()
-                    lanes[(INPUTS + j) * LANES + p * stride] = pointer(x)[(start + p) * inputs + j]
-            _run(rows, columns, output_bias, inputs, work, along, pooled)
-            for p in range(points):
-                for k in range(outputs):
-                    lane = (INPUTS + inputs + k) * LANES + p * stride + min(tangents, 1)
-                    for t in range(width):
-                        no_unroll()
-                        pointer(result)[((start + p) * outputs + k) * width + t] = lanes[lane + t]
-            start += points
-        for n in range(count):
-            no_unroll()
-            slot_of[inputs + live[n]] = ZERO
+            num_points = min(stop - start, points_a_vector)
+            _load_inputs(points.x, start, num_points, lanes_a_point, work.values)
+            _run_live_neurons(tables.rows, tables.long_rows, output_bias, tangents, pooled, work)
+            _store_outputs(work.values, live.num_inputs, start, num_points, tangents, result)
+            start += num_points
+        release_slots(live, count)
     return start
 
 
 @inlined
-def _next_points(regions: Ragged, keys: Ints, start: int, at_once: int, pooling: bool) -> tuple[int, bool]:
-    """Where the points that run together end, and whether they are a pool of several regions."""
-    stop = start + 1
-    while stop < len(keys) and same_keys(keys, start, stop):
-        stop += 1
-    shared = last_block(regions, keys[start, 0]) if pooling else -1
-    if shared < 0:
-        return stop, False
-    if stop - start >= at_once:
-        return stop - (stop - start) % at_once, False
-    alone = stop
-    while stop < min(len(keys), start + at_once) and last_block(regions, keys[stop, 0]) == shared:
-        stop += 1
-    return stop, bool(stop > alone)
-
-
-@inlined
-def _mask(blocks: Ragged, regions: Ragged, always: Ints, pool: Ints, stride: int, inputs: int, work: Workspace) -> None:
-    """Give each live neuron of a pool the lanes of the points that list it. The masks start from zero."""
-    for p in range(len(pool)):
-        for b in range(regions.starts[pool[p]], regions.starts[pool[p] + 1] - 1):
-            _mark(blocks, regions.items[b], ((1 << stride) - 1) << (p * stride), inputs, work)
-    for b in range(len(always) + 1):
-        _mark(blocks, always[b] if b < len(always) else last_block(regions, pool[0]), ALL_LANES, inputs, work)
-
-
-@inlined
-def _mark(blocks: Ragged, block: int, lanes: int, inputs: int, work: Workspace) -> None:
-    first_slot = work.slot_of[inputs + work.live[0]]
-    for k in range(blocks.starts[block], blocks.starts[block + 1]):
-        no_unroll()
-        pointer(work.masks)[pointer(work.slot_of)[inputs + pointer(blocks.items)[k]] - first_slot] |= lanes
-
-
-@inlined
-def _run(
-    rows: PackedCSR, columns: Columns, output_bias: Floats, inputs: int, work: Workspace, along: StaticDim, pooled: bool
-) -> None:
-    slot_of, live, values = pointer(work.slot_of), pointer(work.live), work.values
-    first, indptr, indices, data = pointer(rows.first), pointer(rows.indptr), pointer(rows.indices), pointer(rows.data)
-    depth, first_slot = len(rows.first) - 1, INPUTS + inputs + len(output_bias)
-    before, n = 0, 0
-    for layer in range(depth):
-        below, beyond, begun = inputs + first[layer - 1] if layer else 0, first[layer + 1], n
-        kind, order, long_rows = (
-            pointer(rows.codes)[2 * layer],
-            pointer(rows.codes)[2 * layer + 1],
-            pointer(columns.present)[layer],
-        )
-        if long_rows:
-            while live[n] < beyond:
-                store(values, first_slot + n, scaled(pointer(rows.bias)[live[n]], values, ONE))
-                n += 1
-            _push(columns, inputs, work, layer, before, begun)
-        before = n = begun
-        while live[n] < beyond:
-            start, stop, slot = indptr[live[n]], indptr[live[n] + 1], first_slot + n
-            if stop - start > LONG_ROW:
-                total = scaled(1.0, values, slot)
-            else:
-                total = scaled(pointer(rows.bias)[live[n]], values, ONE)
-                for e in range(start, stop):
-                    no_unroll()
-                    total = plus(total, scaled(data[e], values, slot_of[below + indices[e]]))
-            if len(along):
-                store(values, slot, total)
-                _activate_with_tangents(values, slot, along, kind, order)
-            else:
-                store_activated(values, slot, total, kind, order)
-            if pooled and pointer(work.masks)[n] != ALL_LANES:
-                mask = pointer(work.masks)[n]
-                for lane in range(LANES):
-                    pointer(values)[slot * LANES + lane] = (
-                        pointer(values)[slot * LANES + lane] if mask >> lane & 1 else 0.0
-                    )
-            n += 1
-    for k in range(len(output_bias)):
-        no_unroll()
-        store(values, INPUTS + inputs + k, scaled(output_bias[k], values, ONE))
-    _push(columns, inputs, work, depth, before, n)
-
-
-@inlined
-def _push(columns: Columns, inputs: int, work: Workspace, layer: int, start: int, stop: int) -> None:
-    """Add live neurons `start` to `stop`, or the inputs for layer 0, into the long rows that read them."""
-    slot_of, indptr, values = pointer(work.slot_of), pointer(columns.indptr), work.values
-    for n in range(start, stop if layer else inputs):
-        column = inputs + pointer(work.live)[n] if layer else n
-        for e in range(indptr[column], indptr[column + 1]):
+def _set_constant_lanes(values: Floats, num_inputs: int, first_axis: int, lanes_a_point: int) -> None:
+    """Fill in what is the same at all points: the factor of the biases, and the derivatives of the inputs."""
+    for lane in range(LANES):
+        lane_in_point = lane % lanes_a_point
+        values[ONE_SLOT, lane] = lane_in_point == 0
+        axis_of_tangent = first_axis + lane_in_point - 1
+        for axis in range(num_inputs):
             no_unroll()
-            target = max(slot_of[pointer(columns.rows)[e]], SINK)
-            term = scaled(pointer(columns.data)[e], values, slot_of[column])
+            values[FIRST_INPUT_SLOT + axis, lane] = axis == axis_of_tangent
+
+
+@inlined
+def _load_inputs(x: Floats, start: int, num_points: int, lanes_a_point: int, values: Floats) -> None:
+    """Copy `num_points` points from x[start] on into the slots of the inputs, each into its first lane."""
+    num_inputs = x.shape[1]
+    for point in range(num_points):
+        lane = point * lanes_a_point
+        first_coordinate = (start + point) * num_inputs
+        for axis in range(num_inputs):
+            no_unroll()
+            pointer(values)[(FIRST_INPUT_SLOT + axis) * LANES + lane] = pointer(x)[first_coordinate + axis]
+
+
+@inlined
+def _store_outputs(
+    values: Floats, num_inputs: int, start: int, num_points: int, tangents: StaticDim, result: Floats
+) -> None:
+    """Copy the outputs' derivatives, or with no tangents their values, into `num_points` rows from result[start] on."""
+    num_outputs = result.shape[1]
+    lanes_a_point = 1 + len(tangents)
+    first_wanted, num_wanted = (1, len(tangents)) if len(tangents) else (0, 1)
+    for point in range(num_points):
+        for output in range(num_outputs):
+            slot = FIRST_INPUT_SLOT + num_inputs + output
+            source = slot * LANES + point * lanes_a_point + first_wanted
+            target = ((start + point) * num_outputs + output) * num_wanted
+            for lane in range(num_wanted):
+                no_unroll()
+                pointer(result)[target + lane] = pointer(values)[source + lane]
+
+
+@inlined
+def _run_live_neurons(
+    rows: PackedCSR, long_rows: LongRows, output_bias: Floats, tangents: StaticDim, pooled: bool, work: LiveWorkspace
+) -> None:
+    """From the slots of the inputs, compute those of the live neurons, layer by layer, and then of the outputs."""
+    live = work.live
+    values = work.values
+    # The slots of the layer below, and the first live neuron of the present layer as a place in `live.neurons`.
+    slots_below = FIRST_INPUT_SLOT, FIRST_INPUT_SLOT + live.num_inputs
+    start = 0
+    for layer in range(len(rows.first) - 1):
+        if pointer(long_rows.counts)[layer]:
+            _store_biases(rows, layer, start, live, values)
+            _add_to_long_rows(long_rows, slots_below, live, values)
+        stop = _run_live_layer(rows, layer, start, tangents, pooled, work)
+        slots_below = live.first_slot + start, live.first_slot + stop
+        start = stop
+    for output in range(len(output_bias)):
+        no_unroll()
+        store(values, FIRST_INPUT_SLOT + live.num_inputs + output, scaled(output_bias[output], values, ONE_SLOT))
+    _add_to_long_rows(long_rows, slots_below, live, values)
+
+
+@inlined
+def _run_live_layer(
+    rows: PackedCSR, layer: int, start: int, tangents: StaticDim, pooled: bool, work: LiveWorkspace
+) -> int:
+    """Compute a hidden layer's live neurons, which begin at live.neurons[start]. Return where they end.
+
+    The slots of its long rows must hold their sums already.
+    """
+    live = work.live
+    values = work.values
+    neurons = pointer(live.neurons)
+    slot_of = pointer(live.slot_of)
+    indptr = pointer(rows.indptr)
+    first_input = first_unit_below(rows, layer, live.num_inputs)
+    layer_end = pointer(rows.first)[layer + 1]
+    kind, order = activation_of(rows, layer)
+    n = start
+    while neurons[n] < layer_end:
+        neuron = neurons[n]
+        slot = live.first_slot + n
+        row_start, row_stop = indptr[neuron], indptr[neuron + 1]
+        if row_stop - row_start > LONG_ROW:
+            total = scaled(1.0, values, slot)
+        else:
+            total = scaled(pointer(rows.bias)[neuron], values, ONE_SLOT)
+            for entry in range(row_start, row_stop):
+                no_unroll()
+                source = slot_of[first_input + pointer(rows.indices)[entry]]
+                total = plus(total, scaled(pointer(rows.data)[entry], values, source))
+        if len(tangents):
+            store(values, slot, total)
+            _activate_with_tangents(values, slot, tangents, kind, order)
+        else:
+            store_activated(values, slot, total, kind, order)
+        if pooled and pointer(work.masks)[n] != ALL_LANES:
+            apply_mask(values, slot, pointer(work.masks)[n])
+        n += 1
+    return n
+
+
+@inlined
+def _store_biases(rows: PackedCSR, layer: int, start: int, live: LiveSet, values: Floats) -> None:
+    """Set the slot of each of a layer's live neurons, which begin at live.neurons[start], to its bias."""
+    neurons = pointer(live.neurons)
+    layer_end = pointer(rows.first)[layer + 1]
+    n = start
+    while neurons[n] < layer_end:
+        bias = pointer(rows.bias)[neurons[n]]
+        store(values, live.first_slot + n, scaled(bias, values, ONE_SLOT))
+        n += 1
+
+
+@inlined
+def _add_to_long_rows(long_rows: LongRows, sources: tuple[int, int], live: LiveSet, values: Floats) -> None:
+    """For each slot in the range `sources`, add its terms to the slots of the long rows that read it."""
+    indptr = pointer(long_rows.indptr)
+    start, stop = sources
+    for source in range(start, stop):
+        unit = unit_in_slot(live, source)
+        for entry in range(indptr[unit], indptr[unit + 1]):
+            no_unroll()
+            # A row that is not live has ZERO_SLOT, which must stay zero. `max` diverts its term with no branch.
+            target = max(pointer(live.slot_of)[pointer(long_rows.targets)[entry]], SINK_SLOT)
+            term = scaled(pointer(long_rows.data)[entry], values, source)
             store(values, target, plus(scaled(1.0, values, target), term))
 
 
 @inlined
-def _activate_with_tangents(values: Floats, slot: int, along: StaticDim, kind: int, order: int) -> None:
-    lanes, tangents = pointer(values), len(along)
-    for point in range(LANES // (tangents + 1)):
-        at = slot * LANES + point * (tangents + 1)
-        value = rise = lanes[at]
+def _activate_with_tangents(values: Floats, slot: int, tangents: StaticDim, kind: int, order: int) -> None:
+    """Apply an activation to each point's value in values[slot], and multiply its tangents by the slope there."""
+    lanes = pointer(values)
+    num_tangents = len(tangents)
+    lanes_a_point = 1 + num_tangents
+    for point in range(LANES // lanes_a_point):
+        value_lane = slot * LANES + point * lanes_a_point
+        value = lanes[value_lane]
         if kind == RELU:
+            # The value decides whether ρ is on, or at the kink the derivative along (1, t, t², ...), by Horner's rule.
+            rise = value
             if value == 0:
-                for t in range(tangents):
-                    rise = rise * TIE_BREAK + lanes[at + tangents - t]
-            lanes[at], slope = max(value, 0.0), 1.0 * (rise > 0)
+                for tangent in range(num_tangents):
+                    rise = rise * TIE_BREAK + lanes[value_lane + num_tangents - tangent]
+            lanes[value_lane] = max(value, 0.0)
+            # No branch, since the processor cannot predict which neurons are on.
+            slope = 1.0 * (rise > 0)
         elif kind == IDENTITY:
             slope = 1.0
         else:
-            lanes[at], slope = value_and_slope(kind, order, value)
-        for t in range(tangents):
-            lanes[at + 1 + t] *= slope
+            lanes[value_lane], slope = value_and_slope(kind, order, value)
+        for tangent in range(num_tangents):
+            lanes[value_lane + 1 + tangent] *= slope

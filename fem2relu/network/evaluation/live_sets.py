@@ -1,84 +1,123 @@
-"""From a point's keys, as `Index.find` gives them, to its live neurons."""
+"""From a point's keys, as `Index.find` gives them, to the rising list of its live neurons.
 
-from fem2relu.support.arrays import Ints
+That list is the union of some blocks, which are merged into it one by one. Each merge takes the length of the list so
+far and returns the new one, or NO_ROOM. It passes NO_ROOM on, so a caller need test only the last result.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fem2relu.network.evaluation.live_tables import IndexLists
+from fem2relu.network.evaluation.slots import END_OF_LIST, LiveSet
+from fem2relu.support.arrays import Floats, Ints
 from fem2relu.support.intrinsics import no_unroll, pointer
 from fem2relu.support.jit import inlined
 from fem2relu.support.ragged import Ragged
 
-#: Above every neuron's number.
-LAST = 2**31 - 1
+#: What a kernel gives in place of a count, if an array is too short.
+NO_ROOM = -1
+
+#: Points in one cell share the work of finding its live neurons if they are adjacent. Up to this many points, too few
+#: share a cell for sorting them to pay.
+SORT_FROM = 1000
+#: Points outside the mesh have the first two sort keys: 0 in collar boxes, and 1 in no index region.
+OUTSIDE_SORT_KEYS = 2
+
+
+class LocatedPoints(NamedTuple):
+    """Points, with the index regions that `Index.find` gives for them."""
+
+    #: (n, d)
+    x: Floats
+    #: (n, charts)
+    keys: Ints
+    lists: Ragged
+
+
+def sort_keys(keys: Ints) -> Ints:
+    """(n,): OUTSIDE_SORT_KEYS plus each point's cell in the first chart, or less for a point outside that mesh."""
+    if not keys.size:
+        return np.zeros(len(keys), np.int32)
+    return np.maximum(keys[:, 0], -OUTSIDE_SORT_KEYS) + OUTSIDE_SORT_KEYS
 
 
 @inlined
-def collect_live(
-    blocks: Ragged, regions: Ragged, always: Ints, lists: Ragged, keys: Ints, i: int, live: Ints, merged: Ints
-) -> int:
-    """Write the rising live neurons of point i into `live`. Return their number, or −1 if there is no room."""
-    count, starts = 0, pointer(regions.starts)
-    for n in range(keys.shape[1]):
-        key = keys[i, n]
-        start, stop = (0, 1) if key >= 0 else (lists.starts[-1 - key], lists.starts[-key])
-        for r in range(start, stop):
-            region = key if key >= 0 else lists.items[r]
-            for b in range(starts[region], starts[region + 1]):
-                count = _merge(blocks, pointer(regions.items)[b], live, merged, count)
-    for b in range(len(always)):
-        count = _merge(blocks, always[b], live, merged, count)
-    return count
-
-
-@inlined
-def same_keys(keys: Ints, a: int, b: int) -> bool:
-    same, width = True, keys.shape[1]
-    for n in range(width):
+def same_keys(keys: Ints, i: int, j: int) -> bool:
+    """Whether points i and j have the same key in every chart, and so the same live neurons."""
+    num_charts = keys.shape[1]
+    same = True
+    for chart in range(num_charts):
         no_unroll()
-        same &= pointer(keys)[a * width + n] == pointer(keys)[b * width + n]
+        same &= pointer(keys)[i * num_charts + chart] == pointer(keys)[j * num_charts + chart]
     return same
 
 
 @inlined
-def collect_pool(blocks: Ragged, regions: Ragged, always: Ints, pool: Ints, live: Ints, merged: Ints, own: Ints) -> int:
-    """As `collect_live`, for all regions of `pool`. They end in the same long block, which is merged once and last."""
+def collect_live(index: IndexLists, points: LocatedPoints, i: int, live: LiveSet) -> int:
+    """Write the live neurons of point i into `live.neurons`, rising. Return their number, or NO_ROOM."""
     count = 0
-    for region in pool:
-        size = 0
-        for b in range(regions.starts[region], regions.starts[region + 1] - 1):
-            size = _merge(blocks, regions.items[b], own, merged, size)
-        count = _merge_items(own, 0, size, live, merged, count) if size >= 0 else -1
-    for b in range(len(always) + 1):
-        count = _merge(blocks, always[b] if b < len(always) else last_block(regions, pool[0]), live, merged, count)
+    for chart in range(points.keys.shape[1]):
+        key = points.keys[i, chart]
+        if key >= 0:
+            count = _merge_region(index, key, live, count)
+        else:
+            list_number = -1 - key
+            for item in range(points.lists.starts[list_number], points.lists.starts[list_number + 1]):
+                count = _merge_region(index, points.lists.items[item], live, count)
+    for item in range(len(index.always)):
+        count = merge_block(index.blocks, index.always[item], live.neurons, live.scratch, count)
     return count
 
 
 @inlined
-def last_block(regions: Ragged, key: int) -> int:
-    """Or −1, for a key that is no region or has no block."""
-    starts = pointer(regions.starts)
-    return regions.items[starts[key + 1] - 1] if key >= 0 and starts[key + 1] > starts[key] else -1
+def _merge_region(index: IndexLists, region: int, live: LiveSet, count: int) -> int:
+    """Merge all blocks of an index region into live.neurons[:count]. Return the new count, or NO_ROOM."""
+    starts = pointer(index.regions.starts)
+    for item in range(starts[region], starts[region + 1]):
+        block = pointer(index.regions.items)[item]
+        count = merge_block(index.blocks, block, live.neurons, live.scratch, count)
+    return count
 
 
 @inlined
-def _merge(blocks: Ragged, block: int, live: Ints, merged: Ints, count: int) -> int:
-    return _merge_items(
-        blocks.items, pointer(blocks.starts)[block], pointer(blocks.starts)[block + 1], live, merged, count
-    )
+def merge_block(blocks: Ragged, block: int, into: Ints, scratch: Ints, count: int) -> int:
+    """Merge one block into the rising list into[:count]. Return the new count, or NO_ROOM."""
+    starts = pointer(blocks.starts)
+    return merge_rising(blocks.items, starts[block], starts[block + 1], into, scratch, count)
 
 
 @inlined
-def _merge_items(source: Ints, b: int, stop: int, live: Ints, merged: Ints, count: int) -> int:
-    new, old, items = pointer(live), pointer(merged), pointer(source)
-    if count < 0 or count + stop - b >= len(live):
-        return -1
+def merge_rising(source: Ints, start: int, stop: int, into: Ints, scratch: Ints, count: int) -> int:
+    """Merge source[start:stop] into into[:count]. Return the new count, or NO_ROOM. Both lists rise strictly.
+
+    So does the result: [2, 5, 9] and [5, 6] give [2, 5, 6, 9]. One place after it stays free for END_OF_LIST.
+    """
+    if count == NO_ROOM or count + stop - start >= len(into):
+        return NO_ROOM
+    merged = pointer(into)
+    old = pointer(scratch)
+    new = pointer(source)
+
+    # Old items below the first new one stay where they are. The others move out of the way.
     kept = count
-    while kept > 0 and b < stop and new[kept - 1] >= items[b]:
+    while kept > 0 and start < stop and merged[kept - 1] >= new[start]:
         kept -= 1
-        old[kept] = new[kept]
-    a = total = kept
-    while a < count:
-        mine, theirs = old[a], items[b] if b < stop else LAST
-        new[total] = min(mine, theirs)
-        a, b, total = a + (mine <= theirs), b + (theirs <= mine), total + 1
-    for rest in range(b, stop):
+        old[kept] = merged[kept]
+
+    total = kept
+    next_old = kept
+    next_new = start
+    while next_old < count:
+        old_item = old[next_old]
+        new_item = new[next_new] if next_new < stop else END_OF_LIST
+        merged[total] = min(old_item, new_item)
+        total += 1
+        # No branch, since the processor cannot predict which is smaller. Equal items advance both lists.
+        next_old += old_item <= new_item
+        next_new += new_item <= old_item
+
+    for item in range(next_new, stop):
         no_unroll()
-        new[total + rest - b] = items[rest]
-    return total + stop - b
+        merged[total + item - next_new] = new[item]
+    return total + stop - next_new

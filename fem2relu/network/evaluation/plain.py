@@ -1,4 +1,4 @@
-"""The plain pass: every neuron at every point."""
+"""The plain pass: every neuron at every point. It does not use the index, so it is the reference for the live pass."""
 
 import numpy as np
 
@@ -10,52 +10,72 @@ from fem2relu.support.jit import inlined, kernel, spread, thread_count
 
 # A call of the kernel takes about 0.1 s, and an interrupt is seen between two calls.
 PRODUCTS_A_CALL = 1 << 28
+# A thread is started only for this share of a call or more: some milliseconds, far more than starting it takes.
+_LEAST_SHARE_OF_A_CALL = 1 / 16
 
 
 def plain_pass(hidden: PackedLayers, last: PackedLayers, x: Floats) -> Floats:
-    """The outputs, (n, k). Beyond them, a thread needs eight numbers for each neuron of two layers."""
+    """(n, k): the outputs at the points x, (n, d). Each thread needs a SIMD vector for each neuron of two layers."""
     result = np.empty((len(x), last.num_neurons))
     widths = [*hidden.widths, last.num_neurons]
-    chunk = LANES * max(1, PRODUCTS_A_CALL // (LANES * (hidden.num_weights + last.num_weights + sum(widths))))
+    products_a_point = hidden.num_weights + last.num_weights + sum(widths)
+    most_a_call = LANES * max(1, PRODUCTS_A_CALL // (LANES * products_a_point))
+    threads = thread_count(len(x), max(LANES, int(most_a_call * _LEAST_SHARE_OF_A_CALL)))
+    equal_share = LANES * (1 + len(x) // (LANES * threads))
+    points_a_call = min(most_a_call, equal_share)
 
-    threads = thread_count(len(x), max(LANES, chunk // 16))
+    ones = np.ones((1, LANES))
     buffers = [(zero_vectors(max(widths[::2])), zero_vectors(max(widths[1::2]))) for _ in range(threads)]
 
-    def work(start: int, stop: int, even: Floats, odd: Floats) -> None:
-        _pass(hidden.rows, last.rows, x[start:stop], np.ones((1, LANES)), even, odd, result[start:stop])
+    def run(thread: int, first_of_round: int) -> None:
+        start = first_of_round + thread * points_a_call
+        part = slice(start, start + points_a_call)
+        even, odd = buffers[thread]
+        _run_all_layers(hidden.rows, last.rows, x[part], ones, even, odd, result[part])
 
-    chunk = min(chunk, LANES * (1 + len(x) // (LANES * threads)))
-    for start in range(0, len(x), threads * chunk):
-        spread(work, ((start + n * chunk, start + (n + 1) * chunk, *pair) for n, pair in enumerate(buffers)))
+    for first_of_round in range(0, len(x), threads * points_a_call):
+        spread(run, [(thread, first_of_round) for thread in range(threads)])
     return result
 
 
-@inlined
-def _apply(rows: PackedCSR, layer: int, ones: Floats, source: Floats, target: Floats) -> None:
-    start, kind, order = rows.first[layer], rows.codes[layer, 0], rows.codes[layer, 1]
-    indptr, indices, data, bias = pointer(rows.indptr), pointer(rows.indices), pointer(rows.data), pointer(rows.bias)
-    for row in range(rows.first[layer + 1] - start):
-        total = scaled(bias[start + row], ones, 0)
-        for e in range(indptr[start + row], indptr[start + row + 1]):
-            no_unroll()
-            total = plus(total, scaled(data[e], source, indices[e]))
-        store_activated(target, row, total, kind, order)
-
-
 @kernel
-def _pass(
+def _run_all_layers(
     hidden: PackedCSR, last: PackedCSR, x: Floats, ones: Floats, even: Floats, odd: Floats, result: Floats
 ) -> None:
+    """Fill `result`, (n, k), with the outputs at x, (n, d), one point in each lane.
+
+    `even` and `odd` are SIMD vectors that hold the values of the layers in turn, with the inputs in `even`.
+    """
     depth = len(hidden.first) - 1
     for start in range(0, len(x), LANES):
         count = min(LANES, len(x) - start)
         source, target = even, odd
-        for j in range(x.shape[1]):
+        for axis in range(x.shape[1]):
             for lane in range(LANES):
-                source[j, lane] = x[start + min(lane, count - 1), j]
+                # Spare lanes repeat the last point.
+                source[axis, lane] = x[start + min(lane, count - 1), axis]
+        # One call serves the last layer too, since each call is compiled as a copy.
         for layer in range(depth + 1):
-            _apply(hidden if layer < depth else last, layer if layer < depth else 0, ones, source, target)
+            rows, number = (hidden, layer) if layer < depth else (last, 0)
+            _run_one_layer(rows, number, ones, source, target)
             source, target = target, source
         for lane in range(count):
-            for k in range(result.shape[1]):
-                result[start + lane, k] = source[k, lane]
+            for output in range(result.shape[1]):
+                result[start + lane, output] = source[output, lane]
+
+
+@inlined
+def _run_one_layer(rows: PackedCSR, layer: int, ones: Floats, source: Floats, target: Floats) -> None:
+    """Set target = activation(weight @ source + bias), for SIMD vectors. `ones` is one vector of ones."""
+    indptr = pointer(rows.indptr)
+    indices = pointer(rows.indices)
+    weights = pointer(rows.data)
+    kind, order = rows.codes[layer, 0], rows.codes[layer, 1]
+    first_row = rows.first[layer]
+    for neuron in range(rows.first[layer + 1] - first_row):
+        row = first_row + neuron
+        total = scaled(pointer(rows.bias)[row], ones, 0)
+        for entry in range(indptr[row], indptr[row + 1]):
+            no_unroll()
+            total = plus(total, scaled(weights[entry], source, indices[entry]))
+        store_activated(target, neuron, total, kind, order)

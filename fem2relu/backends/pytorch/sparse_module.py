@@ -1,20 +1,20 @@
 """What the sparse modules share: batches of any shape, bounded memory, and the activations."""
 
 from math import prod
-from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from fem2relu.errors import InputError
 from fem2relu.network.activations import IDENTITY, RELU, SIGMOIDAL, TANH, parse_activation
 from fem2relu.network.network import Network
+from fem2relu.support.arrays import Floats, Ints
 
+# A batch runs in parts of about this many products, which take 64 MiB in float64.
 PRODUCTS_AT_ONCE = 1 << 23
-# Past this many parts, the backward pass computes each again, where it would have kept them all.
+# Up to this many parts keep their products for the backward pass. More are computed again, to bound the memory.
 PARTS_KEPT = 4
 
 
@@ -23,25 +23,28 @@ class SparseModule(nn.Module):
 
     def __init__(self, net: Network, products_a_point: int) -> None:
         super().__init__()
-        self.in_features, self.out_features = net.num_inputs, net.num_outputs
+        self.in_features = net.num_inputs
+        self.out_features = net.num_outputs
         self.activations = net.hidden.activations
         self.scalar = net.num_outputs == 1 and net.info.scalar
         self._points_at_once = max(1, PRODUCTS_AT_ONCE // max(1, products_a_point))
 
     def forward(self, x: Tensor) -> Tensor:
-        batch = self._batch_shape(x)
-        points = x.reshape(prod(batch), self.in_features)
+        """The outputs at a batch of points of any shape. A large batch runs in parts, unless it is being compiled."""
+        batch_shape = self._batch_shape(x)
+        points = x.reshape(prod(batch_shape), self.in_features)
         if torch.compiler.is_compiling() or len(points) <= self._points_at_once:
             values = self.evaluate(points)
         else:
-            values = self._in_parts(points)
-        return values.reshape(batch if self.scalar else (*batch, self.out_features))
+            values = self._evaluate_in_parts(points)
+        return values.reshape(batch_shape if self.scalar else (*batch_shape, self.out_features))
 
     def evaluate(self, x: Tensor) -> Tensor:
-        """(n, d) to (n, k)."""
+        """(n, k): the outputs at the points x, (n, d)."""
         raise NotImplementedError
 
     def _batch_shape(self, x: Tensor) -> torch.Size:
+        """The shape of the points x without their axis of coordinates."""
         if not isinstance(x, Tensor) or x.is_complex():
             raise InputError("The module takes a tensor of real numbers. Convert the points with torch.as_tensor.")
         if x.ndim and x.shape[-1] == self.in_features:
@@ -50,10 +53,11 @@ class SparseModule(nn.Module):
             return x.shape
         raise InputError(f"Points must have shape (..., {self.in_features}), not {tuple(x.shape)}.")
 
-    def _in_parts(self, x: Tensor) -> Tensor:
+    def _evaluate_in_parts(self, x: Tensor) -> Tensor:
+        """What `evaluate` gives, with bounded memory."""
         parts = x.split(self._points_at_once)
         # torch.func's transforms cannot pass through a checkpoint.
-        if len(parts) > PARTS_KEPT and torch.is_grad_enabled() and not transformed():
+        if len(parts) > PARTS_KEPT and torch.is_grad_enabled() and not in_func_transform():
             return torch.cat([checkpoint(self.evaluate, part, use_reentrant=False) for part in parts])
         return torch.cat([self.evaluate(part) for part in parts])
 
@@ -61,13 +65,13 @@ class SparseModule(nn.Module):
         return f"in_features={self.in_features}, out_features={self.out_features}, layers={len(self.activations) + 1}"
 
 
-def transformed() -> bool:
+def in_func_transform() -> bool:
     """Whether this runs inside vmap, jacrev or another transform of torch.func."""
     return torch._C._are_functorch_transforms_active()
 
 
-def activate(x: Tensor, activation: str, *, firing: bool = False) -> Tensor:
-    """`firing` says that ρ is on throughout, even where x is zero or just below."""
+def activate(x: Tensor, activation: str, *, all_active: bool = False) -> Tensor:
+    """The named activation of x. With `all_active`, ρ is taken to be on, even where x is zero or just below."""
     kind, order = parse_activation(activation)
     if kind == IDENTITY:
         return x
@@ -75,14 +79,15 @@ def activate(x: Tensor, activation: str, *, firing: bool = False) -> Tensor:
         return x.tanh()
     if kind == SIGMOIDAL:
         return x**order * x.sigmoid()
-    x = x if firing else x.relu()
-    return x if kind == RELU else x**order
+    rectified = x if all_active else x.relu()
+    return rectified if kind == RELU else rectified**order
 
 
-def tensor(array: NDArray[Any]) -> Tensor:
-    """A copy, since a network's arrays are read-only."""
+def to_tensor(array: Floats | Ints) -> Tensor:
+    """An array as a tensor. It is a copy, since a network's arrays are read-only."""
     return torch.from_numpy(np.array(array))
 
 
-def array(values: Tensor) -> NDArray[np.float64]:
+def to_array(values: Tensor) -> Floats:
+    """A float64 copy of a tensor on any device."""
     return values.detach().cpu().double().numpy().copy()

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from torch.func import functional_call, grad, hessian, jacfwd, jacrev, vmap
 
 import fem2relu as f2r
-from fem2relu.backends.pytorch import module as base
+from fem2relu.backends.pytorch import sparse_module
 from fem2relu.errors import InputError, LimitError
 
 SPARSE = pytest.mark.parametrize("trainable", [None, "values", "all"])
@@ -40,10 +40,20 @@ def gradient(module, points):
 
 
 def test_every_form_equals_the_plain_pass(case):
-    net, x, expected = case.net, torch.tensor(case.points), case.net.forward(case.points)
+    net = case.net
+    x = torch.tensor(case.points)
+    expected = net.forward(case.points)
     for trainable in [None, "all", *(["values"] if net.basis else [])]:
         close(f2r.to_torch(net, trainable=trainable)(x), expected)
     close(f2r.to_torch(net, dense=True)(x), expected.reshape(len(x), -1))
+
+
+def test_a_network_that_outgrows_the_workspace_and_the_tables():
+    """No neuron is active in the unit square, where the length of the tables is estimated."""
+    rng = np.random.default_rng(0)
+    net = f2r.Network([(-rng.random((1500, 2)), 0), (-rng.random((3, 1500)), 0, "identity"), (np.ones((1, 3)), 0)])
+    points = -rng.random((5, 2))
+    close(f2r.to_torch(net)(torch.tensor(points)), net.forward(points))
 
 
 def test_jacobians_under_vmap_are_the_networks(case):
@@ -72,7 +82,8 @@ def test_the_gradient_is_right_at_the_kinks_of_a_product():
 
 def test_second_derivatives_with_relu2(x):
     u = f2r.interpolate(f2r.Mesh(*shapes.lshape(2)), "x**2 * y", degree=3)
-    module, (a, b) = f2r.to_torch(f2r.compile(u, activation="relu2")), x.T
+    module = f2r.to_torch(f2r.compile(u, activation="relu2"))
+    a, b = x.T
     close(vmap(hessian(module))(x), torch.stack([2 * b, 2 * a, 2 * a, 0 * a], 1).reshape(-1, 2, 2), 1e-8)
     assert torch.autograd.gradgradcheck(module, x.requires_grad_())
 
@@ -107,8 +118,10 @@ def test_an_ensemble_of_fields_on_one_mesh(u, x):
 @SPARSE
 def test_batches_of_any_shape(random_function, trainable):
     u = random_function(shapes.lshape(2), components=(3,))
-    net, points = f2r.compile(u), np.random.default_rng(0).uniform(-1.2, 1.2, (24, 2))
-    module, x = f2r.to_torch(net, trainable=trainable), torch.tensor(points).reshape(2, 3, 4, 2)
+    net = f2r.compile(u)
+    points = np.random.default_rng(0).uniform(-1.2, 1.2, (24, 2))
+    module = f2r.to_torch(net, trainable=trainable)
+    x = torch.tensor(points).reshape(2, 3, 4, 2)
     expected = net.forward(points).reshape(2, 3, 4, 3)
     close(module(x), expected)
     close(module(x.transpose(0, 2)), expected.swapaxes(0, 2))
@@ -122,7 +135,8 @@ def test_batches_of_any_shape(random_function, trainable):
 
 def test_points_in_1d_need_no_last_axis(random_function):
     u = random_function(shapes.grid(5, 1))
-    module, x = f2r.to_torch(f2r.compile(u)), torch.linspace(0, 1, 7, dtype=torch.float64)
+    module = f2r.to_torch(f2r.compile(u))
+    x = torch.linspace(0, 1, 7, dtype=torch.float64)
     for found in module(x), module(x[:, None]), vmap(module)(x), vmap(module)(x[:, None]):
         close(found, u(x.numpy()))
 
@@ -194,7 +208,7 @@ def test_an_exported_program_runs_in_another_process(u, x, tmp_path):
 
 @SPARSE
 def test_large_batches_run_in_parts(u, trainable, monkeypatch):
-    monkeypatch.setattr(base, "PRODUCTS_AT_ONCE", 60_000)
+    monkeypatch.setattr(sparse_module, "PRODUCTS_AT_ONCE", 60_000)
     module = f2r.to_torch(f2r.compile(u), trainable=trainable)
     points = np.random.default_rng(0).uniform(-0.99, -0.01, (6000, 2))
     close(gradient(module, points), u.gradient(points))
@@ -219,7 +233,8 @@ def test_trained_values_convert_back(arrays, random_function):
 
 def test_every_weight_trains_and_converts_back(u, x):
     module = f2r.to_torch(f2r.compile(u), trainable="all")
-    optimiser, before = torch.optim.Adam(module.parameters(), lr=1e-4), module(x).square().sum()
+    optimiser = torch.optim.Adam(module.parameters(), lr=1e-4)
+    before = module(x).square().sum()
     before.backward()
     optimiser.step()
     assert all(parameter.grad.any() for parameter in module.parameters())

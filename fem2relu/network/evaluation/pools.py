@@ -1,0 +1,140 @@
+"""Pools: points of different cells that run in one SIMD vector.
+
+The live kernel runs the points of one cell together, one in each lane. On a fine mesh a cell often holds a single
+point, and the other lanes stay idle. But at degree p most live neurons of a cell are in its last block, which many
+cells share. Points of such cells form a *pool*. It runs the union of their live neurons, and a *mask* for each neuron
+sets it to zero in the lanes of the points at which it is not live. So each point gets the same bits as it would alone.
+
+Only an index with one chart has pools. Below, `pool` is the index region of each point of one pool.
+"""
+
+import numpy as np
+
+from fem2relu.network.evaluation.live_sets import NO_ROOM, OUTSIDE_SORT_KEYS, merge_block, merge_rising, same_keys
+from fem2relu.network.evaluation.live_tables import IndexLists
+from fem2relu.network.evaluation.slots import LiveSet
+from fem2relu.network.index import Index
+from fem2relu.support.arrays import Floats, Ints
+from fem2relu.support.intrinsics import LANES, no_unroll, pointer
+from fem2relu.support.jit import inlined
+from fem2relu.support.ragged import Ragged
+
+#: The mask of a neuron that is live at all points of a pool. Bit j of a mask stands for lane j.
+ALL_LANES = (1 << LANES) - 1
+
+# Pools are used if the shared blocks have more neurons than this, on average. The value is a trade: a pool runs the
+# shared block once for all its points, but pays for a longer merge and for the masks.
+POOL_FROM = 64
+# That average is taken over about this many index regions, so that it costs the same on any mesh.
+_SAMPLED_REGIONS = 64
+
+_NO_BLOCK = -1
+
+
+def pooled_sort_keys(index: Index) -> Ints | None:
+    """A table that renumbers `sort_keys`, so that regions with the same last block are adjacent in the new order.
+
+    It is (OUTSIDE_SORT_KEYS + index regions,) int32: regions with the last blocks 7, 5, 7 give [0, 1, 3, 2, 4].
+    It is None if pools would not pay, since the last blocks are short or on average have fewer than two regions.
+    """
+    regions = index.regions
+    if len(index.charts) != 1 or not len(regions.items):
+        return None
+    last_blocks = regions.items[regions.starts[1:] - 1]
+    sample = last_blocks[:: 1 + len(last_blocks) // _SAMPLED_REGIONS]
+    if index.blocks.take(sample).sizes.mean() <= POOL_FROM or 2 * len(np.unique(last_blocks)) > len(last_blocks):
+        return None
+    order = np.argsort(np.append(np.full(OUTSIDE_SORT_KEYS, _NO_BLOCK), last_blocks), kind="stable")
+    return np.argsort(order).astype(np.int32)
+
+
+@inlined
+def next_points(regions: Ragged, keys: Ints, start: int, points_a_vector: int, pooling: bool) -> tuple[int, bool]:
+    """Where the points end that run together with point `start`, and whether they are a pool of several regions.
+
+    They are the following points with the same keys. With `pooling`, these run in whole SIMD vectors only, and what
+    is left of them fills up a vector with the next points that have the same last block.
+    """
+    stop = start + 1
+    while stop < len(keys) and same_keys(keys, start, stop):
+        stop += 1
+    shared = _last_block(regions, keys[start, 0]) if pooling else _NO_BLOCK
+    if shared == _NO_BLOCK:
+        return stop, False
+    if stop - start >= points_a_vector:
+        left_over = (stop - start) % points_a_vector
+        return stop - left_over, False
+    end_of_region = stop
+    end_of_vector = min(len(keys), start + points_a_vector)
+    while stop < end_of_vector and _last_block(regions, keys[stop, 0]) == shared:
+        stop += 1
+    return stop, bool(stop > end_of_region)
+
+
+@inlined
+def collect_pool(index: IndexLists, pool: Ints, live: LiveSet, own: Ints) -> int:
+    """Write the union of a pool's live neurons into `live.neurons`, rising. Return their number, or NO_ROOM.
+
+    `own`, (capacity,), is overwritten. Each region's own blocks are merged there first, and the long shared block
+    comes last, because a merge into a short list is cheaper.
+    """
+    blocks = index.blocks
+    regions = index.regions
+    count = 0
+    for region in pool:
+        num_own = 0
+        for item in range(regions.starts[region], regions.starts[region + 1] - 1):
+            num_own = merge_block(blocks, regions.items[item], own, live.scratch, num_own)
+        if num_own == NO_ROOM:
+            return NO_ROOM
+        count = merge_rising(own, 0, num_own, live.neurons, live.scratch, count)
+    for item in range(len(index.always)):
+        count = merge_block(blocks, index.always[item], live.neurons, live.scratch, count)
+    return merge_block(blocks, _last_block(regions, pool[0]), live.neurons, live.scratch, count)
+
+
+@inlined
+def fill_masks(index: IndexLists, pool: Ints, lanes_a_point: int, live: LiveSet, count: int, masks: Ints) -> None:
+    """Set masks[n] to the lanes of the points at which live.neurons[n] is live. The slots must be assigned."""
+    blocks = index.blocks
+    regions = index.regions
+    for n in range(count):
+        masks[n] = 0
+    lanes_of_first_point = (1 << lanes_a_point) - 1
+    for point in range(len(pool)):
+        region = pool[point]
+        lanes = lanes_of_first_point << (point * lanes_a_point)
+        for item in range(regions.starts[region], regions.starts[region + 1] - 1):
+            _add_to_masks(blocks, regions.items[item], lanes, live, masks)
+    for item in range(len(index.always)):
+        _add_to_masks(blocks, index.always[item], ALL_LANES, live, masks)
+    _add_to_masks(blocks, _last_block(regions, pool[0]), ALL_LANES, live, masks)
+
+
+@inlined
+def apply_mask(values: Floats, slot: int, mask: int) -> None:
+    """Set the lanes of values[slot] to zero that `mask` leaves out."""
+    lanes = pointer(values)
+    for lane in range(LANES):
+        # Storing to every lane lets the compiler use one SIMD operation, with no branch.
+        at = slot * LANES + lane
+        lanes[at] = lanes[at] if (mask >> lane) & 1 else 0.0
+
+
+@inlined
+def _add_to_masks(blocks: Ragged, block: int, lanes: int, live: LiveSet, masks: Ints) -> None:
+    """Set the bits `lanes` in the mask of each neuron of a block."""
+    for item in range(blocks.starts[block], blocks.starts[block + 1]):
+        no_unroll()
+        neuron = pointer(blocks.items)[item]
+        slot = pointer(live.slot_of)[live.num_inputs + neuron]
+        pointer(masks)[slot - live.first_slot] |= lanes
+
+
+@inlined
+def _last_block(regions: Ragged, key: int) -> int:
+    """The last block of the index region `key`, or _NO_BLOCK if it has none or the key stands for a list."""
+    starts = pointer(regions.starts)
+    if key < 0 or starts[key + 1] == starts[key]:
+        return _NO_BLOCK
+    return regions.items[starts[key + 1] - 1]
