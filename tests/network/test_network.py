@@ -35,6 +35,26 @@ def test_counts_and_table():
     assert net([[1, 1]]).tolist() == [11]
 
 
+def test_the_table_of_a_deep_network_leaves_out_the_middle():
+    lines = repr(f2r.Network([([[1]], [0])] * 20)).splitlines()
+    assert " ".join(line.split()[0] for line in lines[2:]) == "1 2 3 4 5 6 7 8 ... 14 15 16 17 18 19 20"
+
+
+@pytest.mark.parametrize("name", ["hidden", "last", "index", "info", "basis"])
+def test_the_parts_of_a_network_are_read_only(net, name):
+    with pytest.raises(AttributeError):
+        setattr(net, name, None)
+
+
+def test_another_last_layer_shares_the_hidden_ones():
+    net = f2r.Network([([[1], [-1]], [0, 0]), ([[1, 1]], [0])])
+    pair = net.with_output([[1, -1], [0, 2]], [0, 5], names=("a", "b"))
+    second = pair.output(1)
+    assert pair([-3]).tolist() == [[-3, 11]]
+    assert (second([-3]).tolist(), second.names) == ([11], ("b",))
+    assert second.hidden is net.hidden
+
+
 def test_layers_are_copied_and_read_only():
     weight = sparse.csr_array(np.eye(2))
     net = f2r.Network([(weight, np.ones(2)), (weight, np.ones(2))])
@@ -48,8 +68,10 @@ def test_layers_are_copied_and_read_only():
 @given(st.sampled_from([2, 9]), st.lists(st.sampled_from([1, 3, 100]), min_size=1, max_size=4), st.integers(0, 1000))
 def test_values_and_gradients_of_random_networks(inputs, widths, seed):
     rng = np.random.default_rng(seed)
-    layers, x = random_layers([inputs, *widths], rng), rng.normal(size=(11, inputs))
-    net, exact = f2r.Network(layers), scipy_pass(layers, x)
+    layers = random_layers([inputs, *widths], rng)
+    x = rng.normal(size=(11, inputs))
+    net = f2r.Network(layers)
+    exact = scipy_pass(layers, x)
     assert net(x).reshape(exact.shape) == pytest.approx(exact, abs=1e-12)
     differences = np.stack([scipy_pass(layers, x + step) - exact for step in 1e-8 * np.eye(inputs)], axis=2)
     assert net.gradient(x).reshape(differences.shape) == pytest.approx(differences / 1e-8, abs=1e-5)
@@ -65,7 +87,8 @@ def test_values_and_gradients_of_random_networks(inputs, widths, seed):
     ],
 )
 def test_activations(name, function):
-    net, x = f2r.Network([([[1]], [0], name), ([[1]], [0])]), np.linspace(-3, 3, 20)
+    net = f2r.Network([([[1]], [0], name), ([[1]], [0])])
+    x = np.linspace(-3, 3, 20)
     assert net(x) == pytest.approx(function(x))
     assert net.gradient(x)[:, 0] == pytest.approx((function(x + 1e-6) - function(x - 1e-6)) / 2e-6, abs=1e-7)
 
