@@ -28,22 +28,42 @@ def tables() -> Iterator[Table]:
 
 
 def _row(nodes: int, dim: int, folder: Path) -> list[object]:
-    rng, path, peer = np.random.default_rng(0), folder / "u.safetensors", folder / "u.npz"
-    net = f2r.compile(f2r.FEFunction(f2r.Mesh(*delaunay(nodes, dim)), rng.uniform(-1, 1, nodes)))
-    save, load = seconds(lambda: f2r.save(net, path)), seconds(lambda: f2r.load(path))
-    arrays = load_file(path)
+    rng = np.random.default_rng(0)
+    mesh = f2r.Mesh(*delaunay(nodes, dim))
+    net = f2r.compile(f2r.FEFunction(mesh, rng.uniform(-1, 1, nodes)))
 
-    def savez() -> None:
-        with peer.open("wb") as file:
+    path = folder / "u.safetensors"
+    save_seconds = seconds(lambda: f2r.save(net, path))
+    load_seconds = seconds(lambda: f2r.load(path))
+    peer_save_seconds, peer_load_seconds = _peer_seconds(load_file(path), folder / "u.npz")
+
+    tracemalloc.start()
+    loaded = f2r.load(path)
+    kept_bytes, peak_bytes = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+
+    x = rng.random((200_000, dim))
+    slowdown = seconds(lambda: loaded(x), budget=4) / seconds(lambda: net(x), budget=4)
+    return [
+        f"{dim}D, {nodes:,} nodes",
+        path.stat().st_size / 1e6,
+        save_seconds,
+        save_seconds / peer_save_seconds,
+        load_seconds,
+        load_seconds / peer_load_seconds,
+        peak_bytes / kept_bytes,
+        slowdown,
+    ]
+
+
+def _peer_seconds(arrays: dict[str, np.ndarray], path: Path) -> tuple[float, float]:
+    """The times that numpy takes to save the arrays to disk, and to load them all."""
+
+    def save() -> None:
+        with path.open("wb") as file:
             np.savez(file, **arrays)
             os.fsync(file.fileno())
 
-    peer_save, peer_load = seconds(savez), seconds(lambda: dict(np.load(peer)))
-    tracemalloc.start()
-    loaded = f2r.load(path)
-    kept, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    x = rng.random((200_000, dim))
-    slowdown = seconds(lambda: loaded(x), budget=4) / seconds(lambda: net(x), budget=4)
-    size = path.stat().st_size / 1e6
-    return [f"{dim}D, {nodes:,} nodes", size, save, save / peer_save, load, load / peer_load, peak / kept, slowdown]
+    save_seconds = seconds(save)
+    load_seconds = seconds(lambda: dict(np.load(path)))
+    return save_seconds, load_seconds
