@@ -23,6 +23,8 @@ _RETRY_SECONDS = 0.01
 
 
 class ExitStatus(IntEnum):
+    """Scripts rely on these numbers. docs/command-line.md lists them."""
+
     DONE = 0
     NOT_VERIFIED = 1
     BAD_INPUT = 2
@@ -102,6 +104,7 @@ def stop_on_signals() -> None:
 
 
 def _raise_for_signal(number: int, frame: FrameType | None) -> None:
+    """The signal handler: raise now if that is safe, and else send the signal again shortly."""
     if _is_inside_llvm(frame):
         retry = threading.Timer(_RETRY_SECONDS, signal.raise_signal, [number])
         retry.daemon = True

@@ -44,6 +44,7 @@ class FunctionSelection:
         split: options.Split,
         seams: options.Seams,
     ) -> FunctionSelection:
+        """The selection that these options of a command state."""
         parsed_step = _parse_step(step)
         given = options.given(field=field, formula=formula, degree=degree, step=parsed_step, split=split, seams=seams)
         return cls(**given)

@@ -36,6 +36,7 @@ def _file_identity(path: Path) -> Hashable:
 
 
 def _check_writable(path: Path) -> None:
+    """Refuse a path at which no file can be written."""
     if os.path.exists(path) and not os.path.isfile(path):
         raise FileError(f"{path}: this is a folder or a device. Give the name of a file.")
     # Missing folders will be made, so the nearest one that exists decides.

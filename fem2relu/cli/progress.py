@@ -36,6 +36,8 @@ def show_progress() -> Iterator[None]:
 
 
 class _StageHandler(logging.Handler):
+    """Hands the message of each log record to a display."""
+
     def __init__(self, show: ShowStage) -> None:
         super().__init__()
         self._show = show

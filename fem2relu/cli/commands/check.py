@@ -76,6 +76,7 @@ def _worst_patches(mesh: f2r.Mesh, nonconvex_nodes: Ints, defects: Floats) -> li
 
 
 def _quality(mesh: f2r.Mesh) -> MeshQuality:
+    """The volume of the mesh, and the sizes and shapes of its cells."""
     import numpy as np
 
     sorted_mesh = mesh.sorted
@@ -130,6 +131,8 @@ class NamedPart(NamedTuple):
 
 
 class NonconvexPatch(NamedTuple):
+    """A node whose cells together are not convex."""
+
     #: In the file's own numbering.
     node: int
     point: list[float]

@@ -126,6 +126,8 @@ class RefusedFile(NamedTuple):
 
 
 class BatchReport(NamedTuple):
+    """The report on several files, with one result for each in the order given."""
+
     ok: bool
     #: How many files gave a verified network, failed verification, and were bad input.
     verified: int
@@ -178,6 +180,7 @@ def _batch_outputs(paths: list[Path], folder: Path | None) -> Sequence[Path | No
 
 
 def _compile_or_refuse(compiler: FileCompiler, path: Path, output: Path | None) -> BuildReport | RefusedFile:
+    """The report on one file of a batch. Bad input gives a result too, and raises nothing."""
     try:
         return compiler.compile(path, output)
     except Fem2ReluError as error:

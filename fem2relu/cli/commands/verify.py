@@ -41,6 +41,7 @@ def run(
 
 
 def _verify(network_path: Path, reference_path: Path, selection: FunctionSelection, *, thorough: bool) -> VerifyReport:
+    """Compare the saved network with the function that `reference_path` stands for."""
     net = f2r.load(network_path)
     reference = read_reference(net, reference_path, selection)
     verification = f2r.verify(net, reference.function, thorough=thorough)

@@ -81,6 +81,7 @@ def _read_layers(archive: Archive, first_layer: int, num_inputs: int, activation
 
 
 def _read_index(archive: Archive, hidden: PackedLayers) -> Index | None:
+    """The index of these hidden layers, if the file has one."""
     entries = typed_entry(archive, archive.header, "index", Mapping | None)
     if entries is None:
         return None

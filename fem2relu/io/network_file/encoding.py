@@ -18,6 +18,7 @@ def encode(net: Network) -> tuple[dict[str, Any], Tensors]:
 
 
 def _header(net: Network) -> dict[str, Any]:
+    """All entries of the header but the version, which the archive adds."""
     index = None
     if net.index is not None:
         index = {"charts": [{"embedded": chart.embedding is not None} for chart in net.index.charts]}
@@ -31,6 +32,7 @@ def _header(net: Network) -> dict[str, Any]:
 
 
 def _tensors(net: Network) -> Tensors:
+    """All tensors but the checksums, which the archive adds."""
     tensors: Tensors = {}
     for number, layer in enumerate(net.layers):
         tensors |= _matrix_tensors(f"layers.{number}", layer.weight)
