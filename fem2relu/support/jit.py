@@ -39,12 +39,19 @@ def kernel(function: _Function) -> _Function:
 
 def inlined(function: _Function) -> _Function:
     """Compile a function that only kernels call, into each of its callers."""
-    return numba.njit(**_INLINE_OPTIONS)(function)
+    return _one_version_a_type(numba.njit(**_INLINE_OPTIONS)(function))
 
 
 def outlined(function: _Function) -> _Function:
     """Compile a function that kernels seldom call. It stays out of its callers, so their common path is short."""
-    return numba.njit(**_HELPER_OPTIONS)(function)
+    return _one_version_a_type(numba.njit(**_HELPER_OPTIONS)(function))
+
+
+def _one_version_a_type(dispatcher: Any) -> Any:
+    """numba would compile a function again for each constant that it is called with. LLVM folds those anyway."""
+    template_for = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda args, named: template_for(tuple(map(numba.types.unliteral, args)), named)
+    return dispatcher
 
 
 def thread_count(count: int, grain: int) -> int:
