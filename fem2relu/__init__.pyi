@@ -22,10 +22,12 @@ from .io.vtu import write_solution as write_solution
 from .network.layers import Layer as Layer
 from .network.network import Network as Network
 from .pde.adaptive import solve_adaptive as solve_adaptive
-from .pde.hp import solve_hp as solve_hp
+from .pde.adaptive import solve_hp as solve_hp
+from .pde.problem_file import ProblemFile as ProblemFile
 from .pde.problem_file import read_problem as read_problem
-from .pde.solving import solve as solve
-from .pde.solving import solve_elasticity as solve_elasticity
+from .pde.solve import Solution as Solution
+from .pde.solve import solve as solve
+from .pde.solve import solve_elasticity as solve_elasticity
 from .plotting.plot import plot as plot
 from .verification import Verification as Verification
 from .verification import verify as verify

@@ -1,84 +1,181 @@
-"""Solve, estimate, mark and refine, until the mesh has enough nodes or the estimated error is small enough."""
+"""Solving on meshes that are fitted to the solution: by bisection where the error is large, or by hp layers."""
 
-from numbers import Real
-from typing import Any
+from functools import partial
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fem2relu.errors import InputError, ToleranceError
+from fem2relu.fem.expression import ExpressionLike
+from fem2relu.fem.hp import approximated, singular_ends
 from fem2relu.fem.mesh import Mesh
 from fem2relu.fem.refinement import bisected
+from fem2relu.fem.refinement.corners import Singularities, found_corners, given_corners
 from fem2relu.fem.space import Space
-from fem2relu.pde.estimator import Estimate, estimate
-from fem2relu.pde.solving import Solution, solve_on, stated
-from fem2relu.support.arrays import Ints
+from fem2relu.pde.equation import Equation
+from fem2relu.pde.error_estimator import ErrorEstimate, estimate_error
+from fem2relu.pde.solve import Solution, problem_and_solver, solve_in
+from fem2relu.support.arrays import Bools, Ints
+from fem2relu.support.checks import positive_number
 from fem2relu.support.text import place, stage
 
 #: Dörfler's marking: each round refines the fewest cells that hold this share of the squared estimate.
-BULK = 0.5
+#: A larger share takes fewer rounds, and more nodes for the same error.
+BULK_SHARE = 0.5
 #: Without `max_nodes`, a tolerance that needs more unknowns than this is refused.
 MAX_UNKNOWNS = 2_000_000
-_ROUNDING = 1e-12
+
+# An estimate below this is mostly rounding, so refinement stops there.
+_LEAST_TOL = 1e-12
+# Nodes are numbered in 32 bits.
+_NODE_LIMIT = 2**31
+# A mesh with this share of `max_nodes` is final. A whole solve for the last few nodes would gain next to nothing.
+_FULL_SHARE = 0.99
+# A cell is not cut below this share of its coordinates, where its edges keep half the digits of float64. Near the
+# origin it is not cut below the second share of the domain's extent, which ends the refinement at a singularity there.
+_LEAST_SHARE_OF_COORDINATES = 1e-8
+_LEAST_SHARE_OF_DOMAIN = 1e-14
+# A forecast of the unknowns needed is trusted only from this many on, since a coarse mesh may just be missing a layer.
+# It is rough even then, so it must pass the limit by the second factor.
+_LEAST_UNKNOWNS_TO_FORECAST = MAX_UNKNOWNS // 100
+_FORECAST_MARGIN = 10
 
 
 def solve_adaptive(
-    mesh: Mesh, *, max_nodes: int | None = None, tol: float | None = None, degree: int = 1, **problem: Any
+    mesh: Mesh,
+    *,
+    max_nodes: int | None = None,
+    tol: float | None = None,
+    degree: int = 1,
+    **problem: ExpressionLike | None,
 ) -> Solution:
     """Solve on meshes that follow the error, up to `max_nodes` nodes or an estimated error `tol`, whichever is first.
 
     The estimate is relative, in the energy norm. `problem` has the keywords of `solve` or of `solve_elasticity`.
     """
-    _require_goal(mesh, max_nodes, tol)
-    statement = stated(problem)
-    limit, rounds = None if max_nodes is None else int(max_nodes), 0
+    if max_nodes is None and tol is None:
+        raise InputError("Adaptive refinement needs a goal. Give max_nodes, tol or both.")
+    if tol is not None:
+        tol = _checked_tol(tol)
+    if max_nodes is not None:
+        max_nodes = _checked_max_nodes(max_nodes, mesh)
+    statement, solver = problem_and_solver(problem)
+
+    rounds = 0
     while True:
-        u = solve_on(Space(mesh, degree), *statement)
-        errors = estimate(u.equation, u)
-        stage(f"adapting: {len(mesh.points):,} nodes, estimated error {errors.relative:.2g}")
-        if errors.relative <= max(tol or 0, _ROUNDING) or (limit and len(mesh.points) >= 0.99 * limit):
+        u = solve_in(Space(mesh, degree), statement, solver)
+        estimate = estimate_error(u.equation, u)
+        stage(f"adapting: {len(mesh.points):,} nodes, estimated error {estimate.relative:.2g}")
+        is_accurate = estimate.relative <= (tol or _LEAST_TOL)
+        is_full = max_nodes is not None and len(mesh.points) >= _FULL_SHARE * max_nodes
+        if is_accurate or is_full:
             break
-        if tol and not limit:
-            _require_reachable(u, errors.relative, tol)
-        if (finer := bisected(mesh, _marked(mesh, errors, None if limit else tol), limit)) is mesh:
+
+        is_smallest = _is_too_small_to_cut(mesh, estimate)
+        if tol is not None and max_nodes is None:
+            _require_few_enough_unknowns(u, estimate, tol)
+            _require_reducible_error(mesh, estimate, is_smallest, tol)
+        finer = bisected(mesh, _marked_cells(estimate, is_smallest), max_nodes)
+        if finer is mesh:
             break
-        mesh, rounds = finer, rounds + 1
-    missed = f", which is above the {tol:g} asked for" if tol and errors.relative > tol else ""
+        mesh = finer
+        rounds += 1
+
+    missed = f", which is above the {tol:g} asked for" if tol is not None and estimate.relative > tol else ""
     u.notes += (
         f"Adapted in {rounds} rounds to {len(mesh.points):,} nodes. "
-        f"The estimated relative error in the energy norm is {errors.relative:.2g}{missed}.",
+        f"The estimated relative error in the energy norm is {estimate.relative:.2g}{missed}.",
     )
     return u
 
 
-def _marked(mesh: Mesh, errors: Estimate, tol: float | None) -> Ints:
-    """The worst cells first. Cells that float64 cannot cut further are left, so they must not hold more than `tol`."""
-    first = mesh.points[mesh.cells[:, 0]]
-    spent = errors.diameters < np.maximum(1e-8 * abs(first).max(axis=1), 1e-14 * np.ptp(mesh.points, axis=0).max())
-    if tol and errors.squares[spent].sum() > tol**2 * errors.energy:
+def _checked_tol(tol: float) -> float:
+    tol = positive_number(tol, "tol", below=1)
+    if tol < _LEAST_TOL:
+        raise InputError(f"tol is a relative error, from {_LEAST_TOL:g} to below 1, not {tol!r}.")
+    return tol
+
+
+def _checked_max_nodes(max_nodes: float, mesh: Mesh) -> int:
+    """`max_nodes` as an int. It may be given as a float, such as 1e5."""
+    count = int(positive_number(max_nodes, "max_nodes", below=_NODE_LIMIT))
+    if count < len(mesh.points):
+        raise InputError(f"max_nodes is {max_nodes}, but the mesh starts with {len(mesh.points):,} nodes. Give more.")
+    return count
+
+
+def _is_too_small_to_cut(mesh: Mesh, estimate: ErrorEstimate) -> Bools:
+    """(cells,): whether each cell is as small as float64 allows where it lies."""
+    coordinate_sizes = abs(mesh.points[mesh.cells[:, 0]]).max(axis=1)
+    extent = np.ptp(mesh.points, axis=0).max()
+    least_diameters = np.maximum(_LEAST_SHARE_OF_COORDINATES * coordinate_sizes, _LEAST_SHARE_OF_DOMAIN * extent)
+    return estimate.diameters < least_diameters
+
+
+def _marked_cells(estimate: ErrorEstimate, is_smallest: Bools) -> Ints:
+    """The fewest cells that hold the bulk of the error in those that can still be cut, with the worst first."""
+    squares = estimate.squares * ~is_smallest
+    if not squares.any():
+        return np.empty(0, np.int64)
+    worst_first = np.argsort(-squares, kind="stable")
+    last = np.searchsorted(np.cumsum(squares[worst_first]), BULK_SHARE * squares.sum())
+    return worst_first[: last + 1]
+
+
+def _require_few_enough_unknowns(u: Solution, estimate: ErrorEstimate, tol: float) -> None:
+    """Refuse a tolerance that is past the limit even if the error falls at its best rate, like unknowns^(−p/d)."""
+    unknowns = u.coefficients.size
+    needed = unknowns * (estimate.relative / tol) ** (u.mesh.dim / u.degree)
+    is_hopeless = unknowns > _LEAST_UNKNOWNS_TO_FORECAST and needed > _FORECAST_MARGIN * MAX_UNKNOWNS
+    if unknowns > MAX_UNKNOWNS or is_hopeless:
         raise ToleranceError(
-            f"The error at {place(first[(errors.squares * spent).argmax()])} stays above {tol:g} however small the "
+            f"The estimated error is {estimate.relative:.2g} with {unknowns:,} unknowns, so {tol:g} would take about "
+            f"{needed:.0e}, past the limit of {MAX_UNKNOWNS:,}. Raise the degree or tol, or give max_nodes."
+        )
+
+
+def _require_reducible_error(mesh: Mesh, estimate: ErrorEstimate, is_smallest: Bools, tol: float) -> None:
+    """Refuse a tolerance that the cells which cannot be cut exceed on their own."""
+    if estimate.squares[is_smallest].sum() > tol**2 * estimate.energy:
+        worst_cell = (estimate.squares * is_smallest).argmax()
+        raise ToleranceError(
+            f"The error at {place(mesh.points[mesh.cells[worst_cell, 0]])} stays above {tol:g} however small the "
             "cells are. If boundary values jump there, u has no finite energy; give max_nodes instead."
         )
-    squares = errors.squares * ~spent
-    order = np.argsort(-squares, kind="stable")
-    return order[: np.searchsorted(np.cumsum(squares[order]), BULK * squares.sum()) + squares.any()]
 
 
-def _require_goal(mesh: Mesh, max_nodes: int | None, tol: float | None) -> None:
-    if max_nodes is None and tol is None:
-        raise InputError("Adaptive refinement needs a goal. Give max_nodes, tol or both.")
-    if tol is not None and not (isinstance(tol, Real) and _ROUNDING <= tol < 1):
-        raise InputError(f"tol is a relative error, from {_ROUNDING:g} to below 1, not {tol!r}.")
-    if max_nodes is not None and not (isinstance(max_nodes, Real) and len(mesh.points) <= max_nodes < 2**31):
-        raise InputError(f"max_nodes is {max_nodes!r}, but the mesh starts with {len(mesh.points):,} nodes. Give more.")
+def solve_hp(
+    mesh: Mesh,
+    levels: int = 8,
+    *,
+    corners: ArrayLike | None = None,
+    ratio: float | None = None,
+    **problem: ExpressionLike | None,
+) -> Solution:
+    """Solve on `levels` layers toward each of `corners`, each `ratio` times the last, with degrees to match.
+
+    Without `corners`, the layers go to where the boundary turns, its condition changes or materials meet, and in 3D
+    to re-entrant edges; milder corners get fewer. `problem` has the keywords of `solve` or of `solve_elasticity`.
+    """
+    statement, solver = problem_and_solver(problem)
+    coarse_space = Space(mesh)  # This refuses what is not a mesh.
+    equation = statement.on(coarse_space.mesh)
+    singularities = _singularities(equation) if corners is None else given_corners(mesh, corners)
+    return approximated(mesh, singularities, levels, ratio, partial(solve_in, problem=statement, solver=solver))
 
 
-def _require_reachable(u: Solution, error: float, tol: float) -> None:
-    """At best the error falls like unknowns^(−p/d). A coarse mesh may just be missing a layer, so it is not judged."""
-    unknowns = u.coefficients.size
-    needed = unknowns * (error / tol) ** (u.mesh.dim / u.degree)
-    if unknowns > MAX_UNKNOWNS or (unknowns > MAX_UNKNOWNS / 100 and needed > 10 * MAX_UNKNOWNS):
-        raise ToleranceError(
-            f"The estimated error is {error:.2g} with {unknowns:,} unknowns, so {tol:g} would take about {needed:.0e}, "
-            f"past the limit of {MAX_UNKNOWNS:,}. Raise the degree or tol, or give max_nodes."
-        )
+def _singularities(equation: Equation) -> Singularities:
+    """Where the solution may be singular: in 1D at the ends, else at the corners of the domain and of each material."""
+    mesh = equation.mesh
+    parameters = equation.material.parameters
+    if mesh.dim == 1:
+        data = (*parameters, equation.source, equation.convection, equation.reaction)
+        return singular_ends(mesh, [expression for expression in data if expression is not None])
+
+    no_facets = np.empty((0, mesh.dim), int)
+    fixed_facets = np.concatenate([no_facets, *(condition.facets.nodes(mesh) for condition in equation.essential)])
+    singularities = found_corners(mesh, fixed=fixed_facets)
+    for parameter in parameters:
+        for region in parameter.regions():
+            singularities = singularities.joined(found_corners(mesh, region))
+    return singularities

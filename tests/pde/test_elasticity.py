@@ -1,3 +1,5 @@
+"""Elasticity against closed forms and scikit-fem."""
+
 import numpy as np
 import pytest
 import skfem

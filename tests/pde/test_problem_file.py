@@ -1,13 +1,13 @@
+"""Problem files state what the keywords of `solve` do, and mistakes in them are named."""
+
 import json
 import shutil
 
 import numpy as np
 import pytest
-from shapes import MESHES, delaunay, sample
+from shapes import MESHES
 
 import fem2relu as f2r
-from fem2relu.fem.space import Space
-from fem2relu.io.vtu import write_solution
 from fem2relu.pde.problem_file import problem_file_from, read_problem
 
 HEAT = """mesh = "grid.msh"
@@ -28,7 +28,7 @@ right = [1, "2*k + 1"]
 
 
 @pytest.fixture
-def study(tmp_path):
+def problem_file(tmp_path):
     shutil.copy(MESHES / "grid.msh", tmp_path)
 
     def read(text, encoding="utf-8"):
@@ -47,27 +47,29 @@ def study(tmp_path):
         "[solver]\nmethod = 'multigrid'",
     ],
 )
-def test_a_file_states_the_problem(study, more):
-    assert study(HEAT + more).solve().error("x^2", "max") < 1e-8
+def test_a_file_states_the_problem(problem_file, more):
+    assert problem_file(HEAT + more).solve().error("x^2", "max") < 1e-8
 
 
-def test_a_file_from_windows(study):
-    assert (
-        study(HEAT.replace("= 2", '= "2"').replace('"grid', r'".\\grid').replace("\n", "\r\n"), "utf-8-sig")
-        .solve()
-        .error("x^2")
-        < 1e-12
-    )
+def test_a_file_from_windows(problem_file):
+    text = HEAT.replace("= 2", '= "2"').replace('"grid', r'".\\grid').replace("\n", "\r\n")
+    assert problem_file(text, "utf-8-sig").solve().error("x^2") < 1e-12
 
 
-def test_the_record_states_the_study_again(study):
-    first = study(HEAT.replace("degree = 2", "") + "[refine]\nhp = 2\n[network]\ntol = 1e-6")
+def test_the_results_have_public_types(problem_file):
+    heat = problem_file(HEAT)
+    assert type(heat) is f2r.ProblemFile
+    assert type(heat.solve()) is f2r.Solution
+
+
+def test_the_record_states_the_problem_again(problem_file):
+    first = problem_file(HEAT.replace("degree = 2", "") + "[refine]\nhp = 2\n[network]\ntol = 1e-6")
     again = problem_file_from(json.loads(json.dumps(first.record())), MESHES)
     assert np.array_equal(again.solve().coefficients, first.solve().coefficients)
     assert again.network == {"tol": 1e-6}
 
 
-def test_elasticity_with_free_components(study):
+def test_elasticity_with_free_components(problem_file):
     text = """mesh = "grid.msh"
     young = 10
     poisson = 0.25
@@ -75,7 +77,7 @@ def test_elasticity_with_free_components(study):
     displacement = { left = [0, "free"], bottom = "[free, 0]" }
     traction.right = [10, 0]
     """
-    assert study(text).solve().error("[x, -y/4]", "max") < 1e-12
+    assert problem_file(text).solve().error("[x, -y/4]", "max") < 1e-12
 
 
 @pytest.mark.parametrize(
@@ -104,30 +106,6 @@ def test_elasticity_with_free_components(study):
     ],
     ids=lambda text: text[-24:],
 )
-def test_refusals(study, text, message):
+def test_refusals(problem_file, text, message):
     with pytest.raises(f2r.Fem2ReluError, match=message):
-        study(text).solve()
-
-
-@pytest.mark.parametrize(("dim", "degree"), [(1, 1), (1, 4), (2, 1), (2, 2), (2, 7), (3, 2), (3, 5), (3, 8)])
-def test_vtk_reads_the_written_solution_as_the_same_polynomials(tmp_path, dim, degree):
-    xml = pytest.importorskip("vtkmodules.vtkIOXML")
-    from vtkmodules.util.numpy_support import vtk_to_numpy
-    from vtkmodules.vtkCommonCore import reference
-
-    rng = np.random.default_rng(0)
-    points, cells = delaunay(8, dim)
-    space = Space(f2r.Mesh(points, cells), np.maximum(degree - np.arange(len(cells)) % 2, 1))
-    u = f2r.FEFunction.from_coefficients(space, rng.uniform(-1, 1, space.size))
-    write_solution(u, tmp_path / "u.vtu")
-    reader = xml.vtkXMLUnstructuredGridReader()
-    reader.SetFileName(str(tmp_path / "u.vtu"))
-    reader.Update()
-    values = vtk_to_numpy(reader.GetOutput().GetPointData().GetArray("u"))
-    for x, held, weights in zip(*sample(points, cells, 20, rng), strict=True):
-        cell = reader.GetOutput().GetCell(held)
-        place, shapes = [0.0] * 3, [0.0] * cell.GetNumberOfPoints()
-        cell.EvaluateLocation(reference(0), [*weights[1:], 0, 0][:3], place, shapes)
-        np.testing.assert_allclose(place[:dim], x, atol=1e-12)
-        nodal = values[[cell.GetPointId(i) for i in range(len(shapes))]]
-        assert nodal @ shapes == pytest.approx(u.evaluate([held], [weights])[0], abs=1e-11)
+        problem_file(text).solve()

@@ -1,4 +1,4 @@
-"""Problem files: a mesh file, a problem on it, and how to refine, solve and compile."""
+"""Problem files: TOML that names a mesh, states a problem on it, and says how to refine, solve and compile."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,52 +11,62 @@ from fem2relu.fem.expression import axes_of
 from fem2relu.fem.formula import Formula, components
 from fem2relu.fem.mesh import Mesh
 from fem2relu.io.meshes import MeshFile
-from fem2relu.pde.adaptive import solve_adaptive
-from fem2relu.pde.hp import solve_hp
-from fem2relu.pde.problem_file.table import DATA_KEYS, checked_table, read_table
-from fem2relu.pde.problems import FREE, problem_from
-from fem2relu.pde.solving import Solution, solve_with
+from fem2relu.pde.adaptive import solve_adaptive, solve_hp
+from fem2relu.pde.problem_file.toml_table import DATA_KEYS, checked_table, read_table
+from fem2relu.pde.problems import FREE_WORDS, problem_from
+from fem2relu.pde.solve import Solution, solve_from_keywords
 from fem2relu.support.files import PathLike
 
 __all__ = ["ProblemFile", "problem_file_from", "read_problem", "read_table"]
 
 
 @dataclass(frozen=True)
-class Refinement:
-    """Uniform refinement comes first, then grading, then either hp or adaptivity."""
+class RefineSection:
+    """The section [refine]. Uniform refinement comes first. Then comes either hp, or grading and then adaptivity."""
 
+    #: How many times every edge is halved.
     uniform: int = 0
+    #: The number of layers toward the corners, for `Mesh.graded` or for `solve_hp`, and the shape of those layers.
     graded: int | None = None
     hp: int | None = None
-    corners: list | None = None
+    corners: list[Any] | None = None
     ratio: float | None = None
+    #: The goals of `solve_adaptive`.
     max_nodes: int | None = None
     tol: float | None = None
 
     def __post_init__(self) -> None:
         if self.hp is not None and (self.graded is not None or self.is_adaptive):
             raise InputError("hp chooses its own layers, so it cannot go with graded or adaptive refinement.")
-        if self.hp is None and self.graded is None and (self.corners, self.ratio) != (None, None):
+        has_layers = self.hp is not None or self.graded is not None
+        shapes_layers = self.corners is not None or self.ratio is not None
+        if shapes_layers and not has_layers:
             raise InputError("corners and ratio shape the layers of graded or hp refinement. Ask for one of these.")
 
     @property
     def is_adaptive(self) -> bool:
-        return (self.max_nodes, self.tol) != (None, None)
+        return self.max_nodes is not None or self.tol is not None
 
 
 @dataclass(frozen=True)
 class ProblemFile:
+    """The checked contents of a problem file. `solve` runs it; the mesh is not read before it is needed."""
+
+    #: The path of the mesh file.
     mesh: Path
-    #: The contents of the file.
+    #: The whole TOML table. The attributes below are its parts.
     table: Mapping[str, Any]
     #: Keywords of `solve` or `solve_elasticity`, with formulas still as text.
     problem: Mapping[str, Any]
     degree: int | None = None
-    refine: Refinement = Refinement()
+    refine: RefineSection = RefineSection()
+    #: Names for the formulas. Each is a number, or a formula of the constants before it.
     constants: Mapping[str, float | str] = field(default_factory=dict)
-    #: Keywords of `MeshFile.mesh`, of the solver, and of `compile`.
+    #: Keywords of `MeshFile.mesh`.
     reading: Mapping[str, Any] = field(default_factory=dict)
+    #: The keywords of `solve` that set the linear solver.
     solver: Mapping[str, Any] = field(default_factory=dict)
+    #: Keywords of `compile`.
     network: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -65,71 +75,92 @@ class ProblemFile:
 
     @cached_property
     def file(self) -> MeshFile:
+        """The mesh file, read once."""
         return MeshFile(self.mesh)
 
     def record(self) -> dict[str, Any]:
-        """The table that states this problem again. It names the mesh without its folder."""
+        """The table as a saved network keeps it, so that it can be solved again. The mesh is named without folder."""
         return {**self.table, "mesh": self.mesh.name}
 
     def solve(self) -> Solution:
-        mesh, refine = self.file.mesh(**self.reading), self.refine
-        keywords = {**self._bound(mesh), **self.solver}
-        layers: dict[str, Any] = {"corners": refine.corners} | ({} if refine.ratio is None else {"ratio": refine.ratio})
-        mesh, degree = mesh.refined(refine.uniform), 1 if self.degree is None else self.degree
+        """Read the mesh, refine it as asked, and solve."""
+        refine = self.refine
+        degree = 1 if self.degree is None else self.degree
+        mesh = self.file.mesh(**self.reading)
+        keywords = {**self._parsed_problem(mesh), **self.solver}
+
+        mesh = mesh.refined(refine.uniform)
         if refine.hp is not None:
-            return solve_hp(mesh, refine.hp, **layers, **keywords)
+            return solve_hp(mesh, refine.hp, corners=refine.corners, ratio=refine.ratio, **keywords)
         if refine.graded is not None:
-            mesh = mesh.graded(refine.graded, **layers)
+            ratio_if_given = {} if refine.ratio is None else {"ratio": refine.ratio}
+            mesh = mesh.graded(refine.graded, refine.corners, **ratio_if_given)
         if refine.is_adaptive:
             return solve_adaptive(mesh, max_nodes=refine.max_nodes, tol=refine.tol, degree=degree, **keywords)
-        return solve_with(mesh, degree, keywords)
+        return solve_from_keywords(mesh, degree, keywords)
 
-    def _bound(self, mesh: Mesh) -> dict[str, Any]:
-        """The problem, with formulas that know the mesh's axes and the constants."""
-        axes = axes_of(mesh)
-        constants: dict[str, float] = {}
-        for name, value in self.constants.items():
-            formula = Formula(str(value), "", constants)
-            if name in tuple(axes) or formula.shape:
-                raise InputError(f"The constant {name!r} must be one number, and not be named like a coordinate.")
-            constants[name] = float(formula(mesh.points[:1])[0])
-
-        def bind(data: Any) -> Any:
-            if isinstance(data, Mapping):
-                return {key: bind(value) for key, value in data.items()}
-            if isinstance(data := components(data), list):
-                return [bind(entry) for entry in data]
-            return Formula(data, axes, constants) if isinstance(data, str) and data not in FREE else data
-
-        bound = {}
+    def _parsed_problem(self, mesh: Mesh) -> dict[str, Any]:
+        """`problem`, with formulas that know the mesh's axes and the constants in place of their texts."""
+        constants = self._constant_values(mesh)
+        parsed = dict(self.problem)
         for key, value in self.problem.items():
+            if key == "plane":  # The one keyword whose text is no formula.
+                continue
             try:
-                bound[key] = value if key == "plane" else bind(value)
+                parsed[key] = _with_formulas(value, axes_of(mesh), constants)
             except InputError as error:
                 raise InputError(f"{key}: {error}") from None
-        return bound
+        return parsed
 
-
-def problem_file_from(table: Mapping[str, Any], folder: PathLike = ".") -> ProblemFile:
-    """The problem file with the given contents. Its mesh is looked for from `folder`."""
-    table = checked_table(table)
-    if "mesh" not in table:
-        raise InputError('The problem names no mesh. Add a line such as mesh = "plate.msh" at the top of the file.')
-    problem = {key: table[key] for key in DATA_KEYS if key in table}
-    problem_from(problem)
-    return ProblemFile(
-        Path(folder, Path(table["mesh"].replace("\\", "/")).expanduser()),
-        table,
-        problem,
-        table.get("degree"),
-        Refinement(**table.get("refine", {})),
-        table.get("constants", {}),
-        reading={"split": table.get("split", True), "seams": table.get("seams")},
-        solver={"solver" if key == "method" else key: value for key, value in table.get("solver", {}).items()},
-        network=table.get("network", {}),
-    )
+    def _constant_values(self, mesh: Mesh) -> dict[str, float]:
+        """The number that each constant stands for."""
+        values: dict[str, float] = {}
+        any_point = mesh.points[:1]
+        for name, value in self.constants.items():
+            formula = Formula(str(value), axes="", constants=values)
+            if name in tuple(axes_of(mesh)) or formula.shape:
+                raise InputError(f"The constant {name!r} must be one number, and not be named like a coordinate.")
+            values[name] = float(formula(any_point)[0])
+        return values
 
 
 def read_problem(path: PathLike) -> ProblemFile:
-    """The problem file at `path`. Its mesh is looked for from the file's folder."""
+    """Read and check the TOML problem file at `path`. Its mesh is looked for from the file's folder."""
     return problem_file_from(read_table(path), Path(path).parent)
+
+
+def problem_file_from(table: Mapping[str, object], folder: PathLike = ".") -> ProblemFile:
+    """The problem file with the contents `table`. Its mesh is looked for from `folder`."""
+    checked = checked_table(table)
+    if "mesh" not in checked:
+        raise InputError('The problem names no mesh. Add a line such as mesh = "plate.msh" at the top of the file.')
+    problem = {key: checked[key] for key in DATA_KEYS if key in checked}
+    problem_from(problem)  # Keys that do not go together are refused before the mesh is read.
+
+    solver = dict(checked.get("solver", {}))
+    if "method" in solver:
+        solver["solver"] = solver.pop("method")
+    mesh_path = Path(checked["mesh"].replace("\\", "/")).expanduser()
+    return ProblemFile(
+        mesh=Path(folder, mesh_path),
+        table=checked,
+        problem=problem,
+        degree=checked.get("degree"),
+        refine=RefineSection(**checked.get("refine", {})),
+        constants=checked.get("constants", {}),
+        reading={"split": checked.get("split", True), "seams": checked.get("seams")},
+        solver=solver,
+        network=checked.get("network", {}),
+    )
+
+
+def _with_formulas(data: object, axes: str, constants: Mapping[str, float]) -> object:
+    """`data` with a `Formula` for each text in it, in tables and lists too. "[x, free]" becomes a list of two."""
+    if isinstance(data, Mapping):
+        return {key: _with_formulas(value, axes, constants) for key, value in data.items()}
+    data = components(data)
+    if isinstance(data, list):
+        return [_with_formulas(entry, axes, constants) for entry in data]
+    if isinstance(data, str) and data not in FREE_WORDS:
+        return Formula(data, axes, constants)
+    return data

@@ -1,3 +1,5 @@
+"""Scalar problems against closed forms, convergence rates and scikit-fem."""
+
 import numpy as np
 import pytest
 import skfem

@@ -1,3 +1,5 @@
+"""Adaptivity, its error estimate and hp, on solutions with singularities."""
+
 import numpy as np
 import pytest
 from shapes import grid, lshape
@@ -67,7 +69,14 @@ def test_adaptivity_in_3d_and_in_elasticity():
     assert adapted.integral()[2] > uniform.integral()[2]
 
 
-@pytest.mark.parametrize("goal", [{}, {"tol": 0}, {"max_nodes": 3}])
+@pytest.mark.parametrize("max_nodes", [100, 1e2, np.int64(100), np.float32(100)])
+def test_the_goals_may_be_numbers_of_any_type(max_nodes):
+    u = f2r.solve_adaptive(f2r.Mesh(*lshape(1)), max_nodes=max_nodes, tol=np.float32(1e-3), dirichlet=CORNER)
+    assert 90 < len(u.mesh.points) <= 100
+    assert "above the 0.001 asked for" in u.notes[-1]
+
+
+@pytest.mark.parametrize("goal", [{}, {"tol": 0}, {"tol": 1e-13}, {"max_nodes": 3}, {"max_nodes": "many"}])
 def test_adaptivity_needs_a_goal(goal):
     with pytest.raises(InputError, match=r"max_nodes|tol"):
         f2r.solve_adaptive(f2r.Mesh(*grid(2)), dirichlet=0, **goal)

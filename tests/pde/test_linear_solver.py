@@ -1,3 +1,5 @@
+"""Multigrid against LU, the choice between them, and their options."""
+
 import numpy as np
 import pytest
 from shapes import MESHES, delaunay, grid
@@ -56,7 +58,19 @@ def test_a_solve_that_does_not_converge_is_an_error():
         f2r.solve(mesh, solver="multigrid", reaction=-5000, max_iterations=50, **POISSON)
 
 
-@pytest.mark.parametrize("options", [{"solver": "cg"}, {"rtol": 0}, {"max_iterations": 0}])
+def test_options_may_be_numpy_numbers():
+    mesh = f2r.Mesh(*grid(40))
+    u = f2r.solve(mesh, solver="multigrid", rtol=np.float32(1e-6), max_iterations=np.int64(100), **POISSON)
+    np.testing.assert_allclose(u.values, f2r.solve(mesh, solver="direct", **POISSON).values, atol=1e-6)
+    assert u.iterations < f2r.solve(mesh, solver="multigrid", **POISSON).iterations
+    with pytest.raises(SolveError, match="did not converge to 1e-09 in 2 iterations"):
+        f2r.solve(mesh, solver="multigrid", max_iterations=np.int64(2), **POISSON)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"solver": "cg"}, {"rtol": 0}, {"rtol": 1}, {"rtol": np.nan}, {"max_iterations": 0}, {"max_iterations": 2.5}],
+)
 def test_bad_options_are_refused(options):
     with pytest.raises(InputError, match=next(iter(options))):
         f2r.solve(f2r.Mesh(*grid(2)), **POISSON, **options)
