@@ -1,71 +1,112 @@
-"""Figures and their panels."""
+"""The figure and its panels, and the strokes that all pictures are made of."""
 
+from math import ceil
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
+from matplotlib.image import AxesImage
 
-from fem2relu.plotting.view import View
+from fem2relu.plotting.slice_view import SliceView
 from fem2relu.support.arrays import Floats
 
+#: In inches, with the labels and the colour bar.
 PANEL_WIDTH = 5.2
+# The share of a panel's width that the picture itself takes, and the inches that its title and labels take in height.
+_PICTURE_SHARE = 0.7
+_TEXT_HEIGHT = 0.8
+# Height over width, for a picture with no proportions of its own, and at most, so that a figure fits a screen.
+_USUAL_ASPECT = 0.7
+_MAX_ASPECT = 1.5
 
 
 class Canvas:
-    """Draws into the caller's axes, or else a new figure. Only a figure that is to be shown is known to pyplot."""
+    """Where one picture is drawn: in the caller's axes, or else in a new figure.
+
+    Only a figure that is `shown` is known to pyplot. One that goes to a file needs no display, and need not be closed.
+    """
 
     def __init__(self, ax: Axes | None, *, shown: bool) -> None:
-        self._ax, self._shown = ax, shown
-        self.figure: Any = None if ax is None else ax.figure
+        self._ax = ax
+        self._shown = shown
+        self._figure: Figure | SubFigure | None = None if ax is None else ax.figure
 
-    def panels(self, count: int, aspect: float | None = None, *, across: int = 3, width: float = PANEL_WIDTH) -> Any:
-        """`count` axes, each about `aspect` times as high as wide."""
-        rows = -(-count // across)
-        columns = -(-count // rows)
+    @property
+    def figure(self) -> Figure:
+        """The whole figure that holds the panels, even if the caller's axes are in a subfigure."""
+        assert self._figure is not None, "no panels were made"
+        return self._figure.figure
+
+    def panels(
+        self, count: int, aspect: float | None = None, *, across: int = 3, width: float = PANEL_WIDTH
+    ) -> list[Axes]:
+        """`count` panels in rows of up to `across`. Several panels take the place of the caller's axes.
+
+        In a new figure each is `width` inches wide, with room for a picture that is `aspect` times as high as wide.
+        """
+        rows = ceil(count / across)
+        columns = ceil(count / rows)
         if self._ax is None:
-            size = columns * width, rows * (0.8 + 0.7 * width * min(aspect or 0.7, 1.5))
-            self.figure = self._new_figure(figsize=size, layout="constrained")
-            grid = self.figure.add_gridspec(rows, columns)
-        elif count == 1:
+            height = _TEXT_HEIGHT + _PICTURE_SHARE * width * min(aspect or _USUAL_ASPECT, _MAX_ASPECT)
+            self._figure = self._new_figure(columns * width, rows * height)
+            layout = self._figure.add_gridspec(rows, columns)
+            return [self._figure.add_subplot(layout[n]) for n in range(count)]
+        if count == 1:
             return [self._ax]
-        else:
-            grid = (self._ax.get_subplotspec() or self.figure.add_gridspec()[0]).subgridspec(rows, columns)
-            self._ax.remove()
-        return [self.figure.add_subplot(grid[n]) for n in range(count)]
 
-    def _new_figure(self, **options: Any) -> Figure:
+        figure = self._ax.figure
+        # Axes that were placed by hand belong to no layout, so their panels fill the figure.
+        place = self._ax.get_subplotspec() or figure.add_gridspec()[0]
+        inner_layout = place.subgridspec(rows, columns)
+        self._ax.remove()
+        return [figure.add_subplot(inner_layout[n]) for n in range(count)]
+
+    def _new_figure(self, width: float, height: float) -> Figure:
         if not self._shown:
-            return Figure(**options)
+            return Figure(figsize=(width, height), layout="constrained")
         from matplotlib import pyplot
 
-        return pyplot.figure(**options)
+        return pyplot.figure(figsize=(width, height), layout="constrained")
 
 
-def entitle(ax: Axes, title: str) -> None:
-    ax.set_title(literal(title), fontsize="medium")
+def escaped(text: str) -> str:
+    """`text` in the form that matplotlib shows as it is.
+
+    matplotlib reads text between dollar signs as a formula, and leaves a label that starts with _ out of the legend.
+    """
+    text = text.replace("$", r"\$")
+    return f" {text}" if text.startswith("_") else text
 
 
-def literal(text: str) -> str:
-    """Text from a file, which matplotlib must not read as a formula, or as a label to leave out of a legend."""
-    return " " * text.startswith("_") + text.replace("$", r"\$")
+def set_title(ax: Axes, title: str) -> None:
+    ax.set_title(escaped(title), fontsize="medium")
 
 
-def frame(ax: Axes, view: View, title: str) -> None:
-    """The title, and the name and range of each free axis."""
-    entitle(ax, title + view.caption)
-    for axis, letter in zip(view.free, "xy", strict=False):
-        ax.set(**{f"{letter}label": view.subject.axes[axis], f"{letter}lim": view.bounds[:, axis]})
+def label_view(ax: Axes, view: SliceView, title: str) -> None:
+    """Give a panel its title with the slice, the name and the range of each free axis, and its proportions."""
+    set_title(ax, title + view.caption)
+    names = view.subject.axes
+    ranges = view.box.pairs
+    horizontal = view.free_axes[0]
+    ax.set(xlabel=names[horizontal], xlim=ranges[horizontal])
+    if view.dim == 2:
+        vertical = view.free_axes[1]
+        ax.set(ylabel=names[vertical], ylim=ranges[vertical])
     ax.set_aspect("equal" if view.aspect else "auto")
     ax.spines[["top", "right"]].set_visible(False)
 
 
-def paint(ax: Axes, view: View, values: Floats, **style: Any) -> Any:
-    (left, bottom), (right, top) = view.bounds[:, view.free]
+def draw_image(ax: Axes, view: SliceView, values: Floats, **style: Any) -> AxesImage:
+    """Show the `values` that a plane view sampled, one to a pixel. NaN stays blank. `style` goes to `imshow`."""
+    left, bottom = view.box.low[view.free_axes]
+    right, top = view.box.high[view.free_axes]
     return ax.imshow(values.T, origin="lower", extent=(left, right, bottom, top), interpolation="nearest", **style)
 
 
-def stroke(ax: Axes, segments: Floats, **style: Any) -> None:
-    """As one broken line, which draws far faster than a collection."""
-    path = np.pad(segments, ((0, 0), (0, 1), (0, 0)), constant_values=np.nan).reshape(-1, 2)
-    ax.plot(*path.T, solid_capstyle="round", scalex=False, scaley=False, **style)
+def draw_segments(ax: Axes, segments: Floats, **style: Any) -> None:
+    """Draw `segments` (n, 2 ends, 2 coordinates). `style` goes to `plot`."""
+    # One line that a NaN breaks after each segment draws far faster than a collection of lines.
+    breaks = np.full((len(segments), 1, 2), np.nan)
+    x, y = np.concatenate([segments, breaks], axis=1).reshape(-1, 2).T
+    ax.plot(x, y, solid_capstyle="round", scalex=False, scaley=False, **style)

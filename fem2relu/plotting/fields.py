@@ -1,7 +1,8 @@
-"""Values over a domain: a field, its error, and one hat."""
+"""Pictures of values over a domain: a field, its error, and one hat."""
 
+from collections.abc import Callable
 from functools import partial
-from typing import Any
+from numbers import Integral
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,84 +10,144 @@ from matplotlib.axes import Axes
 from fem2relu.compiler.driver import courant
 from fem2relu.errors import InputError
 from fem2relu.fem.mesh import Mesh
+from fem2relu.geometry.boxes import Box
+from fem2relu.geometry.sorted_mesh import SortedMesh
 from fem2relu.network.network import Network
-from fem2relu.plotting.canvas import Canvas, frame, literal, paint
+from fem2relu.plotting.canvas import Canvas, draw_image, escaped, label_view
 from fem2relu.plotting.meshes import draw_edges, draw_outline
-from fem2relu.plotting.subject import Subject
-from fem2relu.plotting.view import Slice, View
+from fem2relu.plotting.slice_view import SliceLike, SliceView
+from fem2relu.plotting.subject import ReferenceLike, Subject
 from fem2relu.support.arrays import Floats
 
-# Without a component named, the first so many are drawn: as lines of one panel, or as a panel each.
-MOST = {1: 10, 2: 6}
+#: How many components are drawn if none is named, by the dimension of the view. Lines share one panel, and matplotlib
+#: has ten colours for them. Planes get a panel each, in up to two rows.
+MAX_COMPONENTS = {1: 10, 2: 6}
+
+# The picture of a hat extends past its patch by this share of the patch's size, which shows the cells around it.
+_HAT_MARGIN = 0.3
+# Values that differ by less than this share of their size are one value and its rounding.
+_CONSTANT_SPREAD = 1e-10
+# Left, bottom, width and height of a colour bar, as shares of its panel.
+_COLOUR_BAR_PLACE = (1.04, 0, 0.04, 1)
+
+#: Gives the lowest and the highest value of the colour scale for some samples.
+_ColourRange = Callable[[Floats], tuple[float, float]]
 
 
-def draw_field(canvas: Canvas, view: View, component: int | str | None) -> None:
-    columns = view.subject.columns(component, MOST[len(view.free)])
-    samples = [view.sample(partial(view.subject.values, column=k)) for k in columns]
-    _draw(canvas, view, list(columns.values()), samples, errors=False)
+def draw_field(canvas: Canvas, view: SliceView, component: int | str | None) -> None:
+    """Draw the values of one component, or of the first few."""
+    subject = view.subject
+    titles = subject.chosen_components(component, MAX_COMPONENTS[view.dim])
+    samples = [(title, view.sample(partial(subject.values, component=number))) for number, title in titles.items()]
+    _draw_samples(canvas, view, samples, cmap="viridis", colour_range=_whole_range, linewidth=1.5)
 
 
-def draw_error(canvas: Canvas, view: View, component: int | str | None, reference: Any) -> None:
-    columns = view.subject.columns(component, MOST[len(view.free)])
-    samples = [view.sample(partial(view.subject.errors, column=k, reference=reference)) for k in columns]
-    titles = [
-        f"error of {name}, up to {np.nanmax(abs(s)):.2g}" for name, s in zip(columns.values(), samples, strict=True)
-    ]
-    _draw(canvas, view, titles, samples, errors=True)
+def draw_error(canvas: Canvas, view: SliceView, component: int | str | None, reference: ReferenceLike | None) -> None:
+    """Draw the values of one component, or of the first few, less those of `reference`."""
+    subject = view.subject
+    samples = []
+    for number, name in subject.chosen_components(component, MAX_COMPONENTS[view.dim]).items():
+        errors = view.sample(partial(subject.errors, component=number, reference=reference))
+        samples.append((f"error of {name}, up to {np.nanmax(abs(errors)):.2g}", errors))
+    # An error changes sign from cell to cell, so its line is thin.
+    _draw_samples(canvas, view, samples, cmap="RdBu_r", colour_range=_symmetric_range, linewidth=0.8)
 
 
-def draw_hat(canvas: Canvas, subject: Subject, node: int | None, cut: Slice) -> None:
-    """The hat as a network computes it, around its patch. At the boundary the collar shows too."""
-    grid = subject.own_grid()
+def draw_hat(canvas: Canvas, subject: Subject, node: int | None, given_slice: SliceLike) -> None:
+    """Draw the hat of `node` around its patch, as a network computes it. At the boundary the collar shows too.
+
+    By default the node is an inner one near the centre, and the slice is the plane of the first two axes through it.
+    """
+    mesh = subject.required_mesh()
     if node is None:
-        distances = np.linalg.norm(grid.points - grid.points.mean(axis=0), axis=1)
-        distances[grid.boundary.nodes] += distances.max()
-        node = int(grid.node_order[distances.argmin()])
-    if not isinstance(node, int | np.integer) or not 0 <= node < len(grid.points):
-        raise InputError(f"There is no node {node!r}. Give a number from 0 to {len(grid.points) - 1}.")
-    tip = grid.points[grid.node_rank[node]]
-    patch = grid.points[grid.cells[grid.stars.row(grid.node_rank[node])]].reshape(-1, grid.dim)
-    low, high = patch.min(axis=0), patch.max(axis=0)
-    hat = _hat_network(subject, node)
-    near = Subject(
-        hat, subject.axes, np.array([low - 0.3 * (high - low), high + 0.3 * (high - low)]), grid, hat.contains
-    )
-    view = View.of(near, cut or dict(zip(subject.axes[2:], tip[2:], strict=True)))
-    values = view.sample(partial(near.values, column=0), everywhere=True)
-    (ax,) = _draw(canvas, view, [f"hat of node {node}"], [values], errors=False, cmap="Blues")
+        node = _central_node(mesh)
+    if not isinstance(node, Integral) or not 0 <= node < len(mesh.points):
+        raise InputError(f"There is no node {node!r}. Give a number from 0 to {len(mesh.points) - 1}.")
+    sorted_node = mesh.node_rank[node]
+
+    network = _hat_network(subject, node)
+    hat = Subject(network, subject.axes, _box_around_patch(mesh, sorted_node), mesh, network.contains)
+    through_node = dict(zip(subject.axes[2:], mesh.points[sorted_node, 2:], strict=True))
+    view = SliceView.of(hat, given_slice or through_node)
+    values = view.sample(partial(hat.values, component=0), everywhere=True)
+    samples = [(f"hat of node {node}", values)]
+    (ax,) = _draw_samples(canvas, view, samples, cmap="Blues", colour_range=_whole_range, linewidth=1.5)
     draw_edges(ax, view)
 
 
+def _central_node(mesh: SortedMesh) -> int:
+    """The node nearest to the mean of all nodes, in the user's numbering. It is on the boundary only if all are."""
+    distances = np.linalg.norm(mesh.points - mesh.points.mean(axis=0), axis=1)
+    distances[mesh.boundary_nodes] += distances.max()
+    return int(mesh.node_order[distances.argmin()])
+
+
+def _box_around_patch(mesh: SortedMesh, sorted_node: int) -> Box:
+    """The bounding box of the cells at a node, with a margin."""
+    patch_cells = mesh.stars.row(sorted_node)
+    corners = mesh.points[mesh.cells[patch_cells]].reshape(-1, mesh.dim)
+    patch = Box(corners.min(axis=0), corners.max(axis=0))
+    margin = _HAT_MARGIN * patch.sides
+    return Box(patch.low - margin, patch.high + margin)
+
+
 def _hat_network(subject: Subject, node: int) -> Network:
-    source, grid = subject.source, subject.own_grid()
+    """A network for the hat of `node`: on the subject's own hidden layers if they hold the hats, or else compiled."""
+    source = subject.source
+    sorted_mesh = subject.required_mesh()
     if isinstance(source, Network) and source.basis:
-        return source.with_values(np.arange(len(grid.points)) == node)
-    return courant(source if isinstance(source, Mesh) else Mesh(*grid.given_arrays()), [node])
+        return source.with_values(np.arange(len(sorted_mesh.points)) == node)
+    mesh = source if isinstance(source, Mesh) else Mesh(*sorted_mesh.given_arrays())
+    return courant(mesh, [node])
 
 
-def _draw(
-    canvas: Canvas, view: View, titles: list[str], samples: list[Floats], *, errors: bool, cmap: str = "viridis"
+def _draw_samples(
+    canvas: Canvas,
+    view: SliceView,
+    samples: list[tuple[str, Floats]],
+    *,
+    cmap: str,
+    colour_range: _ColourRange,
+    linewidth: float,
 ) -> list[Axes]:
-    if len(view.free) == 1:
+    """Draw pairs of a title and sampled values, and return the panels: one for all lines, or one for each plane."""
+    if view.dim == 1:
         (ax,) = canvas.panels(1)
-        for title, values in zip(titles, samples, strict=True):
-            ax.plot(view.ticks()[0], values, linewidth=0.8 if errors else 1.5, label=literal(title))
-        frame(ax, view, titles[0] if len(titles) == 1 else f"{len(titles)} of {view.subject.outputs} components")
-        if len(titles) > 1:
-            ax.legend(fontsize="small")
+        _draw_lines(ax, view, samples, linewidth)
         return [ax]
-    panels = canvas.panels(len(titles), view.aspect)
-    for ax, title, values in zip(panels, titles, samples, strict=True):
-        largest = np.nanmax(abs(values)) or 1.0
-        style = {"cmap": "RdBu_r", "vmin": -largest, "vmax": largest} if errors else {"cmap": cmap, **_range(values)}
-        ax.figure.colorbar(paint(ax, view, values, **style), cax=ax.inset_axes((1.04, 0, 0.04, 1)))
+
+    panels = canvas.panels(len(samples), view.aspect)
+    for ax, (title, values) in zip(panels, samples, strict=True):
+        low, high = colour_range(values)
+        image = draw_image(ax, view, values, cmap=cmap, vmin=low, vmax=high)
+        ax.figure.colorbar(image, cax=ax.inset_axes(_COLOUR_BAR_PLACE))
         draw_outline(ax, view)
-        frame(ax, view, title)
+        label_view(ax, view, title)
     return panels
 
 
-def _range(values: Floats) -> dict[str, float]:
-    """A field that is constant but for rounding gets one colour."""
+def _draw_lines(ax: Axes, view: SliceView, samples: list[tuple[str, Floats]], linewidth: float) -> None:
+    (coordinates,) = view.grid()
+    for title, values in samples:
+        ax.plot(coordinates, values, linewidth=linewidth, label=escaped(title))
+    if len(samples) == 1:
+        title, _ = samples[0]
+        label_view(ax, view, title)
+    else:
+        label_view(ax, view, f"{len(samples)} of {view.subject.num_components} components")
+        ax.legend(fontsize="small")
+
+
+def _whole_range(values: Floats) -> tuple[float, float]:
+    """From the least to the greatest value. A field that is constant but for rounding gets room, and so one colour."""
     low, high = float(np.nanmin(values)), float(np.nanmax(values))
-    pad = (0.1 * abs(high) or 1.0) if high - low <= 1e-10 * abs(high) else 0.0
-    return {"vmin": low - pad, "vmax": high + pad}
+    if high - low > _CONSTANT_SPREAD * abs(high):
+        return low, high
+    margin = 0.1 * abs(high) or 1.0
+    return low - margin, high + margin
+
+
+def _symmetric_range(values: Floats) -> tuple[float, float]:
+    """A range that holds all values and has zero in its middle."""
+    largest = float(np.nanmax(abs(values))) or 1.0
+    return -largest, largest

@@ -1,18 +1,25 @@
-"""One entry for every picture."""
+"""The one public function for every picture."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from numpy.typing import ArrayLike
 
 from fem2relu.errors import InputError
 from fem2relu.fem.mesh import Mesh
-from fem2relu.plotting.subject import Subject
-from fem2relu.plotting.view import Slice, View
+from fem2relu.network.network import Network
+from fem2relu.plotting.slice_view import SliceLike, SliceView
+from fem2relu.plotting.subject import Drawable, ReferenceLike, Subject
+from fem2relu.support.checks import one_of
 from fem2relu.support.files import PathLike, replacing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+
+#: One curve of a convergence picture: networks, or (sizes, errors).
+CurveLike = Sequence[Network] | Sequence[ArrayLike] | ArrayLike
 
 #: The options that each kind of picture takes.
 KINDS = {
@@ -24,18 +31,19 @@ KINDS = {
     "convergence": ("reference",),
 }
 SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
+#: At this resolution a panel has about one dot for each pixel that was sampled.
 DPI = 150
 
 
 def plot(
-    subject: Any,
+    subject: Drawable | CurveLike | Mapping[str, CurveLike],
     kind: str | None = None,
     *,
     path: PathLike | None = None,
-    reference: Any = None,
+    reference: ReferenceLike | None = None,
     component: int | str | None = None,
     node: int | None = None,
-    slice: Slice = None,
+    slice: SliceLike = None,
     ax: "Axes | None" = None,
 ) -> "Figure":
     """Draw a network, a function or a mesh, into `ax` or a new figure, and write that to `path` if one is given.
@@ -44,42 +52,59 @@ def plot(
     of networks, or a mapping from labels to such lists or to (sizes, errors)). By default it follows from the other
     arguments. A `slice` such as "z=0.5" picks a plane or a line.
     """
-    from fem2relu.plotting import fields, meshes, networks
+    # matplotlib is slow to load, so only a call of this function loads it.
+    from fem2relu.plotting import convergence, fields, meshes, sparsity
     from fem2relu.plotting.canvas import Canvas
 
     options = {"reference": reference, "component": component, "node": node, "slice": slice}
-    kind = _checked_kind(subject, kind, [name for name, value in options.items() if value is not None])
+    given_options = [name for name, value in options.items() if value is not None]
+    if kind is None:
+        kind = _default_kind(subject, given_options)
+    _check_kind(kind, given_options)
     if path is not None and Path(path).suffix.lower() not in SUFFIXES:
         raise InputError(f"{path}: the name of a picture must end in one of {', '.join(SUFFIXES)}.")
+
     canvas = Canvas(ax, shown=path is None)
     if kind == "convergence":
-        networks.draw_convergence(canvas, subject, reference)
+        convergence.draw_convergence(canvas, subject, reference)
     elif kind == "sparsity":
-        networks.draw_sparsity(canvas, subject)
+        sparsity.draw_sparsity(canvas, subject)
     elif kind == "hat":
         fields.draw_hat(canvas, Subject.of(subject), node, slice)
-    elif kind == "mesh":
-        meshes.draw_mesh(canvas, View.of(Subject.of(subject), slice))
-    elif kind == "error":
-        fields.draw_error(canvas, View.of(Subject.of(subject), slice), component, reference)
     else:
-        fields.draw_field(canvas, View.of(Subject.of(subject), slice), component)
-    figure = canvas.figure.figure
-    if path is not None:
-        with replacing(path) as scratch:
-            figure.savefig(scratch, format=Path(path).suffix[1:], dpi=DPI, bbox_inches="tight")
-    return figure
-
-
-def _checked_kind(subject: object, kind: str | None, given: list[str]) -> str:
-    if kind is None:
-        if isinstance(subject, list | tuple | Mapping):
-            kind = "convergence"
+        view = SliceView.of(Subject.of(subject), slice)
+        if kind == "mesh":
+            meshes.draw_mesh(canvas, view)
+        elif kind == "error":
+            fields.draw_error(canvas, view, component, reference)
         else:
-            plain = "mesh" if isinstance(subject, Mesh) else "field"
-            kind = "hat" if "node" in given else "error" if "reference" in given else plain
-    if not isinstance(kind, str) or kind not in KINDS:
-        raise InputError(f"There is no picture {kind!r}. Choose from: {', '.join(KINDS)}. Give a file as path=.")
-    if unused := [name for name in given if name not in KINDS[kind]]:
-        raise InputError(f'The picture "{kind}" takes no {unused[0]}. Leave it out, or choose another kind.')
-    return kind
+            fields.draw_field(canvas, view, component)
+
+    if path is not None:
+        file_format = Path(path).suffix.removeprefix(".")
+        with replacing(path) as scratch:
+            canvas.figure.savefig(scratch, format=file_format, dpi=DPI, bbox_inches="tight")
+    return canvas.figure
+
+
+def _default_kind(subject: object, given_options: Sequence[str]) -> str:
+    """The kind of picture that the subject and the options call for."""
+    if isinstance(subject, list | tuple | Mapping):
+        return "convergence"
+    if "node" in given_options:
+        return "hat"
+    if "reference" in given_options:
+        return "error"
+    return "mesh" if isinstance(subject, Mesh) else "field"
+
+
+def _check_kind(kind: str, given_options: Sequence[str]) -> None:
+    """Refuse an unknown kind, and an option that this kind would ignore."""
+    try:
+        one_of(kind, "picture", KINDS)
+    except InputError as error:
+        # The likely slip is plot(net, "u.png").
+        raise InputError(f"{error} Give a file as path=.") from None
+    for name in given_options:
+        if name not in KINDS[kind]:
+            raise InputError(f'The picture "{kind}" takes no {name}. Leave it out, or choose another kind.')

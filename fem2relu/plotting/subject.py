@@ -1,103 +1,138 @@
-"""A mesh, a function or a network, reduced to what a picture needs."""
+"""What a picture is of: a mesh, a function or a network, behind one interface for its domain and its values."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fem2relu.errors import InputError
 from fem2relu.fem.formula import Formula
 from fem2relu.fem.function import FEFunction
 from fem2relu.fem.mesh import Mesh
+from fem2relu.geometry.boxes import Box
 from fem2relu.geometry.sorted_mesh import SortedMesh
 from fem2relu.network.domain import OVERLAP, domain, sample_points
 from fem2relu.network.network import Network
 from fem2relu.support.arrays import Bools, Floats
 from fem2relu.support.checks import as_floats, output_number
+from fem2relu.support.text import axis_names
+
+Drawable = Mesh | FEFunction | Network
+#: What an error is measured against: a formula, or a callable on points (n, d) such as a function or a network.
+#: A list has one of these for each component.
+ReferenceLike = str | Callable[[Floats], ArrayLike] | Sequence["ReferenceLike"]
+
+# Enough points to tell, to about a percent, what share of a network's meshes is common to all of them.
+_OVERLAP_SAMPLES = 1000
 
 
 @dataclass(frozen=True, eq=False)
 class Subject:
-    source: Mesh | FEFunction | Network
-    #: The name of each coordinate, and the domain's bounds along it as (2, d).
+    """A mesh, a function or a network, with the domain on which it is drawn."""
+
+    source: Drawable
+    #: The name of each coordinate.
     axes: tuple[str, ...]
-    bounds: Floats
-    #: The mesh, if there is exactly one.
-    grid: SortedMesh | None
+    #: The bounding box of the domain.
+    box: Box
+    #: None for a network that has no mesh, several, or one that sees its input through an embedding.
+    mesh: SortedMesh | None
+    #: Whether each of some points (n, d) is in the domain. The rest of the box stays blank.
     contains: Callable[[Floats], Bools]
 
     @classmethod
     def of(cls, source: object) -> "Subject":
+        """The subject for what a user passed to `plot`. Refuses what cannot be drawn."""
         if isinstance(source, Network):
             return cls._of_network(source)
         if not isinstance(source, Mesh | FEFunction):
             raise InputError(f"plot takes a Network, an FEFunction or a Mesh, not {type(source).__name__}.")
         mesh = source if isinstance(source, Mesh) else source.mesh
-        grid = mesh.sorted
         return cls(
-            source, _axes(mesh.origin.axes, mesh.dim), np.array(grid.bounds), grid, lambda x: grid.locate(x) >= 0
+            source,
+            axes=axis_names(mesh.dim, mesh.origin.axes),
+            box=Box(*mesh.sorted.bounds),
+            mesh=mesh.sorted,
+            contains=lambda x: mesh.sorted.locate(x) >= 0,
         )
 
     @classmethod
     def _of_network(cls, net: Network) -> "Subject":
-        axes, charts = _axes(net.info.axes, net.num_inputs), net.index.charts if net.index else ()
-        if not net.info.box and len(charts) == 1 and charts[0].embedding is None:
-            return cls(net, axes, domain(net), charts[0].mesh, net.contains)
-        masked = not net.info.box and net.contains(sample_points(net, 1000)).mean() > OVERLAP
-        return cls(net, axes, domain(net), None, net.contains if masked else lambda x: np.ones(len(x), bool))
+        """A network is drawn on its own box if it has one, or else on its mesh, or on the common part of its meshes."""
+        names_every_input = len(net.info.axes) == net.num_inputs
+        axes = axis_names(net.num_inputs, net.info.axes if names_every_input else "")
+        box = Box(*domain(net))
+        charts = net.index.charts if net.index else ()
+        if net.info.box:
+            return cls(net, axes, box, mesh=None, contains=_everywhere)
+        if len(charts) == 1 and charts[0].embedding is None:
+            return cls(net, axes, box, mesh=charts[0].mesh, contains=net.contains)
+        meshes_overlap = net.contains(sample_points(net, _OVERLAP_SAMPLES)).mean() > OVERLAP
+        return cls(net, axes, box, mesh=None, contains=net.contains if meshes_overlap else _everywhere)
 
-    def own_grid(self) -> SortedMesh:
-        if self.grid is None:
+    def required_mesh(self) -> SortedMesh:
+        """`mesh`, for a picture that cannot do without."""
+        if self.mesh is None:
             raise InputError("This picture needs a mesh, and the network has none, or several. Draw its field instead.")
-        return self.grid
+        return self.mesh
 
-    def function(self) -> FEFunction | Network:
+    def required_field(self) -> FEFunction | Network:
+        """`source`, for a picture that needs values."""
         if isinstance(self.source, Mesh):
             raise InputError('A mesh has no field to draw. Pass a network or a function, or choose "mesh" or "hat".')
         return self.source
 
     @property
-    def outputs(self) -> int:
-        function = self.function()
-        return function.num_outputs if isinstance(function, Network) else function.components
+    def num_components(self) -> int:
+        field = self.required_field()
+        return field.num_outputs if isinstance(field, Network) else field.components
 
-    def columns(self, component: int | str | None, most: int) -> dict[int, str]:
-        """The outputs to draw, with their titles: the one asked for, or the first few."""
-        names, count = self.function().names, self.outputs
-        chosen = range(min(count, most)) if component is None else [output_number(component, names, count)]
-        return {k: names[k] if names else "u" if count == 1 else f"u[{k}]" for k in chosen}
+    def chosen_components(self, component: int | str | None, most: int) -> dict[int, str]:
+        """The number and the title of the `component` asked for, or else of each of the first `most`."""
+        names = self.required_field().names
+        count = self.num_components
+        numbers = range(min(count, most)) if component is None else [output_number(component, names, count)]
+        if names:
+            return {number: names[number] for number in numbers}
+        return {number: "u" if count == 1 else f"u[{number}]" for number in numbers}
 
-    def values(self, x: Floats, column: int) -> Floats:
-        """One output, as the subject itself computes it."""
-        function = self.function()
-        if isinstance(function, Network):
-            return function.output(column)(x)
-        coefficients = function.coefficients.reshape(-1, self.outputs)[:, column]
-        return FEFunction.from_coefficients(function.space, coefficients)(x)
+    def values(self, x: Floats, component: int) -> Floats:
+        """(n,): one component at points (n, d), as the function or the network itself computes it."""
+        field = self.required_field()
+        if isinstance(field, Network):
+            return field.output(component)(x)
+        coefficients = field.coefficients.reshape(-1, field.components)[:, component]
+        return FEFunction.from_coefficients(field.space, coefficients)(x)
 
-    def errors(self, x: Floats, column: int, reference: Any) -> Floats:
-        """One output less `reference`: a formula, a callable or a list of these. NaN where that has no value."""
-        exact = self._sampled(reference, x)
-        if exact.shape[:1] != x.shape[:1] or exact.size not in (len(x), len(x) * self.outputs):
+    def errors(self, x: Floats, component: int, reference: ReferenceLike | None) -> Floats:
+        """(n,): one component less the reference at points (n, d). NaN where the reference has no value.
+
+        A reference with one value at each point serves every component.
+        """
+        exact = self._reference_values(reference, x)
+        has_row_for_each_point = exact.shape[:1] == (len(x),)
+        if not has_row_for_each_point or exact.size not in (len(x), len(x) * self.num_components):
             raise InputError(
                 f"The reference gave shape {exact.shape} at {len(x):,} points. It needs a row for each point, with "
-                f"{self.outputs} value(s)."
+                f"{self.num_components} value(s)."
             )
-        exact = exact.reshape(len(x), -1)
-        errors = self.values(x, column) - exact[:, min(column, exact.shape[1] - 1)]
-        if not np.isfinite(errors).any():
+        exact = np.broadcast_to(exact.reshape(len(x), -1), (len(x), self.num_components))
+        errors = self.values(x, component) - exact[:, component]
+        is_finite = np.isfinite(errors)
+        if not is_finite.any():
             raise InputError("The reference has no value at the points drawn. Check that it has the same domain.")
-        return np.where(np.isfinite(errors), errors, np.nan)
+        return np.where(is_finite, errors, np.nan)
 
-    def _sampled(self, reference: Any, x: Floats) -> Floats:
+    def _reference_values(self, reference: ReferenceLike | None, x: Floats) -> Floats:
+        """What the reference gives at points (n, d), with its shape not yet checked."""
         if isinstance(reference, list | tuple) and reference:
-            return np.column_stack([self._sampled(part, x) for part in reference])
+            return np.column_stack([self._reference_values(entry, x) for entry in reference])
         function = Formula(reference, "".join(self.axes)) if isinstance(reference, str) else reference
         if not callable(function):
             raise InputError("An error needs a reference: a function, a network, a formula or a callable on points.")
         return as_floats(function(x), "The reference's values")
 
 
-def _axes(named: str, dim: int) -> tuple[str, ...]:
-    return tuple(named if len(named) == dim else "xyzw"[:dim] if dim <= 4 else (f"x{j}" for j in range(dim)))
+def _everywhere(x: Floats) -> Bools:
+    return np.ones(len(x), bool)

@@ -1,17 +1,20 @@
+"""Pictures show the right values at their pixels, and bad options are refused."""
+
 import numpy as np
 import pytest
 import shapes
+from backends.conftest import NETWORKS
 from matplotlib import pyplot
 from numpy.testing import assert_allclose
 
 import fem2relu as f2r
 from fem2relu.errors import InputError
-from fem2relu.plotting import view
+from fem2relu.plotting import slice_view
 
 
 @pytest.fixture(autouse=True)
 def small_pictures(monkeypatch):
-    monkeypatch.setattr(view, "PIXELS", {1: 100, 2: 40})
+    monkeypatch.setattr(slice_view, "PIXELS", {1: 100, 2: 40})
     yield
     pyplot.close("all")
 
@@ -28,12 +31,14 @@ def compiled(arrays, formula, **options):
     return f2r.compile(f2r.interpolate(f2r.Mesh(*arrays), formula, **options))
 
 
-def test_every_network_has_a_field_and_layers_to_draw(case):
-    ax = f2r.plot(case.net, component=0).axes[0]
+@pytest.mark.parametrize("name", NETWORKS)
+def test_every_network_has_a_field_and_layers_to_draw(name):
+    net = NETWORKS[name]()
+    ax = f2r.plot(net, component=0).axes[0]
     assert np.isfinite(pixels(ax)[2] if ax.images else ax.lines[0].get_ydata()).any()
-    titles = [ax.get_title() for ax in f2r.plot(case.net, "sparsity").axes]
-    assert len(titles) == min(case.net.num_layers, 12)
-    assert titles[-1].startswith(f"layer {case.net.num_layers} of")
+    titles = [ax.get_title() for ax in f2r.plot(net, "sparsity").axes]
+    assert len(titles) == min(net.num_layers, 12)
+    assert titles[-1].startswith(f"layer {net.num_layers} of")
 
 
 def test_the_field_is_the_networks_and_blank_outside():
@@ -68,7 +73,7 @@ def test_the_patches_that_are_not_convex_are_marked():
 
 
 @pytest.mark.parametrize("level", [0, 0.3, 0.5, 1])
-def test_the_outline_of_a_slice_is_the_whole_rim(level):
+def test_the_outline_of_a_slice_is_the_whole_boundary(level):
     outline = f2r.plot(f2r.Mesh(*shapes.grid(2, 3)), slice=f"z={level}").axes[0].lines[-1]
     assert np.nansum(np.linalg.norm(np.diff(outline.get_xydata(), axis=0), axis=1)) == pytest.approx(4)
 
