@@ -1,14 +1,15 @@
-"""The same function, up to a bounded gap, in the degrees that make its network smallest.
+"""The same function, up to a bounded distance, in the degrees that make its network smallest.
 
 Cells drop to the degree that the function really has. Each distinct degree then costs its own monomials, so where
 few cells have a degree they move up to the next.
 """
 
 from math import comb, factorial
+from typing import NamedTuple
 
 import numpy as np
 
-from fem2relu.compiler.polynomials.measure import Norm
+from fem2relu.compiler.polynomials.norms import ToleranceNorm
 from fem2relu.fem.bernstein import all_exponents, elevation
 from fem2relu.fem.function import FEFunction, interpolate
 from fem2relu.fem.space import DegreeGroup
@@ -18,66 +19,116 @@ from fem2relu.support.arrays import Floats, Ints, batches
 _WORTHWHILE = 0.85
 
 
-def regraded(u: FEFunction, norm: Norm, noise: Floats, product_weights: float) -> tuple[FEFunction, Floats] | None:
-    """The cheaper function and a bound on its distance from `u`, or None. Terms below `noise` in norm are dropped."""
-    dim, present = u.mesh.dim, u.space.degrees
-    # A Bernstein polynomial of degree p with coefficients up to 1 has a slope of at most this.
-    steepest = np.sqrt(dim + 1) * u.degree
-    true = _true_degrees(u, norm.allowance(np.full(len(present), steepest))[:, None] * noise)
+class StandIn(NamedTuple):
+    """A function to compile in place of the user's."""
 
-    def cost(cells: int, degree: int) -> float:
-        colour_sets = min(cells, comb(2 * dim, dim + 1))
-        return (degree**dim - 1) / factorial(dim) * (cells * u.components + colour_sets * product_weights)
+    function: FEFunction
+    #: (components,): a bound on the distance between the two.
+    distance: Floats
 
-    # For the cells up to each degree: the least cost, and the degrees that give it.
-    counts, best = np.bincount(true), {1: (0.0, [1])}
-    for degree in (np.flatnonzero(counts[2:]) + 2).tolist():
-        best[degree] = min(
-            (price + cost(counts[below + 1 : degree + 1].sum(), degree), [*ladder, degree])
-            for below, (price, ladder) in best.items()
-        )
-    price, ladder = best[true.max()]
-    if price > _WORTHWHILE * sum(cost(len(block.cells), block.degree) for block in u.space.degree_groups):
+
+def with_cheapest_degrees(
+    u: FEFunction, norm: ToleranceNorm, negligible: Floats, product_weights: float
+) -> StandIn | None:
+    """`u` in other degrees, or None if that would gain little.
+
+    Higher terms are dropped where their norm stays below `negligible` (components,). `product_weights` is the cost of
+    one product.
+    """
+    dim = u.mesh.dim
+    # With Bernstein coefficients up to 1, each of the d + 1 partial derivatives is at most the degree.
+    relative_slope = np.sqrt(dim + 1) * u.degree
+    true_degrees = _true_degrees(u, norm.allowance(relative_slope)[:, None] * negligible)
+
+    model = _SizeModel(dim, u.components, product_weights)
+    weights, kept_degrees = _cheapest_degrees(np.bincount(true_degrees), model)
+    weights_now = sum(model.weights(len(group.cells), group.degree) for group in u.space.degree_groups)
+    if weights > _WORTHWHILE * weights_now:
         return None
-    v = interpolate(u.mesh, u, np.array(ladder)[np.searchsorted(ladder, true)])
-    gaps = _gaps(u, v)
-    return v, norm.of_cells(gaps, steepest * gaps)
+
+    degrees = np.array(kept_degrees)[np.searchsorted(kept_degrees, true_degrees)]
+    cheaper = interpolate(u.mesh, u, degrees)
+    distances = _cell_distances(u, cheaper)
+    return StandIn(cheaper, norm.of_cells(distances, relative_slope * distances))
 
 
-def _true_degrees(u: FEFunction, noise: Floats) -> Ints:
-    """For each cell, the least degree that fits its Bernstein coefficients to within the noise."""
-    degrees, corners = u.space.degrees.copy(), u.mesh.dim + 1
-    for block in u.space.degree_groups:
-        rows, plain = np.arange(len(block.cells)), _plain(block, block.degree)
-        for degree in range(block.degree - 1, 0, -1):
-            lower = np.linalg.qr(elevation(all_exponents(corners, degree), block.degree)).Q
-            beyond, fits = plain - lower @ (lower.T @ plain), np.zeros(len(rows), bool)
-            for part in batches(len(rows), len(plain) * u.components):
-                left = abs(_coefficients(u, block, rows[part], beyond)).max(axis=0)
-                fits[part] = (left <= noise[block.cells[rows[part]]]).all(axis=1)
-            if not len(rows := rows[fits]):
+class _SizeModel(NamedTuple):
+    """A rough count of the weights beyond the hats. It only has to rank choices of degrees."""
+
+    dim: int
+    components: int
+    product_weights: float
+
+    def weights(self, cells: int, degree: int) -> float:
+        """For this many cells of one degree: a weight for each coefficient, and a product for each shared monomial."""
+        # A large mesh has about p^d / d! unknowns a cell, of which 1 / d! are nodes.
+        bubbles_a_cell = (degree**self.dim - 1) / factorial(self.dim)
+        # The corners of a cell have d + 1 out of about 2d colours.
+        colour_sets = min(cells, comb(2 * self.dim, self.dim + 1))
+        return bubbles_a_cell * (cells * self.components + colour_sets * self.product_weights)
+
+
+def _cheapest_degrees(cell_counts: Ints, model: _SizeModel) -> tuple[float, list[int]]:
+    """The least weights, and the rising degrees that give them when each cell moves up to the next of those.
+
+    cell_counts[p] cells really have degree p. Degree 1 costs nothing, and is always kept.
+    """
+    # For each p, the answer for the cells up to degree p alone. It keeps p and extends the answer for a lower degree.
+    best = {1: (0.0, [1])}
+    for degree in range(2, len(cell_counts)):
+        if not cell_counts[degree]:
+            continue
+        choices = []
+        for lower, (weights, kept) in best.items():
+            cells = cell_counts[lower + 1 : degree + 1].sum()
+            choices.append((weights + model.weights(cells, degree), [*kept, degree]))
+        best[degree] = min(choices)
+    return best[len(cell_counts) - 1]
+
+
+def _true_degrees(u: FEFunction, negligible: Floats) -> Ints:
+    """(cells,): the least degree that fits the Bernstein coefficients to within `negligible` (cells, components)."""
+    degrees = u.space.degrees.copy()
+    for group in u.space.degree_groups:
+        elevated = _elevated_bubbles(group, group.degree)
+        # The rows of the group's cells that every degree so far has fitted.
+        rows = np.arange(len(group.cells))
+        for degree in range(group.degree - 1, 0, -1):
+            lower_basis = np.linalg.qr(elevation(all_exponents(u.mesh.dim + 1, degree), group.degree)).Q
+            residual_matrix = elevated - lower_basis @ (lower_basis.T @ elevated)
+            fits = np.zeros(len(rows), bool)
+            for batch in batches(len(rows), len(elevated) * u.components):
+                residuals = abs(_apply_to_bubbles(residual_matrix, u, group, rows[batch])).max(axis=0)
+                fits[batch] = (residuals <= negligible[group.cells[rows[batch]]]).all(axis=1)
+            rows = rows[fits]
+            if not len(rows):
                 break
-            degrees[block.cells[rows]] = degree
+            degrees[group.cells[rows]] = degree
     return degrees
 
 
-def _gaps(u: FEFunction, v: FEFunction) -> Floats:
+def _cell_distances(u: FEFunction, v: FEFunction) -> Floats:
     """(cells, components): the largest Bernstein coefficient of u − v, which bounds it. Their nodal values agree."""
-    gaps = np.empty((len(u.mesh.cells), u.components))
-    for old in u.space.degree_groups:
-        for new, old_rows, new_rows in v.space.by_degree(old.cells):
-            before, after = (_plain(block, max(old.degree, new.degree)) for block in (old, new))
-            for part in batches(len(old_rows), len(before) * u.components):
-                gap = _coefficients(u, old, old_rows[part], before) - _coefficients(v, new, new_rows[part], after)
-                gaps[old.cells[old_rows[part]]] = abs(gap).max(axis=0)
-    return gaps
+    distances = np.empty((len(u.mesh.cells), u.components))
+    for u_group in u.space.degree_groups:
+        for v_group, u_rows, v_rows in v.space.by_degree(u_group.cells):
+            degree = max(u_group.degree, v_group.degree)
+            u_matrix = _elevated_bubbles(u_group, degree)
+            v_matrix = _elevated_bubbles(v_group, degree)
+            for batch in batches(len(u_rows), len(u_matrix) * u.components):
+                of_u = _apply_to_bubbles(u_matrix, u, u_group, u_rows[batch])
+                of_v = _apply_to_bubbles(v_matrix, v, v_group, v_rows[batch])
+                distances[u_group.cells[u_rows[batch]]] = abs(of_u - of_v).max(axis=0)
+    return distances
 
 
-def _plain(block: DegreeGroup, degree: int) -> Floats:
-    """The matrix from the coefficients of a block's bubbles to the plain Bernstein coefficients of their sum."""
-    return elevation(block.exponents[block.exponents.shape[1] :], degree)
+def _elevated_bubbles(group: DegreeGroup, degree: int) -> Floats:
+    """(polynomials, bubbles): each bubble of the group's cells in the full Bernstein basis of `degree`."""
+    corners = group.exponents.shape[1]
+    return elevation(group.exponents[corners:], degree)
 
 
-def _coefficients(u: FEFunction, block: DegreeGroup, rows: Ints, matrix: Floats) -> Floats:
-    """(rows of the matrix, cells, components)"""
-    return np.tensordot(matrix, u.local(block.unknowns[rows, block.exponents.shape[1] :].T), 1)
+def _apply_to_bubbles(matrix: Floats, u: FEFunction, group: DegreeGroup, rows: Ints) -> Floats:
+    """(m, cells, components): `matrix` (m, bubbles) times the coefficients of the bubbles in these rows."""
+    corners = group.exponents.shape[1]
+    return np.tensordot(matrix, u.local(group.unknowns[rows, corners:].T), 1)

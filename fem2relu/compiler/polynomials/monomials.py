@@ -1,150 +1,118 @@
-"""Monomials of the colour sums as a shared tree of products, and bounds on their errors.
+"""Monomials of the colour sums Φ: their factors, how each splits in two, and bounds on their values and slopes.
 
-Each monomial is the product of two halves with nearly equal exponents. Those peak where it does, so after scaling
-each by its maximum a product loses little, whatever the degree. Nothing here depends on the mesh.
-
-A slope is the root mean square, over a cell, of the gradient within the plane of barycentric coordinates.
+Nothing here depends on the mesh. `cell_norms` defines the slope.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache
-from itertools import pairwise, permutations
+from itertools import permutations
 from math import factorial, prod, sqrt
 from typing import NamedTuple
 
-import numpy as np
-
-from fem2relu.builders.arithmetic import ROUNDING, slope_error, value_error
-from fem2relu.compiler.polynomials.groups import Colours
-from fem2relu.support.arrays import Floats, Ints
+from fem2relu.compiler.polynomials.colouring import Colours
 
 
-class Variable(NamedTuple):
-    """The larger, or the `least`, of Φ of the last colour and the least Φ of the others. Of one colour, its Φ.
+class MonomialFactor(NamedTuple):
+    """A colour sum, or one result of a comparison in the search for the least of several.
 
-    The product of all Φ of some colours is their `least` times the larger of each prefix of two or more.
+    With the colours (a,) it is Φ_a. With (a, ..., b, c) it is the larger of min(Φ_a, ..., Φ_b) and Φ_c, or with `least`
+    the smaller. A comparison keeps the product of its two inputs, so for instance
+
+        Φ_0 Φ_1 Φ_2 = larger(0, 1) · larger(0, 1, 2) · least(0, 1, 2).
     """
 
-    least: bool
     colours: Colours
+    least: bool = False
 
 
-#: The factors in order, with repeats.
-Monomial = tuple[Variable, ...]
+#: The factors, with repeats: first the colour sums in rising order, then any larger ones, then any least one.
+Monomial = tuple[MonomialFactor, ...]
 
 
-class Errors(NamedTuple):
-    """Bounds for each entry of a tree, as the network computes it."""
-
-    range: Floats  #: on its value
-    value: Floats  #: on the error of its value
-    slope: Floats  #: on the slope of its error
-    edge: Floats  #: on its error divided by any one of its factors
+def plain_monomial(colours: Colours, exponents: Sequence[int]) -> Monomial:
+    """Π_a Φ_colours[a] ^ exponents[a]."""
+    powers = zip(colours, exponents, strict=True)
+    return tuple(MonomialFactor((colour,)) for colour, exponent in powers for _ in range(exponent))
 
 
-class Tree:
-    """The variables, then all products by stage. Entry n is entry left[n] times entry right[n].
+def monomial_with_least(colours: Colours, exponents: Sequence[int]) -> Monomial:
+    """The same function, with one of each Φ rewritten so that the least of them is a factor. No exponent may be 0."""
+    rest = plain_monomial(colours, [exponent - 1 for exponent in exponents])
+    return (*rest, *larger_factors(colours), MonomialFactor(colours, least=True))
 
-    A `least` variable is multiplied last, so that the caller can put coefficients on it.
+
+def larger_factors(colours: Colours) -> Monomial:
+    """The factors that at each point equal all Φ of these colours but the least, in some order."""
+    return tuple(MonomialFactor(colours[:count]) for count in range(2, len(colours) + 1))
+
+
+def colours_of(monomial: Monomial) -> Colours:
+    """All colours that the monomial depends on."""
+    return tuple(sorted({colour for factor in monomial for colour in factor.colours}))
+
+
+def halves(monomial: Monomial) -> tuple[Monomial, Monomial]:
+    """The two monomials that are multiplied to give this one, which has at least two factors.
+
+    A least factor is the first half alone, so that coefficients can be put on it. Otherwise the halves take every other
+    factor. They then have nearly equal exponents, and peak where the monomial does. So when each is scaled by its
+    maximum, their product loses little accuracy, whatever the degree.
     """
-
-    def __init__(self, wanted: Sequence[Monomial], dim: int) -> None:
-        stages: dict[Monomial, int] = {}
-        for monomial in wanted:
-            _add(monomial, stages)
-        self.entries = sorted(stages, key=stages.__getitem__)
-        number = {monomial: n for n, monomial in enumerate(self.entries)}
-        self.roots = np.array([number[monomial] for monomial in wanted], int)
-        halves = [_halves(monomial) if len(monomial) > 1 else (monomial, monomial) for monomial in self.entries]
-        self.left, self.right = np.array([[number[half] for half in pair] for pair in halves], int).T
-        ends = np.cumsum(np.bincount(list(stages.values()))).tolist()
-        self.variables = [monomial[0] for monomial in self.entries[: ends[0]]]
-        self.stages = [np.arange(start, stop) for start, stop in pairwise(ends)]
-        self.peak, self.slope = np.array([_peak_and_slope(monomial, dim) for monomial in self.entries]).T
-        for n, left, right in self._products():
-            by_parts = self.slope[left] * self.peak[right] + self.peak[left] * self.slope[right]
-            self.slope[n] = np.minimum(self.slope[n], by_parts)
-            self.peak[n] = np.minimum(self.peak[n], self.peak[left] * self.peak[right])
-
-    def errors(self, levels: Ints | None) -> Errors:
-        """The bounds with these levels for each entry, or with exact products."""
-        own_value, own_slope = np.full((2, len(self.entries)), ROUNDING)
-        if levels is not None:
-            own_value, own_slope = own_value + value_error(levels), own_slope + slope_error(levels)
-        top, ratio = self.peak.copy(), np.ones(len(self.entries))
-        value, slope, edge = np.zeros((3, len(self.entries)))
-        for n, a, b in self._products():
-            value[n] = own_value[n] * top[a] * top[b] + value[a] * top[b] + self.peak[a] * value[b]
-            top[n] = np.minimum(self.peak[n] + value[n], top[a] * top[b])
-            slope[n] = own_slope[n] * np.hypot((self.slope[a] + slope[a]) * top[b], (self.slope[b] + slope[b]) * top[a])
-            # A computed product never exceeds a factor, so it is at most `ratio` times each of its variables.
-            ratio[n] = np.maximum(ratio[a] * top[b], ratio[b] * top[a])
-            for one, other in (a, b), (b, a):
-                slope[n] += slope[one] * top[other] + self.slope[one] * value[other]
-                edge[n] = np.maximum(edge[n], edge[one] * self.peak[other] + ratio[one] * value[other])
-            edge[n] += own_slope[n] * ratio[n]
-        return Errors(top, value, slope, edge)
-
-    def influences(self, weights: Floats, of_slope: bool) -> Floats:
-        """To first order, what a unit error in each product adds to Σ weights · (the errors of the roots)."""
-        reach, own = np.bincount(self.roots, weights, len(self.entries)), np.zeros(len(self.entries))
-        for n, a, b in reversed(list(self._products())):
-            np.add.at(reach, a, reach[n] * self.peak[b])
-            np.add.at(reach, b, reach[n] * self.peak[a])
-            slope = np.hypot(self.slope[a] * self.peak[b], self.slope[b] * self.peak[a])
-            own[n] = reach[n] * (slope if of_slope else self.peak[a] * self.peak[b])
-        return own
-
-    def _products(self) -> Iterator[tuple[Ints, Ints, Ints]]:
-        return ((stage, self.left[stage], self.right[stage]) for stage in self.stages)
+    if monomial[-1].least:
+        return monomial[-1:], monomial[:-1]
+    return monomial[::2], monomial[1::2]
 
 
-def monomial(colours: Colours, exponents: Sequence[int], *, least_apart: bool) -> Monomial:
-    """Π Φ_a^exponent. With `least_apart`, one of each Φ is rewritten so that the least of them is a factor."""
-    plain = [Variable(False, (a,)) for a, n in zip(colours, exponents, strict=True) for _ in range(n - least_apart)]
-    if not least_apart:
-        return tuple(plain)
-    return (*plain, *(Variable(False, colours[:k]) for k in range(2, len(colours) + 1)), Variable(True, colours))
-
-
-def _halves(monomial: Monomial) -> tuple[Monomial, Monomial]:
-    return (monomial[-1:], monomial[:-1]) if monomial[-1].least else (monomial[::2], monomial[1::2])
-
-
-def _add(monomial: Monomial, stages: dict[Monomial, int]) -> int:
-    if monomial not in stages:
-        stages[monomial] = 1 + max(_add(half, stages) for half in _halves(monomial)) if len(monomial) > 1 else 0
-    return stages[monomial]
-
-
-def _peak_and_slope(monomial: Monomial, dim: int) -> tuple[float, float]:
-    """Wherever the Φ keep their order, this is a plain monomial. The bounds cover all orders."""
+def peak_and_slope(monomial: Monomial, dim: int) -> tuple[float, float]:
+    """Bounds on the monomial's value and on its slope, in any cell of dimension `dim`."""
     if len(monomial) == 1:
-        return 1 / len(monomial[0].colours) if monomial[0].least else 1.0, sqrt(dim / (dim + 1))
-    plain = [variable.colours[0] for variable in monomial if len(variable.colours) == 1]
-    forms = {frozenset(Counter([*plain, *chosen]).items()) for chosen in _choices(monomial[len(plain) :])}
-    peaks, squares = zip(*(_plain_bounds(tuple(sorted(n for _, n in form)), dim) for form in forms), strict=True)
-    return max(peaks), sqrt(sum(squares))
+        (factor,) = monomial
+        # The Φ sum to at most 1, so the least of k is at most 1/k.
+        peak = 1 / len(factor.colours) if factor.least else 1.0
+        # At each point the factor is one barycentric coordinate, and this is the length of its gradient in their plane.
+        return peak, sqrt(dim / (dim + 1))
+
+    # Wherever the Φ keep their order, the monomial is a plain one. The bounds cover each plain form that it takes.
+    fixed = [factor.colours[0] for factor in monomial if len(factor.colours) == 1]
+    comparisons = monomial[len(fixed) :]
+    forms = {frozenset(Counter([*fixed, *outcome]).items()) for outcome in _outcomes(comparisons)}
+    form_exponents = [tuple(sorted(exponent for _, exponent in form)) for form in forms]
+    peak = max(map(_plain_peak, form_exponents))
+    squared_slope = sum(_plain_squared_slope(exponents, dim) for exponents in form_exponents)
+    return peak, sqrt(squared_slope)
 
 
 @cache
-def _choices(variables: Monomial) -> set[Colours]:
-    """The colours that these variables can stand for at one point."""
+def _outcomes(comparisons: Monomial) -> set[tuple[int, ...]]:
+    """For each order of the Φ by size, the colour of the Φ that each of these factors then equals."""
 
-    def chosen(variable: Variable, order: Colours) -> int:
-        pair = min(variable.colours[:-1], key=order.index), variable.colours[-1]
-        return (min if variable.least else max)(pair, key=order.index)
+    def outcome(factor: MonomialFactor, rising: tuple[int, ...]) -> int:
+        least_so_far = min(factor.colours[:-1], key=rising.index)
+        smaller, larger = sorted([least_so_far, factor.colours[-1]], key=rising.index)
+        return smaller if factor.least else larger
 
-    orders = permutations({a for variable in variables for a in variable.colours})
-    return {tuple(chosen(variable, order) for variable in variables) for order in orders}
+    orders = permutations({colour for factor in comparisons for colour in factor.colours})
+    return {tuple(outcome(factor, rising) for factor in comparisons) for rising in orders}
 
 
 @cache
-def _plain_bounds(exponents: tuple[int, ...], dim: int) -> tuple[float, float]:
-    """The maximum of λ^α on a simplex, and its squared slope, from the mean d!·γ!/(|γ| + d)! of λ^γ."""
+def _plain_peak(exponents: tuple[int, ...]) -> float:
+    """The maximum of λ^α on a simplex, which it takes at λ = α/|α|."""
     degree = sum(exponents)
-    doubled = prod(factorial(2 * n) for n in exponents) * factorial(dim) / factorial(2 * degree - 2 + dim)
-    # The mean of ∂_a λ^α · ∂_b λ^α is `doubled` times 1/4, or times α_a/(4α_a − 2) where a = b.
-    own, count = sum(n / (4 * n - 2) for n in exponents), len(exponents)
-    return prod((n / degree) ** n for n in exponents), doubled * (own - (own + count * (count - 1) / 4) / (dim + 1))
+    return prod((exponent / degree) ** exponent for exponent in exponents)
+
+
+@cache
+def _plain_squared_slope(exponents: tuple[int, ...], dim: int) -> float:
+    """The mean of Σ_a (∂_a λ^α)² − (Σ_a ∂_a λ^α)²/(d + 1) over a simplex. The second term removes the normal part.
+
+    The mean of λ^γ is d! γ!/(|γ| + d)!. So that of ∂_a λ^α · ∂_b λ^α is d! (2α)!/(2|α| − 2 + d)! times 1/4 where a ≠ b,
+    and times α_a/(4α_a − 2) where a = b.
+    """
+    degree = sum(exponents)
+    count = len(exponents)
+    common = prod(factorial(2 * exponent) for exponent in exponents) * factorial(dim) / factorial(2 * degree - 2 + dim)
+    diagonal = sum(exponent / (4 * exponent - 2) for exponent in exponents)
+    off_diagonal = count * (count - 1) / 4
+    return common * (diagonal - (diagonal + off_diagonal) / (dim + 1))

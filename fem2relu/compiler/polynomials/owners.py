@@ -1,81 +1,119 @@
-"""Which neurons of the head matter where.
+"""Which neurons of the polynomial layers matter where.
 
 A neuron belongs to a node, to a face or to a set of colours. Where a hat of its owner is zero, or a colour is absent,
 it adds exactly nothing to the output, and it reads only neurons of parts of its owner. So a cell needs the neurons of
-its nodes, of its faces and of the subsets of its colours, and no others.
+its nodes, of its faces and of the subsets of its colours, and no others. Those of the empty set matter everywhere.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
-from fem2relu.compiler.polynomials.groups import Colours, Group, colour_sets
+from fem2relu.compiler.polynomials.colouring import Colours, colour_sets
+from fem2relu.compiler.polynomials.face_groups import FaceGroup
 from fem2relu.fem.space import Space
+from fem2relu.network.index import blocks_by_tag
 from fem2relu.support.arrays import Ints
 from fem2relu.support.ragged import Ragged
 
+_NO_BLOCK = -1
 
-class Live(NamedTuple):
-    """Blocks of neurons, and the blocks that matter in each cell, and outside the mesh where a node's hat is not 0."""
 
+class PolynomialBlocks(NamedTuple):
+    """What the polynomial layers add to the index. Cells and nodes are numbered as in the user's mesh."""
+
+    #: Rising lists of the hidden neurons of these layers.
     blocks: Ragged
-    cells: Ragged
-    nodes: Ragged
+    #: For each cell, the blocks that matter in it.
+    of_cells: Ragged
+    #: For each node, the blocks that matter outside the mesh, where its hat is not zero.
+    of_nodes: Ragged
 
 
-class Owners:
-    """Tags: first the nodes, then the faces of all groups in order, then sets of colours as they are met."""
+class NeuronOwners:
+    """A tag for each owner: the nodes, then the faces of all groups in order, then sets of colours as they come."""
 
-    def __init__(self, space: Space, colours: Ints, groups: Sequence[Group]) -> None:
-        self.space, self.colours, self._groups = space, colours, groups
-        self.of_nodes = np.arange(len(colours))
-        self.of_faces = len(colours) + np.arange(sum(len(group.faces) for group in groups))
-        self._private = len(self.of_nodes) + len(self.of_faces)
-        self._sets: dict[Colours, int] = {}
+    def __init__(self, space: Space, colours: Ints, groups: Sequence[FaceGroup]) -> None:
+        self._space = space
+        self._colours = colours
+        self._groups = groups
+        face_counts = [group.num_faces for group in groups]
+        self.node_tags = np.arange(len(colours))
+        self.face_tags = len(colours) + np.arange(sum(face_counts))
+        self._face_tags_by_group = np.split(self.face_tags, np.cumsum(face_counts)[:-1])
+        #: The number of nodes and faces. Tags and blocks from here on belong to sets of colours.
+        self._first_shared = len(self.node_tags) + len(self.face_tags)
+        self._colour_tags: dict[Colours, int] = {}
 
-    def of_colours(self, colours: Colours) -> int:
-        return self._sets.setdefault(colours, self._private + len(self._sets))
+    def colour_tag(self, colours: Colours) -> int:
+        """The tag of a set of colours."""
+        return self._colour_tags.setdefault(colours, self._first_shared + len(self._colour_tags))
 
-    def live(self, tags: Sequence[Ints]) -> Live:
-        """A block for each node and face, then one shared block for each set of colours that a cell or group has."""
-        cell_sets, cell_set = colour_sets(self.colours[self.space.faces.corners])
-        sets = [(), *(group.colours for group in self._groups), *cell_sets]
-        owned = Ragged.rows(np.concatenate(tags)[:, None]).transposed(self._private + len(self._sets))
-        shared = [self._with_subsets(owned, colours) for colours in sets]
-        blocks = Ragged.stacked(
-            [owned.take(np.arange(self._private)), Ragged.of(list(map(len, shared)), np.concatenate(shared))]
+    def blocks(self, tags: Sequence[Ints]) -> PolynomialBlocks:
+        """The blocks and where they matter, given the tags of each hidden layer's neurons.
+
+        Each node and face has a block, whose number is its tag. Shared blocks follow: one for the empty set of colours,
+        one for the colours of each group, and one for each set that a cell has. Each holds its subsets' neurons too.
+        """
+        owned = blocks_by_tag(np.concatenate(tags), self._first_shared + len(self._colour_tags))
+        cell_sets, set_of_cell = colour_sets(self._colours[self._space.faces.corners])
+        shared_sets = [(), *(group.colours for group in self._groups), *cell_sets]
+        shared = [self._neurons_of_subsets(owned, colours) for colours in shared_sets]
+        shared_blocks = Ragged.of([len(block) for block in shared], np.concatenate(shared))
+        blocks = Ragged.stacked([owned.take(np.arange(self._first_shared)), shared_blocks])
+
+        first_cell_set = blocks.length - len(cell_sets)
+        of_cells = self._blocks_of_cells(first_cell_set + set_of_cell)
+        of_nodes = self._blocks_of_boundary_nodes()
+        # The index _NO_BLOCK reads the last entry.
+        has_neurons = np.append(blocks.sizes > 0, False)
+        return PolynomialBlocks(
+            blocks, of_cells.where(has_neurons[of_cells.items]), of_nodes.where(has_neurons[of_nodes.items])
         )
-        cells = self._of_cells(self._private + len(sets) - len(cell_sets) + cell_set)
-        filled = np.append(blocks.sizes > 0, False)
-        return Live(blocks, *(lists.where(filled[lists.items]) for lists in (cells, self._of_boundary_nodes())))
 
-    def _with_subsets(self, owned: Ragged, colours: Colours) -> Ints:
-        subsets = (subset for k in range(len(colours) + 1) for subset in combinations(colours, k))
-        return np.sort(np.concatenate([owned.row(self._sets[subset]) for subset in subsets if subset in self._sets]))
+    def _neurons_of_subsets(self, owned: Ragged, colours: Colours) -> Ints:
+        """The neurons that belong to any subset of `colours`, rising. `owned` lists the neurons of each tag."""
+        subsets = (subset for size in range(len(colours) + 1) for subset in combinations(colours, size))
+        tags = [self._colour_tags[subset] for subset in subsets if subset in self._colour_tags]
+        return np.sort(np.concatenate([owned.row(tag) for tag in tags]))
 
-    def _of_cells(self, shared: Ints) -> Ragged:
-        """With −1 for a face that has no term."""
-        faces = self.space.faces
-        tags = {len(g.colours): np.full(len(faces.nodes(len(g.colours))), -1) for g in self._groups}
-        for group, own in self._with_tags():
-            tags[len(group.colours)][group.faces] = own
-        return Ragged.rows(np.column_stack([faces.corners, *(tags[k][faces.of_cells(k)] for k in tags), shared]))
+    def _blocks_of_cells(self, shared_blocks: Ints) -> Ragged:
+        """For each cell, the blocks of its nodes and of its faces, then its entry of `shared_blocks` (cells,).
 
-    def _of_boundary_nodes(self) -> Ragged:
-        """A face matters only where all its hats are non-zero, so outside the mesh its first node can list it."""
-        outer = np.zeros(len(self.colours), bool)
-        outer[self.space.mesh.boundary_facets] = True
-        nodes = np.flatnonzero(outer)
-        pairs = [(nodes, nodes), (nodes, np.full(len(nodes), self._private))]
-        for n, (group, own) in enumerate(self._with_tags(), self._private + 1):
-            chosen = outer[group.nodes].all(axis=1)
-            first = group.nodes[chosen, 0]
-            pairs += [(first, own[chosen]), (np.unique(first), np.full(len(np.unique(first)), n))]
-        owners, blocks = np.concatenate(pairs, axis=1)
-        return Ragged.of(np.bincount(owners, minlength=len(outer)), blocks[np.argsort(owners, kind="stable")])
+        A face without bubbles has _NO_BLOCK.
+        """
+        faces = self._space.faces
+        # For each number of corners, the block of each face with that many.
+        face_blocks: dict[int, Ints] = {}
+        for group, tags in zip(self._groups, self._face_tags_by_group, strict=True):
+            if group.num_corners not in face_blocks:
+                face_blocks[group.num_corners] = np.full(len(faces.nodes(group.num_corners)), _NO_BLOCK)
+            face_blocks[group.num_corners][group.faces] = tags
+        of_faces = [blocks[faces.of_cells(corners)] for corners, blocks in face_blocks.items()]
+        return Ragged.rows(np.column_stack([faces.corners, *of_faces, shared_blocks]))
 
-    def _with_tags(self) -> Iterator[tuple[Group, Ints]]:
-        ends = np.cumsum([len(group.faces) for group in self._groups])
-        return zip(self._groups, np.split(self.of_faces, ends[:-1]), strict=True)
+    def _blocks_of_boundary_nodes(self) -> Ragged:
+        """For each node, the blocks that matter in its collar. The lists of interior nodes are empty.
+
+        A face matters only where all its hats are non-zero. So outside the mesh only faces of boundary nodes count, and
+        it is enough that the first node of each lists the face's block and that of its colours.
+        """
+        on_boundary = np.zeros(len(self._colours), bool)
+        on_boundary[self._space.mesh.boundary_facets] = True
+        boundary_nodes = np.flatnonzero(on_boundary)
+        empty_set_block = self._first_shared
+        # Pairs of arrays: nodes, and a block for each.
+        listed: list[tuple[Ints, Ints]] = [
+            (boundary_nodes, self.node_tags[boundary_nodes]),
+            (boundary_nodes, np.full_like(boundary_nodes, empty_set_block)),
+        ]
+        for number, group in enumerate(self._groups):
+            outer_faces = on_boundary[group.nodes].all(axis=1)
+            first_nodes = group.nodes[outer_faces, 0]
+            listed.append((first_nodes, self._face_tags_by_group[number][outer_faces]))
+            distinct_nodes = np.unique(first_nodes)
+            listed.append((distinct_nodes, np.full(len(distinct_nodes), empty_set_block + 1 + number)))
+        nodes, blocks = np.concatenate(listed, axis=1)
+        return Ragged.of(np.bincount(nodes, minlength=len(on_boundary)), blocks[np.argsort(nodes, kind="stable")])

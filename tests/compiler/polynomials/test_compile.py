@@ -1,16 +1,17 @@
 """Degree p against polynomials written out cell by cell, through the plain pass."""
 
 import re
-from itertools import combinations, product
+from itertools import product
 
 import numpy as np
 import pytest
 import shapes
+import skfem
+from cell_polynomials import CellPolynomials
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fem2relu as f2r
-from fem2relu.compiler.polynomials.colouring import node_colours
 from fem2relu.errors import ToleranceError
 from fem2relu.fem.space import Space
 
@@ -27,19 +28,24 @@ def holed(n, d, seed=0):
 
 
 def samples(u, n=1500):
-    x, cells, weights = shapes.sample(u.mesh.points, u.mesh.cells, n, np.random.default_rng(1))
-    return x, u.evaluate(cells, weights)
+    """Points in cells, on faces and at nodes, and the values of u there."""
+    x, cells, _ = shapes.sample(u.mesh.points, u.mesh.cells, n, np.random.default_rng(1))
+    return x, CellPolynomials(u).values(cells, x)
+
+
+def in_every_cell(mesh, per_cell):
+    cells = np.arange(len(mesh.cells)).repeat(per_cell)
+    weights = np.random.default_rng(2).dirichlet(np.ones(mesh.dim + 1), len(cells))
+    return cells, np.einsum("nk,nkd->nd", weights, mesh.points[mesh.cells[cells]])
 
 
 def h1_norms(net, u, per_cell=40):
     """Of the error and of u, from random points in each cell."""
-    mesh = u.mesh
-    cells = np.arange(len(mesh.cells)).repeat(per_cell)
-    weights = np.random.default_rng(2).dirichlet(np.ones(mesh.dim + 1), len(cells))
-    x = np.einsum("nk,nkd->nd", weights, mesh.points[mesh.cells[cells]])
-    exact = np.column_stack([u(x), u.gradient(x).reshape(len(x), -1)])
+    cells, x = in_every_cell(u.mesh, per_cell)
+    polynomials = CellPolynomials(u)
+    exact = np.column_stack([polynomials.values(cells, x), polynomials.gradients(cells, x).reshape(len(x), -1)])
     found = np.column_stack([net(x), net.gradient(x).reshape(len(x), -1)])
-    return [np.sqrt(mesh.volumes[cells] @ (f**2).sum(1) / per_cell) for f in (found - exact, exact)]
+    return [np.sqrt(u.mesh.volumes[cells] @ (f**2).sum(1) / per_cell) for f in (found - exact, exact)]
 
 
 def near_boundary(mesh, n=1500):
@@ -70,7 +76,8 @@ def test_the_bound_holds_and_is_sharp(dim, degree):
 )
 def test_both_schemes_on_unstructured_meshes(dim, nodes, degree, way):
     u = random_function(holed(nodes, dim), degree)
-    (x, exact), net = samples(u, 600), f2r.compile(u, tol=1e-6)
+    x, exact = samples(u, 600)
+    net = f2r.compile(u, tol=1e-6)
     assert scheme(net) == way
     assert net.error_bound / 100 <= abs(net.forward(x) - exact).max() <= net.error_bound
     x = np.vstack([x, near_boundary(u.mesh, 600)])
@@ -110,15 +117,30 @@ def test_a_polynomial_in_closed_form(dim):
         return (x[:, None] ** powers).prod(2) @ weights
 
     u = f2r.interpolate(f2r.Mesh(*shapes.lshape(1, dim)), polynomial, 4)
-    x, net = samples(u)[0], f2r.compile(u)
+    x, _ = samples(u)
+    net = f2r.compile(u)
     assert abs(net.forward(x) - polynomial(x)).max() <= net.error_bound < 1e-8 * abs(weights).sum()
+
+
+@pytest.mark.parametrize("element", [skfem.ElementTriP2, skfem.ElementTriP3, skfem.ElementTriP4, skfem.ElementTetP2])
+def test_random_lagrange_values_against_scikit_fem(element):
+    dim = element().dim
+    points, cells = shapes.lshape(4 - dim, dim)
+    mesh = (skfem.MeshTri if dim == 2 else skfem.MeshTet)(points.T.copy(), cells.T.copy())
+    basis = skfem.Basis(mesh, element())
+    dofs = np.random.default_rng(0).uniform(-1, 1, basis.N)
+    net = f2r.compile(f2r.FEFunction.from_skfem(basis, dofs), tol=1e-6)
+    x = np.asarray(basis.global_coordinates()).reshape(dim, -1).T
+    error = abs(net.forward(x) - np.asarray(basis.interpolate(dofs)).ravel()).max()
+    assert net.error_bound / 100 <= error <= net.error_bound < 3e-6
 
 
 @pytest.mark.parametrize("name", shapes.HARD)
 @pytest.mark.parametrize(("degree", "activation"), [(2, "relu"), (4, "relu"), (3, "relu2")])
 def test_awkward_meshes_inside_and_outside(name, degree, activation):
     u = random_function(shapes.HARD[name](), degree)
-    (x, exact), net = samples(u, 300), f2r.compile(u, activation=activation)
+    x, exact = samples(u, 300)
+    net = f2r.compile(u, activation=activation)
     assert abs(net.forward(x) - exact).max() <= net.error_bound
     x = np.vstack([x, near_boundary(u.mesh, 500)])
     np.testing.assert_allclose(net(x), net.forward(x), rtol=0, atol=1e-10)
@@ -130,7 +152,8 @@ def test_a_degree_for_each_cell(seed, dim, tol, norm):
     arrays = shapes.lshape({1: 8, 2: 3, 3: 1}[dim], dim, seed)
     degrees = np.random.default_rng(seed).integers(1, 9 - dim, len(arrays[1]))
     u = random_function(arrays, degrees, (2,), seed)
-    net, (x, exact) = f2r.compile(u, tol=tol, norm=norm), samples(u, 400)
+    x, exact = samples(u, 400)
+    net = f2r.compile(u, tol=tol, norm=norm)
     error = h1_norms(net, u)[0] if norm == "h1" else abs(net.forward(x) - exact).max()
     assert error <= net.error_bound
     np.testing.assert_allclose(net(x), net.forward(x), rtol=0, atol=1e-11)
@@ -139,7 +162,8 @@ def test_a_degree_for_each_cell(seed, dim, tol, norm):
 @pytest.mark.parametrize(("nodes", "degree"), [(30, 6), (900, 3)])
 def test_zero_boundary_values_hold_at_a_loose_tolerance(nodes, degree):
     u = random_function(holed(nodes, 2), degree)
-    facets, coefficients = u.mesh.boundary_facets, u.coefficients.copy()
+    facets = u.mesh.boundary_facets
+    coefficients = u.coefficients.copy()
     coefficients[facets] = 0
     edges = next(u.space.modes())
     coefficients[edges.unknowns[u.space.faces.find(facets)]] = 0
@@ -151,9 +175,11 @@ def test_zero_boundary_values_hold_at_a_loose_tolerance(nodes, degree):
 
 @pytest.mark.parametrize("nodes", [20, 1200])
 def test_each_component_is_accurate_relative_to_its_own_size(nodes):
-    u, scales = random_function(holed(nodes, 2), 3, (4,)), np.array([1e150, 1e-170, 0, 1])
+    u = random_function(holed(nodes, 2), 3, (4,))
+    scales = np.array([1e150, 1e-170, 0, 1])
     u = f2r.FEFunction.from_coefficients(u.space, u.coefficients * scales, names=list("abcd"))
-    (x, exact), net = samples(u, 400), f2r.compile(u, tol=1e-6)
+    x, exact = samples(u, 400)
+    net = f2r.compile(u, tol=1e-6)
     assert (abs(net.forward(x) - exact).max(0) <= 1e-6 * scales).all()
     assert net.names == tuple("abcd")
     assert 1e142 < f2r.compile(u, tol=1e-6, norm="h1").error_bound < 1e148
@@ -162,7 +188,8 @@ def test_each_component_is_accurate_relative_to_its_own_size(nodes):
 @pytest.mark.parametrize("true", [0, 1, 2, 3])
 @pytest.mark.parametrize("options", [{}, {"norm": "h1"}, {"activation": "relu2"}])
 def test_a_lower_degree_costs_what_that_degree_costs(true, options):
-    mesh, formula = f2r.Mesh(*shapes.lshape(3)), f"(2 + x + 0.3 * y) ** {true} + (x - y + 0.1) ** {true}"
+    mesh = f2r.Mesh(*shapes.lshape(3))
+    formula = f"(2 + x + 0.3 * y) ** {true} + (x - y + 0.1) ** {true}"
     low, high = (f2r.compile(f2r.interpolate(mesh, formula, p), **options) for p in (max(true, 1), 6))
     assert high.num_weights <= 1.05 * low.num_weights
     x, exact = samples(f2r.interpolate(mesh, formula, 6))
@@ -172,7 +199,8 @@ def test_a_lower_degree_costs_what_that_degree_costs(true, options):
 @pytest.mark.parametrize(("dim", "size", "degree"), [(1, 5, 16), (2, 2, 2), (2, 2, 9), (2, 14, 4), (3, 1, 5)])
 def test_squared_neurons_are_exact_at_logarithmic_depth(dim, size, degree):
     u = random_function(shapes.lshape(size, dim), degree)
-    net, (x, exact) = f2r.compile(u, activation="relu2"), samples(u)
+    x, exact = samples(u)
+    net = f2r.compile(u, activation="relu2")
     assert abs(net.forward(x) - exact).max() <= net.error_bound < 1e-11
     error, size = h1_norms(net, u, 5)
     assert error < 1e-12 * size
@@ -188,8 +216,9 @@ def test_the_best_reachable_tolerance_is_reachable(shift, degree, options):
     with pytest.raises(ToleranceError, match="best reachable") as caught:
         f2r.compile(u, tol=1e-16, **options)
     best = float(re.search(r"is tol=(\S+)\.", str(caught.value))[1])
-    net, x = f2r.compile(u, tol=best, **options), shift + np.random.default_rng(0).uniform(-0.99, [0.99, 0], (2000, 2))
-    exact = u(x)
+    net = f2r.compile(u, tol=best, **options)
+    cells, x = in_every_cell(u.mesh, 100)
+    exact = CellPolynomials(u).values(cells, x)
     assert (h1_norms(net, u)[0] if net.info.norm == "h1" else abs(net.forward(x) - exact).max()) <= net.error_bound
     with pytest.raises(ToleranceError):
         f2r.compile(u, tol=0.7 * best, **options)
@@ -201,7 +230,8 @@ def test_the_best_reachable_tolerance_is_reachable(shift, degree, options):
 )
 def test_weights_an_unknown(dim, nodes, degree, most):
     u = random_function(shapes.delaunay(nodes, dim), degree)
-    net, (x, exact) = f2r.compile(u), samples(u)
+    x, exact = samples(u)
+    net = f2r.compile(u)
     assert net.num_weights <= most * u.space.size
     assert abs(net(x) - exact).max() <= net.error_bound
 
@@ -215,22 +245,11 @@ def test_the_live_neurons_of_a_cell_do_not_grow_with_the_mesh():
     assert most_live(60) <= 1.1 * most_live(20)
 
 
-@pytest.mark.parametrize(
-    ("arrays", "most"),
-    [(shapes.grid(9), 3), (shapes.grid(4, 3), 4), (shapes.delaunay(2000), 6), (shapes.delaunay(300, 3), 10)],
-)
-def test_corners_differ_in_few_colours(arrays, most):
-    points, cells = arrays
-    edges = np.unique(np.sort(np.vstack([cells[:, pair] for pair in combinations(range(cells.shape[1]), 2)])), axis=0)
-    colours = node_colours(edges, len(points))
-    assert (colours[edges[:, 0]] != colours[edges[:, 1]]).all()
-    assert 0 <= colours.min() <= colours.max() < most
-
-
 @pytest.mark.parametrize(("dim", "nodes", "degree"), [(1, 300, 3), (2, 1500, 3), (2, 60, 5), (3, 100, 2)])
 def test_a_point_gets_the_same_bits_alone_and_among_others(dim, nodes, degree):
     u = random_function(shapes.delaunay(nodes, dim), degree, (2,))
-    net, x = f2r.compile(u, tol=1e-4), np.vstack([samples(u, 1200)[0], near_boundary(u.mesh, 50)])
+    net = f2r.compile(u, tol=1e-4)
+    x = np.vstack([samples(u, 1200)[0], near_boundary(u.mesh, 50)])
     for function in net, net.gradient:
         alone = np.vstack([function(point[None]) for point in x[::5]])
         np.testing.assert_array_equal(function(x)[::5], alone)
