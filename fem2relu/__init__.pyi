@@ -1,7 +1,9 @@
 from . import approximate as approximate
 from . import calculus as calculus
+from .backends.onnx.export import OnnxExport as OnnxExport
 from .backends.onnx.export import to_onnx as to_onnx
 from .backends.pytorch import to_torch as to_torch
+from .backends.vnnlib import Property as Property
 from .backends.vnnlib import to_vnnlib as to_vnnlib
 from .compiler.driver import compile as compile
 from .compiler.driver import courant as courant
@@ -31,6 +33,7 @@ from .pde.solve import solve_elasticity as solve_elasticity
 from .plotting.plot import plot as plot
 from .verification import Verification as Verification
 from .verification import verify as verify
+from .verification.extrema import Extrema as Extrema
 from .verification.extrema import extrema as extrema
 
 __version__: str

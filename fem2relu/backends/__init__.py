@@ -1,1 +1,1 @@
-"""Files, torch, ONNX and pictures."""
+"""A network in the form that another program takes: a torch module, an ONNX file, or a property for a verifier."""

@@ -1,4 +1,4 @@
-"""VNN-LIB properties whose answer is known."""
+"""Claims about a network whose answer is known, in VNN-LIB, the format that verifiers of networks read."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -9,10 +9,9 @@ from numpy.typing import ArrayLike
 from fem2relu.errors import InputError
 from fem2relu.geometry.boxes import Box
 from fem2relu.network.network import Network
-from fem2relu.support.arrays import Floats
-from fem2relu.support.checks import output_number, positive_number
+from fem2relu.support.checks import one_of, output_number, positive_number
 from fem2relu.support.files import PathLike, replacing
-from fem2relu.verification.extrema import extrema
+from fem2relu.verification.extrema import Extrema, extrema
 
 
 @dataclass(frozen=True)
@@ -42,39 +41,46 @@ def to_vnnlib(
     The threshold lies `margin` times the output's size on the box from the exact extreme, on the side where the claim
     `holds` or fails. As is usual, the file states the claim's negation, so one that holds is "unsat".
     """
-    if bound not in ("max", "min"):
-        raise InputError(f'bound must be "max" or "min", not {bound!r}.')
-    positive_number(margin, "margin")
+    one_of(bound, "bound", ("max", "min"))
+    margin = positive_number(margin, "margin")
     found = extrema(net, box, output=output)
-    extremum, point, sign = (found.max, found.argmax, 1) if bound == "max" else (found.min, found.argmin, -1)
-    rounding, size = net.error_bound or 0.0, max(abs(found.min), abs(found.max))
-    gap = margin * (size if size > rounding else 1.0)
-    if not 2 * rounding < gap:
-        raise InputError(
-            f"A margin of {margin:g} puts the threshold {gap:.2g} from the extreme, and rounding may move the network "
-            f"by {rounding:.2g}. Give a margin that is well above that."
-        )
-    threshold = extremum + sign * (gap if holds else -gap)
-    made = Property(str(path), threshold, "unsat" if holds else "sat", extremum, tuple(point.tolist()))
-    goal = f"({'>=' if bound == 'max' else '<='} Y_{output_number(output, net.names, net.num_outputs)}"
+    distance = _threshold_distance(found, margin, net.error_bound or 0.0)
+    beyond_extreme = distance if holds else -distance
+    expected: Literal["sat", "unsat"] = "unsat" if holds else "sat"
+    if bound == "max":
+        claim = Property(str(path), found.max + beyond_extreme, expected, found.max, tuple(found.argmax.tolist()))
+    else:
+        claim = Property(str(path), found.min - beyond_extreme, expected, found.min, tuple(found.argmin.tolist()))
+
+    relation = ">=" if bound == "max" else "<="
+    column = output_number(output, net.names, net.num_outputs)
     lines = [
-        f"; The exact {bound}imum is {extremum!r}, at {made.point}. The answer is {made.expected}.",
-        *_declarations(np.array(Box.of(box, net.num_inputs)), net.num_outputs),
-        f"(assert {goal} {_decimal(threshold)}))",
+        f"; The exact {bound}imum is {claim.extremum!r}, at {claim.point}. The answer is {expected}.",
+        *(f"(declare-const X_{axis} Real)" for axis in range(net.num_inputs)),
+        *(f"(declare-const Y_{k} Real)" for k in range(net.num_outputs)),
     ]
+    for axis, (low, high) in enumerate(Box.of(box, net.num_inputs).pairs):
+        lines.append(_assertion(f"X_{axis}", ">=", low))
+        lines.append(_assertion(f"X_{axis}", "<=", high))
+    lines.append(_assertion(f"Y_{column}", relation, claim.threshold))
     with replacing(path) as scratch:
         scratch.write_text("\n".join(lines) + "\n", encoding="ascii")
-    return made
+    return claim
 
 
-def _declarations(bounds: Floats, outputs: int) -> list[str]:
-    lines = [f"(declare-const X_{j} Real)" for j in range(bounds.shape[1])]
-    lines += [f"(declare-const Y_{k} Real)" for k in range(outputs)]
-    for j, (low, high) in enumerate(bounds.T):
-        lines += [f"(assert (>= X_{j} {_decimal(low)}))", f"(assert (<= X_{j} {_decimal(high)}))"]
-    return lines
+def _threshold_distance(found: Extrema, margin: float, rounding: float) -> float:
+    """`margin` times the output's size on the box, or times 1 if the output is zero up to `rounding`."""
+    size = max(abs(found.min), abs(found.max))
+    distance = margin * (size if size > rounding else 1.0)
+    # The extreme found here and the value that a verifier computes may each be off by the rounding.
+    if not 2 * rounding < distance:
+        raise InputError(
+            f"A margin of {margin:g} puts the threshold {distance:.2g} from the extreme, and rounding may move the "
+            f"network by {rounding:.2g}. Give a margin that is well above that."
+        )
+    return distance
 
 
-def _decimal(value: float) -> str:
-    """Every digit, and no exponent, which the format does not have."""
-    return np.format_float_positional(value, trim="0")
+def _assertion(variable: str, relation: str, value: float) -> str:
+    """As in "(assert (>= X_0 0.25))". The number has every digit, and no exponent, which the format does not have."""
+    return f"(assert ({relation} {variable} {np.format_float_positional(value, trim='0')}))"

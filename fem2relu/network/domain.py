@@ -2,51 +2,69 @@
 
 import numpy as np
 
+from fem2relu.geometry.boxes import Box
+from fem2relu.geometry.sampling import random_points
 from fem2relu.network.index import Chart
 from fem2relu.network.network import Network
 from fem2relu.support.arrays import Floats
 
-# A combination is meant for the common part of its meshes, if that holds this share of their points.
+#: A combination of networks is meant for the common part of its meshes, if that holds more than this share of their
+#: points. Meshes that only touch have a few points in common too.
 OVERLAP = 0.05
-
-
-def sample_points(net: Network, count: int, box: Floats | None = None) -> Floats:
-    """Random points in the box, or else in the network's own box, or in its meshes, or in the unit cube."""
-    rng = np.random.default_rng(0)
-    if box is None and net.info.box:
-        box = np.transpose(net.info.box)
-    if box is None and net.index and net.index.charts:
-        points = np.stack([_in_mesh(chart, count, rng) for chart in net.index.charts], axis=1)
-        return points.reshape(-1, net.num_inputs)[:count]
-    low, high = (0.0, 1.0) if box is None else box
-    return rng.uniform(low, high, (count, net.num_inputs))
+# The bounds of a combination come from this many points. More would find its sides more exactly, and take longer.
+_POINTS_FOR_BOUNDS = 20_000
+# With this concentration most points lie near a face or a node, where neurons have their kinks.
+_NEAR_FACES = 0.3
 
 
 def domain(net: Network) -> Floats:
-    """(2, d): bounds on where the network is meant to be used."""
-    charts = net.index.charts if net.index else ()
+    """(2, d): the lower and the upper bounds of the network's own box, or else of its meshes, or of the unit cube."""
+    charts = _charts(net)
     if net.info.box or not charts:
-        return np.transpose(net.info.box or [(0.0, 1.0)] * net.num_inputs)
+        return np.array(_own_box(net))
     if len(charts) == 1 and charts[0].embedding is None:
         return np.array(charts[0].mesh.bounds)
-    points = sample_points(net, 20_000)
-    # Meshes that only touch have a few points in common too.
-    if (common := net.contains(points)).mean() > OVERLAP:
-        points = points[common]
+    points = sample_points(net, _POINTS_FOR_BOUNDS)
+    in_all_meshes = net.contains(points)
+    if in_all_meshes.mean() > OVERLAP:
+        points = points[in_all_meshes]
     return np.array([points.min(axis=0), points.max(axis=0)])
 
 
-def _in_mesh(chart: Chart, count: int, rng: np.random.Generator) -> Floats:
-    """Every other point is in one of the thinnest cells, where rounding is worst. Most lie near a face or a node."""
-    grid = chart.mesh
-    cells = rng.integers(len(grid.cells), size=count)
-    cells[::2] = np.argsort(-grid.steepness)[(len(grid.cells) ** rng.random(len(cells[::2]))).astype(int) - 1]
-    weights = rng.dirichlet(np.full(grid.dim + 1, 0.3), count)
-    points = np.einsum("nk,nkd->nd", weights, grid.points[grid.cells[cells]])
+def sample_points(net: Network, count: int, box: Box | None = None) -> Floats:
+    """(count, d): seeded random points in `box`, or else in the network's own box, its meshes or the unit cube."""
+    rng = np.random.default_rng(0)
+    charts = _charts(net)
+    if box is None and charts and not net.info.box:
+        # The meshes take turns, so that the first few points already visit them all.
+        points = np.stack([_points_in_chart(chart, count, rng) for chart in charts], axis=1)
+        return points.reshape(-1, net.num_inputs)[:count]
+    low, high = box or _own_box(net)
+    return rng.uniform(low, high, (count, net.num_inputs))
+
+
+def _charts(net: Network) -> tuple[Chart, ...]:
+    return net.index.charts if net.index else ()
+
+
+def _own_box(net: Network) -> Box:
+    """The box that the network records, or the unit cube."""
+    low, high = np.transpose(net.info.box or [(0.0, 1.0)] * net.num_inputs)
+    return Box(low, high)
+
+
+def _points_in_chart(chart: Chart, count: int, rng: np.random.Generator) -> Floats:
+    """(count, d): inputs that lie in the chart's mesh. Every other one favours thin cells, where rounding is worst."""
+    mesh = chart.mesh
+    cells = rng.integers(len(mesh.cells), size=count)
+    # The logarithm of the rank is uniform, so the 10 thinnest cells get as many points as the next 90.
+    ranks = (len(mesh.cells) ** rng.random(len(cells[::2]))).astype(int) - 1
+    cells[::2] = np.argsort(-mesh.steepness)[ranks]
+    points = random_points(mesh, cells, rng, concentration=_NEAR_FACES).x
     if chart.embedding is None:
         return points
+
+    # Start from random inputs in [0, 1], and change only what the mesh sees of them.
     matrix, offset = chart.embedding
-    inverse = np.linalg.pinv(matrix)
-    # Inputs that the mesh does not see take values in [0, 1].
-    free = rng.random((count, len(inverse)))
-    return free + (points - offset - free @ matrix.T) @ inverse.T
+    inputs = rng.random((count, matrix.shape[1]))
+    return inputs + (points - offset - inputs @ matrix.T) @ np.linalg.pinv(matrix).T

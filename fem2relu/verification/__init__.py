@@ -1,6 +1,6 @@
 """Checking a network against the function that it stands for."""
 
-from fem2relu.verification.checks import verify
 from fem2relu.verification.report import Verification
+from fem2relu.verification.sampled_checks import verify
 
 __all__ = ["Verification", "verify"]

@@ -1,7 +1,7 @@
 """The exact range of a network of degree 1 over a box.
 
-The network is affine on each cell's part of the box, so its extremes lie at the corners of those parts. Such a corner
-is where a face of the mesh with j + 1 nodes meets j sides of the box.
+The network is affine on each cell's part of the box, so its extremes lie at the vertices of those parts. Such a vertex
+is where a face of the mesh with j + 1 nodes meets j sides of the box, for some j from 0 to d.
 """
 
 from collections.abc import Iterator
@@ -12,19 +12,24 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fem2relu.errors import InputError
-from fem2relu.geometry.boxes import Box
+from fem2relu.geometry.boxes import Box, BoxTree
 from fem2relu.geometry.sorted_mesh import SortedMesh
 from fem2relu.network.network import Network, check_network
 from fem2relu.support.arrays import EPS, Floats, Ints
 from fem2relu.support.checks import output_number
 
-# A crossing may miss its face by this much in barycentric coordinates. One too many does no harm.
-SLACK = 1e-6
+# A crossing counts if it misses its face, or the box, by up to this share of the cell. That is far above rounding,
+# since a vertex too many does no harm: it is moved into the box, and the network is evaluated there.
+_SLACK = 1e-6
+# Far from the origin a crossing is also off by a few roundings of its coordinates.
+_COORDINATE_ROUNDING = 4 * EPS
+# The lengths of the steps that look for a gap beyond a facet, as shares of the way to a corner: 1/4 down to 2^−52 = ε.
+_STEP_LENGTHS = 0.25 ** np.arange(1, 27)
 
 
 @dataclass(frozen=True, eq=False)
 class Extrema:
-    """The least and the greatest value, and a point of the box at which the network takes each."""
+    """The least and the greatest value, and a point (d,) of the box at which the network takes each."""
 
     min: float
     max: float
@@ -39,76 +44,116 @@ def extrema(net: Network, box: ArrayLike | None = None, *, output: int | str = 0
     counts.
     """
     check_network(net, "extrema")
-    grid, column = _grid(net), output_number(output, net.names, net.num_outputs)
-    bounds = np.array(grid.bounds) if box is None else np.array(Box.of(box, grid.dim))
-    if box is not None and not clip and (point := _point_outside(grid, bounds)) is not None:
-        raise InputError(
-            f"The box leaves the mesh, for instance at {tuple(point.tolist())}, and the network falls to zero out "
-            "there. Choose a box inside the mesh; extrema with clip=True gives the range over the part inside."
-        )
-    cells = grid.cell_tree.meeting(bounds.reshape(1, -1)).items
-    points = np.concatenate([found for _, found in _corners(grid.points, grid.cells[cells], bounds)])
-    points = points[grid.locate(points) >= 0]
+    mesh = _mesh_of(net)
+    column = output_number(output, net.names, net.num_outputs)
+    bounds = Box(*mesh.bounds) if box is None else Box.of(box, mesh.dim)
+    if box is not None and not clip:
+        _refuse_leaving(mesh, bounds)
+
+    cells = _meeting(mesh.cell_tree, bounds)
+    _, points = _vertices_in_box(mesh.points, mesh.cells[cells], bounds)
+    points = points[mesh.locate(points) >= 0]
     if not len(points):
-        raise InputError(f"The box {bounds.T.tolist()} does not meet the mesh. Check its units and its order of axes.")
+        pairs = np.transpose(bounds).tolist()
+        raise InputError(f"The box {pairs} does not meet the mesh. Check its units and its order of axes.")
     values = net.output(column)(points)
-    least, most = values.argmin(), values.argmax()
-    return Extrema(float(values[least]), float(values[most]), points[least].copy(), points[most].copy())
+    least, greatest = values.argmin(), values.argmax()
+    return Extrema(float(values[least]), float(values[greatest]), points[least].copy(), points[greatest].copy())
 
 
-def _grid(net: Network) -> SortedMesh:
+def _mesh_of(net: Network) -> SortedMesh:
+    """The mesh on whose cells the network is affine."""
     charts = net.index.charts if net.index else ()
     if net.info.degree != 1 or len(charts) != 1 or charts[0].embedding is not None:
         raise InputError("Exact extremes are known only for a network compiled from a function of degree 1.")
     return charts[0].mesh
 
 
-def _corners(points: Floats, simplices: Ints, bounds: Floats) -> Iterator[tuple[Ints, Floats]]:
-    """The corners of each simplex's part of the box, some of them repeated, with the row of their simplex."""
-    (low, high), size = bounds, simplices.shape[1]
-    inside = ((points >= low) & (points <= high)).all(axis=1)[simplices]
-    yield np.nonzero(inside)[0], points[simplices[inside]]
-    cut = np.flatnonzero(~inside.all(axis=1))
-    corners = points[simplices[cut]]
-    meets = (corners.min(axis=1)[:, None] <= bounds) & (bounds <= corners.max(axis=1)[:, None])
-    for count in range(1, size):
-        for axes, sides in product(combinations(range(len(low)), count), product((0, 1), repeat=count)):
-            rows = np.flatnonzero(meets[:, sides, axes].all(axis=1))
-            for face in combinations(range(size), count + 1):
-                hit, found = _crossings(corners[rows][:, face], list(axes), bounds[sides, axes])
-                blur = SLACK * np.ptp(corners[rows[hit]], axis=1) + 4 * EPS * abs(found)
-                near = ((found >= low - blur) & (found <= high + blur)).all(axis=1)
-                yield cut[rows[hit[near]]], found[near].clip(low, high)
+def _meeting(tree: BoxTree, box: Box) -> Ints:
+    """The numbers of the tree's boxes that meet `box`."""
+    return tree.meeting(np.concatenate(box)[None]).items
 
 
-def _crossings(faces: Floats, axes: list[int], levels: Floats) -> tuple[Ints, Floats]:
-    """The faces (f, j + 1, d) that meet the j planes x[axes] = levels in one point, and those points."""
+def _vertices_in_box(nodes: Floats, simplices: Ints, box: Box) -> tuple[Ints, Floats]:
+    """The vertices of each simplex's part of the box, some of them repeated: (n,) rows of `simplices`, and (n, d)."""
+    node_inside = ((nodes >= box.low) & (nodes <= box.high)).all(axis=1)
+    corner_inside = np.take(node_inside, simplices)
+    rows = [np.nonzero(corner_inside)[0]]
+    vertices = [nodes[simplices[corner_inside]]]
+    cut = np.flatnonzero(~corner_inside.all(axis=1))
+    for crossed, crossings in _crossings_with_sides(nodes[simplices[cut]], box):
+        rows.append(cut[crossed])
+        vertices.append(crossings)
+    return np.concatenate(rows), np.concatenate(vertices)
+
+
+def _crossings_with_sides(corners: Floats, box: Box) -> Iterator[tuple[Ints, Floats]]:
+    """Where faces of the simplices `corners` (simplices, k, d) cross sides of the box: their rows, and the points."""
+    num_corners = corners.shape[1]
+    # A side is given by an end, 0 for low and 1 for high, and an axis.
+    side_positions = np.array(box)
+    spans_side = (corners.min(axis=1)[:, None] <= side_positions) & (side_positions <= corners.max(axis=1)[:, None])
+    for num_sides in range(1, num_corners):
+        for axes, ends in product(combinations(range(box.dim), num_sides), product((0, 1), repeat=num_sides)):
+            candidates = np.flatnonzero(spans_side[:, ends, axes].all(axis=1))
+            for face in combinations(range(num_corners), num_sides + 1):
+                hits, points = _crossings(corners[candidates][:, face], list(axes), side_positions[ends, axes])
+                rows = candidates[hits]
+                slack = _SLACK * np.ptp(corners[rows], axis=1) + _COORDINATE_ROUNDING * abs(points)
+                in_box = ((points >= box.low - slack) & (points <= box.high + slack)).all(axis=1)
+                yield rows[in_box], points[in_box].clip(box.low, box.high)
+
+
+def _crossings(faces: Floats, axes: list[int], positions: Floats) -> tuple[Ints, Floats]:
+    """The rows of `faces` (f, j + 1, d) that meet the j planes x[axes] = positions in one point, and those points."""
+    origins = faces[:, 0]
     edges = faces[:, 1:] - faces[:, :1]
-    rows = np.flatnonzero(np.linalg.slogdet(edges[:, :, axes].mT).sign)
-    weights = np.linalg.solve(edges[rows][:, :, axes].mT, (levels - faces[rows, 0][:, axes])[:, :, None])[:, :, 0]
-    on_face = (weights.min(axis=1) >= -SLACK) & (weights.sum(axis=1) <= 1 + SLACK)
+    # The point is origin + Σ_i weights[i] · edges[i]. Its coordinates along `axes` give j equations.
+    matrices = edges[:, :, axes].mT
+    rows = np.flatnonzero(np.linalg.slogdet(matrices).sign)
+    right_sides = positions - origins[rows][:, axes]
+    weights = np.linalg.solve(matrices[rows], right_sides[:, :, None])[:, :, 0]
+
+    on_face = (weights.min(axis=1) >= -_SLACK) & (weights.sum(axis=1) <= 1 + _SLACK)
     rows = rows[on_face]
-    found = faces[rows, 0] + np.einsum("fj,fjd->fd", weights[on_face], edges[rows])
-    found[:, axes] = levels
-    return rows, found
+    points = origins[rows] + np.einsum("fj,fjd->fd", weights[on_face], edges[rows])
+    points[:, axes] = positions
+    return rows, points
 
 
-def _point_outside(grid: SortedMesh, bounds: Floats) -> Floats | None:
-    """A point of the box that is in no cell, if there is one.
+def _refuse_leaving(mesh: SortedMesh, box: Box) -> None:
+    """Refuse a box that has a point in no cell, and name one."""
+    for points in _points_that_may_be_outside(mesh, box):
+        outside = points[mesh.locate(points) < 0]
+        if len(outside):
+            raise InputError(
+                f"The box leaves the mesh, for instance at {tuple(outside[0].tolist())}, and the network falls to zero "
+                "out there. Choose a box inside the mesh; extrema with clip=True gives the range over the part inside."
+            )
 
-    The box can leave the mesh only through a boundary facet. So go from the middle of each facet's part of the box
-    toward the corner that lies furthest beyond it, in ever shorter steps, as a gap may be thin.
+
+def _points_that_may_be_outside(mesh: SortedMesh, box: Box) -> Iterator[Floats]:
+    """Batches (n, d) of points of the box. If it leaves the mesh, one of them is outside.
+
+    They are the corners of the box, and points just beyond each boundary facet, since the box can leave the mesh only
+    through one. Those lie on the way from the facet to the corner that is furthest beyond it. The steps get ever
+    shorter, as a gap may be thin.
     """
-    ends = np.array(list(product(*bounds.T)))
-    facets = grid.boundary_tree.meeting(bounds.reshape(1, -1)).items
-    rows, found = map(np.concatenate, zip(*_corners(grid.points, grid.boundary.nodes[facets], bounds), strict=True))
-    met, rows, counts = np.unique(facets[rows], return_inverse=True, return_counts=True)
-    middles = np.column_stack([np.bincount(rows, along, len(met)) for along in (found - ends[0]).T])
-    middles = middles / counts[:, None] + ends[0]
-    inward = grid.gradients[grid.boundary.cells[met], grid.boundary.corners[met]]
-    steps = ends[(inward @ (ends - ends[0]).T).argmin(axis=1)] - middles
-    for share in 0.25 ** np.arange(27):
-        points = ends if share == 1 else (middles + share * steps).clip(*bounds)
-        if len(outside := points[grid.locate(points) < 0]):
-            return outside[0]
-    return None
+    box_corners = np.array(list(product(*box.pairs)))
+    yield box_corners
+    facets, centres = _boundary_in_box(mesh, box)
+    inward_normals = mesh.gradients[mesh.boundary.cells[facets], mesh.boundary.corners[facets]]
+    furthest = (inward_normals @ (box_corners - box.low).T).argmin(axis=1)
+    to_corner = box_corners[furthest] - centres
+    for length in _STEP_LENGTHS:
+        yield (centres + length * to_corner).clip(box.low, box.high)
+
+
+def _boundary_in_box(mesh: SortedMesh, box: Box) -> tuple[Ints, Floats]:
+    """(f,) the boundary facets that meet the box, and (f, d) the mean of the vertices of each one's part in it."""
+    candidates = _meeting(mesh.boundary_tree, box)
+    rows, vertices = _vertices_in_box(mesh.points, mesh.boundary.nodes[candidates], box)
+    facets, facet_of_vertex, counts = np.unique(candidates[rows], return_inverse=True, return_counts=True)
+    # Offsets from a corner of the box keep their digits far from the origin.
+    sums = np.column_stack([np.bincount(facet_of_vertex, offsets, len(facets)) for offsets in (vertices - box.low).T])
+    return facets, sums / counts[:, None] + box.low

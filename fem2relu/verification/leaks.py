@@ -1,55 +1,89 @@
-"""Looking for boundary hats that leak into nearby cells.
+"""Looking for boundary hats that leak: that are not zero in nearby cells outside their patch.
 
 The index would hide a leak, and on a large mesh the plain pass visits too few points to meet one. So each boundary
 hat is run alone, with all the neurons that the weights say it depends on.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import sparse
 
 from fem2relu.geometry.boxes import bounding_boxes, enclosing, widened
+from fem2relu.geometry.sampling import MeshPoints, random_barycentric
 from fem2relu.geometry.sorted_mesh import SortedMesh
 from fem2relu.network.evaluation.live import LiveEvaluator
 from fem2relu.network.index import Chart, Index, ancestors
-from fem2relu.network.layers import PackedLayers, checked_layer
 from fem2relu.network.network import Network
 from fem2relu.support.arrays import Floats, Ints
 from fem2relu.support.ragged import Ragged
-from fem2relu.verification.samples import Samples, interior
+from fem2relu.verification.report import LargestError
 
-POINTS_A_HAT = 32
-
-
-def hat_errors(net: Network, grid: SortedMesh, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    """Points near the boundary hats, and the error of one hat at each. None unless the hats are neurons of `net`."""
-    if net.basis is None or net.index is None or net.basis.matrix.nnz != len(grid.points):
-        return np.empty((0, grid.dim)), np.empty(0)
-    own = net.index.charts[0].mesh
-    if own is not grid and not all(map(np.array_equal, own.given_arrays(), grid.given_arrays())):
-        return np.empty((0, grid.dim)), np.empty(0)
-    rim = grid.boundary_nodes
-    neurons = net.basis.matrix.indices[grid.node_order[rim]]
-    hats, samples = _near_boundary(grid, rim, rng)
-    expected = (samples.weights * (grid.cells[samples.cells] == rim[hats, None])).sum(axis=1)
-
-    total = sparse.csr_array((np.ones(len(rim)), neurons, [0, len(rim)]), shape=(1, net.hidden.widths[-1]))
-    last = PackedLayers.of(total.shape[1], [checked_layer(total, 0.0, "identity", "the sum of hats")])
-    one_each = Chart(grid, np.empty((0, 2 * grid.dim)), Ragged.rows(np.arange(len(rim))[:, None]), np.zeros(1))
-    evaluator = LiveEvaluator(net.hidden, last, Index(ancestors(net.hidden, neurons), (one_each,), hats[:0]))
-    return samples.x, abs(evaluator.run(samples.x, hats[:, None].copy(), Ragged.empty(1))[:, 0, 0] - expected)
+# In 2D this gives each facet near a hat a few points. The time of the check grows in proportion.
+_POINTS_A_HAT = 32
+# A leak is largest at the facet that it enters through, so points are drawn this many times closer to it.
+_TOWARD_FACET = 16
 
 
-def _near_boundary(grid: SortedMesh, rim: Ints, rng: np.random.Generator) -> tuple[Ints, Samples]:
-    """For each node of `rim`, points in the cells of boundary facets near it. A leak can enter nowhere else."""
-    facets = grid.boundary_stars.take(rim)
-    boxes = enclosing(bounding_boxes(grid.points, grid.cells[grid.boundary.cells[facets.items]]), facets.starts)
-    chosen = np.empty((len(rim), POINTS_A_HAT), np.int32)
-    for run, near in grid.boundary_tree.batches(
-        widened(boxes, (boxes[:, grid.dim :] - boxes[:, : grid.dim]).max(1) / 2)
-    ):
-        shares = (np.arange(POINTS_A_HAT) + rng.random((near.length, 1))) / POINTS_A_HAT
-        chosen[run] = near.items[near.starts[:-1, None] + (shares * near.sizes[:, None]).astype(int)]
-    weights = interior(chosen.size, grid.dim, rng)
-    weights[np.arange(chosen.size), grid.boundary.corners[chosen.ravel()]] /= 16
-    samples = Samples.at(grid, grid.boundary.cells[chosen.ravel()], weights / weights.sum(axis=1, keepdims=True))
-    return np.repeat(np.arange(len(rim), dtype=np.int32), POINTS_A_HAT), samples
+def check_boundary_hats(net: Network, mesh: SortedMesh, rng: np.random.Generator) -> LargestError:
+    """The largest error of a boundary hat, near its node. No point is tried unless the hats are neurons of `net`."""
+    if net.basis is None or net.index is None:
+        return LargestError()
+    chart = net.index.charts[0]
+    one_neuron_a_hat = net.basis.matrix.nnz == len(mesh.points)
+    if not (one_neuron_a_hat and _same_mesh(chart.mesh, mesh)):
+        return LargestError()
+
+    nodes = mesh.boundary_nodes
+    points = _points_near_boundary(mesh, nodes, rng)
+    hat_of_point = np.repeat(np.arange(len(nodes), dtype=np.int32), _POINTS_A_HAT)
+    # A hat is the barycentric coordinate of its node, in a cell that has that node.
+    is_own_corner = mesh.cells[points.cells] == nodes[hat_of_point, None]
+    expected = (points.barycentric * is_own_corner).sum(axis=1)
+    neurons = net.basis.matrix.indices[mesh.node_order[nodes]]
+    found = _run_alone(net, chart, neurons, points.x, hat_of_point)
+    return LargestError().including(points.x, found - expected)
+
+
+def _same_mesh(first: SortedMesh, second: SortedMesh) -> bool:
+    return first is second or all(map(np.array_equal, first.given_arrays(), second.given_arrays()))
+
+
+def _run_alone(net: Network, chart: Chart, neurons: Ints, x: Floats, chosen: Ints) -> Floats:
+    """(n,): at each x[i], the value of neurons[chosen[i]] of the last hidden layer, from its ancestors alone.
+
+    The output is the sum of all these neurons. Under an index with one region for each, only the chosen one is live.
+    """
+    count = len(neurons)
+    ones = sparse.csr_array((np.ones(count), neurons, [0, count]), shape=(1, net.hidden.widths[-1]))
+    summed = net.with_output(ones)
+    one_block_each = replace(chart, regions=Ragged.rows(np.arange(count)[:, None]))
+    index = Index(ancestors(net.hidden, neurons), (one_block_each,), always=np.empty(0, np.int32))
+    return LiveEvaluator(summed.hidden, summed.last, index).run(x, chosen[:, None].copy(), Ragged.empty(1))[:, 0, 0]
+
+
+def _points_near_boundary(mesh: SortedMesh, nodes: Ints, rng: np.random.Generator) -> MeshPoints:
+    """For each of `nodes` in turn, _POINTS_A_HAT points just inside boundary facets near it. Leaks enter only there."""
+    facets = _facets_near(mesh, nodes, rng).ravel()
+    barycentric = random_barycentric(len(facets), mesh.dim, rng)
+    barycentric[np.arange(len(facets)), mesh.boundary.corners[facets]] /= _TOWARD_FACET
+    return MeshPoints.at(mesh, mesh.boundary.cells[facets], barycentric / barycentric.sum(axis=1, keepdims=True))
+
+
+def _facets_near(mesh: SortedMesh, nodes: Ints, rng: np.random.Generator) -> Ints:
+    """(nodes, _POINTS_A_HAT): boundary facets, spread evenly over those near each node.
+
+    Near means in the box around the cells of the node's own boundary facets, widened by half of its longest side.
+    """
+    own_facets = mesh.boundary_stars.take(nodes)
+    cell_boxes = bounding_boxes(mesh.points, mesh.cells[mesh.boundary.cells[own_facets.items]])
+    boxes = enclosing(cell_boxes, own_facets.starts)
+    low, high = np.hsplit(boxes, 2)
+    boxes = widened(boxes, (high - low).max(axis=1) / 2)
+
+    facets = np.empty((len(nodes), _POINTS_A_HAT), np.int32)
+    for rows, near in mesh.boundary_tree.batches(boxes):
+        # Even steps through each node's list, from a random start.
+        fractions = (np.arange(_POINTS_A_HAT) + rng.random((near.length, 1))) / _POINTS_A_HAT
+        facets[rows] = near.items[near.starts[:-1, None] + (fractions * near.sizes[:, None]).astype(int)]
+    return facets

@@ -1,3 +1,5 @@
+"""ONNX files, run in onnxruntime beside the plain pass."""
+
 import subprocess
 import sys
 
@@ -28,6 +30,7 @@ def run(path, points):
 def test_onnxruntime_equals_the_plain_pass(case, dense, path):
     export = f2r.to_onnx(case.net, path, dense=dense)
     onnx.checker.check_model(path, full_check=True)
+    assert isinstance(export, f2r.OnnxExport)
     assert export.size == path.stat().st_size
     for points in case.points, case.points[:1], case.points[:0]:
         expected = case.net.forward(points).reshape(len(points), case.net.num_outputs)
@@ -56,7 +59,8 @@ def test_the_sparse_form_is_linear_in_the_weights(random_function, path):
 )
 def test_each_field_is_a_named_output(random_function, names, outputs, path):
     u = random_function(shapes.grid(2), components=(len(names),))
-    net, points = f2r.compile(u).with_values(u.values, names), np.random.default_rng(0).random((5, 2))
+    net = f2r.compile(u).with_values(u.values, names)
+    points = np.random.default_rng(0).random((5, 2))
     assert f2r.to_onnx(net, path).outputs == tuple(outputs)
     found = run(path, points)
     assert {name: values.shape[1] for name, values in found.items()} == outputs

@@ -1,1 +1,1 @@
-"""A network as an ONNX file."""
+"""A network as an ONNX file. Only `export` can be imported without the onnx extra."""

@@ -1,6 +1,7 @@
 """Write a network as an ONNX file, run the file, and keep it only if it is right."""
 
 import re
+from collections.abc import Container
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -11,19 +12,22 @@ from rich.filesize import decimal
 from fem2relu.backends.limits import MAX_BYTES, check_dense_size
 from fem2relu.errors import InputError, LimitError, ToleranceError
 from fem2relu.geometry.boxes import Box
-from fem2relu.network.domain import sample_points
 from fem2relu.network.network import Network, check_network
 from fem2relu.support.checks import positive_number, require_extra
 from fem2relu.support.files import PathLike, replacing
 from fem2relu.support.text import stage
 
-DEFAULT_TOL = {"float64": 1e-8, "float32": 1e-4}
-# A file ends at 2 GiB. This leaves room for the graph and for padding.
-LARGEST_FILE = 1_900_000_000
-# The trial run takes this many points, unless it would pass this many products. Only float32 needs a thorough one.
-TRIAL = {"float64": (256, 1e8), "float32": (20_000, 5e8)}
+# A file must keep about half of the digits of its type.
+_DEFAULT_TOL = {"float64": 1e-8, "float32": 1e-4}
+# A protocol buffer ends at 2 GiB. This leaves room for the graph and for padding.
+_LARGEST_FILE = 1_900_000_000
+# The sparse form stores an int32 beside each weight.
+_INDEX_BYTES = 4
+# A refusal blames the rounding of the points if that alone gives this share of the error.
+_NOTABLE_SHARE = 1 / 4
 
-_COMPONENT = re.compile(r"\[\d+\]")
+# As in "flux[1]".
+_COMPONENT_NUMBER = re.compile(r"\[\d+\]")
 
 
 @dataclass(frozen=True)
@@ -64,80 +68,116 @@ def to_onnx(
     """
     check_network(net, "to_onnx")
     require_extra("onnx", "Export to ONNX")
-    from fem2relu.backends.onnx.model import Ports, build_model
-    from fem2relu.backends.onnx.trial import MAX_VALUES, run_trial
+    from fem2relu.backends.onnx.model import ModelSignature, build_model
+    from fem2relu.backends.onnx.trial import affordable_points, run_trial, trial_points
 
-    kind, given = _float_types(dtype, input_dtype)
-    tol = _default_tol(net, kind) if tol is None else tol
-    positive_number(tol, "tol")
-    _check_size(net, dense, np.dtype(kind).itemsize, max_bytes)
-    outputs = _outputs(net, dense)
-    ports = Ports(_unused("x", outputs), given, outputs)
-    most, products = TRIAL[kind]
-    bounds = None if box is None else np.array(Box.of(box, net.num_inputs))
-    points = sample_points(net, min(20_000, 8 + MAX_VALUES // net.num_outputs), bounds)
-    count = min(len(points), most, 8 + int(products / (1 + net.num_weights * (4 if dense else 1))))
+    dtype, input_dtype = _float_types(dtype, input_dtype)
+    tol = _default_tol(net, dtype) if tol is None else positive_number(tol, "tol")
+    _check_size(net, dense, np.dtype(dtype).itemsize, positive_number(max_bytes, "max_bytes"))
+    outputs = _named_outputs(net, dense)
+    signature = ModelSignature(_unused_name("x", outputs), input_dtype, outputs)
+    points = trial_points(net, None if box is None else Box.of(box, net.num_inputs))
+    checked_points = min(len(points), affordable_points(net, dtype, dense))
+    extent = Box(points.min(axis=0), points.max(axis=0))
 
     stage("exporting")
+    # A number past the range of float32 becomes infinite, and the trial run then refuses the file.
     with replacing(path) as scratch, np.errstate(over="ignore", invalid="ignore"):
-        extent = np.array([points.min(axis=0), points.max(axis=0)])
-        scratch.write_bytes(build_model(net, ports, dense=dense, dtype=kind, box=extent).SerializeToString())
+        scratch.write_bytes(build_model(net, signature, dense=dense, dtype=dtype, box=extent).SerializeToString())
+        size = scratch.stat().st_size
         stage("running the export")
-        trial, size = run_trial(scratch, net, ports, points, count), scratch.stat().st_size
-        if not trial.relative_error <= tol:
-            coarse = given == "float32" and trial.from_inputs > max(tol, trial.relative_error / 4)
+        errors = run_trial(scratch, net, signature, points, checked_points)
+        if not errors.relative <= tol:
+            blame_inputs = input_dtype == "float32" and errors.from_inputs > max(tol, _NOTABLE_SHARE * errors.relative)
             raise ToleranceError(
-                f"{path}: in {kind} the error is {trial.max_error:.2g}, or {trial.relative_error:.2g} of the field's "
-                f"size, and the tolerance is {tol:.2g}. Nothing was written. "
-                + 'Rounding the points to float32 costs much of that; input_dtype="float64" avoids it. ' * coarse
-                + ("Export in float64, or raise tol." if kind == "float32" else "Raise tol.")
+                f"{path}: in {dtype} the error is {errors.absolute:.2g}, or {errors.relative:.2g} of the field's "
+                f"size, and the tolerance is {tol:.2g}. Nothing was written. {_advice(dtype, blame_inputs)}"
             )
-    errors = trial.max_error, trial.relative_error
-    return OnnxExport(str(path), bool(dense), kind, ports.input, given, tuple(outputs), size, *errors, tol, count)
+    return OnnxExport(
+        path=str(path),
+        dense=bool(dense),
+        dtype=dtype,
+        input=signature.input,
+        input_dtype=input_dtype,
+        outputs=tuple(outputs),
+        size=size,
+        max_error=errors.absolute,
+        relative_error=errors.relative,
+        tol=tol,
+        checked_points=checked_points,
+    )
 
 
 def _float_types(dtype: DTypeLike, input_dtype: DTypeLike | None) -> tuple[str, str]:
-    try:
-        kind, given = np.dtype(dtype).name, np.dtype(dtype if input_dtype is None else input_dtype).name
-    except TypeError:
-        kind = given = ""
-    if kind not in DEFAULT_TOL or given not in (kind, "float64"):
+    """The names of the type that the file computes in, and of the type of its input."""
+    name = _type_name(dtype)
+    input_name = name if input_dtype is None else _type_name(input_dtype)
+    if name not in _DEFAULT_TOL or input_name not in (name, "float64"):
         raise InputError(
             f'dtype must be "float64" or "float32", and input_dtype the same or "float64", not {dtype!r} and '
             f"{input_dtype!r}."
         )
-    return kind, given
+    return name, input_name
+
+
+def _type_name(dtype: DTypeLike) -> str:
+    """Such as "float32", or nothing if numpy knows no such type."""
+    try:
+        return np.dtype(dtype).name
+    except TypeError:
+        return ""
 
 
 def _default_tol(net: Network, dtype: str) -> float:
-    """Sums in another order may differ by as much as the network's own rounding, which a chart's clearance covers."""
-    charts = net.index.charts if net.index and dtype == "float64" else ()
-    return max([DEFAULT_TOL[dtype], *(float(chart.clearance) for chart in charts)])
+    """The type's own tolerance, or in float64 the network's rounding if that is more.
+
+    Sums in another order may differ by as much as that rounding, which the clearance of a chart covers.
+    """
+    if dtype != "float64" or net.index is None:
+        return _DEFAULT_TOL[dtype]
+    return max([_DEFAULT_TOL[dtype], *(chart.clearance for chart in net.index.charts)])
 
 
 def _check_size(net: Network, dense: bool, itemsize: int, max_bytes: float) -> None:
-    positive_number(max_bytes, "max_bytes")
+    """Refuse a file that the format cannot hold, or a dense one of more than `max_bytes`."""
     if dense:
-        check_dense_size(net, itemsize, min(max_bytes, LARGEST_FILE))
-    elif (size := net.num_weights * (itemsize + 4)) > LARGEST_FILE:
+        check_dense_size(net, itemsize, min(max_bytes, _LARGEST_FILE))
+        return
+    size = net.num_weights * (itemsize + _INDEX_BYTES)
+    if size > _LARGEST_FILE:
         raise LimitError(
-            f"The ONNX file would take {decimal(size)}, and the limit is {decimal(LARGEST_FILE)}. "
+            f"The ONNX file would take {decimal(size)}, and the limit is {decimal(_LARGEST_FILE)}. "
             "Use a coarser mesh, or the torch module."
         )
 
 
-def _outputs(net: Network, dense: bool) -> dict[str, range]:
-    """An output for each field, so that flux[0] and flux[1] make one. Verifiers take a single output."""
-    fields: dict[str, range] = {}
+def _named_outputs(net: Network, dense: bool) -> dict[str, range]:
+    """The name of each output and its columns. T, flux[0] and flux[1] give {"T": range(1), "flux": range(1, 3)}.
+
+    What has no name is called "u". The dense form has a single output, as verifiers require.
+    """
+    outputs: dict[str, range] = {}
     start = 0
-    for field, group in groupby(net.names or (), lambda name: _COMPONENT.sub("", name)):
-        names = list(group)
-        name = (field if len(names) > 1 else names[0]) or "u"
-        fields[_unused(name, fields)] = range(start, start := start + len(names))
-    return {"u": range(net.num_outputs)} if not fields or (dense and len(fields) > 1) else fields
+    for field, group in groupby(net.names or (), lambda name: _COMPONENT_NUMBER.sub("", name)):
+        components = list(group)
+        name = field if len(components) > 1 else components[0]
+        outputs[_unused_name(name or "u", outputs)] = range(start, start + len(components))
+        start += len(components)
+    if not outputs or (dense and len(outputs) > 1):
+        return {"u": range(net.num_outputs)}
+    return outputs
 
 
-def _unused(name: str, taken: dict[str, range]) -> str:
+def _unused_name(name: str, taken: Container[str]) -> str:
+    """`name`, with as many underscores after it as make it new."""
     while name in taken:
         name += "_"
     return name
+
+
+def _advice(dtype: str, blame_inputs: bool) -> str:
+    """What to do about a file that misses its tolerance."""
+    remedy = "Export in float64, or raise tol." if dtype == "float32" else "Raise tol."
+    if blame_inputs:
+        return f'Rounding the points to float32 costs much of that; input_dtype="float64" avoids it. {remedy}'
+    return remedy

@@ -1,4 +1,4 @@
-"""Running a written file in onnxruntime, beside the network that it was made from."""
+"""The trial run of a written file: onnxruntime beside the plain pass of the network that it was made from."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -6,36 +6,76 @@ from typing import NamedTuple
 import numpy as np
 import onnxruntime
 
-from fem2relu.backends.onnx.model import Ports
+from fem2relu.backends.onnx.model import ModelSignature
+from fem2relu.geometry.boxes import Box
+from fem2relu.network.domain import sample_points
 from fem2relu.network.network import Network
 from fem2relu.support.arrays import Floats
 
-MAX_VALUES = 1 << 22
+# The most numbers in one array of results or of a layer's values: 32 MiB.
+_MOST_VALUES = 1 << 22
+# A run has at least this many points, however large the network.
+_FEWEST_POINTS = 8
+# In float64 a run only has to catch a wrong graph. In float32 it must find the worst rounding, so it gets more points.
+_MOST_POINTS = {"float64": 256, "float32": 20_000}
+# Large networks get fewer points. That trades thoroughness for a run of bounded time.
+_MOST_MULTIPLICATIONS = {"float64": 1e8, "float32": 5e8}
+# The dense form also multiplies by all its zeros, though much faster. A point is charged this many times its weights.
+_DENSE_COST = 4
+# onnxruntime's code for logging errors only.
+_LOG_ERRORS = 3
 
 
-class Trial(NamedTuple):
-    max_error: float
-    #: The largest error of an output over its size, and what rounding the points alone would make that.
-    relative_error: float
+class TrialErrors(NamedTuple):
+    """The largest errors that a run met."""
+
+    absolute: float
+    #: Relative to the size of the output.
+    relative: float
+    #: Likewise, but only what rounding the points to the input's type causes.
     from_inputs: float
 
 
-def run_trial(path: Path, net: Network, ports: Ports, points: Floats, count: int) -> Trial:
-    """Compare with the plain pass at the first `count` points. All points tell how large each output is."""
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level, options.intra_op_num_threads = 3, 1
-    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+def trial_points(net: Network, box: Box | None) -> Floats:
+    """(n, d): points in `box`, or where the network is meant to be used. They tell how large each output is."""
+    count = min(max(_MOST_POINTS.values()), _FEWEST_POINTS + _MOST_VALUES // net.num_outputs)
+    return sample_points(net, count, box)
+
+
+def affordable_points(net: Network, dtype: str, dense: bool) -> int:
+    """How many points the file may be run on."""
+    cost_a_point = 1 + net.num_weights * (_DENSE_COST if dense else 1)
+    return min(_MOST_POINTS[dtype], _FEWEST_POINTS + int(_MOST_MULTIPLICATIONS[dtype] / cost_a_point))
+
+
+def run_trial(path: Path, net: Network, signature: ModelSignature, points: Floats, count: int) -> TrialErrors:
+    """Compare the file with the plain pass at the first `count` of `points`."""
     x = points[:count]
-    given, expected = x.astype(ports.input_dtype), net.forward(x).reshape(len(x), -1)
-    # The dense form holds a whole layer for each point of a batch.
-    batches = np.array_split(given, min(len(x), 1 + len(x) * max(net.hidden.widths) // MAX_VALUES))
-    found = np.concatenate([np.hstack(session.run(None, {ports.input: batch})) for batch in batches])
-    starts = [columns.start for columns in ports.outputs.values()]
+    rounded_x = x.astype(signature.input_dtype)
+    expected = net.forward(x).reshape(len(x), -1)
+    errors = _largest_by_output(_run_file(path, net, signature, rounded_x) - expected, signature)
+    from_inputs = _largest_by_output(net(rounded_x) - net(x), signature)
 
-    def largest(values: Floats) -> Floats:
-        return np.maximum.reduceat(abs(values).reshape(len(values), -1).max(axis=0), starts)
-
-    sizes, errors = largest(expected if net.index is None else net(points)), largest(found - expected)
+    # With an index, all points are cheap.
+    sizes = _largest_by_output(expected if net.index is None else net(points), signature)
+    # An output that is zero is held to the size of the largest.
     sizes[sizes == 0] = sizes.max() or 1.0
-    from_inputs = largest(net(given) - net(x)) / sizes
-    return Trial(float(errors.max()), float((errors / sizes).max()), float(from_inputs.max()))
+    return TrialErrors(float(errors.max()), float((errors / sizes).max()), float((from_inputs / sizes).max()))
+
+
+def _run_file(path: Path, net: Network, signature: ModelSignature, x: Floats) -> Floats:
+    """(n, k): all outputs of the file at x (n, d), side by side."""
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = _LOG_ERRORS
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    # The dense form holds a whole layer for each point of a batch.
+    num_batches = min(len(x), 1 + len(x) * max(net.hidden.widths) // _MOST_VALUES)
+    results = [np.hstack(session.run(None, {signature.input: batch})) for batch in np.array_split(x, num_batches)]
+    return np.concatenate(results)
+
+
+def _largest_by_output(values: Floats, signature: ModelSignature) -> Floats:
+    """(outputs,): the largest absolute entry of `values` (n,) or (n, k) among the columns of each output."""
+    by_column = abs(values).reshape(len(values), -1).max(axis=0)
+    return np.maximum.reduceat(by_column, [columns.start for columns in signature.outputs.values()])

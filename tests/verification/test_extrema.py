@@ -1,31 +1,14 @@
-import re
+"""Exact ranges over boxes, against linear programs."""
 
 import numpy as np
 import pytest
 import shapes
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.linalg import block_diag
-from scipy.optimize import linprog
+from linear_programs import range_by_linear_programs
 
 import fem2relu as f2r
 from fem2relu.errors import InputError
-
-
-def range_by_linear_programs(u, box):
-    """One program for each cell that may meet the box, in barycentric coordinates."""
-    low, high = np.transpose(box)
-    values = []
-    for cell in u.mesh.cells:
-        corners = u.mesh.points[cell].T
-        if (corners.max(axis=1) >= low).all() and (corners.min(axis=1) <= high).all():
-            within, ones = np.vstack([corners, -corners]), np.ones(len(cell))
-            costs = np.concatenate([u.values[cell], -u.values[cell]])
-            both = linprog(
-                costs, block_diag(within, within), np.tile([*high, *-low], 2), block_diag(ones, ones), [1, 1]
-            )
-            values += [*both.x.reshape(2, -1) @ u.values[cell]] if both.success else []
-    return min(values), max(values)
 
 
 def random_network(arrays, seed=0):
@@ -52,6 +35,7 @@ def test_the_whole_mesh_a_point_and_a_named_output():
     u = f2r.FEFunction(mesh, values, names=["a", "b"])
     net = f2r.compile(u)
     found = f2r.extrema(net, output="b")
+    assert isinstance(found, f2r.Extrema)
     assert (found.min, found.max) == pytest.approx((values[:, 1].min(), values[:, 1].max()))
     assert found.argmax.tolist() == mesh.points[values[:, 1].argmax()].tolist()
     assert f2r.extrema(net, [(-0.3, -0.3), (0.2, 0.2)]).max == pytest.approx(u([-0.3, 0.2])[0, 0])
@@ -59,7 +43,8 @@ def test_the_whole_mesh_a_point_and_a_named_output():
 
 def test_map_coordinates():
     points, cells = shapes.lshape(3)
-    (u, _), (_, far) = random_network((points, cells)), random_network((100 * points + 5e6, cells))
+    u, _ = random_network((points, cells))
+    _, far = random_network((100 * points + 5e6, cells))
     box = np.array([(-1, -0.21), (-0.37, 1)])
     found = f2r.extrema(far, 100 * box + 5e6)
     assert (found.min, found.max) == pytest.approx(range_by_linear_programs(u, box), abs=1e-8)
@@ -90,27 +75,11 @@ def test_a_box_may_touch_the_boundary_but_not_pass_it(arrays, inside, leaving):
         f2r.extrema(net, leaving)
 
 
-@pytest.mark.parametrize("bound", ["max", "min"])
-@pytest.mark.parametrize("holds", [True, False])
-def test_properties_lie_on_either_side(bound, holds, tmp_path):
-    (u, net), box = random_network(shapes.lshape(2)), [(-0.9, -1e-7), (-0.6, 0.7)]
-    made = f2r.to_vnnlib(net, tmp_path / "p.vnnlib", box, bound=bound, holds=holds)
-    asserts = re.findall(r"^\(assert \(([<>])= (\w+) (-?\d+\.\d+)\)\)$", (tmp_path / "p.vnnlib").read_text(), re.M)
-    *sides, (relation, name, threshold) = asserts
-    assert [(r, n, float(v)) for r, n, v in sides] == [
-        (r, f"X_{j}", v) for j, pair in enumerate(box) for r, v in zip("><", pair, strict=True)
-    ]
-    least, most = range_by_linear_programs(u, box)
-    reachable = most >= float(threshold) if relation == ">" else least <= float(threshold)
-    assert (name, reachable, made.expected) == ("Y_0", not holds, "unsat" if holds else "sat")
-    assert float(threshold) == pytest.approx(most if bound == "max" else least, abs=1e-3)
-
-
-def test_refusals(tmp_path):
+def test_refusals():
     u, net = random_network(shapes.grid(2))
     for box, message in [
         ([(1, 0), (0, 1)], "low at or below its high"),
-        ([(0, 1)], "2 pairs"),
+        ([(0, 1)], "pairs .* for 2 axes"),
         ([(2, 3), (2, 3)], "does not meet"),
     ]:
         with pytest.raises(InputError, match=message):
@@ -118,7 +87,5 @@ def test_refusals(tmp_path):
     for other in f2r.compile(f2r.interpolate(u.mesh, "x*y", 2)), f2r.calculus.maximum(net, net.with_values(-u.values)):
         with pytest.raises(InputError, match="degree 1"):
             f2r.extrema(other)
-    with pytest.raises(InputError, match="rounding"):
-        f2r.to_vnnlib(net, tmp_path / "p.vnnlib", [(0, 1)] * 2, margin=1e-17)
     with pytest.raises(InputError, match="no component 'T'"):
         f2r.extrema(net, output="T")

@@ -1,3 +1,5 @@
+"""`verify` passes right networks, and catches weights that were changed."""
+
 import json
 
 import numpy as np
@@ -39,7 +41,8 @@ def test_any_change_that_matters_is_caught(name):
     net, u = compiled(points, cells)
     rng = np.random.default_rng(1)
     x = shapes.sample(points, cells, 6000, rng)[0]
-    before, mattered = net.forward(x), 0
+    before = net.forward(x)
+    mattered = 0
     changes = [lambda w: w + 30 * net.error_bound, lambda w: w * (1 - 1e-9), lambda w: -w, lambda w: 0, lambda w: w + 1]
     for trial in range(120):
         layer = rng.integers(net.num_layers)
