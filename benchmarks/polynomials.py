@@ -46,6 +46,7 @@ def _random_function(dim: int, nodes: int, degree: int) -> f2r.FEFunction:
 
 
 def _size_row(dim: int, nodes: int, degree: int) -> list[object]:
+    """The weights an unknown with ReLU, with ρ² and without shared products, and the bound over the true error."""
     u = _random_function(dim, nodes, degree)
     net = f2r.compile(u)
     exact_net = f2r.compile(u, activation="relu2")
@@ -68,6 +69,7 @@ def _size_row(dim: int, nodes: int, degree: int) -> list[object]:
 
 
 def _compiling_row(nodes: int) -> list[object]:
+    """Seconds to compile at degree 3, beside those of scikit-fem to assemble a matrix."""
     # A small function loads the kernels. Each timed run has a new mesh, so that nothing about it is cached.
     f2r.compile(_random_function(2, 50, 3))
     compiling = min(seconds(partial(f2r.compile, _random_function(2, nodes, 3)), most=1) for _ in range(2))
@@ -78,6 +80,7 @@ def _compiling_row(nodes: int) -> list[object]:
 
 
 def _evaluating_row(nodes: int, degree: int) -> list[object]:
+    """The speed of the network and of the function on spread points, and that of the network on dense ones."""
     u = _random_function(2, nodes, degree)
     net = f2r.compile(u)
     rng = np.random.default_rng(0)
