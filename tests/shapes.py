@@ -1,5 +1,7 @@
 """Meshes for tests, as (points, cells), and points in them. Shares no code with the product."""
 
+import csv
+import os
 from itertools import permutations
 from pathlib import Path
 
@@ -7,7 +9,17 @@ import numpy as np
 from scipy.spatial import Delaunay
 
 MESHES = Path(__file__).parents[1] / "meshes"
-PUBLIC = Path(__file__).parents[2] / "shared" / "meshes" / "public"
+#: A folder of meshes from other projects, with a table index.tsv of what they hold. None if there is no such folder.
+PUBLIC = Path(folder) if (folder := os.environ.get("FEM2RELU_PUBLIC_MESHES")) else None
+WITHOUT_PUBLIC = "set FEM2RELU_PUBLIC_MESHES to a folder of public meshes"
+
+
+def public_index():
+    """The rows of the table of public meshes, as dicts."""
+    if PUBLIC is None:
+        return []
+    with (PUBLIC / "index.tsv").open(encoding="utf-8") as table:
+        return list(csv.DictReader(table, delimiter="\t"))
 
 
 def voxels(mask):

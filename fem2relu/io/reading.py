@@ -1,29 +1,34 @@
-"""What stands between the libraries that parse and the caller: no output, no exit, and errors that name the cause."""
+"""What every reader of an input file needs: limits of size, checks for a file that is cut off, and clear errors.
+
+The messages raised here do not name the file. `explained` puts its path in front.
+"""
 
 import mmap
 import re
 import tempfile
+import threading
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-from functools import cache
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from math import inf
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any
+from typing import cast
 
 from fem2relu.errors import Fem2ReluError, FileError, LimitError, MissingExtraError
 from fem2relu.fem.validation import MAX_CELLS
 
+# The limits keep a file, and each array that is read from it, within the memory of a workstation:
+# the points take 1.2 GB as float64, and the values 4 GB.
 MAX_BYTES = 8 << 30
 MAX_POINTS = 50_000_000
 MAX_VALUES = 500_000_000
 
-_complaints: ContextVar[list[str] | None] = ContextVar("complaints", default=None)
-
-
-def truncated(where: str) -> FileError:
-    return FileError(f"the file is truncated: {where}. Copy or write it again.")
+# Enough of a file's start to tell a web page or a pointer from data.
+_START_BYTES = 256
+# A parser may quote a whole line of the file in its error, and a line of binary data can have any length.
+_LONGEST_REASON = 200
+# No program writes a number with more characters.
+_LONGEST_NUMBER = 100
 
 
 def check_size(*, points: int = 0, cells: int = 0, values: int = 0) -> None:
@@ -35,15 +40,17 @@ def check_size(*, points: int = 0, cells: int = 0, values: int = 0) -> None:
 
 
 def check_file(path: Path) -> None:
+    """Refuse a file that is missing, empty or too large, or that a failed download left in place of the data."""
     if path.is_dir():
         raise FileError("this is a folder. Give a mesh file.")
     if not path.is_file():
         raise FileError("the file was not found. Check its name, and keep files that belong together in place.")
-    if (size := path.stat().st_size) > MAX_BYTES:
+    size = path.stat().st_size
+    if size > MAX_BYTES:
         raise LimitError(f"the file has {size:,} bytes, past the limit of {MAX_BYTES:,}. Export a part of it.")
     with path.open("rb") as file:
-        start = file.read(256)
-    if not start.strip() and size < 256:
+        start = file.read(_START_BYTES)
+    if not start.strip() and size < _START_BYTES:
         raise FileError("the file is empty. Write it again.")
     if start.startswith(b"version https://git-lfs"):
         raise FileError("this is a Git LFS pointer, not the data. Fetch it with: git lfs pull")
@@ -53,11 +60,32 @@ def check_file(path: Path) -> None:
         raise FileError("this is UTF-16 text. Save it as UTF-8.")
 
 
+def truncated(evidence: str) -> FileError:
+    """The error for a file that is cut off. `evidence` says how that shows, such as "ENDDATA is missing"."""
+    return FileError(f"the file is truncated: {evidence}. Copy or write it again.")
+
+
+def check_last_number(text: str, largest: float = inf) -> None:
+    """Refuse text that ends in a number and no line end, since the number may have lost digits.
+
+    A whole number passes if one more digit would make it greater than `largest`, such as the highest node number.
+    """
+    found = re.search(r"[-+.\d][-+.\deE]*\Z", text[-_LONGEST_NUMBER:])
+    if found is None:
+        return
+    number = found[0]
+    if not (number.isdigit() and 10 * int(number) > largest):
+        raise FileError(
+            f"the file stops in the number {number}, with no line end, so it may be truncated. "
+            "If it is whole, add a line end."
+        )
+
+
 @contextmanager
 def explained(path: Path) -> Iterator[None]:
-    """Keep the parsers quiet, and make whatever they raise an error that starts with `path`."""
+    """Hide the parsers' warnings, and turn whatever they raise into an error of ours that starts with `path`."""
     try:
-        with meshio_complaints(), warnings.catch_warnings(action="ignore"):
+        with _warnings_ignored_in_this_thread():
             yield
     except MissingExtraError:
         raise
@@ -66,69 +94,57 @@ def explained(path: Path) -> Iterator[None]:
     except MemoryError as error:
         raise LimitError(f"{path}: the counts in the file need more memory than there is. Is it damaged?") from error
     except Exception as error:
+        # The system's own errors have numbers from 2. HDF5 and netCDF report damage with none, or a lower one.
         if isinstance(error, OSError) and error.errno and error.errno > 1:
             raise FileError(f"{path}: cannot be read ({error.strerror}). Check the file and its rights.") from error
-        reason = " ".join(str(error).split())[:200] or type(error).__name__
+        reason = " ".join(str(error).split())[:_LONGEST_REASON] or type(error).__name__
         raise FileError(
             f"{path}: the file is truncated or damaged, or not the {path.suffix} format that is read here ({reason}). "
             "Write it again, best as .vtu or as gmsh's .msh."
         ) from error
 
 
+class _PatternPerThread(threading.local):
+    """Stands in for the regular expression of a warnings filter. It matches nothing until a thread sets `match`."""
+
+    match: Callable[[str], object] = re.compile("(?!)").match
+
+
 @contextmanager
-def meshio_complaints() -> Iterator[list[str]]:
-    """Collect the warnings that meshio would print in this thread."""
-    _prepare_meshio()
-    complaints: list[str] = []
-    token = _complaints.set(complaints)
+def _warnings_ignored_in_this_thread() -> Iterator[None]:
+    """Add a filter that ignores every warning of the calling thread, and take it out again afterwards.
+
+    `warnings.catch_warnings` would silence all threads, and for good if two threads left it in the wrong order.
+    """
+    pattern = _PatternPerThread()
+    pattern.match = re.compile("").match
+    entry = ("ignore", pattern, Warning, None, 0)
+    filters = cast(list[object], warnings.filters)
+    filters.insert(0, entry)
     try:
-        yield complaints
+        yield
     finally:
-        _complaints.reset(token)
-
-
-@cache
-def _prepare_meshio() -> None:
-    from meshio import _common, _mesh
-
-    loud = _common.Console
-
-    def console(**options: Any) -> Any:
-        complaints = _complaints.get()
-        if complaints is None:
-            return loud(**options)
-        return SimpleNamespace(print=lambda text, **_: complaints.append(re.sub(r"\[/?\w+\]|Warning:", "", text)))
-
-    # Redirecting stderr instead would also swallow what other threads write there.
-    _common.Console = console
-    # meshio reads these cells, but then fails to look up their dimension.
-    _mesh.topological_dimension.update(wedge15=3, pyramid13=3, triangle7=2)
+        # Another thread may have reset the filters meanwhile.
+        with suppress(ValueError):
+            filters.remove(entry)
 
 
 @contextmanager
 def mapped(path: Path) -> Iterator[mmap.mmap]:
+    """The bytes of a file, to search without loading all of them."""
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         yield data
 
 
 def text_of(path: Path) -> str:
+    """The text of a file, read as UTF-8, without a byte order mark."""
     return path.read_text(encoding="utf-8-sig", errors="replace")
 
 
 @contextmanager
-def as_file(text: str, suffix: str) -> Iterator[str]:
-    """The name of a scratch file that holds `text`. meshio's readers need real files."""
+def scratch_file(text: str, suffix: str) -> Iterator[str]:
+    """The name of a temporary file that holds `text`, for parsers that take no stream."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "mesh" + suffix)
         path.write_text(text, encoding="ascii", errors="replace")
         yield str(path)
-
-
-def check_last_number(tail: str, largest: float = float("inf")) -> None:
-    """Refuse text that stops in a number to which more digits could belong: one that is at most `largest`."""
-    last = re.search(r"[-+.\d][-+.\deE]*\Z", tail[-100:])
-    if last and not (last[0].isdigit() and 10 * int(last[0]) > largest):
-        raise FileError(
-            f"the file stops in the number {last[0]}, with no line end, so it may be truncated. "
-            "If it is whole, add a line end."
-        )

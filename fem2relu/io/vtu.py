@@ -1,6 +1,8 @@
-"""A finite-element function as a VTU file for ParaView, in Lagrange cells of its own degree."""
+"""Writing VTK files for ParaView: any mesh with fields, or a finite-element function in Lagrange cells."""
 
+from html import escape
 from pathlib import Path
+from urllib.parse import quote
 
 import numpy as np
 
@@ -8,71 +10,116 @@ from fem2relu.errors import FileError, InputError
 from fem2relu.fem.expression import axes_of, located
 from fem2relu.fem.function import FEFunction
 from fem2relu.fem.space import Space
+from fem2relu.io.contents.fields import Snapshot
+from fem2relu.io.contents.raw_mesh import CellBlock, RawMesh, numbered_blocks
+from fem2relu.io.contents.reference_cells import SIMPLICES, reference_corners, simplex_nodes
+from fem2relu.io.formats.meshio_adapter import write_with_meshio
 from fem2relu.support.arrays import Floats, Ints
 from fem2relu.support.files import PathLike, replacing
 
-#: By dimension, the cells of degree 1, of degree 2 and of any degree.
-_CELLS = {
-    1: ("line", "line3", "VTK_LAGRANGE_CURVE"),
-    2: ("triangle", "triangle6", "VTK_LAGRANGE_TRIANGLE"),
-    3: ("tetra", "tetra10", "VTK_LAGRANGE_TETRAHEDRON"),
+#: The shapes and sizes of the quadratic cells whose nodes all readers here give in VTK's order.
+_QUADRATIC_CELLS = {("line", 3), ("triangle", 6), ("quad", 8), ("quad", 9), ("tetra", 10)}
+#: meshio's names for VTK's simplices of any degree.
+_LAGRANGE_TYPES = {
+    "line": "VTK_LAGRANGE_CURVE",
+    "triangle": "VTK_LAGRANGE_TRIANGLE",
+    "tetra": "VTK_LAGRANGE_TETRAHEDRON",
 }
-#: By number of corners, the edges and triangles of a simplex in VTK's order.
-_FACES: dict[int, list[tuple[int, ...]]] = {
-    2: [],
-    3: [(0, 1), (1, 2), (2, 0)],
-    4: [(0, 1), (1, 2), (2, 0), (0, 3), (1, 3), (2, 3), (0, 1, 3), (2, 3, 1), (0, 3, 2), (0, 2, 1)],
-}
+
+
+def write_snapshot(path: PathLike, snapshot: Snapshot) -> None:
+    """Write a mesh with three coordinates and its fields, as .vtu or as legacy .vtk by the suffix of `path`.
+
+    Cells must have their nodes in VTK's order. Those without a `plain_cell_type` must be Lagrange simplices.
+    """
+    format_name = Path(path).suffix.lower().removeprefix(".")
+    escaped = _xml_name if format_name == "vtu" else _legacy_name
+    mesh = snapshot.mesh
+    cells = [
+        (plain_cell_type(cell_block) or _LAGRANGE_TYPES[cell_block.shape], cell_block.nodes)
+        for cell_block in mesh.cell_blocks
+    ]
+    point_data = {escaped(name): values for name, values in snapshot.values.items()}
+    cell_data = {
+        escaped(name): [values[cell_block.ids] for cell_block in mesh.cell_blocks]
+        for name, values in mesh.cell_data.items()
+        if cells
+    }
+    with replacing(path) as scratch:
+        write_with_meshio(format_name, scratch, mesh.points, cells, point_data, cell_data)
+
+
+def plain_cell_type(cell_block: CellBlock) -> str | None:
+    """meshio's name for linear cells, and for the quadratic ones that are written as they were read. Else None."""
+    if cell_block.size == len(reference_corners(cell_block.shape, cell_block.size)):
+        return cell_block.shape
+    if (cell_block.shape, cell_block.size) in _QUADRATIC_CELLS:
+        return f"{cell_block.shape}{cell_block.size}"
+    return None
+
+
+def _xml_name(name: str) -> str:
+    """A field's name as the ASCII text of an XML attribute. meshio escapes nothing."""
+    return escape(_printable(name)).encode("ascii", "xmlcharrefreplace").decode()
+
+
+def _legacy_name(name: str) -> str:
+    """A field's name as the one word that a legacy file allows. VTK decodes %20 and the like."""
+    return quote(_printable(name), safe="[]@")
+
+
+def _printable(name: str) -> str:
+    return "".join(letter if letter.isprintable() else " " for letter in name)
 
 
 def check_solution_path(path: PathLike) -> None:
+    """Refuse a path that `write_solution` would refuse."""
     if Path(path).suffix.lower() != ".vtu":
         raise FileError(f"{path}: a solution is written as VTU. End the name in .vtu.")
 
 
 def write_solution(u: FEFunction, path: PathLike) -> None:
     """Write u as the point field "u", exactly. A displacement gets three components, for ParaView to warp by."""
-    import meshio
-
     check_solution_path(path)
     mesh = u.mesh
     if mesh.dim > 3:
         raise InputError(f"VTU files hold up to three dimensions, not {mesh.dim}.")
-    lattice = _lattice(mesh.dim + 1, u.degree)
-    nodes = _numbered(Space(mesh, u.degree), lattice)
-    cells, rows = np.divmod(np.unique(nodes, return_index=True)[1], len(lattice))
-    weights, axes = lattice[rows] / u.degree, axes_of(mesh)
-    values = u.evaluate(cells, weights)
-    if u.names == tuple(f"u{axis}" for axis in axes):
-        values = _in_space(values, axes)
-    block = (_CELLS[mesh.dim][min(u.degree, 3) - 1], nodes)
-    with replacing(path) as scratch:
-        meshio.vtu.write(scratch, meshio.Mesh(_in_space(located(mesh, cells, weights), axes), [block], {"u": values}))
+    lattice = simplex_nodes(mesh.dim + 1, u.degree)
+    nodes = _shared_node_numbers(Space(mesh, u.degree), lattice)
+
+    # Each node is evaluated in the first cell that has it.
+    _, first_uses = np.unique(nodes, return_index=True)
+    cells, local_nodes = np.divmod(first_uses, len(lattice))
+    barycentric = lattice[local_nodes] / u.degree
+    axes = axes_of(mesh)
+    points = _in_3d(located(mesh, cells, barycentric), axes)
+    values = u.evaluate(cells, barycentric)
+    is_displacement = u.names == tuple(f"u{axis}" for axis in axes)
+    if is_displacement:
+        values = _in_3d(values, axes)
+
+    lagrange_mesh = RawMesh(points, numbered_blocks([(SIMPLICES[mesh.dim], nodes)]))
+    write_snapshot(path, Snapshot(lagrange_mesh, {"u": values}))
 
 
-def _in_space(vectors: Floats, axes: str) -> Floats:
+def _in_3d(vectors: Floats, axes: str) -> Floats:
+    """(n, 3): vectors (n, d) whose components lie along `axes`, such as "xz", with zeros along the others."""
     return vectors @ np.eye(3)[["xyz".index(axis) for axis in axes]]
 
 
-def _lattice(corners: int, degree: int) -> Ints:
-    """The nodes of a Lagrange simplex times its degree, in VTK's order: corners, faces, then the inside."""
-    eye = np.eye(corners, dtype=np.int64)
-    if degree <= 0:
-        return 0 * eye[: int(degree == 0)]
-    faces = [*_FACES[corners], tuple(range(corners))]
-    return np.vstack([degree * eye, *(_inside(len(face), degree) @ eye[list(face)] for face in faces)])
+def _shared_node_numbers(space: Space, lattice: Ints) -> Ints:
+    """(cells, nodes): a number for each row of `lattice` in each cell, on which neighbouring cells agree.
 
-
-def _inside(corners: int, degree: int) -> Ints:
-    if corners == 2:
-        return np.column_stack([np.arange(degree - 1, 0, -1), np.arange(1, degree)])
-    return _lattice(corners, degree - corners) + 1
-
-
-def _numbered(space: Space, lattice: Ints) -> Ints:
-    """(cells, nodes): a number for each node that neighbouring cells agree on. It is that of the matching unknown."""
-    (block,) = space.degree_groups
-    digits = (space.degree + 1) ** np.arange(lattice.shape[1])
-    column = np.zeros(digits[-1] * space.degree + 1, np.int64)
-    column[block.exponents @ digits * (space.degree // block.exponents.sum(axis=1))] = np.arange(len(lattice))
-    return np.take_along_axis(block.unknowns, column[digits[np.argsort(space.faces.order)] @ lattice.T], axis=1)
+    The node α / degree gets the number of the unknown whose Bernstein polynomial has the exponents α.
+    """
+    (group,) = space.degree_groups
+    # The hats have exponents of sum 1. Times the degree, they are the corners of the lattice.
+    exponents = group.exponents * (space.degree // group.exponents.sum(axis=1, keepdims=True))
+    # A row of exponents is looked up by reading it as the digits of one number.
+    place_values = (space.degree + 1) ** np.arange(lattice.shape[1])
+    column_by_key = np.zeros(place_values[-1] * space.degree + 1, np.int64)
+    column_by_key[exponents @ place_values] = np.arange(len(lattice))
+    # The space takes the corners of each cell in rising order, and the lattice in the mesh's order.
+    corner_ranks = np.argsort(space.faces.order)
+    keys = place_values[corner_ranks] @ lattice.T
+    return np.take_along_axis(group.unknowns, column_by_key[keys], axis=1)

@@ -1,6 +1,5 @@
 """Networks of degree 1 equal their functions, in the plain pass and with random nodal values."""
 
-import csv
 
 import numpy as np
 import pytest
@@ -165,14 +164,8 @@ def test_min_trees_in_4d():
     assert plain_error(net, points, cells, values) < 1e-12
 
 
-def public_meshes():
-    if not PUBLIC.exists():
-        return []
-    with (PUBLIC / "index.tsv").open(encoding="utf-8") as table:
-        return [row["file"] for row in csv.DictReader(table, delimiter="\t") if row["nodes"]]
-
-
-@pytest.mark.parametrize("name", public_meshes())
+@pytest.mark.skipif(PUBLIC is None, reason=shapes.WITHOUT_PUBLIC)
+@pytest.mark.parametrize("name", [row["file"] for row in shapes.public_index() if row["nodes"]])
 def test_public_meshes(name):
     mesh = f2r.read_mesh(PUBLIC / name)
     net, values = compiled(mesh.points, mesh.cells)

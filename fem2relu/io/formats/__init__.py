@@ -1,61 +1,98 @@
-"""One reader for each family of formats. meshio and its peers do the parsing; these guard where they misread."""
+"""The table of mesh formats, and one reader for each. meshio and its peers parse; the readers mend what those misread.
+
+To add a format, write a module here with a function `read(path: Path) -> FileContents`, and give it a row in `FORMATS`.
+A reader need not catch its parser's errors or name the file in its own: `read_contents` sees to both.
+"""
 
 import re
 from importlib import import_module
 from pathlib import Path
 
 from fem2relu.errors import FileError
-from fem2relu.io.meshes.contents import Contents
+from fem2relu.io.contents.fields import FileContents
 from fem2relu.io.reading import check_file, check_size, explained
 from fem2relu.support.files import PathLike
 
-_READERS = {
-    "gmsh": "msh msh2 msh4",
-    "vtk_xml": "vtu pvtu pvd vtp pvtp vts pvts vtr pvtr vti pvti",
-    "vtk_legacy": "vtk",
-    "xdmf": "xdmf xmf",
-    "exodus": "e exo ex2 exii g gen",
-    "abaqus": "inp",
-    "med": "med rmed",
-    "medit": "mesh meshb",
-    "su2": "su2",
-    "nastran": "bdf fem nas",
-    "others": "avs cgns dat dato ele f3grid h5m hmf mdpa node obj off ply post stl tec ugrid vol xml",
+#: Each module of this package that reads a format, with that format's suffixes.
+#: A module is imported only when it is needed, since HDF5 and netCDF are slow to load.
+FORMATS = {
+    "gmsh": ".msh .msh2 .msh4",
+    "vtk_xml": ".vtu .pvtu .pvd .vtp .pvtp .vts .pvts .vtr .pvtr .vti .pvti",
+    "vtk_legacy": ".vtk",
+    "xdmf": ".xdmf .xmf",
+    "exodus": ".e .exo .ex2 .exii .g .gen",
+    "abaqus": ".inp",
+    "med": ".med .rmed",
+    "medit": ".mesh .meshb",
+    "su2": ".su2",
+    "nastran": ".bdf .fem .nas",
 }
-_BY_SUFFIX = {f".{suffix}": module for module, suffixes in _READERS.items() for suffix in suffixes.split()}
+#: The formats that are taken as meshio reads them, by the names of meshio's packages. minor.py serves all of them.
+MINOR_FORMATS = {
+    "avsucd": ".avs",
+    "cgns": ".cgns",
+    "dolfin": ".xml",
+    "flac3d": ".f3grid",
+    "h5m": ".h5m",
+    "hmf": ".hmf",
+    "mdpa": ".mdpa",
+    "netgen": ".vol",
+    "obj": ".obj",
+    "off": ".off",
+    "permas": ".dato .post",
+    "ply": ".ply",
+    "stl": ".stl",
+    "tecplot": ".dat .tec",
+    "tetgen": ".ele .node",
+    "ugrid": ".ugrid",
+}
+_FORMAT_OF_SUFFIX = {
+    suffix: name for name, suffixes in (FORMATS | MINOR_FORMATS).items() for suffix in suffixes.split()
+}
 
-
-def _suffix(path: Path) -> str:
-    # MOOSE starts out.e-s002 when the mesh has changed.
-    return re.sub(r"-s\d+$", "", path.suffix.lower())
+#: What to tell the user about files that are often mistaken for meshes.
+_ADVICE = {
+    ".geo": "this is a gmsh script, not a mesh. Mesh it: gmsh -2 (or -3) writes a .msh file.",
+    ".h5": "this holds only arrays. Give the .xdmf file that describes them.",
+    ".vtm": "this is a set of blocks. In ParaView, apply Merge Blocks, and save the result as .vtu.",
+    ".gz": "this is compressed. Unpack it first.",
+}
 
 
 def is_mesh_file(path: PathLike) -> bool:
-    """Has it the suffix of a mesh format? .dat is far more often a table than Tecplot."""
-    return _suffix(Path(path)) in _BY_SUFFIX.keys() - {".dat"}
+    """Whether the path has the suffix of a mesh format. .dat does not count: it is far more often a table."""
+    suffix = _suffix(Path(path))
+    return suffix in _FORMAT_OF_SUFFIX and suffix != ".dat"
 
 
-def read(path: Path) -> Contents:
+def read_contents(path: Path) -> FileContents:
+    """What the file holds, read in the format that its suffix stands for."""
     with explained(path):
         check_file(path)
-        if _suffix(path) not in _BY_SUFFIX:
-            raise FileError(_unknown(path))
-        contents: Contents = import_module(f"{__name__}.{_BY_SUFFIX[_suffix(path)]}").read(path)
+        name = _FORMAT_OF_SUFFIX.get(_suffix(path))
+        if name is None:
+            raise _unknown_format(path)
+        contents: FileContents
+        if name in FORMATS:
+            contents = import_module(f"{__name__}.{name}").read(path)
+        else:
+            contents = import_module(f"{__name__}.minor").read(path, name)
         points = contents.mesh.points
         if points.ndim != 2 or not len(points) or not 1 <= points.shape[1] <= 3:
             raise FileError("there are no points with 1 to 3 coordinates. Mesh the geometry, and export it again.")
-        check_size(points=len(points), cells=sum(len(block.ids) for block in contents.mesh.blocks))
+        check_size(points=len(points), cells=sum(len(cell_block.ids) for cell_block in contents.mesh.cell_blocks))
         return contents
 
 
-def _unknown(path: Path) -> str:
+def _suffix(path: Path) -> str:
+    """The suffix in lower case. That of out.e-s002, which MOOSE starts when the mesh has changed, is .e."""
+    return re.sub(r"-s\d+$", "", path.suffix.lower())
+
+
+def _unknown_format(path: Path) -> FileError:
+    """The error for a file whose suffix is in neither table."""
     if re.search(r"\.(e|exo)\.\d+\.\d+$", path.name):
-        return "this is one piece of a parallel Exodus result. Join the pieces with epu."
-    hints = {
-        ".geo": "this is a gmsh script, not a mesh. Mesh it: gmsh -2 (or -3) writes a .msh file.",
-        ".h5": "this holds only arrays. Give the .xdmf file that describes them.",
-        ".vtm": "this is a set of blocks. In ParaView, apply Merge Blocks, and save the result as .vtu.",
-        ".gz": "this is compressed. Unpack it first.",
-    }
-    known = f"the suffix is none of {' '.join(_BY_SUFFIX)}. If ParaView opens the file, save it there as .vtu."
-    return hints.get(path.suffix.lower(), known)
+        return FileError("this is one piece of a parallel Exodus result. Join the pieces with epu.")
+    known = " ".join(sorted(_FORMAT_OF_SUFFIX))
+    general = f"the suffix is none of {known}. If ParaView opens the file, save it there as .vtu."
+    return FileError(_ADVICE.get(path.suffix.lower(), general))

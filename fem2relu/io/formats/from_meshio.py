@@ -1,46 +1,59 @@
-"""meshio's meshes as snapshots."""
-
-from collections.abc import Sequence
-from typing import Any
+"""Converting meshio's cells and meshes into the types of `io.contents`."""
 
 import numpy as np
 
 from fem2relu.errors import FileError
-from fem2relu.io.meshes.cells import SIDES
-from fem2relu.io.meshes.contents import CellBlock, Part, RawMesh, Snapshot, numbered
-from fem2relu.support.arrays import Ints
+from fem2relu.io.contents.fields import Snapshot
+from fem2relu.io.contents.raw_mesh import CellBlock, PhysicalGroup, RawMesh, numbered_blocks
+from fem2relu.io.contents.reference_cells import SIDES
+from fem2relu.io.formats.meshio_adapter import MeshioMesh, TypedCells, typed_cells
+from fem2relu.support.arrays import Ints, offsets
 
-_LAGRANGE = {"curve": "line", "quadrilateral": "quad", "tetrahedron": "tetra"}
+#: The shapes that meshio calls otherwise in the names of VTK's Lagrange cells.
+_LAGRANGE_SHAPES = {"curve": "line", "quadrilateral": "quad", "tetrahedron": "tetra"}
+#: The polygons that have a shape of their own, by their number of corners.
+_POLYGON_SHAPES = {3: "triangle", 4: "quad"}
+#: VTK lists the corners of pixels and voxels row by row. These columns put them in cyclic order.
+_CYCLIC_COLUMNS = [0, 1, 3, 2, 4, 5, 7, 6]
 
 
-def shaped(kind: str, nodes: Ints) -> tuple[str, Ints]:
-    """The shape of the cells that meshio calls `kind`, and their nodes with the corners in cyclic order."""
-    if kind in ("pixel", "voxel"):
-        return "quad" if kind == "pixel" else "hexahedron", nodes[:, [0, 1, 3, 2, 4, 5, 7, 6][: nodes.shape[1]]]
-    name = kind.lower().removeprefix("vtk_lagrange_").rstrip("0123456789")
-    shape = _LAGRANGE.get(name, name)
+def shape_and_nodes(cell_type: str, nodes: Ints) -> tuple[str, Ints]:
+    """The shape of the cells that meshio calls `cell_type`, and their nodes with the corners in cyclic order."""
+    if cell_type in ("pixel", "voxel"):
+        shape = "quad" if cell_type == "pixel" else "hexahedron"
+        return shape, nodes[:, _CYCLIC_COLUMNS[: nodes.shape[1]]]
+    name = cell_type.lower().removeprefix("vtk_lagrange_").rstrip("0123456789")
+    shape = _LAGRANGE_SHAPES.get(name, name)
     if shape not in ("vertex", "polygon", *SIDES):
         raise FileError(f"{name} cells are not supported. In ParaView, apply Tetrahedralize, and save the result.")
     if np.ndim(nodes) != 2 or nodes.dtype.kind not in "iu" or (shape == "polygon" and nodes.shape[1] < 3):
-        raise ValueError(f"the {kind} cells are no table of whole numbers")
-    return {3: "triangle", 4: "quad"}.get(nodes.shape[1], shape) if shape == "polygon" else shape, nodes
+        raise ValueError(f"the {cell_type} cells are no table of whole numbers")
+    if shape == "polygon":
+        shape = _POLYGON_SHAPES.get(nodes.shape[1], shape)
+    return shape, nodes
 
 
-def blocks_of(cells: Sequence[Any]) -> list[CellBlock]:
-    return numbered([shaped(block.type, block.data) for block in cells if len(block.data)])
+def cell_blocks_of(cells: TypedCells) -> list[CellBlock]:
+    """A block for each of meshio's that is not empty."""
+    return numbered_blocks([shape_and_nodes(cell_type, nodes) for cell_type, nodes in cells if len(nodes)])
 
 
-def snapshot_of(mesh: Any, first_number: int = 0) -> Snapshot:
-    """Parts come from meshio's sets. The file numbers its points and cells from `first_number`."""
-    blocks = blocks_of(mesh.cells)
-    starts = np.cumsum([0, *map(len, mesh.cells)])
+def cell_count_of(mesh: MeshioMesh) -> int:
+    return sum(len(cell_block.data) for cell_block in mesh.cells)
+
+
+def snapshot_of(mesh: MeshioMesh, first_number: int = 0) -> Snapshot:
+    """The mesh, with meshio's sets as its groups. The file numbers its points and cells from `first_number`."""
+    cell_blocks = cell_blocks_of(typed_cells(mesh.cells))
     cell_data = {name: np.concatenate(arrays) for name, arrays in mesh.cell_data.items() if len(arrays)}
-    parts = []
-    for name, members in mesh.cell_sets.items():
-        ids = [start + np.asarray(some, int) for start, some in zip(starts, members, strict=False) if some is not None]
-        parts.append(Part(name, cells=np.concatenate(ids)))
-    parts += [Part(name, nodes=np.asarray(nodes, int)) for name, nodes in mesh.point_sets.items()]
-    nodes, cells = [
-        np.arange(count) + first_number if first_number else None for count in (len(mesh.points), starts[-1])
-    ]
-    return Snapshot(RawMesh(mesh.points, blocks, parts, nodes, cells, cell_data=cell_data), mesh.point_data)
+    first_ids = offsets([len(cell_block.data) for cell_block in mesh.cells])
+    groups = []
+    for name, rows_by_block in mesh.cell_sets.items():
+        pairs = zip(first_ids, rows_by_block, strict=False)
+        ids = [first_id + np.asarray(rows, int) for first_id, rows in pairs if rows is not None]
+        groups.append(PhysicalGroup(name, cells=np.concatenate(ids)))
+    groups += [PhysicalGroup(name, nodes=np.asarray(nodes, int)) for name, nodes in mesh.point_sets.items()]
+    node_numbers = first_number + np.arange(len(mesh.points)) if first_number else None
+    cell_numbers = first_number + np.arange(cell_count_of(mesh)) if first_number else None
+    raw = RawMesh(mesh.points, cell_blocks, groups, node_numbers, cell_numbers, cell_data=cell_data)
+    return Snapshot(raw, mesh.point_data)

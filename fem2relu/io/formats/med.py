@@ -1,72 +1,104 @@
-"""Salome's and code_aster's MED. Families become the groups that they stand for."""
+"""Salome's and code_aster's MED, which is an HDF5 file.
+
+Each cell and node has the number of one family, and a family lists the groups that its members are in. The names in
+the file are French: NOE for nodes, MAI for cells, FAS for families, GRO for groups and CHA for fields.
+"""
 
 import io
 import re
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import h5py
-import meshio
 import numpy as np
 
+from fem2relu.io.contents.fields import FieldSeries, FileContents, Snapshot
+from fem2relu.io.contents.markers import positions_by_value
+from fem2relu.io.contents.raw_mesh import NO_INDICES, PhysicalGroup, RawMesh, Stored
 from fem2relu.io.formats.from_meshio import snapshot_of
-from fem2relu.io.meshes.contents import Contents, Part, RawMesh, Series, Snapshot, Stored
-from fem2relu.io.meshes.markers import grouped
+from fem2relu.io.formats.meshio_adapter import read_med
 from fem2relu.io.reading import check_size
-
-# meshio lacks only the names of these.
-meshio.med._med.med_to_meshio_type.update(TR7="triangle7", QU9="quad9", P18="wedge18", H27="hexahedron27")
+from fem2relu.support.arrays import Ints
 
 
-def read(path: Path) -> Contents:
-    buffer = io.BytesIO(path.read_bytes())
-    with h5py.File(buffer, "r+") as file:
-        names: list[str] = []
-        file.visit(names.append)
-        check_size(points=sum(int(file[name].attrs["NBR"]) for name in names if name.endswith("/NOE/COO")))
-        numbers = {
-            kind: [file[name][()] for name in names if re.fullmatch(rf"ENS_MAA/.*/{kind}(/\w+)?/NUM", name)]
-            for kind in ("NOE", "MAI")
-        }
-        by_cell = _prune(file, names)
-    mesh = meshio.med.read(buffer)
-    point_marks, cell_marks = mesh.point_data.pop("point_tags", np.empty(0)), mesh.cell_data.pop("cell_tags", [[]])
+def read(path: Path) -> FileContents:
+    """The mesh with its groups, and the nodal fields with their steps."""
+    # What meshio would fail on is deleted from a copy in memory.
+    copy = io.BytesIO(path.read_bytes())
+    with h5py.File(copy, "r+") as file:
+        entries: list[str] = []
+        file.visit(entries.append)
+        check_size(points=sum(int(file[entry].attrs["NBR"]) for entry in entries if entry.endswith("/NOE/COO")))
+        node_numbers = _own_numbers(file, entries, "NOE")
+        cell_numbers = _own_numbers(file, entries, "MAI")
+        _delete_families_without_groups(file, entries)
+        cell_fields = _delete_cell_fields(file, entries)
+
+    mesh, cell_families, node_families = read_med(copy)
+    family_of_node = mesh.point_data.pop("point_tags", NO_INDICES)
+    family_of_cell = np.concatenate(mesh.cell_data.pop("cell_tags", [NO_INDICES]))
     raw, values = snapshot_of(mesh, first_number=1)
-    families = grouped(np.concatenate(cell_marks))
-    parts = [Part(name, cells=families[n]) for n, groups in mesh.cell_tags.items() if n in families for name in groups]
-    parts += [Part("", n, ids) for n, ids in families.items() if n > 0 and not mesh.cell_tags]
-    families = grouped(point_marks)
-    parts += [
-        Part(name, nodes=families[n]) for n, groups in mesh.point_tags.items() if n in families for name in groups
+    groups = _cell_groups(family_of_cell, cell_families) + _node_groups(family_of_node, node_families)
+    raw = replace(raw, groups=groups)
+    if node_numbers:
+        raw = replace(raw, node_numbers=node_numbers[0])
+    if cell_numbers and len(cell_numbers) == len(raw.cell_blocks):
+        raw = replace(raw, cell_numbers=np.concatenate(cell_numbers))
+    return FileContents(raw, _fields(raw, values), cell_fields)
+
+
+def _own_numbers(file: h5py.File, entries: list[str], kind: str) -> list[Ints]:
+    """The file's optional tables of numbers: one for the nodes (NOE), or one for each type of cells (MAI)."""
+    return [file[entry][()] for entry in entries if re.fullmatch(rf"ENS_MAA/.*/{kind}(/\w+)?/NUM", entry)]
+
+
+def _delete_families_without_groups(file: h5py.File, entries: list[str]) -> None:
+    for entry in entries:
+        if re.fullmatch(r"FAS/[^/]+/(ELEME|NOEUD)/[^/]+", entry) and "GRO" not in file[entry]:
+            del file[entry]
+
+
+def _delete_cell_fields(file: h5py.File, entries: list[str]) -> dict[str, int]:
+    """Delete all values on cells, such as CHA/stress/step/MAI.TR3. Returns the number of components of those fields."""
+    components = {}
+    for entry in entries:
+        if found := re.fullmatch(r"CHA/([^/]+)/[^/]+/\w+\.\w+", entry):
+            name = found[1]
+            components[name] = int(file["CHA"][name].attrs.get("NCO", 1))
+            del file[entry]
+    return components
+
+
+def _cell_groups(family_of_cell: Stored, families: Mapping[int, Sequence[str]]) -> list[PhysicalGroup]:
+    """The named groups of cells. If the file names none, a numbered group for each positive family."""
+    cells = positions_by_value(family_of_cell)
+    if not families:
+        return [PhysicalGroup("", family, ids) for family, ids in cells.items() if family > 0]
+    return [
+        PhysicalGroup(name, cells=cells[family]) for family in families if family in cells for name in families[family]
     ]
-    raw = replace(raw, parts=parts, node_numbers=numbers["NOE"][0] if numbers["NOE"] else raw.node_numbers)
-    if len(numbers["MAI"]) == len(raw.blocks) > 0:
-        raw = replace(raw, cell_numbers=np.concatenate(numbers["MAI"]))
-    return Contents(raw, _series(raw, dict(values)), by_cell)
 
 
-def _prune(file: h5py.File, names: list[str]) -> dict[str, int]:
-    """Delete what meshio fails on: families without a group, and values on cells. Returns the fields of these."""
-    by_cell = {}
-    for name in names:
-        if re.fullmatch(r"FAS/[^/]+/(ELEME|NOEUD)/[^/]+", name) and "GRO" not in file[name]:
-            del file[name]
-        elif found := re.fullmatch(r"CHA/([^/]+)/[^/]+/\w+\.\w+", name):
-            by_cell[found[1]] = int(file["CHA"][found[1]].attrs.get("NCO", 1))
-            del file[name]
-    return by_cell
+def _node_groups(family_of_node: Stored, families: Mapping[int, Sequence[str]]) -> list[PhysicalGroup]:
+    nodes = positions_by_value(family_of_node)
+    return [
+        PhysicalGroup(name, nodes=nodes[family]) for family in families if family in nodes for name in families[family]
+    ]
 
 
-def _series(mesh: RawMesh, arrays: dict[str, Stored]) -> dict[str, Series]:
-    """meshio calls step 3 of u, at time 0.5, "u[3] - 0.5"."""
-    steps: dict[str, list[tuple[str | None, Stored]]] = defaultdict(list)
+def _fields(mesh: RawMesh, arrays: Mapping[str, Stored]) -> dict[str, FieldSeries]:
+    """meshio's arrays gathered into series. It calls step 3 of u, at time 0.5, "u[3] - 0.5", and an only step "u"."""
+    steps = defaultdict(list)
+    times = defaultdict(list)
     for label, values in arrays.items():
-        name, time = found.groups() if (found := re.fullmatch(r"(.*)\[\d+\] - (\S+)", label)) else (label, None)
-        steps[name].append((time, values))
-
-    def series(name: str) -> Series:
-        times = [float(time) for time, _ in steps[name] if time]
-        return Series.like(steps[name][-1][1], times, lambda step: Snapshot(mesh, {name: steps[name][step][1]}))
-
-    return {name: series(name) for name in steps}
+        name = label
+        if found := re.fullmatch(r"(.*)\[\d+\] - (\S+)", label):
+            name = found[1]
+            times[name].append(float(found[2]))
+        steps[name].append(Snapshot(mesh, {name: values}))
+    return {
+        name: FieldSeries.like(snapshots[-1].values[name], times[name], load=snapshots.__getitem__)
+        for name, snapshots in steps.items()
+    }

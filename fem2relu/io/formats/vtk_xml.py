@@ -13,133 +13,190 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 import numpy as np
-from meshio.vtu._vtu import VtuReader, vtu_to_numpy_type
 
 from fem2relu.errors import FileError
-from fem2relu.io.formats import vtk_legacy, vtk_own
+from fem2relu.io.contents.fields import FileContents, Snapshot, joined_pieces
+from fem2relu.io.contents.raw_mesh import NO_INDICES, Stored
+from fem2relu.io.formats.meshio_adapter import vtu_array, vtu_number_size
 from fem2relu.io.formats.vtk_cells import vtk_snapshot
-from fem2relu.io.meshes.contents import Contents, Snapshot, Stored, assembled
+from fem2relu.io.formats.vtk_legacy import read_legacy_snapshot
+from fem2relu.io.formats.vtk_library import read_with_vtk
 from fem2relu.io.reading import check_file, check_size, explained, truncated
 
-_COMPRESSORS = (None, "vtkZLibDataCompressor", "vtkLZMADataCompressor")
+_PARALLEL_SUFFIXES = (".pvtu", ".pvtp", ".pvts", ".pvtr", ".pvti")
+#: The compressors that meshio decodes. LZ4 is not among them.
+_KNOWN_COMPRESSORS = (None, "vtkZLibDataCompressor", "vtkLZMADataCompressor")
+# Enough of a file's end to hold its closing tag, and any blank lines or comment after it.
+_TAIL_BYTES = 1000
 
 
-def read(path: Path) -> Contents:
-    if path.suffix.lower() != ".pvd":
-        return Contents.of(_grid(path))._replace(sources=tuple(_pieces(path)))
-    steps = defaultdict(list)
-    for entry in _parse(path)[0].iter("DataSet"):
-        steps[float(entry.get("timestep") or 0)].append(_beside(path, entry.attrib["file"]))
-    if not (times := sorted(steps)):
+def read(path: Path) -> FileContents:
+    """The contents of one data set, of a parallel index and its pieces, or of a series."""
+    if path.suffix.lower() == ".pvd":
+        return _read_series(path)
+    return FileContents.of_snapshot(_read_data_set(path), _piece_files(path))
+
+
+def _read_series(path: Path) -> FileContents:
+    """A .pvd file lists files and their times. The last step is read now, and the others when they are asked for."""
+    root, _ = _parse(path)
+    files_by_time = defaultdict(list)
+    for entry in root.iter("DataSet"):
+        files_by_time[float(entry.get("timestep") or 0)].append(_beside(path, entry.attrib["file"]))
+    times = sorted(files_by_time)
+    if not times:
         raise FileError("this series lists no files. Let the solver write at least one step.")
 
     @lru_cache(1)
     def load(step: int) -> Snapshot:
-        # Some solvers write each field of a step to a file of its own.
-        grids = [_listed_grid(file) for file in steps[times[step]]]
-        if all(grid.mesh.same_geometry(grids[0].mesh) for grid in grids):
-            return Snapshot(grids[0].mesh, {name: values for grid in grids for name, values in grid.values.items()})
-        return assembled(grids)
+        """The files of one step hold either one field each, on the same mesh, or the pieces of a mesh."""
+        snapshots = [_read_listed_file(file) for file in files_by_time[times[step]]]
+        mesh = snapshots[0].mesh
+        if all(snapshot.mesh.same_geometry(mesh) for snapshot in snapshots):
+            return Snapshot(mesh, {name: array for snapshot in snapshots for name, array in snapshot.values.items()})
+        return joined_pieces(snapshots)
 
-    files = [file for step in steps.values() for file in step]
-    sources = (*files, *(piece for file in files if file.is_file() for piece in _pieces(file)))
-    return Contents.of(load(len(times) - 1), times, load)._replace(sources=sources)
+    files = [file for step_files in files_by_time.values() for file in step_files]
+    piece_files = [piece for file in files if file.is_file() for piece in _piece_files(file)]
+    return FileContents.of_series(load(len(times) - 1), times, load, files + piece_files)
 
 
 def _beside(path: Path, name: str) -> Path:
+    """The file that `path` refers to by `name`, which may have been written on Windows."""
     return path.parent / name.replace("\\", "/")
 
 
-def _pieces(path: Path) -> list[Path]:
-    if path.suffix.lower() not in (".pvtu", ".pvtp", ".pvts", ".pvtr", ".pvti"):
+def _piece_files(path: Path) -> list[Path]:
+    """The files that a parallel index lists. Any other file lists none."""
+    if path.suffix.lower() not in _PARALLEL_SUFFIXES:
         return []
-    return [_beside(path, piece.attrib["Source"]) for piece in _parse(path)[0].iter("Piece")]
+    root, _ = _parse(path)
+    return [_beside(path, piece.attrib["Source"]) for piece in root.iter("Piece")]
 
 
-def _listed_grid(path: Path) -> Snapshot:
+def _read_listed_file(path: Path) -> Snapshot:
+    """As `_read_data_set`, for a file that another one lists. Its errors name it too."""
     with explained(path):
         check_file(path)
-        return _grid(path)
+        return _read_data_set(path)
 
 
-def _grid(path: Path) -> Snapshot:
-    if pieces := _pieces(path):
-        if any(piece.suffix.lower().startswith(".p") for piece in pieces):
+def _read_data_set(path: Path) -> Snapshot:
+    """The mesh and fields of any VTK file that holds one step."""
+    if piece_files := _piece_files(path):
+        if any(file.suffix.lower().startswith(".p") for file in piece_files):
             raise FileError("a piece is itself an index of pieces. List only the pieces.")
-        return assembled([_listed_grid(piece) for piece in pieces])
+        return joined_pieces([_read_listed_file(file) for file in piece_files])
     if path.suffix.lower() == ".vtk":
-        return vtk_legacy.snapshot(path)
+        return read_legacy_snapshot(path)
+
     root, appended = _parse(path)
-    for extent in (np.array(item.attrib["WholeExtent"].split(), float) for item in root.iterfind("*[@WholeExtent]")):
-        check_size(points=int(np.prod(extent[1::2] - extent[::2] + 1)))
-    parts = root.findall("*/Piece")
-    check_size(points=sum(int(part.get("NumberOfPoints", 0)) for part in parts))
-    check_size(cells=sum(int(part.get("NumberOfCells", 0)) for part in parts))
-    kind, compressor = root.get("type", root.tag), root.get("compressor") or None
-    if kind != "UnstructuredGrid" or compressor not in _COMPRESSORS:
-        return vtk_own.snapshot(path, f"{kind} with {compressor}" if kind == "UnstructuredGrid" else kind)
-    if any(array.get("TimeStep") for array in root.iter("DataArray")):
+    pieces = root.findall("*/Piece")
+    _check_declared_sizes(root, pieces)
+    kind = root.get("type", root.tag)
+    compressor = root.get("compressor") or None
+    if kind != "UnstructuredGrid":
+        return read_with_vtk(path, kind)
+    if compressor not in _KNOWN_COMPRESSORS:
+        return read_with_vtk(path, f"{kind} with {compressor}")
+    if any(item.get("TimeStep") for item in root.iter("DataArray")):
         raise FileError("this .vtu file holds several steps. In ParaView, save them as a .pvd series.")
-    if not parts:
+    if not pieces:
         raise FileError("this grid has no piece. Write it again.")
-    arrays = _Arrays(root, appended)
-    return assembled([_piece(part, arrays) for part in parts])
+    decoder = _VtuDecoder(root, appended)
+    return joined_pieces([_read_piece(piece, decoder) for piece in pieces])
 
 
 def _parse(path: Path) -> tuple[Element, bytes]:
-    """The XML, and the data that is appended to it, which need not be text."""
+    """The root of the XML, and the data that is appended to it, which need not be text."""
     data = path.read_bytes()
-    start = data.find(b"<AppendedData")
-    if data.lstrip()[:1] in b"<\xef" and b"</VTKFile>" not in data[-1000:]:
+    # A file of XML starts with <, or with a byte order mark.
+    starts_as_xml = data.lstrip()[:1] in b"<\xef"
+    if starts_as_xml and b"</VTKFile>" not in data[-_TAIL_BYTES:]:
         raise truncated("it does not end in </VTKFile>")
-    if start < 0:
+    opening_tag = data.find(b"<AppendedData")
+    if opening_tag < 0:
         return ElementTree.fromstring(data), b""
-    start, end = data.index(b">", start) + 1, data.rindex(b"</AppendedData>")
+    start = data.index(b">", opening_tag) + 1
+    end = data.rindex(b"</AppendedData>")
+    # An underscore marks where the data begins.
     return ElementTree.fromstring(data[:start] + data[end:]), data[data.index(b"_", start) + 1 : end]
 
 
-class _Arrays(VtuReader):
-    """meshio's decoders, each given only its own array's share of the appended data."""
+def _check_declared_sizes(root: Element, pieces: list[Element]) -> None:
+    """Refuse a grid whose extent, or an unstructured mesh whose counts, are past the limits."""
+    for grid in root.iterfind("*[@WholeExtent]"):
+        extent = np.array(grid.attrib["WholeExtent"].split(), float)
+        first, last = extent[::2], extent[1::2]
+        check_size(points=int(np.prod(last - first + 1)))
+    check_size(points=sum(int(piece.get("NumberOfPoints", 0)) for piece in pieces))
+    check_size(cells=sum(int(piece.get("NumberOfCells", 0)) for piece in pieces))
+
+
+class _VtuDecoder:
+    """Decodes the arrays of one file. meshio is shown each as an element of its own, with its data inside."""
 
     def __init__(self, root: Element, appended: bytes) -> None:
-        self.compression = root.get("compressor") or None
-        self.header_type, self.byte_order = root.get("header_type", "UInt32"), root.get("byte_order")
-        self._appended, self._raw = appended, root.find("AppendedData[@encoding='raw']") is not None
+        self._compressor = root.get("compressor") or None
+        self._header_type = root.get("header_type", "UInt32")
+        self._byte_order = root.get("byte_order")
+        self._appended = appended
+        self._appended_is_raw = root.find("AppendedData[@encoding='raw']") is not None
         starts = sorted({int(item.attrib["offset"]) for item in root.iterfind(".//*[@format='appended']")})
+        #: Where each appended array ends, by where it starts.
         self._ends = dict(zip(starts, [*starts[1:], len(appended)], strict=False))
 
-    def array(self, item: Element) -> Stored:
-        attributes = {key: value.strip() for key, value in item.attrib.items() if value.strip()}
-        plain = Element("DataArray", attributes)
-        # VTK puts notes about an array inside its element, before or after the numbers.
-        plain.text = "".join([item.text or "", *(note.tail or "" for note in item)])
-        if attributes.get("format") == "appended":
-            start = int(attributes["offset"])
-            data = self._appended[start : self._ends[start]]
-            plain.text = (self._encoded(data) if self._raw else data).decode()
-            plain.set("format", "binary")
-        if plain.get("format") == "binary":
-            plain.text = re.sub(r"\s+", "", plain.text) if "\n" in plain.text.strip() else plain.text
-        return self.read_data(plain)
-
-    def _encoded(self, data: bytes) -> bytes:
-        word = vtu_to_numpy_type[self.header_type].itemsize
-        blocks = int.from_bytes(data[:word], "big" if self.byte_order == "BigEndian" else "little")
-        header = word * (3 + blocks) if self.compression else 0
-        return base64.b64encode(data[:header]) + base64.b64encode(data[header:])
-
-    def named(self, piece: Element, group: str) -> dict[str, Stored]:
-        items = [item for item in piece.iterfind(f"{group}/DataArray") if item.get("type") not in ("String", "Bit")]
+    def arrays(self, piece: Element, tag: str) -> dict[str, Stored]:
+        """The numeric arrays, by name, in the child `tag` of a piece, such as "PointData"."""
+        items = [item for item in piece.iterfind(f"{tag}/DataArray") if item.get("type") not in ("String", "Bit")]
         return {item.get("Name") or f"array {i}": self.array(item) for i, item in enumerate(items)}
 
+    def array(self, item: Element) -> Stored:
+        """(rows,) or (rows, components): the numbers of one DataArray element."""
+        attributes = {name: value.strip() for name, value in item.attrib.items() if value.strip()}
+        if attributes.get("format") == "appended":
+            text = self._appended_text(int(attributes["offset"]))
+            attributes["format"] = "binary"
+        else:
+            # VTK puts notes about an array inside its element, before or after the numbers.
+            text = "".join([item.text or "", *(note.tail or "" for note in item)])
+        # meshio finds the header of binary data by counting characters, so line breaks must go.
+        if attributes.get("format") == "binary" and "\n" in text.strip():
+            text = re.sub(r"\s+", "", text)
+        plain = Element("DataArray", attributes)
+        plain.text = text
+        return vtu_array(plain, self._compressor, self._header_type, self._byte_order)
 
-def _piece(piece: Element, arrays: _Arrays) -> Snapshot:
-    points, cells = int(piece.attrib["NumberOfPoints"]), int(piece.attrib["NumberOfCells"])
-    x = arrays.named(piece, "Points").popitem()[1].reshape(points, -1) if points else np.empty((0, 3))
-    wanted = [item for item in piece.iterfind("Cells/DataArray") if "face" not in item.get("Name", "") and cells]
-    table = {name: np.empty(0, int) for name in ("connectivity", "offsets", "types")}
-    table |= {item.attrib["Name"]: arrays.array(item) for item in wanted}
-    if table["types"].size != cells:
-        raise ValueError(f"{cells} cells are declared, but {table['types'].size} are given")
-    point_data = arrays.named(piece, "PointData") if points else {}
-    return vtk_snapshot(x, table, point_data, arrays.named(piece, "CellData") if cells else {})
+    def _appended_text(self, start: int) -> str:
+        """The appended array that begins at `start`, in base64 as it would stand inside its element."""
+        data = self._appended[start : self._ends[start]]
+        if not self._appended_is_raw:
+            return data.decode()
+        header_size = 0
+        if self._compressor:
+            # This header is encoded on its own. Its words are the number of chunks, two sizes, and a size for each.
+            word_size = vtu_number_size(self._header_type)
+            chunk_count = int.from_bytes(data[:word_size], "big" if self._byte_order == "BigEndian" else "little")
+            header_size = word_size * (3 + chunk_count)
+        return (base64.b64encode(data[:header_size]) + base64.b64encode(data[header_size:])).decode()
+
+
+def _read_piece(piece: Element, decoder: _VtuDecoder) -> Snapshot:
+    """One Piece element. In a parallel run it may have no points or no cells, and its arrays are then not read."""
+    point_count = int(piece.attrib["NumberOfPoints"])
+    cell_count = int(piece.attrib["NumberOfCells"])
+    points: Stored = np.empty((0, 3))
+    if point_count:
+        _, coordinates = decoder.arrays(piece, "Points").popitem()
+        points = coordinates.reshape(point_count, -1)
+    cells: dict[str, Stored] = dict.fromkeys(("connectivity", "offsets", "types"), NO_INDICES)
+    if cell_count:
+        for item in piece.iterfind("Cells/DataArray"):
+            # The faces of polyhedra are not needed, since those are refused.
+            if "face" not in item.attrib["Name"]:
+                cells[item.attrib["Name"]] = decoder.array(item)
+    if cells["types"].size != cell_count:
+        raise ValueError(f"{cell_count} cells are declared, but {cells['types'].size} are given")
+    point_data = decoder.arrays(piece, "PointData") if point_count else {}
+    cell_data = decoder.arrays(piece, "CellData") if cell_count else {}
+    return vtk_snapshot(points, cells, point_data, cell_data)

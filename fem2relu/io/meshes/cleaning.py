@@ -5,51 +5,59 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from fem2relu.errors import InputError
+from fem2relu.errors import MeshError
 from fem2relu.fem.mesh import Mesh
 from fem2relu.fem.origin import Origin
 from fem2relu.fem.validation import MAX_LENGTH
 from fem2relu.geometry.topology import first_equal
-from fem2relu.io.meshes.cells import SIMPLICES, in_reference_order, order_of
-from fem2relu.io.meshes.coincident import HAIRLINE, Twins, find_twins, opened
-from fem2relu.io.meshes.contents import CellBlock, RawMesh, merged
-from fem2relu.io.meshes.markers import with_markers
-from fem2relu.io.meshes.parts import named_parts
-from fem2relu.io.meshes.plane import flat_axes
-from fem2relu.io.meshes.precision import stored_precision
-from fem2relu.io.meshes.splitting import split, with_centres
-from fem2relu.io.meshes.straightness import curved_cells, flat_cells
-from fem2relu.support.arrays import Floats, Ints
-from fem2relu.support.checks import as_floats
+from fem2relu.io.contents.markers import with_markers
+from fem2relu.io.contents.raw_mesh import CellBlock, RawMesh, merged_blocks
+from fem2relu.io.contents.reference_cells import SIMPLICES, in_reference_order, simplex_degree
+from fem2relu.io.meshes.coincident import CoincidentPoints, find_coincident
+from fem2relu.io.meshes.cracks import CRACK_GAP, opened_points
+from fem2relu.io.meshes.flattening import varying_axes
+from fem2relu.io.meshes.physical_groups import CleanNumbering, mesh_with_groups
+from fem2relu.io.meshes.precision import curved_cells, flat_cells, stored_precision
+from fem2relu.io.meshes.splitting import split_cells, with_centres
+from fem2relu.support.arrays import EPS, Floats, Ints
+from fem2relu.support.checks import as_floats, one_of
 from fem2relu.support.text import counted
 
+#: What to do with a seam of doubled nodes. None refuses it.
 Seams = Literal["join", "crack"] | None
 
 
-class Cleaned(NamedTuple):
-    """A mesh, and the way from values at the file's points to values on it."""
+class CleanedMesh(NamedTuple):
+    """A valid mesh, and what is needed to carry values from the file's points over to it.
+
+    "Points" here are the file's points that cells use, followed by the centres that splitting added.
+    """
 
     mesh: Mesh
-    #: The file's points that cells use. The tables below count in these, then in the new centres.
+    #: The rows of the file's points that cells use.
     used: Ints
-    #: Their places, and their names in the file.
+    #: (points, d)
     points: Floats
+    #: Names the points as the file does, for messages.
     origin: Origin
-    #: The points that were joined.
-    twins: Twins | None
+    #: The points that were joined, if any.
+    joined: CoincidentPoints | None
+    #: As in `SplitCells`.
     centres: list[Ints]
-    #: The point of each node of the mesh.
-    nodes: Ints
-    #: All points of each cell, in the order of the reference nodes: more than the corners above degree 1.
-    cells: Ints
+    #: (nodes,): the point that each node of the mesh is.
+    node_points: Ints
+    #: (cells, size): all points of each cell, in the order of `reference_nodes`. Above degree 1, more than the corners.
+    cell_points: Ints
 
 
 @dataclass
-class _Draft:
-    """The mesh on its way. `facets` are the cells of one dimension less, which carry the names of boundaries."""
+class _MeshBeingCleaned:
+    """The state that the stages of `clean` change in place."""
 
     points: Floats
+    #: The cells of the highest dimension.
     cells: list[CellBlock]
+    #: The cells of one dimension less, which carry the names of boundaries.
     facets: list[CellBlock]
     origin: Origin
 
@@ -58,189 +66,232 @@ class _Draft:
         return self.cells[0].dim
 
     @property
-    def numbers(self) -> Ints:
+    def node_numbers(self) -> Ints:
         """The file's own number for each point."""
         return np.asarray(self.origin.node_numbers)
+
+    def node(self, point: int) -> str:
+        """A point as messages name it, such as "node 7 at (0.5, 1)"."""
+        return self.origin.node(int(point), self.points)
 
     def note(self, *sentences: str) -> None:
         self.origin = replace(self.origin, notes=(*self.origin.notes, *sentences))
 
-    def renumber(self, new: Ints) -> None:
-        self.cells = [block._replace(nodes=new[block.nodes]) for block in self.cells]
-        self.facets = [block._replace(nodes=new[block.nodes]) for block in self.facets]
+    def renumber(self, new_points: Ints) -> None:
+        """Make all cells and facets use new_points[i] in place of point i."""
+        self.cells = [cell_block._replace(nodes=new_points[cell_block.nodes]) for cell_block in self.cells]
+        self.facets = [cell_block._replace(nodes=new_points[cell_block.nodes]) for cell_block in self.facets]
 
 
-def clean(raw: RawMesh, name: str, *, may_split: bool, seams: Seams, reuse: Mesh | None = None) -> Cleaned:
-    """The mesh in `raw`; or `reuse` itself, if it has the same points and cells."""
-    if seams not in (None, "join", "crack"):
-        raise InputError(f'seams must be "join" or "crack", not {seams!r}.')
+def clean(raw: RawMesh, name: str, *, may_split: bool, seams: Seams, reuse: Mesh | None = None) -> CleanedMesh:
+    """The valid mesh in `raw`, from the file `name`. That is `reuse` itself, if it has the same points and cells."""
+    if seams is not None:
+        one_of(seams, "treatment of seams", ("join", "crack"))
     raw = with_markers(raw)
-    draft = _top_cells(raw, name)
-    used, place_of = _drop_unused_points(draft)
-    _flatten(draft)
+    work = _cells_of_highest_dimension(raw, name)
+    used, new_points = _drop_unused_points(work)
+    _check_coordinates(work)
+    _drop_constant_coordinates(work)
     pieces = None if raw.pieces is None else raw.pieces[used]
-    twins = find_twins(draft.points, draft.cells, pieces, draft.origin.precision)
-    joined = _join(draft, twins, seams)
-    centres = _make_simplices(draft, may_split)
-    (simplices,), dim = draft.cells, draft.dim
-    kept, fate = _drop_idle_cells(draft, simplices)
-    cells = simplices.nodes if len(kept) == len(fate) else simplices.nodes[kept]
-    if twins and seams == "crack" and twins.seam.any():
-        _open_cracks(draft, cells[:, : dim + 1], twins)
+    coincident = find_coincident(work.points, work.cells, pieces, work.origin.precision)
+    joined = _join_points(work, coincident, seams) if coincident else None
+    simplices, centres = _make_simplices(work, may_split)
+    kept, cell_of_simplex = _drop_flat_and_repeated_cells(work, simplices)
+    corners = kept.nodes[:, : work.dim + 1]
+    if coincident and seams == "crack" and coincident.on_seam.any():
+        _open_cracks(work, corners, coincident)
 
-    nodes, node_of = _in_use([cells[:, : dim + 1]], len(draft.points))
-    points, corners = draft.points[nodes], node_of[cells[:, : dim + 1]]
-    if reuse is not None and np.array_equal(reuse.points, points) and np.array_equal(reuse.cells, corners):
-        return Cleaned(reuse, used, draft.points, draft.origin, joined, centres, nodes, cells)
+    node_points, node_of_point = _points_in_use([corners], len(work.points))
+    points = work.points[node_points]
+    cells = node_of_point[corners]
+    if reuse is not None and np.array_equal(reuse.points, points) and np.array_equal(reuse.cells, cells):
+        mesh = reuse
+    else:
+        if joined:
+            # The appended entry keeps −1, which marks an unused point, at −1.
+            new_points = np.append(joined.first, -1)[new_points]
+        facets = [facets._replace(nodes=node_of_point[facets.nodes[:, : work.dim]]) for facets in work.facets]
+        numbering = CleanNumbering(simplices.ids, cell_of_simplex, facets, node_of_point[new_points])
+        cell_numbers = kept.ids if raw.cell_numbers is None else raw.cell_numbers[kept.ids]
+        origin = replace(work.origin, node_numbers=work.node_numbers[node_points], cell_numbers=cell_numbers)
+        mesh = mesh_with_groups(points, cells, origin, raw.groups, numbering)
+    return CleanedMesh(mesh, used, work.points, work.origin, joined, centres, node_points, kept.nodes)
 
-    place_of = np.append(joined.first, -1)[place_of] if joined else place_of
-    facets = [CellBlock(block.shape, node_of[block.nodes[:, :dim]], block.ids) for block in draft.facets]
-    parts = named_parts(raw.parts, simplices.ids, fate, facets, node_of[place_of])
-    ids = simplices.ids[kept]
-    origin = replace(
-        draft.origin,
-        node_numbers=draft.numbers[nodes],
-        cell_numbers=ids if raw.cell_numbers is None else raw.cell_numbers[ids],
-    )
-    return Cleaned(parts.mesh(points, corners, origin), used, draft.points, draft.origin, joined, centres, nodes, cells)
 
-
-def _top_cells(raw: RawMesh, name: str) -> _Draft:
-    count = len(raw.points)
-    numbers = np.arange(count) if raw.node_numbers is None else raw.node_numbers
-    origin = Origin(name, numbers, raw.cell_numbers, precision=stored_precision(raw.points), notes=raw.notes)
-    blocks = merged(raw.blocks)
-    dim = max((block.dim for block in blocks), default=0)
+def _cells_of_highest_dimension(raw: RawMesh, name: str) -> _MeshBeingCleaned:
+    """The start of the clean-up: the cells and facets of `raw`, once they are known to use only points that exist."""
+    node_numbers = np.arange(len(raw.points)) if raw.node_numbers is None else raw.node_numbers
+    origin = Origin(name, node_numbers, raw.cell_numbers, precision=stored_precision(raw.points), notes=raw.notes)
+    cell_blocks = merged_blocks(raw.cell_blocks)
+    dim = max((cell_block.dim for cell_block in cell_blocks), default=0)
     if dim == 0:
         raise origin.error("there are no cells, only points. Mesh the geometry, and export its cells too.")
-    for block in sorted(blocks, key=lambda block: -block.dim):
-        if block.dim >= dim - 1 and not 0 <= block.nodes.min() <= block.nodes.max() < count:
-            row, column = np.argwhere((block.nodes < 0) | (block.nodes >= count))[0]
-            index = block.nodes[row, column]
-            point = f"point {index}, but the {count:,} points count from 0"
-            point = point if raw.node_numbers is None else "a node that is not defined"
-            raise origin.error(f"{origin.cell(block.ids[row])} refers to {point}. Correct the indices of the cells.")
-    cells, facets = ([block for block in blocks if block.dim == d] for d in (dim, dim - 1))
-    return _Draft(as_floats(raw.points, "The points"), cells, facets if raw.parts else [], origin)
+    cells = [cell_block for cell_block in cell_blocks if cell_block.dim == dim]
+    facets = [cell_block for cell_block in cell_blocks if cell_block.dim == dim - 1]
+    for cell_block in cells + facets:
+        if not cell_block.refers_within(len(raw.points)):
+            raise _undefined_point(raw, cell_block, origin)
+    return _MeshBeingCleaned(as_floats(raw.points, "The points"), cells, facets if raw.groups else [], origin)
 
 
-def _in_use(tables: list[Ints], count: int) -> tuple[Ints, Ints]:
-    """The points that `tables` use, and each point's place among them. Unused points and −1 have the place −1."""
-    used = np.zeros(count + 1, bool)
+def _undefined_point(raw: RawMesh, cell_block: CellBlock, origin: Origin) -> MeshError:
+    """The error that names the first cell of the block that refers to a point that `raw` lacks."""
+    count = len(raw.points)
+    row, column = np.argwhere((cell_block.nodes < 0) | (cell_block.nodes >= count))[0]
+    if raw.node_numbers is None:
+        point = f"point {cell_block.nodes[row, column]}, but the {count:,} points count from 0"
+    else:
+        point = "a node that is not defined"
+    return origin.error(f"{origin.cell(cell_block.ids[row])} refers to {point}. Correct the indices of the cells.")
+
+
+def _points_in_use(tables: list[Ints], point_count: int) -> tuple[Ints, Ints]:
+    """The points that `tables` use, and (point_count + 1,): the position of each point among those, or −1.
+
+    The extra entry is −1 too, so that looking up −1 gives −1.
+    """
+    is_used = np.zeros(point_count + 1, bool)
     for table in tables:
-        used[table] = True
-    return np.flatnonzero(used), np.where(used, np.cumsum(used) - 1, -1)
+        is_used[table] = True
+    return np.flatnonzero(is_used), np.where(is_used, np.cumsum(is_used) - 1, -1)
 
 
-def _drop_unused_points(draft: _Draft) -> tuple[Ints, Ints]:
-    used, place_of = _in_use([block.nodes for block in draft.cells], len(draft.points))
-    if unused := len(draft.points) - len(used):
-        first = draft.origin.node(int(place_of.argmin()), draft.points)
-        draft.note(f"Dropped {counted(unused, 'unused point', first)}.")
-        draft.renumber(place_of)
-        whole = [(block, (block.nodes >= 0).all(axis=1)) for block in draft.facets]
-        draft.facets = merged(CellBlock(b.shape, b.nodes[keep], b.ids[keep]) for b, keep in whole)
-        draft.points = draft.points[used]
-        draft.origin = replace(draft.origin, node_numbers=draft.numbers[used])
-    if not abs(draft.points).max() <= MAX_LENGTH:
-        node = draft.origin.node(int((abs(draft.points) <= MAX_LENGTH).all(axis=1).argmin()), draft.points)
-        raise draft.origin.error(f"{node} is not finite, or far too large. Correct its coordinates.")
-    return used, place_of
+def _drop_unused_points(work: _MeshBeingCleaned) -> tuple[Ints, Ints]:
+    """Drop the points that no cell uses, and the facets that have one. Returns what `_points_in_use` does."""
+    used, new_points = _points_in_use([cell_block.nodes for cell_block in work.cells], len(work.points))
+    unused_count = len(work.points) - len(used)
+    if unused_count:
+        work.note(f"Dropped {counted(unused_count, 'unused point', work.node(int(new_points.argmin())))}.")
+        work.renumber(new_points)
+        work.facets = merged_blocks(facets.select(facets.nodes.min(axis=1) >= 0) for facets in work.facets)
+        work.points = work.points[used]
+        work.origin = replace(work.origin, node_numbers=work.node_numbers[used])
+    return used, new_points
 
 
-def _flatten(draft: _Draft) -> None:
-    axes, notes = flat_axes(draft.points, draft.dim, draft.origin)
-    draft.points = draft.points.take(axes, axis=1)
-    if axes != list(range(draft.dim)):
-        draft.origin = replace(draft.origin, axes="".join("xyz"[axis] for axis in axes))
-    draft.note(*notes)
+def _check_coordinates(work: _MeshBeingCleaned) -> None:
+    # Negated, so that NaN is refused too.
+    if not abs(work.points).max() <= MAX_LENGTH:
+        in_range = (abs(work.points) <= MAX_LENGTH).all(axis=1)
+        node = work.node(int(in_range.argmin()))
+        raise work.origin.error(f"{node} is not finite, or far too large. Correct its coordinates.")
 
 
-def _join(draft: _Draft, twins: Twins | None, seams: Seams) -> Twins | None:
-    if twins is None:
-        return None
-    own = np.arange(len(twins.first))
-    copies = twins.first != own
-    if stored := int((copies & ~twins.seam).sum()):
-        draft.note(f"Joined {counted(stored, 'point')} that the file stores more than once, cell by cell or in pieces.")
-    if len(doubled := np.flatnonzero(copies & twins.seam)):
-        twin = draft.origin.node(twins.first[doubled[0]], draft.points)
-        seam = counted(len(doubled), "doubled node", f"{draft.origin.node(doubled[0], draft.points)}, on {twin}")
+def _drop_constant_coordinates(work: _MeshBeingCleaned) -> None:
+    """Leave as many coordinates as the cells have dimensions."""
+    axes, notes = varying_axes(work.points, work.dim, work.origin)
+    work.points = work.points.take(axes, axis=1)
+    if axes != list(range(work.dim)):
+        work.origin = replace(work.origin, axes="".join("xyz"[axis] for axis in axes))
+    work.note(*notes)
+
+
+def _join_points(work: _MeshBeingCleaned, coincident: CoincidentPoints, seams: Seams) -> CoincidentPoints:
+    """Make the cells use the first point in each place, except along a crack. Returns the points that were joined."""
+    itself = np.arange(len(coincident.first))
+    is_copy = coincident.first != itself
+    copy_count = int((is_copy & ~coincident.on_seam).sum())
+    if copy_count:
+        work.note(
+            f"Joined {counted(copy_count, 'point')} that the file stores more than once, cell by cell or in pieces."
+        )
+    joined = coincident
+    doubled = np.flatnonzero(is_copy & coincident.on_seam)
+    if len(doubled):
+        example = f"{work.node(doubled[0])}, on {work.node(coincident.first[doubled[0]])}"
+        seam = f"a seam of {counted(len(doubled), 'doubled node', example)}"
         if seams is None:
-            raise draft.origin.error(
-                f"the mesh has a seam of {seam}. If the two sides are one body, pass --seams join "
+            raise work.origin.error(
+                f"the mesh has {seam}. If the two sides are one body, pass --seams join "
                 '(seams="join"). If the seam is a crack, pass --seams crack (seams="crack").'
             )
         if seams == "join":
-            draft.note(f"Joined a seam of {seam}.")
+            work.note(f"Joined {seam}.")
         else:
-            twins = Twins(np.where(twins.seam, own, twins.first), np.zeros_like(copies))
-    draft.renumber(twins.first)
-    return twins
+            joined = CoincidentPoints(np.where(coincident.on_seam, itself, coincident.first), np.zeros_like(is_copy))
+    work.renumber(joined.first)
+    return joined
 
 
-def _open_cracks(draft: _Draft, cells: Ints, twins: Twins) -> None:
-    new = len(draft.points) - len(twins.first)
-    twins = Twins(np.r_[twins.first, len(twins.first) + np.arange(new)], np.r_[twins.seam, np.zeros(new, bool)])
-    first = draft.origin.node(int(twins.seam.argmax()), draft.points)
-    draft.note(
-        f"Opened a crack, since a network is continuous: moved {counted(twins.seam.sum(), 'node', first)}, "
-        f"each by {HAIRLINE:g} of a cell into its own side."
-    )
-    draft.points = opened(draft.points, cells, twins)
-    # The gap is real however coarsely the file stored the points.
-    draft.origin = replace(draft.origin, precision=Origin.precision)
-
-
-def _make_simplices(draft: _Draft, may_split: bool) -> list[Ints]:
-    """Leave one block of straight simplices of one degree, in the file's order. Returns the new centres."""
-    draft.cells = [b._replace(nodes=in_reference_order(draft.points, b.shape, b.nodes)) for b in draft.cells]
-    centres: list[Ints] = []
-    if awkward := _awkward_cells(draft):
-        if not may_split:
-            raise draft.origin.error(
-                f"the mesh has {awkward}. Pass --split (split=True) to cut it into straight simplices. That keeps "
-                "every nodal value, but changes a field between the nodes."
-            )
-        draft.facets = split(draft.points, draft.facets).blocks
-        draft.cells, centres = split(draft.points, draft.cells)
-        added = sum(map(len, centres))
-        draft.points = with_centres(draft.points, centres)
-        numbers = np.r_[draft.numbers, draft.numbers.max() + 1 + np.arange(added)]
-        draft.origin = replace(draft.origin, node_numbers=numbers)
-        draft.note(
-            f"Split the mesh into {len(draft.cells[0].ids):,} straight simplices, since it has {awkward}."
-            + f" Added {counted(added, 'node')} at the centres of warped cells." * bool(added)
+def _make_simplices(work: _MeshBeingCleaned, may_split: bool) -> tuple[CellBlock, list[Ints]]:
+    """The cells as straight simplices of one degree, in the file's order, and the centres that splitting added."""
+    work.cells = [
+        cell_block._replace(nodes=in_reference_order(work.points, cell_block.shape, cell_block.nodes))
+        for cell_block in work.cells
+    ]
+    reason = _reason_to_split(work)
+    if reason and not may_split:
+        raise work.origin.error(
+            f"the mesh has {reason}. Pass --split (split=True) to cut it into straight simplices. That keeps "
+            "every nodal value, but changes a field between the nodes."
         )
-    (block,) = draft.cells
-    if (np.diff(block.ids) < 0).any():
-        order = np.argsort(block.ids, kind="stable")
-        draft.cells = [CellBlock(block.shape, block.nodes[order], block.ids[order])]
+    centres = _split(work, reason) if reason else []
+    (simplices,) = work.cells
+    if (np.diff(simplices.ids) < 0).any():
+        simplices = simplices.select(np.argsort(simplices.ids, kind="stable"))
+    work.cells = [simplices]
+    return simplices, centres
+
+
+def _reason_to_split(work: _MeshBeingCleaned) -> str:
+    """What keeps the cells from being straight simplices of one degree, such as "4 quad cells". Empty if nothing."""
+    others = [cell_block for cell_block in work.cells if not simplex_degree(cell_block.shape, cell_block.size)]
+    if others:
+        return " and ".join(counted(len(cell_block.ids), f"{cell_block.shape} cell") for cell_block in others)
+    if len(work.cells) > 1:
+        return f"{SIMPLICES[work.dim]} cells of different degrees"
+    (simplices,) = work.cells
+    curved = simplices.ids[curved_cells(work.points, simplices, work.origin.precision)]
+    return counted(len(curved), "curved cell", work.origin.cell(curved[0])) if len(curved) else ""
+
+
+def _split(work: _MeshBeingCleaned, reason: str) -> list[Ints]:
+    """Cut the cells and facets into straight simplices. Returns the centres that were added to the points."""
+    work.facets = split_cells(work.points, work.facets).cell_blocks
+    work.cells, centres = split_cells(work.points, work.cells)
+    work.points = with_centres(work.points, centres)
+    added_count = sum(map(len, centres))
+    added_numbers = work.node_numbers.max() + 1 + np.arange(added_count)
+    work.origin = replace(work.origin, node_numbers=np.r_[work.node_numbers, added_numbers])
+    note = f"Split the mesh into {len(work.cells[0].ids):,} straight simplices, since it has {reason}."
+    if added_count:
+        note += f" Added {counted(added_count, 'node')} at the centres of warped cells."
+    work.note(note)
     return centres
 
 
-def _awkward_cells(draft: _Draft) -> str:
-    """What keeps the cells from being straight simplices of one degree, in words."""
-    others = [block for block in draft.cells if not order_of(block.shape, block.nodes.shape[1])]
-    if others:
-        return " and ".join(counted(len(block.ids), f"{block.shape} cell") for block in others)
-    if len(draft.cells) > 1:
-        return f"{SIMPLICES[draft.dim]} cells of different degrees"
-    (block,) = draft.cells
-    curved = block.ids[curved_cells(draft.points, block, draft.origin.precision)]
-    return counted(len(curved), "curved cell", draft.origin.cell(curved[0])) if len(curved) else ""
+def _drop_flat_and_repeated_cells(work: _MeshBeingCleaned, simplices: CellBlock) -> tuple[CellBlock, Ints]:
+    """The simplices that stay, and the row among them that each of `simplices` becomes.
 
-
-def _drop_idle_cells(draft: _Draft, simplices: CellBlock) -> tuple[Ints, Ints]:
-    """The rows that stay, and the cell that each row becomes: −1 if it is flat, its original if it is a repeat."""
-    corners = np.ascontiguousarray(simplices.nodes[:, : draft.dim + 1])
-    flat, first = flat_cells(draft.points, corners, draft.origin.precision), first_equal(corners)
+    A repeated simplex becomes its original, and a flat one −1.
+    """
+    corners = np.ascontiguousarray(simplices.nodes[:, : work.dim + 1])
+    flat = flat_cells(work.points, corners, work.origin.precision)
     if flat.all():
-        raise draft.origin.error("no cell has any volume. Check the coordinates and the order of the cells' nodes.")
-    repeated = (first != np.arange(len(first))) & ~flat
-    for dropped, what in ((flat, "cell{} without volume"), (repeated, "repeated cell{}")):
+        raise work.origin.error("no cell has any volume. Check the coordinates and the order of the cells' nodes.")
+    originals = first_equal(corners)
+    repeated = (originals != np.arange(len(originals))) & ~flat
+    for dropped, noun in ((flat, "cell{} without volume"), (repeated, "repeated cell{}")):
         if dropped.any():
-            example = draft.origin.cell(simplices.ids[dropped.argmax()])
-            draft.note(f"Dropped {counted(dropped.sum(), what, example)}.")
-    keep = ~(flat | repeated)
-    return np.flatnonzero(keep), np.where(keep, np.cumsum(keep) - 1, -1)[first]
+            example = work.origin.cell(simplices.ids[dropped.argmax()])
+            work.note(f"Dropped {counted(dropped.sum(), noun, example)}.")
+    stays = ~(flat | repeated)
+    new_rows = np.where(stays, np.cumsum(stays) - 1, -1)
+    kept = simplices if stays.all() else simplices.select(stays)
+    return kept, new_rows[originals]
+
+
+def _open_cracks(work: _MeshBeingCleaned, cells: Ints, coincident: CoincidentPoints) -> None:
+    """Move the two sides of each seam apart. `cells` (cells, d + 1) are the corners of the final simplices."""
+    # The centres that splitting has added coincide with nothing.
+    centres = np.arange(len(coincident.first), len(work.points))
+    first = np.r_[coincident.first, centres]
+    on_seam = np.r_[coincident.on_seam, np.zeros(len(centres), bool)]
+    moved = counted(on_seam.sum(), "node", work.node(int(on_seam.argmax())))
+    work.note(
+        f"Opened a crack, since a network is continuous: moved {moved}, "
+        f"each by {CRACK_GAP:g} of a cell into its own side."
+    )
+    work.points = opened_points(work.points, cells, CoincidentPoints(first, on_seam))
+    # The gap is real however coarsely the file stored the points.
+    work.origin = replace(work.origin, precision=EPS)

@@ -1,4 +1,8 @@
-"""Points that lie in the same place: copies made by storage, or the two sides of a seam."""
+"""Finding the points that lie in the same place, and telling mere copies from the two sides of a seam.
+
+A file has copies of a point if it was written cell by cell or in pieces. Any other doubled point is on a seam: a crack,
+or two bodies that the mesher did not fuse.
+"""
 
 from collections.abc import Sequence
 from itertools import combinations
@@ -6,128 +10,160 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fem2relu.geometry.barycentric import barycentric_maps
-from fem2relu.geometry.topology import first_equal
-from fem2relu.io.meshes.cells import corners
-from fem2relu.io.meshes.contents import CellBlock
+from fem2relu.io.contents.raw_mesh import CellBlock
+from fem2relu.io.contents.reference_cells import reference_corners
+from fem2relu.io.meshes.precision import edge_lengths
 from fem2relu.support.arrays import EPS, Bools, Floats, Ints
 
-#: Points coincide within this share of their shortest edge, or within the stored precision up to `_NEVER` of it.
-_ALWAYS, _NEVER = 1e-7, 1e-3
-#: Each side of a crack moves back by this share of the height of its cells.
-HAIRLINE = 1e-6
-# No grid has two points in a plane across this direction.
-_SKEW = (0.6931471805599453, 0.5772156649015329, 0.4316624790355400)
+# Points closer than this share of their shortest edge always coincide; farther than that, never.
+_ALWAYS_COINCIDENT = 1e-7
+_NEVER_COINCIDENT = 1e-3
+# In between, they may differ by this many roundings, which allows for a few operations before they were stored.
+_ROUNDINGS = 4
+# An edge of fewer roundings than this joins two copies of one corner.
+_COLLAPSED_EDGE = 16 * EPS
+# Each point is linked to this many others at most. More copies of a point still end up together, through chains.
+_NEIGHBOURS = 12
+# Points are sorted along this direction. Its components have no simple ratios, so that no two points of a grid have
+# the same projection. Its length is about 1.
+_SORT_DIRECTION = (0.6931471805599453, 0.5772156649015329, 0.4316624790355400)
 
 
-class Twins(NamedTuple):
-    #: For each point, the first one in the same place.
+class CoincidentPoints(NamedTuple):
+    """Which points of a mesh share their place."""
+
+    #: (points,): the lowest-numbered point in the same place, which for most points is the point itself.
     first: Ints
-    #: Marks the points that share their place for a reason other than storage.
-    seam: Bools
+    #: (points,): marks the points on a seam, on either side of it.
+    on_seam: Bools
 
 
-def find_twins(points: Floats, blocks: Sequence[CellBlock], pieces: Ints | None, precision: float) -> Twins | None:
-    """None if no two points coincide. Every point must belong to a cell."""
-    along = np.einsum("nd,d->n", points, _SKEW[: points.shape[1]])
-    order = np.argsort(along)
-    first = np.arange(len(points))
-    level = np.flatnonzero(np.diff(along[order]) == 0)
-    if len(level):
-        same = np.zeros(len(points) - 1, bool)
-        same[level] = (points[order[level]] == points[order[level + 1]]).all(axis=1)
-        starts = np.flatnonzero(np.r_[True, ~same])
-        first[order] = np.repeat(np.minimum.reduceat(order, starts), np.diff(starts, append=len(order)))
-        order = first[order[starts]]
-    first = _first_nearby(points, blocks, precision, order, np.diff(along[order]), first)[first]
+def find_coincident(
+    points: Floats, cell_blocks: Sequence[CellBlock], pieces: Ints | None, precision: float
+) -> CoincidentPoints | None:
+    """The points that coincide within the stored `precision`, or None if none do. Every point must be in a cell.
+
+    `pieces` gives the piece that each point was written with.
+    """
+    projections = np.einsum("nd,d->n", points, _SORT_DIRECTION[: points.shape[1]])
+    first, distinct = _exact_copies(points, projections)
+    radius = _search_radius(points, cell_blocks, precision)
+    suspects = _points_with_neighbours(points, distinct, projections, radius)
+    if len(suspects):
+        shortest_edges = _shortest_edges(points, cell_blocks, first, suspects)
+        first_nearby = np.arange(len(points))
+        first_nearby[suspects] = suspects[_first_of_cluster(points[suspects], shortest_edges, precision, radius)]
+        first = first_nearby[first]
     if (first == np.arange(len(points))).all():
         return None
-    return Twins(first, _on_seams(blocks, pieces, first))
+    return CoincidentPoints(first, _on_seams(cell_blocks, pieces, first))
 
 
-def _first_nearby(
-    points: Floats, blocks: Sequence[CellBlock], precision: float, order: Ints, gaps: Floats, first: Ints
-) -> Ints:
-    """For each of the distinct points `order`, whose shadows on a line are `gaps` apart, the first within reach."""
-    sizes = [abs(column[b.nodes[:, 0]] - column[b.nodes[:, 1]]).max() for b in blocks for column in points.T]
-    widest = max(4 * precision * abs(points).max(), 2 * _ALWAYS * max(sizes))
-    close = gaps <= widest
-    suspects, leaders = order[np.r_[close, False] | np.r_[False, close]], np.arange(len(points))
-    if not len(suspects):
-        return leaders
+def _exact_copies(points: Floats, projections: Floats) -> tuple[Ints, Ints]:
+    """For each point the first one that equals it, and the list of those first points, sorted by `projections`."""
+    order = np.argsort(projections)
+    first = np.arange(len(points))
+    ties = np.flatnonzero(np.diff(projections[order]) == 0)
+    if not len(ties):
+        return first, order
+    starts_run = np.ones(len(points), bool)
+    starts_run[ties + 1] = (points[order[ties]] != points[order[ties + 1]]).any(axis=1)
+    run_starts = np.flatnonzero(starts_run)
+    first_of_run = np.minimum.reduceat(order, run_starts)
+    first[order] = np.repeat(first_of_run, np.diff(run_starts, append=len(order)))
+    return first, first_of_run
+
+
+def _search_radius(points: Floats, cell_blocks: Sequence[CellBlock], precision: float) -> float:
+    """A distance beyond which no two points coincide."""
+    # The first edge of a cell is no shorter than its shortest, and at most √3 < 2 times its extent along one axis.
+    longest_extent = max(
+        abs(column[cell_block.nodes[:, 0]] - column[cell_block.nodes[:, 1]]).max()
+        for cell_block in cell_blocks
+        for column in points.T
+    )
+    return max(_ROUNDINGS * precision * abs(points).max(), 2 * _ALWAYS_COINCIDENT * longest_extent)
+
+
+def _points_with_neighbours(points: Floats, distinct: Ints, projections: Floats, radius: float) -> Ints:
+    """Those of the points `distinct`, which are sorted by projection, that have another within `radius`. Sorted."""
+    # Close points have close projections. That rules out most points without a tree.
+    close_to_next = np.diff(projections[distinct]) <= radius
+    candidates = distinct[np.r_[close_to_next, False] | np.r_[False, close_to_next]]
+    if not len(candidates):
+        return candidates
+    from scipy.spatial import KDTree
+
+    # The tree serves one query, so it is built the quick way. The nearest point to each is itself.
+    tree = KDTree(points[candidates], balanced_tree=False, compact_nodes=False)
+    second_nearest, _ = tree.query(tree.data, k=[2], distance_upper_bound=radius)
+    return np.sort(candidates[np.isfinite(second_nearest[:, 0])])
+
+
+def _first_of_cluster(points: Floats, shortest_edges: Floats, precision: float, radius: float) -> Ints:
+    """(points,): the first point to which each is linked by a chain of points that coincide with the next."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
     from scipy.spatial import KDTree
 
-    tree = KDTree(points[suspects], balanced_tree=False, compact_nodes=False)
-    suspects = np.sort(suspects[np.isfinite(tree.query(tree.data, [2], distance_upper_bound=widest)[0][:, 0])])
-    if not len(suspects):
-        return leaders
-    x, edges = points[suspects], _shortest_edges(points, blocks, first, suspects)
-    reach = np.clip(4 * precision * abs(x).max(axis=1), _ALWAYS * edges, _NEVER * edges)
-    distances, others = KDTree(x).query(x, 12, distance_upper_bound=widest)
-    rows, columns = np.nonzero(distances <= np.minimum(reach[:, None], np.r_[reach, 0][others]))
-    links = coo_array((np.ones(len(rows), bool), (rows, others[rows, columns])), shape=(len(x),) * 2)
-    groups = connected_components(links, directed=False)[1]
-    leaders[suspects] = suspects[np.unique(groups, return_index=True)[1][groups]]
-    return leaders
+    rounding = _ROUNDINGS * precision * abs(points).max(axis=1)
+    tolerances = np.clip(rounding, _ALWAYS_COINCIDENT * shortest_edges, _NEVER_COINCIDENT * shortest_edges)
+    distances, neighbours = KDTree(points).query(points, k=_NEIGHBOURS, distance_upper_bound=radius)
+    # The tree gives a missing neighbour the index len(points).
+    neighbour_tolerances = np.r_[tolerances, 0][neighbours]
+    rows, columns = np.nonzero(distances <= np.minimum(tolerances[:, None], neighbour_tolerances))
+    links = coo_array((np.ones(len(rows), bool), (rows, neighbours[rows, columns])), shape=(len(points), len(points)))
+    _, clusters = connected_components(links, directed=False)
+    _, first_members = np.unique(clusters, return_index=True)
+    return first_members[clusters]
 
 
-def _shortest_edges(points: Floats, blocks: Sequence[CellBlock], first: Ints, nodes: Ints) -> Floats:
-    """The least distance between two corners of a cell at each of `nodes`. Collapsed edges do not count."""
-    shortest, wanted = np.full(len(points), np.inf), np.zeros(len(points), bool)
+def _shortest_edges(points: Floats, cell_blocks: Sequence[CellBlock], first: Ints, nodes: Ints) -> Floats:
+    """(nodes,): the least distance between two corners of a cell at each of `nodes`, or at a copy of it.
+
+    Collapsed edges do not count. A node that has no other edge gets 0.
+    """
+    shortest = np.full(len(points), np.inf)
+    wanted = np.zeros(len(points), bool)
     wanted[nodes] = True
-    for block in blocks:
-        cells = first[block.nodes]
+    for cell_block in cell_blocks:
+        cells = first[cell_block.nodes]
         cells = cells[wanted[cells].any(axis=1)]
-        x = points[cells[:, : len(corners(block.shape, cells.shape[1]))].T]
-        lengths = np.array([np.linalg.norm(a - b, axis=1) for a, b in combinations(x, 2)])
-        lengths[lengths <= 16 * EPS * np.maximum(abs(x[0]).max(axis=1), lengths.max(axis=0))] = np.inf
-        np.minimum.at(shortest, cells.ravel(), np.repeat(lengths.min(axis=0), cells.shape[1]))
+        corner_count = len(reference_corners(cell_block.shape, cell_block.size))
+        corners = points[cells[:, :corner_count].T]
+        lengths = edge_lengths(corners)
+        scale = np.maximum(abs(corners[0]).max(axis=1), lengths.max(axis=0))
+        lengths[lengths <= _COLLAPSED_EDGE * scale] = np.inf
+        np.minimum.at(shortest, cells.ravel(), np.repeat(lengths.min(axis=0), cell_block.size))
     return np.nan_to_num(shortest[nodes], posinf=0)
 
 
-def _on_seams(blocks: Sequence[CellBlock], pieces: Ints | None, first: Ints) -> Bools:
-    """A place is on a seam if one piece has two points there, unless no two cells of that piece share a point."""
-    pieces = np.zeros(len(first), np.int64) if pieces is None else pieces
-    uses = sum(np.bincount(block.nodes.ravel(), minlength=len(first)) for block in blocks)
-    connected = np.bincount(pieces, np.greater(uses, 1)) > 0
-    doubled = np.flatnonzero((np.bincount(first)[first] > 1) & connected[pieces])
-    keys = np.sort(first[doubled] * len(connected) + pieces[doubled])
-    seam = np.zeros(len(first), bool)
-    seam[keys[1:][keys[1:] == keys[:-1]] // len(connected)] = True
-    for block in blocks if seam.any() else ():
-        # Two points of one cell in the same place are a collapsed edge.
-        cells = block.nodes[seam[first[block.nodes]].sum(axis=1) > 1]
-        for a, b in combinations(cells.T, 2):
-            seam[first[a[(first[a] == first[b]) & (a != b)]]] = False
-    return seam[first]
+def _on_seams(cell_blocks: Sequence[CellBlock], pieces: Ints | None, first: Ints) -> Bools:
+    """(points,): marks the points in a place where one piece has two points.
 
+    Pieces that were written cell by cell, so that no two of their cells share a point, have no seams.
+    """
+    point_count = len(first)
+    if pieces is None:
+        pieces = np.zeros(point_count, np.int64)
+    uses = sum(np.bincount(cell_block.nodes.ravel(), minlength=point_count) for cell_block in cell_blocks)
+    piece_shares_points = np.bincount(pieces, weights=np.greater(uses, 1)) > 0
+    piece_count = len(piece_shares_points)
+    is_doubled = np.bincount(first)[first] > 1
+    candidates = np.flatnonzero(is_doubled & piece_shares_points[pieces])
 
-def opened(points: Floats, cells: Ints, twins: Twins) -> Floats:
-    """The points with each one on a seam moved a hairline into its own cells, away from the facets of the seam."""
-    dim = points.shape[1]
-    cells = cells[twins.seam[cells].any(axis=1)]
-    inward = barycentric_maps(points, cells)[0][:, :-1]
-    steepness = np.linalg.norm(inward, axis=2)
-    facets = cells[:, [np.delete(np.arange(dim + 1), k) for k in range(dim + 1)]].reshape(-1, dim)
-    own, placed = first_equal(facets), first_equal(twins.first[facets])
-    on_seam = np.bincount(placed)[placed] > np.bincount(own)[own]
-    nodes = facets[on_seam].ravel()
-    normals = np.repeat((inward / steepness[..., None]).reshape(-1, dim)[on_seam], dim, axis=0)
+    # A place is known by its first point. One key stands for a place and a piece.
+    keys = np.sort(first[candidates] * piece_count + pieces[candidates])
+    repeated_keys = keys[1:][keys[1:] == keys[:-1]]
+    place_on_seam = np.zeros(point_count, bool)
+    if not len(repeated_keys):
+        return place_on_seam
+    place_on_seam[repeated_keys // piece_count] = True
 
-    # Where bodies touch only at a node or an edge there is no facet to move away from: head for the cells' centres.
-    direction = np.zeros_like(points)
-    np.add.at(direction, cells, points[cells].mean(axis=1, keepdims=True) - points[cells])
-    direction[nodes] = 0
-    for _ in range(100):
-        behind = np.einsum("nd,nd->n", direction[nodes], normals) <= 0.1 * np.linalg.norm(direction[nodes], axis=1)
-        np.add.at(direction, nodes[behind], normals[behind])
-
-    steepest = np.zeros(len(points))
-    np.maximum.at(steepest, cells, steepness.max(axis=1, keepdims=True))
-    moving = np.flatnonzero(twins.seam & direction.any(axis=1))
-    distance = np.maximum(HAIRLINE / steepest[moving], 64 * EPS * abs(points[moving]).max(axis=1))
-    moved = points.copy()
-    moved[moving] += direction[moving] * (distance / np.linalg.norm(direction[moving], axis=1))[:, None]
-    return moved
+    # Two points of one cell in the same place are a collapsed edge, and no seam.
+    for cell_block in cell_blocks:
+        cells = cell_block.nodes[place_on_seam[first[cell_block.nodes]].sum(axis=1) > 1]
+        for start, end in combinations(cells.T, 2):
+            collapsed = (first[start] == first[end]) & (start != end)
+            place_on_seam[first[start[collapsed]]] = False
+    return place_on_seam[first]

@@ -1,88 +1,58 @@
-"""Writing a file's mesh again with more fields, for ParaView."""
+"""Preparing a copy of a file's mesh with more fields, for ParaView."""
 
 import re
 from collections import defaultdict
 from collections.abc import Mapping
-from html import escape
-from pathlib import Path
-from urllib.parse import quote
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fem2relu.errors import InputError
-from fem2relu.io.meshes.cells import corners
-from fem2relu.io.meshes.contents import CellBlock, RawMesh, Snapshot, Stored, merged
-from fem2relu.io.meshes.splitting import split, with_centres
-from fem2relu.io.reading import meshio_complaints
+from fem2relu.io.contents.fields import Snapshot
+from fem2relu.io.contents.raw_mesh import RawMesh, Stored, merged_blocks
+from fem2relu.io.meshes.splitting import split_cells, with_centres
+from fem2relu.io.vtu import plain_cell_type
 from fem2relu.support.arrays import Floats
 from fem2relu.support.checks import as_floats
-from fem2relu.support.files import replacing
-
-# Every format orders the nodes of these alike.
-_QUADRATIC = {("line", 3), ("triangle", 6), ("quad", 8), ("quad", 9), ("tetra", 10)}
 
 
-def with_fields(original: Snapshot, values: Mapping[str, ArrayLike]) -> Snapshot:
-    """The mesh in cells that VTK knows, with its points in their order, and with its own fields and `values`.
+def copy_with_fields(original: Snapshot, values: Mapping[str, ArrayLike]) -> Snapshot:
+    """`original` with the further fields `values`, as `write_snapshot` takes it. The points keep their order.
 
-    An old field that has the name of a new one gets the suffix _original.
+    Cells that cannot be written as they are get cut into simplices. An old field that has the name of a new one gets
+    the suffix _original.
     """
-    raw, new = original.mesh, _vectors(values, len(original.mesh.points))
-    fields = {name + "_original" * (name in new): old for name, old in original.values.items()} | new
-    points, blocks = as_floats(raw.points, "The points"), merged(raw.blocks)
-    if not all(0 <= block.nodes.min() <= block.nodes.max() < len(points) for block in blocks):
+    raw = original.mesh
+    new_fields = _joined_components(values, len(raw.points))
+    old_fields = {f"{name}_original" if name in new_fields else name: old for name, old in original.values.items()}
+    points = as_floats(raw.points, "The points")
+    cell_blocks = merged_blocks(raw.cell_blocks)
+    if not all(cell_block.refers_within(len(points)) for cell_block in cell_blocks):
         raise LookupError("a cell refers to a point that is not there")
-    cut, centres = split(points, [block for block in blocks if not _vtk_kind(block)])
-    mesh = RawMesh(
-        np.pad(with_centres(points, centres), ((0, 0), (0, 3 - points.shape[1]))),
-        [block for block in blocks if _vtk_kind(block)] + cut,
-        cell_data={name: _table(array) for name, array in raw.cell_data.items() if len(array) == raw.cell_count},
-    )
-    return Snapshot(mesh, {name: with_centres(_table(array), centres) for name, array in fields.items()})
+
+    plain = [cell_block for cell_block in cell_blocks if plain_cell_type(cell_block)]
+    others = [cell_block for cell_block in cell_blocks if not plain_cell_type(cell_block)]
+    simplices, centres = split_cells(points, others)
+    points_in_3d = np.pad(with_centres(points, centres), ((0, 0), (0, 3 - points.shape[1])))
+    cell_data = {name: _vtk_array(array) for name, array in raw.cell_data.items() if len(array) == raw.cell_count}
+    fields = {name: with_centres(_vtk_array(array), centres) for name, array in (old_fields | new_fields).items()}
+    return Snapshot(RawMesh(points_in_3d, plain + simplices, cell_data=cell_data), fields)
 
 
-def write_snapshot(path: Path, snapshot: Snapshot) -> None:
-    import meshio
-
-    if (suffix := path.suffix.lower()) not in (".vtu", ".vtk"):
-        raise InputError(f"{path}: a copy of a mesh is written as .vtu or .vtk. Change the suffix.")
-
-    def label(name: str) -> str:
-        # meshio writes names as they are.
-        name = "".join(letter if letter.isprintable() else " " for letter in name)
-        return quote(name, "[]@") if suffix == ".vtk" else escape(name).encode("ascii", "xmlcharrefreplace").decode()
-
-    mesh, values = snapshot
-    copy = meshio.Mesh(
-        mesh.points,
-        [(_vtk_kind(block), block.nodes) for block in mesh.blocks],
-        {label(name): array for name, array in values.items()},
-        {label(name): [array[b.ids] for b in mesh.blocks] for name, array in mesh.cell_data.items() if mesh.blocks},
-    )
-    with replacing(path) as scratch, meshio_complaints():
-        (meshio.vtu if suffix == ".vtu" else meshio.vtk).write(scratch, copy)
-
-
-def _table(array: Stored) -> Stored:
-    array = as_floats(array, "Values") if np.ma.isMaskedArray(array) or array.dtype.kind == "b" else array
+def _vtk_array(array: Stored) -> Stored:
+    """The array as (rows,) or (rows, components), with NaN for masked entries and numbers for truth values."""
+    if np.ma.isMaskedArray(array) or array.dtype.kind == "b":
+        array = as_floats(array, "Values")
     return array.reshape(len(array), -1) if array.size > len(array) else array.ravel()
 
 
-def _vtk_kind(block: CellBlock) -> str:
-    """meshio's name for the cells, or nothing if they are to be cut into simplices."""
-    size = block.nodes.shape[1]
-    if size == len(corners(block.shape, size)):
-        return block.shape
-    return f"{block.shape}{size}" if (block.shape, size) in _QUADRATIC else ""
-
-
-def _vectors(values: Mapping[str, ArrayLike], count: int) -> dict[str, Floats]:
-    """flux[0], flux[1] and so on become one vector again."""
+def _joined_components(values: Mapping[str, ArrayLike], point_count: int) -> dict[str, Floats]:
+    """The fields as (points, components), in which flux[0], flux[1] and so on are one vector, flux, again."""
     columns = defaultdict(list)
     for name, given in values.items():
         array = as_floats(given, f"The values of {name!r}")
-        if array.shape[:1] != (count,):
-            raise InputError(f"{name!r} has shape {array.shape}. Give one row for each of the {count:,} points.")
-        columns[re.sub(r"\[\d+\]$", "", name)].append(array.reshape(count, -1))
-    return {name: np.hstack(parts) for name, parts in columns.items()}
+        if array.shape[:1] != (point_count,):
+            raise InputError(f"{name!r} has shape {array.shape}. Give one row for each of the {point_count:,} points.")
+        vector_name = re.sub(r"\[\d+\]$", "", name)
+        columns[vector_name].append(array.reshape(point_count, -1))
+    return {name: np.hstack(arrays) for name, arrays in columns.items()}

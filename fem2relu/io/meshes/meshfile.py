@@ -10,14 +10,24 @@ from numpy.typing import ArrayLike
 from fem2relu.errors import InputError
 from fem2relu.fem.function import FEFunction
 from fem2relu.fem.mesh import Mesh
-from fem2relu.io import formats
-from fem2relu.io.meshes.cells import SIMPLICES
-from fem2relu.io.meshes.choosing import Step, chosen_fields, chosen_steps, is_bookkeeping, output_names, real_fields
+from fem2relu.io.contents.fields import Snapshot
+from fem2relu.io.contents.raw_mesh import RawMesh, Stored, numbered_blocks
+from fem2relu.io.contents.reference_cells import SIMPLICES
+from fem2relu.io.formats import read_contents
 from fem2relu.io.meshes.cleaning import Seams, clean
-from fem2relu.io.meshes.contents import RawMesh, Snapshot, Stored, numbered
-from fem2relu.io.meshes.copying import with_fields, write_snapshot
-from fem2relu.io.meshes.values import checked_values, function_on
+from fem2relu.io.meshes.copying import copy_with_fields
+from fem2relu.io.meshes.field_selection import (
+    FieldStep,
+    Step,
+    cell_fields,
+    chosen_fields,
+    chosen_steps,
+    nodal_fields,
+    output_names,
+)
+from fem2relu.io.meshes.nodal_values import checked_values, function_on
 from fem2relu.io.reading import check_size, explained
+from fem2relu.io.vtu import write_snapshot
 from fem2relu.support.arrays import Floats
 from fem2relu.support.checks import as_floats
 from fem2relu.support.files import PathLike
@@ -25,6 +35,8 @@ from fem2relu.support.text import stage
 
 
 class FieldInfo(NamedTuple):
+    """One field of a file, as `MeshFile.fields` lists it."""
+
     name: str
     components: int
     #: False for a field that is given cell by cell, which cannot be compiled.
@@ -38,7 +50,7 @@ class MeshFile:
     def __init__(self, path: PathLike) -> None:
         self.path = Path(path)
         stage(f"reading {self.path.name}")
-        self._contents = formats.read(self.path)
+        self._contents = read_contents(self.path)
 
     @property
     def sources(self) -> tuple[Path, ...]:
@@ -48,9 +60,15 @@ class MeshFile:
     @property
     def fields(self) -> tuple[FieldInfo, ...]:
         """The fields, without bookkeeping such as node numbers."""
-        nodal = [FieldInfo(n, s.components, True, len(s.times) or 1) for n, s in real_fields(self._contents).items()]
-        by_cell = [FieldInfo(n, k, False, 1) for n, k in self._contents.cell_fields.items() if not is_bookkeeping(n)]
-        return (*nodal, *by_cell)
+        nodal = [
+            FieldInfo(name, series.components, nodal=True, steps=series.step_count)
+            for name, series in nodal_fields(self._contents).items()
+        ]
+        per_cell = [
+            FieldInfo(name, components, nodal=False, steps=1)
+            for name, components in cell_fields(self._contents).items()
+        ]
+        return (*nodal, *per_cell)
 
     @property
     def times(self) -> tuple[float, ...]:
@@ -76,50 +94,68 @@ class MeshFile:
         reuse: Mesh | None = None,
     ) -> FEFunction:
         """As `read_function`. If `reuse` has the same points and cells, the function lives on it."""
-        if not real_fields(self._contents):
+        # A seam need not be declared here, since `checked_values` refuses a field that jumps across it.
+        seams = seams or "join"
+        if not nodal_fields(self._contents):
             # A fault in the mesh says more than the lack of a field.
-            self.mesh(split=True, seams=seams or "join")
+            self.mesh(split=True, seams=seams)
         with explained(self.path):
-            fields = {name: self._contents.fields[name] for name in chosen_fields(self._contents, field)}
+            fields = chosen_fields(self._contents, field)
             wanted, notes = chosen_steps(fields, step)
-            check_size(values=len(self._contents.mesh.points) * sum(fields[name].components for name, _ in wanted))
+            output_count = sum(fields[name].components for name, _ in wanted)
+            check_size(values=len(self._contents.mesh.points) * output_count)
             raw, arrays = self._load(wanted)
-        cleaned = clean(raw, str(self.path), may_split=split, seams=seams or "join", reuse=reuse)
-        values = np.hstack([checked_values(cleaned, name, arrays[name, index]) for name, index in wanted])
-        names = [text for name, index in wanted for text in output_names(name, fields[name], index, step == "all")]
-        return function_on(cleaned, values, names, notes)
+        cleaned = clean(raw, str(self.path), may_split=split, seams=seams, reuse=reuse)
+        columns = []
+        names = []
+        for field_step in wanted:
+            columns.append(checked_values(cleaned, field_step.name, arrays[field_step]))
+            names += output_names(field_step, fields[field_step.name], with_time=step == "all")
+        return function_on(cleaned, np.hstack(columns), names, notes)
 
     def write_copy(self, path: PathLike, values: Mapping[str, ArrayLike]) -> None:
         """Write the mesh, the last step of its fields and `values`, each with a row for each of `points`."""
-        mesh, arrays = self._contents.mesh, {}
+        path = Path(path)
+        if path.suffix.lower() not in (".vtu", ".vtk"):
+            raise InputError(f"{path}: a copy of a mesh is written as .vtu or .vtk. Change the suffix.")
         with explained(self.path):
-            for name, series in real_fields(self._contents).items():
-                last = series.load(max(len(series.times) - 1, 0))
-                if last.mesh.same_geometry(mesh) and len(last.values.get(name, ())) == len(mesh.points):
-                    arrays[name] = last.values[name]
-            copy = with_fields(Snapshot(mesh, arrays), values)
-        write_snapshot(Path(path), copy)
+            copy = copy_with_fields(self._last_snapshot(), values)
+        write_snapshot(path, copy)
 
-    def _load(self, wanted: list[tuple[str, int]]) -> tuple[RawMesh, dict[tuple[str, int], Stored]]:
-        """Step by step, so that a file that holds one step of many fields is read once."""
-        mesh, arrays = None, {}
-        for name, index in sorted(wanted, key=lambda pair: pair[1]):
+    def _last_snapshot(self) -> Snapshot:
+        """The file's mesh, with the last step of each field that is on this mesh."""
+        mesh = self._contents.mesh
+        arrays = {}
+        for name, series in nodal_fields(self._contents).items():
+            last = series.load(series.step_count - 1)
+            if last.mesh.same_geometry(mesh) and len(last.values.get(name, ())) == len(mesh.points):
+                arrays[name] = last.values[name]
+        return Snapshot(mesh, arrays)
+
+    def _load(self, wanted: list[FieldStep]) -> tuple[RawMesh, dict[FieldStep, Stored]]:
+        """The one mesh that the steps `wanted` are on, and their values, with a row for each of its points."""
+        mesh = None
+        arrays = {}
+        # In the order of the steps, so that a file that holds one step of many fields is read once.
+        for field_step in sorted(wanted, key=lambda field_step: field_step.step):
+            name, step = field_step
             series = self._contents.fields[name]
-            snapshot = series.load(index)
+            snapshot = series.load(step)
             mesh = mesh or snapshot.mesh
             if not mesh.same_geometry(snapshot.mesh):
                 raise InputError(
-                    f"step {index} of {name!r} is on another mesh than the rest, and one network has one mesh. "
+                    f"step {step} of {name!r} is on another mesh than the rest, and one network has one mesh. "
                     "Take one field and one step at a time."
                 )
             if name not in snapshot.values:
-                raise InputError(f"step {index} has no field {name!r}. Choose another step.")
-            arrays[name, index] = values = snapshot.values[name]
+                raise InputError(f"step {step} has no field {name!r}. Choose another step.")
+            values = snapshot.values[name]
             if len(values) != len(mesh.points) or values.size != len(values) * series.components:
                 raise InputError(
                     f"{name!r} has the wrong length: {len(values):,} values for {len(mesh.points):,} points. "
                     "Write one value or one row for each point."
                 )
+            arrays[field_step] = values
         return mesh or self._contents.mesh, arrays
 
     def __repr__(self) -> str:
@@ -156,10 +192,16 @@ def clean_mesh(points: ArrayLike, cells: ArrayLike, *, seams: Seams = None) -> M
 
     `mesh.origin.node_numbers` and `mesh.origin.cell_numbers` are the rows that were kept.
     """
-    x, table = as_floats(points, "The points"), np.asarray(cells)
-    x = x[:, None] if x.ndim == 1 else x
-    if x.ndim != 2 or x.shape[1] > 3 or table.shape[1:] not in ((2,), (3,), (4,)) or table.dtype.kind not in "iu":
+    coordinates = as_floats(points, "The points")
+    if coordinates.ndim == 1:
+        coordinates = coordinates[:, None]
+    nodes = np.asarray(cells)
+    points_fit = coordinates.ndim == 2 and coordinates.shape[1] <= 3
+    cells_fit = nodes.ndim == 2 and 2 <= nodes.shape[1] <= 4 and nodes.dtype.kind in "iu"
+    if not (points_fit and cells_fit):
         raise InputError("Give points as (n, 1 to 3) coordinates, and cells as (m, 2 to 4) whole numbers.")
-    stored = np.asarray(points).reshape(x.shape) if getattr(points, "dtype", None) == np.float32 else x
-    raw = RawMesh(stored, numbered([(SIMPLICES[table.shape[1] - 1], table)]))
+    if getattr(points, "dtype", None) == np.float32:
+        # The type tells the clean-up how coarsely the points were rounded.
+        coordinates = np.asarray(points).reshape(coordinates.shape)
+    raw = RawMesh(coordinates, numbered_blocks([(SIMPLICES[nodes.shape[1] - 1], nodes)]))
     return clean(raw, "", may_split=False, seams=seams).mesh

@@ -1,12 +1,39 @@
-"""How exactly a file stored its numbers."""
+"""How exactly a file stored its numbers, and which of its simplices are curved or flat beyond that rounding."""
+
+from itertools import combinations
 
 import numpy as np
 
-from fem2relu.io.meshes.contents import Stored
-from fem2relu.support.arrays import EPS
+from fem2relu.fem.validation import FLAT
+from fem2relu.geometry.barycentric import barycentric_maps, steepness
+from fem2relu.io.contents.raw_mesh import CellBlock, Stored
+from fem2relu.io.contents.reference_cells import reference_nodes
+from fem2relu.support.arrays import EPS, Bools, Floats, Ints
+
+# Digits are counted in Python, so only on a sample: about 100 rows spread over the array, and at most 1000 numbers.
+_SAMPLED_ROWS = 100
+_SAMPLED_NUMBERS = 1000
+# Text with fewer digits, such as 0.125, is taken to be exact. With more, it is as good as double precision.
+_FEWEST_DIGITS = 6
+_MOST_DIGITS = 14
+# A number with more digits than this is no short decimal, so if float32 holds it exactly, it was rounded to float32.
+_LONG_DIGITS = 12
+# Just under the largest float32.
+_FLOAT32_RANGE = 1e38
+
+# A node that is off its place by less than this share of its cell is always in place; by more than that, never.
+_ALWAYS_STRAIGHT = 1e-8
+_NEVER_STRAIGHT = 1e-3
+# Corners can be in line only if the cell's shortest edge is this many times its height.
+_IN_LINE_ASPECT = 1e3
+# Keeps the quotient finite if all points are at the origin.
+_LEAST_COORDINATE_SIZE = 1e-200
+# Bounds the temporary arrays to some megabytes.
+_CELLS_A_BATCH = 1 << 16
 
 
 def type_precision(values: Stored) -> float:
+    """The relative precision of the array's number type, once it is converted to float64."""
     return max(float(np.finfo(values.dtype).eps), EPS) if values.dtype.kind == "f" else EPS
 
 
@@ -16,10 +43,73 @@ def stored_precision(values: Stored) -> float:
     Text of 6 to 14 digits is recognised by many of its numbers using all of them. Shorter numbers count as exact.
     Round numbers can look like rounded ones, so every tolerance made from this is also capped by the cells.
     """
-    sample = np.ravel(values[:: len(values) // 100 + 1])[:1000].astype(float)
-    digits = [len(f"{x:.14e}".partition("e")[0].strip("-0")) - 1 for x in sample if np.isfinite(x) and x != round(x)]
-    most = max(digits, default=0)
-    if most > 12 and np.array_equal(sample, sample.clip(-1e38, 1e38).astype(np.float32)):
+    rows = values[:: len(values) // _SAMPLED_ROWS + 1]
+    sample = np.ravel(rows)[:_SAMPLED_NUMBERS].astype(float)
+    digit_counts = [_digit_count(number) for number in sample if np.isfinite(number) and number != round(number)]
+    most = max(digit_counts, default=0)
+    as_float32 = sample.clip(-_FLOAT32_RANGE, _FLOAT32_RANGE).astype(np.float32)
+    if most > _LONG_DIGITS and np.array_equal(sample, as_float32):
         return float(np.finfo(np.float32).eps)
-    rounded = 6 <= most <= 14 and sum(count >= most - 1 for count in digits) >= len(digits) / 4
-    return max(type_precision(values), 5 * 10.0**-most if rounded else 0)
+    # A rounded number ends in 0 one time in ten, and a fixed number of decimals leaves small numbers fewer digits.
+    using_all = sum(count >= most - 1 for count in digit_counts)
+    if _FEWEST_DIGITS <= most <= _MOST_DIGITS and using_all >= len(digit_counts) / 4:
+        half_of_last_digit = 5 * 10.0**-most
+        return max(type_precision(values), half_of_last_digit)
+    return type_precision(values)
+
+
+def _digit_count(number: float) -> int:
+    """The significant digits of a number that is not zero, up to 15. 0.0125 has 3."""
+    mantissa, _, _ = f"{number:.14e}".partition("e")
+    return len(mantissa.strip("-0").replace(".", ""))
+
+
+def curved_cells(points: Floats, simplices: CellBlock, precision: float) -> Bools:
+    """(cells,): marks the simplices with a node farther from its evenly spaced place than rounding explains."""
+    corner_count = simplices.dim + 1
+    weights = reference_nodes(simplices.shape, simplices.size)[corner_count:]
+    curved = np.zeros(len(simplices.ids), bool)
+    if not len(weights):
+        return curved
+    for start in range(0, len(curved), _CELLS_A_BATCH):
+        batch = slice(start, start + _CELLS_A_BATCH)
+        nodes = points[simplices.nodes[batch].T]  # (nodes, cells, d)
+        coordinate_size = abs(nodes[0]).max(axis=1)
+        nodes -= nodes[0].copy()
+        corners = nodes[:corner_count]
+        cell_size = abs(corners).max(axis=0).max(axis=1)
+        deviation = abs(nodes[corner_count:] - np.tensordot(weights, corners, 1)).max(axis=0).max(axis=1)
+        # Both the node and the corners that place it were rounded.
+        rounding = 2 * precision * (coordinate_size + cell_size)
+        curved[batch] = deviation > np.clip(rounding, _ALWAYS_STRAIGHT * cell_size, _NEVER_STRAIGHT * cell_size)
+    return curved
+
+
+def flat_cells(points: Floats, cells: Ints, precision: float) -> Bools:
+    """(cells,): marks the simplices that `Mesh` calls flat, and those whose corners are in line within `precision`.
+
+    A thin cell of a boundary layer has a short edge. It is never taken for one whose corners are in line.
+    """
+    flat = np.zeros(len(cells), bool)
+    rounding = precision * max(abs(points).max(), _LEAST_COORDINATE_SIZE)
+    for start in range(0, len(cells), _CELLS_A_BATCH):
+        batch = cells[start : start + _CELLS_A_BATCH]
+        maps, _ = barycentric_maps(points, batch)
+        inverse_heights = steepness(maps)
+        # Comparisons are negated where NaN, which a cell without any volume gives, must count as flat.
+        suspects = np.flatnonzero(~(inverse_heights < FLAT / rounding))
+        corners = points[batch[suspects].T]  # (corners, suspects, d)
+        shortest_edges = edge_lengths(corners).min(axis=0)
+        gradients = maps[suspects, :-1]
+        with np.errstate(invalid="ignore"):
+            # How much a barycentric coordinate changes for each unit of relative error in the corners.
+            sensitivity = np.einsum("ckj,cj->ck", abs(gradients), abs(corners).max(axis=0)).max(axis=1)
+            height_is_rounding = precision * sensitivity > 0.5
+            in_line = height_is_rounding & (inverse_heights[suspects] * shortest_edges > _IN_LINE_ASPECT)
+        flat[start + suspects] = ~(EPS * sensitivity < FLAT) | in_line
+    return flat
+
+
+def edge_lengths(corners: Floats) -> Floats:
+    """(pairs, cells): the distance between every two corners, given as (corners, cells, d)."""
+    return np.array([np.linalg.norm(start - end, axis=1) for start, end in combinations(corners, 2)])

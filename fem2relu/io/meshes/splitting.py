@@ -1,129 +1,190 @@
 """Cutting any cell into straight simplices through all of its nodes, so that neighbours conform.
 
-The Delaunay cells of the reference nodes are convex pieces, and they meet a face in that face's own Delaunay cells.
-Each polygon is then cut from its lowest-numbered node, and each solid piece is the cone from its lowest-numbered node.
-Both rules see only the numbers of the nodes, so the cells on both sides of a face cut it alike.
+The Delaunay cells of the reference nodes are convex subcells, and they meet a face in that face's own Delaunay cells.
+Each polygon is then cut from its lowest-numbered node, and each solid subcell is the cone from its lowest-numbered
+node. Both rules see only the numbers of the nodes, so the cells on both sides of a face cut it alike.
 """
 
 from collections.abc import Sequence
 from functools import cache
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
-from fem2relu.io.meshes.cells import SIMPLICES, corners, in_reference_order, reference_nodes
-from fem2relu.io.meshes.contents import CellBlock, merged
-from fem2relu.support.arrays import Floats, Ints
+from fem2relu.io.contents.raw_mesh import CellBlock, merged_blocks
+from fem2relu.io.contents.reference_cells import SIMPLICES, in_reference_order, reference_corners, reference_nodes
+from fem2relu.support.arrays import Bools, Floats, Ints
+
+# Two ways to cut a polygon count as equally good if their smallest triangles differ by less than this share.
+_TIE = 0.1
+# A cone with a tetrahedron of less than this share of its volume is nearly folded, and is cut from its centre instead.
+_LEAST_VOLUME_SHARE = 1e-3
+# Reference cells have unit edges, so their nodes lie far below this height on the paraboloid.
+_ABOVE_PARABOLOID = 100
+# On a reference cell, lengths and angles are either equal up to rounding or differ in an earlier decimal than this.
+_DECIMALS = 9
 
 
-class Split(NamedTuple):
-    #: Simplices, each with the id of the cell that it is a part of.
-    blocks: list[CellBlock]
-    #: Tables whose rows are the nodes around each new node. New nodes are numbered on from the last point.
+class SplitCells(NamedTuple):
+    """Simplices, and the new nodes that they need."""
+
+    #: Each simplex has the id of the cell that it was cut from.
+    cell_blocks: list[CellBlock]
+    #: Tables (new nodes, nodes around each). A new node is the mean of its row, and is numbered on from the last point.
     centres: list[Ints]
 
 
-class _Piece(NamedTuple):
+class _Subcell(NamedTuple):
+    """A convex part of a reference cell, by the cell's local node numbers."""
+
+    #: In cyclic order, if the subcell is a polygon.
     nodes: Ints
-    #: The nodes around each face of a solid, anticlockwise from outside.
+    #: If it is a solid, the nodes around each face, anticlockwise from outside.
     faces: list[Ints]
 
 
 def with_centres(values: Floats, centres: Sequence[Ints]) -> Floats:
-    """`values` and, for each new node, their mean around it."""
-    return np.concatenate([values, *(values[rows].mean(axis=1) for rows in centres)]) if centres else values
+    """`values`, with a row for each point, and after them their mean around each new node of `SplitCells.centres`."""
+    if not centres:
+        return values
+    return np.concatenate([values, *(values[around].mean(axis=1) for around in centres)])
 
 
-def split(points: Floats, blocks: Sequence[CellBlock]) -> Split:
+def split_cells(points: Floats, cell_blocks: Sequence[CellBlock]) -> SplitCells:
+    """The cells as straight simplices, in one block for each dimension."""
     simplices: list[CellBlock] = []
     centres: list[Ints] = []
-    for block in blocks:
-        shape, nodes = SIMPLICES[block.dim], in_reference_order(points, block.shape, block.nodes)
-        for piece in _pieces(block.shape, nodes.shape[1]):
-            own = nodes[:, piece.nodes]
-            if len(piece.nodes) == block.dim + 1:
-                simplices.append(CellBlock(shape, own, block.ids))
-            elif block.dim == 2:
-                # In the plane no neighbour cares which diagonal is taken.
-                start = _best_start(points, own) if points.shape[1] == 2 else own.argmin(axis=1)
-                simplices += [CellBlock(shape, triangles, block.ids) for triangles in _fan(own, start)]
+    next_node = len(points)
+    for cell_block in cell_blocks:
+        nodes = in_reference_order(points, cell_block.shape, cell_block.nodes)
+        for subcell in _subcells(cell_block.shape, cell_block.size):
+            subcell_nodes = nodes[:, subcell.nodes]
+            if len(subcell.nodes) == cell_block.dim + 1:
+                simplices.append(CellBlock(SIMPLICES[cell_block.dim], subcell_nodes, cell_block.ids))
+            elif cell_block.dim == 2:
+                simplices += [
+                    CellBlock("triangle", table, cell_block.ids) for table in _triangles(points, subcell_nodes)
+                ]
             else:
-                surface = [t for face in piece.faces for t in _fan(nodes[:, face], nodes[:, face].argmin(axis=1))]
-                apex = own.min(axis=1)
-                warped = np.flatnonzero(~_sees_all(points, apex, surface))
-                apex[warped] = len(points) + sum(len(rows) for rows in centres) + np.arange(len(warped))
-                centres.append(own[warped])
-                for triangles in surface:
-                    tetrahedra = np.column_stack([apex, triangles])
-                    keep = _distinct(tetrahedra)
-                    simplices.append(CellBlock(shape, tetrahedra[keep], block.ids[keep]))
-    # A collapsed cell, such as a triangle stored as a quad, has parts that are nothing.
-    whole = [(block, _distinct(block.nodes)) for block in merged(simplices)]
-    return Split([CellBlock(b.shape, b.nodes[keep], b.ids[keep]) for b, keep in whole], [c for c in centres if len(c)])
+                surface = [triangles for face in subcell.faces for triangles in _fan_from_lowest(nodes[:, face])]
+                apexes = subcell_nodes.min(axis=1)
+                warped = np.flatnonzero(_cone_is_folded(points, apexes, surface))
+                if len(warped):
+                    centres.append(subcell_nodes[warped])
+                    apexes[warped] = next_node + np.arange(len(warped))
+                    next_node += len(warped)
+                simplices += _cone(apexes, surface, cell_block.ids)
+    # A collapsed cell, such as a triangle stored as a quad, gives some simplices with a repeated node.
+    proper = [cell_block.select(_nodes_differ(cell_block.nodes)) for cell_block in merged_blocks(simplices)]
+    return SplitCells(proper, centres)
 
 
-def _distinct(cells: Ints) -> Ints:
-    different = np.ones(len(cells), bool)
-    for i, j in zip(*np.triu_indices(cells.shape[1], 1), strict=True):
-        different &= cells[:, i] != cells[:, j]
-    return different
+def _nodes_differ(cells: Ints) -> Bools:
+    """(cells,): marks the rows in which no node occurs twice."""
+    differ = np.ones(len(cells), bool)
+    for one, other in combinations(cells.T, 2):
+        differ &= one != other
+    return differ
 
 
-def _fan(polygons: Ints, start: Ints) -> list[Ints]:
+def _triangles(points: Floats, polygons: Ints) -> list[Ints]:
+    """Tables (polygons, 3) that together cut each of `polygons` (polygons, size) into triangles."""
+    # In the plane no neighbour cares which diagonal is taken. In space the polygon may be a face of a solid.
+    if points.shape[1] == 2:
+        return _fan(polygons, _best_fan_corner(points, polygons))
+    return _fan_from_lowest(polygons)
+
+
+def _fan_from_lowest(polygons: Ints) -> list[Ints]:
+    return _fan(polygons, polygons.argmin(axis=1))
+
+
+def _fan(polygons: Ints, corners: Ints) -> list[Ints]:
+    """size − 2 tables (polygons, 3): the triangles that fan out from one given corner of each polygon."""
     size = polygons.shape[1]
-    turned = np.take_along_axis(polygons, (start[:, None] + np.arange(size)) % size, axis=1)
-    return [turned[:, [0, i, i + 1]] for i in range(1, size - 1)]
+    from_corner = np.take_along_axis(polygons, (corners[:, None] + np.arange(size)) % size, axis=1)
+    return [from_corner[:, [0, i, i + 1]] for i in range(1, size - 1)]
 
 
-def _best_start(points: Floats, polygons: Ints) -> Ints:
-    """The corner whose fan has the largest smallest triangle. Among equals the first, so that grids stay regular."""
+def _best_fan_corner(points: Floats, polygons: Ints) -> Ints:
+    """(polygons,): the corner whose fan has the largest smallest triangle. A tie goes to the first corner.
+
+    That cuts a quad that is not convex at its inner corner, and all quads of a grid along the same diagonal.
+    """
     size = polygons.shape[1]
-    x, y = points[:, 0][polygons.T], points[:, 1][polygons.T]
-    smallest = []
-    for start in range(2 if size == 4 else size):
-        dx, dy = (np.roll(c, -start, axis=0)[1:] - c[start] for c in (x, y))
+    x = points[:, 0][polygons.T]
+    y = points[:, 1][polygons.T]
+    # Opposite corners of a quad have the same fan.
+    distinct_fans = 2 if size == 4 else size
+    smallest_areas = []
+    for corner in range(distinct_fans):
+        dx = np.roll(x, -corner, axis=0)[1:] - x[corner]
+        dy = np.roll(y, -corner, axis=0)[1:] - y[corner]
         areas = dx[:-1] * dy[1:] - dy[:-1] * dx[1:]
-        smallest.append((areas * np.sign(areas.sum(axis=0))).min(axis=0))
-    best = np.max(smallest, axis=0)
-    return (smallest >= best - 0.1 * abs(best)).argmax(axis=0)
+        orientation = np.sign(areas.sum(axis=0))
+        smallest_areas.append((areas * orientation).min(axis=0))
+    best = np.max(smallest_areas, axis=0)
+    return (smallest_areas >= best - _TIE * abs(best)).argmax(axis=0)
 
 
-def _sees_all(points: Floats, apex: Ints, surface: Sequence[Ints]) -> Ints:
-    """Is the cone from `apex` over the triangles of `surface` free of folded and nearly flat tetrahedra?"""
-    volumes = np.full((len(surface), len(apex)), np.nan)
-    for volume, triangles in zip(volumes, surface, strict=True):
-        rows = np.flatnonzero(_distinct(np.column_stack([apex, triangles])))
-        a, b, c = points[triangles[rows].T] - points[apex[rows]]
-        volume[rows] = np.einsum("nd,nd->n", np.cross(a, b), c)
+def _cone(apexes: Ints, surface: Sequence[Ints], ids: Ints) -> list[CellBlock]:
+    """The tetrahedra from each solid's apex to those of its triangles, tables (solids, 3), that do not touch it."""
+    cone = [CellBlock("tetra", np.column_stack([apexes, triangles]), ids) for triangles in surface]
+    return [tetrahedra.select(_nodes_differ(tetrahedra.nodes)) for tetrahedra in cone]
+
+
+def _cone_is_folded(points: Floats, apexes: Ints, surface: Sequence[Ints]) -> Bools:
+    """(solids,): marks those whose `_cone` has a tetrahedron that is inverted or nearly flat."""
+    # NaN stands for a triangle that touches the apex, and so gives no tetrahedron.
+    volumes = np.full((len(surface), len(apexes)), np.nan)
+    for i, triangles in enumerate(surface):
+        solids = np.flatnonzero(_nodes_differ(np.column_stack([apexes, triangles])))
+        a, b, c = points[triangles[solids].T] - points[apexes[solids]]
+        volumes[i, solids] = np.einsum("nd,nd->n", np.cross(a, b), c)
     total = np.nansum(volumes, axis=0)
-    return ~(volumes * np.sign(total) < 1e-3 * abs(total)).any(axis=0)
+    return (volumes * np.sign(total) < _LEAST_VOLUME_SHARE * abs(total)).any(axis=0)
 
 
 @cache
-def _pieces(shape: str, size: int) -> list[_Piece]:
-    """The Delaunay cells of the reference nodes. A polygon's nodes are in cyclic order."""
-    x = reference_nodes(shape, size) @ corners(shape, size)
-    dim = x.shape[1]
+def _subcells(shape: str, size: int) -> list[_Subcell]:
+    """The Delaunay cells of the nodes of a reference cell. Nodes on a common sphere stay in one subcell."""
+    points = reference_nodes(shape, size) @ reference_corners(shape, size)
+    dim = points.shape[1]
     if size == dim + 1:
-        return [_Piece(np.arange(size), [])]
+        return [_Subcell(np.arange(size), [])]
     # They are the lower faces of the hull of the nodes on a paraboloid. One point above gives that hull a volume.
-    lifted = np.vstack([np.column_stack([x, (x**2).sum(axis=1)]), [*x.mean(axis=0), 100]])
-    cells = [nodes for nodes, normal in _faces(lifted) if size not in nodes and normal[-1] < -1e-9]
+    lifted = np.column_stack([points, (points**2).sum(axis=1)])
+    top = [*points.mean(axis=0), _ABOVE_PARABOLOID]
+    faces = _hull_faces(np.vstack([lifted, top]))
+    delaunay_cells = [nodes for nodes, normal in faces if size not in nodes and normal[-1] < -(10.0**-_DECIMALS)]
     if dim == 3:
-        return [_Piece(n, [n[f[_cyclic(x[n[f]], normal)]] for f, normal in _faces(x[n])]) for n in cells]
-    flat = np.pad(x, ((0, 0), (0, 3 - dim)))
-    return [_Piece(nodes[_cyclic(flat[nodes], np.array([0, 0, 1]))], []) for nodes in cells]
+        return [_Subcell(nodes, _oriented_faces(points, nodes)) for nodes in delaunay_cells]
+    in_space = np.pad(points, ((0, 0), (0, 3 - dim)))
+    upward = np.array([0.0, 0.0, 1.0])
+    return [_Subcell(_anticlockwise(in_space, nodes, upward), []) for nodes in delaunay_cells]
 
 
-def _faces(x: Floats) -> list[tuple[Ints, Floats]]:
-    """The points on each face of the convex hull, and its outer normal."""
+def _oriented_faces(points: Floats, nodes: Ints) -> list[Ints]:
+    """The nodes around each face of the convex solid that has the corners `nodes`, anticlockwise from outside."""
+    return [_anticlockwise(points, nodes[on_face], normal) for on_face, normal in _hull_faces(points[nodes])]
+
+
+def _hull_faces(points: Floats) -> list[tuple[Ints, Floats]]:
+    """For each face of the convex hull: the rows of `points` that lie on it, and its outer normal."""
     from scipy.spatial import ConvexHull
 
-    planes = ConvexHull(x).equations
-    on, first = np.unique(abs(planes[:, :-1] @ x.T + planes[:, -1:]) < 1e-9, axis=0, return_index=True)
-    return [(np.flatnonzero(row), normal) for row, normal in zip(on, planes[first, :-1], strict=True)]
+    planes = ConvexHull(points).equations
+    normals = planes[:, :-1]
+    on_plane = abs(normals @ points.T + planes[:, -1:]) < 10.0**-_DECIMALS
+    # The hull comes cut into simplices. Those in one plane are one face.
+    on_face, first_planes = np.unique(on_plane, axis=0, return_index=True)
+    return [(np.flatnonzero(row), normal) for row, normal in zip(on_face, normals[first_planes], strict=True)]
 
 
-def _cyclic(x: Floats, normal: Floats) -> Ints:
-    rays = x - x.mean(axis=0)
-    return np.argsort(np.arctan2(rays @ np.cross(normal, rays[0]), rays @ rays[0]).round(9) % (2 * np.pi))
+def _anticlockwise(points: Floats, nodes: Ints, normal: Floats) -> Ints:
+    """The corners `nodes` of a convex polygon in space, sorted by their angle about `normal` from the first."""
+    rays = points[nodes] - points[nodes].mean(axis=0)
+    angles = np.arctan2(rays @ np.cross(normal, rays[0]), rays @ rays[0])
+    # Rounded, so that the first corner's own angle is 0 and not just short of a full turn.
+    return nodes[np.argsort(angles.round(_DECIMALS) % (2 * np.pi))]

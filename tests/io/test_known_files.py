@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from shapes import MESHES, PUBLIC, sample
+from shapes import MESHES, PUBLIC, WITHOUT_PUBLIC, public_index, sample
 
 import fem2relu as f2r
 
@@ -23,7 +23,7 @@ FORMULAS = {
 
 
 def rows(table):
-    lines = table.read_text(encoding="utf-8").splitlines() if table.exists() else []
+    lines = table.read_text(encoding="utf-8").splitlines()
     return [pytest.param(row, id=row["file"]) for row in csv.DictReader(lines, delimiter="\t")]
 
 
@@ -53,7 +53,8 @@ def test_awkward_file(row):
     assert [bool(re.search(row["says"], note)) for note in notes] == [True] * bool(row["says"])
 
 
-@pytest.mark.parametrize("row", rows(PUBLIC / "index.tsv"))
+@pytest.mark.skipif(PUBLIC is None, reason=WITHOUT_PUBLIC)
+@pytest.mark.parametrize("row", [pytest.param(row, id=row["file"]) for row in public_index()])
 def test_public_file(row):
     file = f2r.MeshFile(PUBLIC / row["file"])
     if "refuse" in row["note"] and "checkpoint" not in row["note"]:

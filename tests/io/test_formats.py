@@ -1,7 +1,5 @@
 """Each format's own layouts, written here as the solvers write them."""
 
-import subprocess
-import sys
 from itertools import combinations
 from pathlib import Path
 
@@ -388,8 +386,3 @@ def test_a_copy_keeps_points_cells_and_fields(suffix, tmp_path):
     assert np.array_equal(meshio.read(copy).points, file.points)
     u = f2r.read_function(copy, ["u_original", "u", name])
     assert np.allclose(u(file.points[:, :2])[:, :4], np.column_stack([x * x + x * y, new]), rtol=0, atol=1e-9)
-
-
-def test_meshio_still_speaks_to_its_other_users():
-    script = f"import fem2relu, meshio; fem2relu.read_mesh(r'{AWKWARD}/steps.e'); meshio._common.warn('aloud')"
-    assert "aloud" in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stderr

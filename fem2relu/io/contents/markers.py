@@ -1,0 +1,107 @@
+"""Physical groups that a file gives indirectly: by a marker, which is a number on each cell, or as sides of cells."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from fem2relu.io.contents.raw_mesh import NO_INDICES, CellBlock, PhysicalGroup, RawMesh, Stored
+from fem2relu.io.contents.reference_cells import SIDES, side_cells
+from fem2relu.support.arrays import Ints
+
+#: An array with more distinct values than this numbers the cells, and does not mark groups of them.
+MAX_MARKERS = 100_000
+
+#: The names of marker arrays, in order of preference: physical groups say more than the entities that they are made of.
+_MARKER_NAMES = (
+    r"gmsh:physical|\w+:(ref|tag|index|material)|(sub)?domains?|regions?|(cell_?|facet_?)?(tags|markers?)|name_to_read",
+    r"mat(erial)?s?_?(ids?)?|attribute|cellentityids|(object|block|region|subdomain)_?ids?|labels?|boundar(y|ies)",
+)
+#: The names of integer arrays that only keep the books of a format or of a parallel run.
+_OTHER_NAMES = re.compile("^vtk|:|rank|owner|part|proc|ghost|global|ids?$", re.IGNORECASE)
+
+#: The side that each bit of scikit-fem's boundary arrays stands for.
+_SKFEM_SIDES: dict[str, Sequence[Sequence[int]]] = {
+    "line": SIDES["line"],
+    "triangle": SIDES["triangle"],
+    "quad": SIDES["quad"],
+    "tetra": list(combinations(range(4), 3)),
+}
+
+
+class CellSides(NamedTuple):
+    """Members of a group: the same side of several cells of one block."""
+
+    #: The name and number of the group.
+    group: PhysicalGroup
+    cell_block: CellBlock
+    #: The rows of those cells in the block.
+    rows: Ints
+    #: The corners of the side, as in `SIDES`.
+    corners: Sequence[int]
+
+
+def with_sides(mesh: RawMesh, all_sides: Iterable[CellSides]) -> RawMesh:
+    """The mesh with each side added as a cell of its own, in the side's group."""
+    cell_blocks = list(mesh.cell_blocks)
+    groups = list(mesh.groups)
+    next_id = mesh.cell_count
+    for group, cell_block, rows, corners in all_sides:
+        if not len(rows):
+            continue
+        shape, nodes = side_cells(mesh.points, cell_block.shape, cell_block.nodes[rows], corners)
+        ids = next_id + np.arange(len(nodes))
+        cell_blocks.append(CellBlock(shape, nodes, ids))
+        groups.append(group._replace(cells=ids))
+        next_id += len(nodes)
+    return replace(mesh, cell_blocks=cell_blocks, groups=groups)
+
+
+def with_markers(mesh: RawMesh) -> RawMesh:
+    """The mesh with the groups that its cell data marks, unless it has groups already."""
+    if mesh.groups:
+        return mesh
+    scalars = {name: array.ravel() for name, array in mesh.cell_data.items() if array.size == len(array)}
+    subdomains = _with_prefix(scalars, "skfem:s:")
+    boundaries = _with_prefix(scalars, "skfem:b:")
+    if subdomains or boundaries:
+        regions = [PhysicalGroup(name, cells=np.flatnonzero(inside)) for name, inside in subdomains.items()]
+        return with_sides(replace(mesh, groups=regions), _skfem_sides(mesh, boundaries))
+    ids_by_marker = positions_by_value(_marker_array(scalars))
+    return replace(mesh, groups=[PhysicalGroup("", marker, ids) for marker, ids in ids_by_marker.items()])
+
+
+def _with_prefix(arrays: Mapping[str, Stored], prefix: str) -> dict[str, Ints]:
+    """The arrays whose names start with `prefix`, as integers, by the rest of their names."""
+    return {name.removeprefix(prefix): array.astype(int) for name, array in arrays.items() if name.startswith(prefix)}
+
+
+def _skfem_sides(mesh: RawMesh, boundaries: Mapping[str, Ints]) -> Iterator[CellSides]:
+    """scikit-fem saves a boundary as a number on each cell, with a bit for each side of the cell that belongs to it."""
+    for name, bits in boundaries.items():
+        for cell_block in mesh.cell_blocks:
+            for bit, corners in enumerate(_SKFEM_SIDES.get(cell_block.shape, ())):
+                rows = np.flatnonzero(bits[cell_block.ids] & (1 << bit))
+                yield CellSides(PhysicalGroup(name), cell_block, rows, corners)
+
+
+def _marker_array(arrays: Mapping[str, Stored]) -> Stored:
+    """The first array whose name says that it marks cells, or else the only array of integers, or an empty one."""
+    for pattern in _MARKER_NAMES:
+        for name, array in arrays.items():
+            if re.fullmatch(pattern, name, re.IGNORECASE) and np.array_equal(array, array.round()):
+                return array
+    integers = [array for name, array in arrays.items() if array.dtype.kind in "iu" and not _OTHER_NAMES.search(name)]
+    return integers[0] if len(integers) == 1 else NO_INDICES
+
+
+def positions_by_value(values: Stored) -> dict[int, Ints]:
+    """Where each whole number occurs: [7, 3, 7] gives {3: [1], 7: [0, 2]}. Empty past `MAX_MARKERS` numbers."""
+    order = np.argsort(values, kind="stable")
+    starts = np.flatnonzero(np.diff(values[order])) + 1
+    if not len(values) or len(starts) >= MAX_MARKERS:
+        return {}
+    return {int(values[positions[0]]): positions for positions in np.split(order, starts)}

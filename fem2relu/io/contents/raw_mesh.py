@@ -1,0 +1,127 @@
+"""A mesh as a file gives it: points, cells of any shape and dimension, and physical groups."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fem2relu.io.contents.reference_cells import dimension
+from fem2relu.support.arrays import Bools, Ints, offsets
+
+#: An array in the number type that the file gives it, which tells its precision.
+Stored = NDArray[Any]
+
+NO_INDICES = np.empty(0, np.int64)
+
+
+class CellBlock(NamedTuple):
+    """Cells of one shape and one number of nodes."""
+
+    shape: str
+    #: (cells, size): rows of the mesh's points, the corners first.
+    nodes: Ints
+    #: (cells,): the position of each cell among all cells of the file, from 0.
+    ids: Ints
+
+    @property
+    def dim(self) -> int:
+        return dimension(self.shape)
+
+    @property
+    def size(self) -> int:
+        """The number of nodes of each cell."""
+        return self.nodes.shape[1]
+
+    def select(self, rows: Ints | Bools) -> "CellBlock":
+        """The block of some of the cells."""
+        return CellBlock(self.shape, self.nodes[rows], self.ids[rows])
+
+    def refers_within(self, point_count: int) -> bool:
+        """Whether every node is one of `point_count` points."""
+        return not self.nodes.size or bool(0 <= self.nodes.min() <= self.nodes.max() < point_count)
+
+
+class PhysicalGroup(NamedTuple):
+    """Cells of any dimension, or points, that a file names or numbers. Other formats say set, marker or family."""
+
+    #: Empty if the group has only a number.
+    name: str
+    number: int | None = None
+    #: Cell ids.
+    cells: Ints = NO_INDICES
+    #: Rows of the mesh's points.
+    nodes: Ints = NO_INDICES
+
+
+@dataclass(frozen=True, eq=False)
+class RawMesh:
+    """A mesh that has not been checked or cleaned up."""
+
+    #: (points, 1 to 3)
+    points: Stored
+    cell_blocks: Sequence[CellBlock]
+    groups: Sequence[PhysicalGroup] = ()
+    #: The file's own number for each point and for each cell id. None means counting from 0.
+    node_numbers: Ints | None = None
+    cell_numbers: Ints | None = None
+    #: (points,): the piece that each point was written with, if the mesh was written in pieces.
+    pieces: Ints | None = None
+    #: Arrays with a row for each cell id.
+    cell_data: Mapping[str, Stored] = field(default_factory=dict)
+    #: What the reader had to leave out, one sentence each.
+    notes: tuple[str, ...] = ()
+
+    @property
+    def cell_count(self) -> int:
+        """The number of cell ids in use, including those of cells that the reader left out."""
+        with_data = [len(array) for array in self.cell_data.values()]
+        in_blocks = [cell_block.ids.max(initial=-1) + 1 for cell_block in self.cell_blocks]
+        return max(with_data + in_blocks, default=0)
+
+    def same_geometry(self, other: "RawMesh") -> bool:
+        """Whether both have the same points and the same cells, in the same order."""
+        if self is other:
+            return True
+        if len(self.cell_blocks) != len(other.cell_blocks) or not np.array_equal(self.points, other.points):
+            return False
+        pairs = zip(self.cell_blocks, other.cell_blocks, strict=True)
+        return all(np.array_equal(mine.nodes, theirs.nodes) for mine, theirs in pairs)
+
+
+def numbered_blocks(tables: Sequence[tuple[str, Ints]]) -> list[CellBlock]:
+    """A block for each pair of a shape and its cells' nodes, with ids that count through all of them in order."""
+    starts = offsets([len(nodes) for _, nodes in tables])
+    return [CellBlock(shape, nodes, np.arange(starts[i], starts[i + 1])) for i, (shape, nodes) in enumerate(tables)]
+
+
+def merged_blocks(cell_blocks: Iterable[CellBlock]) -> list[CellBlock]:
+    """The same cells in one block of int64 for each shape and size, sorted by these. No block is empty."""
+    by_kind = defaultdict(list)
+    for cell_block in cell_blocks:
+        if cell_block.nodes.size:
+            by_kind[cell_block.shape, cell_block.size].append(cell_block)
+    merged = []
+    for (shape, _), alike in sorted(by_kind.items()):
+        nodes = _concatenated([cell_block.nodes for cell_block in alike])
+        ids = _concatenated([cell_block.ids for cell_block in alike])
+        merged.append(CellBlock(shape, nodes, ids))
+    return merged
+
+
+def _concatenated(arrays: Sequence[Ints]) -> Ints:
+    """One contiguous array of int64. A single array that is one already is not copied."""
+    return np.ascontiguousarray(arrays[0] if len(arrays) == 1 else np.concatenate(arrays), np.int64)
+
+
+def node_positions(node_numbers: Ints, wanted: Ints) -> Ints:
+    """Where each of `wanted`, an array of any shape, stands among the file's own `node_numbers`."""
+    order = np.argsort(node_numbers, kind="stable")
+    ranks = np.searchsorted(node_numbers, wanted, sorter=order)
+    positions = order[ranks.clip(max=len(order) - 1)]
+    undefined = node_numbers[positions] != wanted
+    if undefined.any():
+        raise LookupError(f"node {wanted[undefined][0]} is used but not defined")
+    return positions

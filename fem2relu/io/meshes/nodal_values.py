@@ -1,0 +1,101 @@
+"""From the values at a file's points to a function on the clean mesh."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fem2relu.fem import bernstein
+from fem2relu.fem.function import FEFunction, fitted
+from fem2relu.fem.space import Space
+from fem2relu.io.contents.raw_mesh import Stored
+from fem2relu.io.contents.reference_cells import SIMPLICES, reference_nodes, simplex_degree
+from fem2relu.io.meshes.cleaning import CleanedMesh
+from fem2relu.io.meshes.coincident import CoincidentPoints
+from fem2relu.io.meshes.precision import stored_precision, type_precision
+from fem2relu.io.meshes.splitting import with_centres
+from fem2relu.support.arrays import Bools, Floats, Ints
+from fem2relu.support.checks import as_floats
+from fem2relu.support.text import counted, place
+
+# The copies of a value were often computed in different cells, so they may differ by some roundings of their type.
+_ROUNDINGS = 16
+# A difference below this share of the field's range is never a jump. Neither short text nor a gap between the joined
+# points excuses more than the second share.
+_NEVER_A_JUMP = 1e-10
+_MOST_EXCUSED = 1e-4
+
+
+def checked_values(cleaned: CleanedMesh, name: str, stored: Stored) -> Floats:
+    """(points, components): the field `stored` at `cleaned.points`, once it is known to be finite and continuous."""
+    in_use = stored[cleaned.used].reshape(len(cleaned.used), -1)
+    values = as_floats(in_use, f"{cleaned.origin.name}: the values of {name!r}")
+    _refuse_values(cleaned, name, np.ma.getmaskarray(in_use), "missing")
+    _refuse_values(cleaned, name, ~np.isfinite(values), "not finite")
+    if cleaned.joined:
+        _refuse_jumps(cleaned, cleaned.joined, name, values, np.ma.getdata(in_use))
+    return with_centres(values, cleaned.centres)
+
+
+def _refuse_values(cleaned: CleanedMesh, name: str, faulty: Bools, fault: str) -> None:
+    """Raise if `faulty` (points, components) marks any value."""
+    if faulty.any():
+        points = np.flatnonzero(faulty.any(axis=1))
+        where = counted(len(points), "node", cleaned.origin.node(points[0], cleaned.points))
+        raise cleaned.origin.error(
+            f"{name!r} is {fault} at {where}. Give it a finite value at every node, or export only the cells "
+            "on which it has one."
+        )
+
+
+def _refuse_jumps(cleaned: CleanedMesh, joined: CoincidentPoints, name: str, values: Floats, stored: Stored) -> None:
+    """Raise if `values` differ at two joined points by more than the rounding of `stored` explains."""
+    magnitude = abs(values).max()
+    value_range = np.ptp(values, axis=0).max()
+    type_rounding = _ROUNDINGS * type_precision(stored) * magnitude
+    # Each of the two values was rounded once when it was written.
+    text_rounding = min(2 * stored_precision(stored) * magnitude, _MOST_EXCUSED * value_range)
+    jumps = abs(values - values[joined.first]).max(axis=1)
+    excess = jumps - max(type_rounding, text_rounding) - _NEVER_A_JUMP * value_range
+
+    # Points that are joined without being equal may differ by as much as the field can change over that distance.
+    gaps = abs(cleaned.points[: len(values)] - cleaned.points[joined.first]).max(axis=1)
+    if (excess[gaps > 0] > 0).any():
+        smallest_cell = cleaned.mesh.volumes.min() ** (1 / cleaned.mesh.dim)
+        excess -= value_range * np.minimum(gaps / smallest_cell, _MOST_EXCUSED)
+
+    worst = int(excess.argmax())
+    if excess[worst] <= 0:
+        return
+    first = joined.first[worst]
+    if joined.on_seam[worst]:
+        remedy = 'If the seam is a crack, pass --seams crack (seams="crack").'
+    else:
+        remedy = "Project or average it onto continuous elements first."
+    raise cleaned.origin.error(
+        f"{name!r} is discontinuous, and a network cannot jump: it is {place(values[first])} at "
+        f"{cleaned.origin.node(first, cleaned.points)}, but {place(values[worst])} at the coincident "
+        f"{cleaned.origin.node(worst, cleaned.points)}. {remedy}"
+    )
+
+
+def function_on(cleaned: CleanedMesh, values: Floats, names: Sequence[str], notes: Sequence[str]) -> FEFunction:
+    """The function of the cells' own degree that takes `values` (points, components) at `cleaned.points`."""
+    mesh = cleaned.mesh
+    if values.shape[1] == 1:
+        values = values[:, 0]
+    shape = SIMPLICES[mesh.dim]
+    size = cleaned.cell_points.shape[1]
+    degree = simplex_degree(shape, size) or 1
+    if degree == 1:
+        return FEFunction(mesh, values[cleaned.node_points], names=names, notes=notes)
+
+    exponents = bernstein.all_exponents(mesh.dim + 1, degree)
+    # Row i holds the Bernstein coefficients of the Lagrange polynomial of reference node i.
+    lagrange_coefficients = np.linalg.inv(bernstein.basis(exponents, reference_nodes(shape, size)))
+
+    def evaluate(cells: Ints, barycentric: Floats) -> Floats:
+        """(cells, ...): the function at one point in each cell."""
+        lagrange_basis = lagrange_coefficients @ bernstein.basis(exponents, barycentric)
+        return np.einsum("mn,nm...->n...", lagrange_basis, values[cleaned.cell_points[cells]])
+
+    return fitted(Space(mesh, degree), values[cleaned.node_points], evaluate, names=names, notes=notes)

@@ -1,0 +1,136 @@
+"""Carrying a file's physical groups over to the clean mesh, as its named regions and boundaries."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fem2relu.fem.mesh import Mesh
+from fem2relu.fem.origin import Origin
+from fem2relu.geometry.topology import first_equal
+from fem2relu.io.contents.raw_mesh import NO_INDICES, CellBlock, PhysicalGroup
+from fem2relu.support.arrays import Floats, Ints
+from fem2relu.support.ragged import Ragged
+from fem2relu.support.text import listed
+
+#: Groups, each with its cells, facets or nodes in the clean mesh.
+_GroupMembers = list[tuple[PhysicalGroup, Ints]]
+
+
+class CleanNumbering(NamedTuple):
+    """What the cells and points of a file have become in the clean mesh. −1 stands for one that is gone."""
+
+    #: (simplices,): the id of the file's cell that each simplex is, or was cut from.
+    simplex_ids: Ints
+    #: (simplices,): the cell of the clean mesh that each simplex has become.
+    cell_of_simplex: Ints
+    #: The file's cells of one dimension less, as simplices with the clean mesh's node numbers.
+    facets: Sequence[CellBlock]
+    #: The node of the clean mesh that each point of the file has become.
+    node_of_point: Ints
+
+
+def mesh_with_groups(
+    points: Floats, cells: Ints, origin: Origin, groups: Sequence[PhysicalGroup], numbering: CleanNumbering
+) -> Mesh:
+    """The validated mesh, in which groups of cells are regions, and groups of facets or of nodes are boundaries."""
+    cell_groups, facet_groups, node_groups = _members(groups, numbering)
+    regions = {name: _distinct(members) for name, members in _by_name(cell_groups).items()}
+    boundaries = {name: _distinct_facets(facets) for name, facets in _by_name(facet_groups).items()}
+    mesh = Mesh(points, cells, boundaries=boundaries, regions=regions, origin=origin)
+
+    node_sets = {}
+    for name, nodes in _by_name(node_groups).items():
+        # Meshers give a region's name to the set of its nodes too.
+        repeats_region = name in regions and np.isin(cells[regions[name]], nodes).all()
+        if name not in boundaries and not repeats_region:
+            node_sets[name] = nodes
+    mesh = _with_node_sets(mesh, node_sets)
+
+    names = dict.fromkeys(group.name for group in groups if group.name)
+    left_out = [name for name in names if name not in mesh.boundaries and name not in regions]
+    notes = [f"Left out groups that hold no cell or facet of the mesh: {listed(left_out)}."] if left_out else []
+    mesh.origin = replace(
+        origin,
+        region_numbers=_names_by_number(cell_groups),
+        boundary_numbers=_names_by_number(node_groups + facet_groups),
+        notes=(*origin.notes, *notes),
+    )
+    return mesh
+
+
+def _members(
+    groups: Sequence[PhysicalGroup], numbering: CleanNumbering
+) -> tuple[_GroupMembers, _GroupMembers, _GroupMembers]:
+    """The groups that have cells in the clean mesh, those that have facets, and those that have nodes."""
+    if not groups:
+        return [], [], []
+    all_facets = np.concatenate([facets.nodes for facets in numbering.facets] or [NO_INDICES[:, None]])
+    facet_ids = np.concatenate([facets.ids for facets in numbering.facets] or [NO_INDICES])
+    all_ids = [numbering.simplex_ids, facet_ids, *(group.cells for group in groups)]
+    id_count = 1 + max(int(ids.max(initial=0)) for ids in all_ids)
+    simplices_by_id = _rows_by_id(numbering.simplex_ids, id_count)
+    facets_by_id = _rows_by_id(facet_ids, id_count)
+
+    cell_groups = []
+    facet_groups = []
+    node_groups = []
+    for group in groups:
+        cells = numbering.cell_of_simplex[simplices_by_id.take(group.cells).items]
+        cell_groups.append((group, cells[cells >= 0]))
+        facets = all_facets[facets_by_id.take(group.cells).items]
+        facet_groups.append((group, facets[(facets >= 0).all(axis=1)]))
+        exists = (group.nodes >= 0) & (group.nodes < len(numbering.node_of_point))
+        nodes = numbering.node_of_point[group.nodes[exists]]
+        node_groups.append((group, nodes[nodes >= 0]))
+    return _not_empty(cell_groups), _not_empty(facet_groups), _not_empty(node_groups)
+
+
+def _rows_by_id(ids: Ints, id_count: int) -> Ragged:
+    """For each id below `id_count`, the positions at which `ids` has it."""
+    return Ragged.of(np.bincount(ids, minlength=id_count), np.argsort(ids, kind="stable"))
+
+
+def _not_empty(groups: _GroupMembers) -> _GroupMembers:
+    return [(group, members) for group, members in groups if len(members)]
+
+
+def _with_node_sets(mesh: Mesh, node_sets: Mapping[str, Ints]) -> Mesh:
+    """The mesh with a boundary for each set: the boundary facets that have all their nodes in it, if there are any."""
+    selectors = {}
+    for name, nodes in node_sets.items():
+        chosen = np.isin(mesh.boundary_facets, nodes).all(axis=1)
+        if chosen.any():
+            selectors[name] = lambda _midpoints, chosen=chosen: chosen
+    return mesh.with_boundaries(selectors) if selectors else mesh
+
+
+def _name(group: PhysicalGroup) -> str:
+    return group.name or str(group.number)
+
+
+def _by_name(groups: _GroupMembers) -> dict[str, Ints]:
+    """The members of all groups of each name, end to end."""
+    by_name = defaultdict(list)
+    for group, members in groups:
+        by_name[_name(group)].append(members)
+    return {name: np.concatenate(members) for name, members in by_name.items()}
+
+
+def _names_by_number(groups: _GroupMembers) -> dict[int, str]:
+    return {group.number: _name(group) for group, _ in groups if group.number is not None}
+
+
+def _distinct(members: Ints) -> Ints:
+    """As `np.unique`, which from NumPy 2.3 hashes, and is then much slower on the nearly sorted cells of a region."""
+    members = np.sort(members)
+    return members[np.r_[True, members[1:] != members[:-1]]]
+
+
+def _distinct_facets(facets: Ints) -> Ints:
+    """The first of the rows that have the same nodes in any order."""
+    # `first_equal` takes time in proportion to the highest node number, so the nodes are renumbered from 0.
+    _, renumbered = np.unique(facets, return_inverse=True)
+    return facets[first_equal(renumbered.reshape(facets.shape)) == np.arange(len(facets))]
