@@ -90,6 +90,7 @@ def _add_element_loads(load: Floats, batch: SimplexBatch, weighted_test: Floats,
 
 
 def _require_room(space: Space, components: int) -> None:
+    """Refuse a system that is too large, before any of it is computed."""
     entries = sum(len(group.cells) * (components * len(group.exponents)) ** 2 for group in space.degree_groups)
     if entries > MAX_ENTRIES:
         raise LimitError(

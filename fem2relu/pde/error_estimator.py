@@ -31,6 +31,8 @@ _BOUNDARY_VALUE_WEIGHT = 6.0
 
 
 class ErrorEstimate(NamedTuple):
+    """The error of a solution in the energy norm, as its residuals show it."""
+
     squares: Floats  #: (cells,): the estimate of the squared error on each cell
     diameters: Floats  #: (cells,): the longest edge of each cell
     energy: float  #: ∫ σ : ∇u + |c| u², the squared energy norm of u
@@ -149,6 +151,7 @@ class _Residuals:
         return lengths**2 * self._interior_squares / self._stiffness + lengths * facet_terms.sum(axis=1)
 
     def _add_batch(self, batch: CellBatch, cell_rule: Rule, maps: _FluxMaps) -> None:
+        """Record the interior residual, stiffness and diameter of each cell, and add its energy and its outflows."""
         equation = self._equation
         u = self._u
         points, weights = cell_rule

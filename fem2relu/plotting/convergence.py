@@ -28,9 +28,9 @@ def draw_convergence(canvas: Canvas, series: object, reference: ReferenceLike | 
         raise InputError("There are no curves to draw. Give a list of networks, or (sizes, errors), for each label.")
 
     (ax,) = canvas.panels(1, aspect=0.85)
-    for label, (sizes, errors) in curves.items():
-        is_positive = errors > 0  # A logarithmic scale has no place for the others.
-        sizes, errors = sizes[is_positive], errors[is_positive]
+    for label, table in curves.items():
+        is_positive = table[1] > 0  # A logarithmic scale has no place for other errors.
+        sizes, errors = table[:, is_positive]
         # An empty label would leave the curve out of the legend.
         legend_entry = escaped(_with_slope(label, sizes, errors)) or " "
         ax.loglog(sizes, errors, "o-", markersize=4, label=legend_entry)

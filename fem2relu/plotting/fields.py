@@ -127,6 +127,7 @@ def _draw_samples(
 
 
 def _draw_lines(ax: Axes, view: SliceView, samples: list[tuple[str, Floats]], linewidth: float) -> None:
+    """Draw the samples of a line view into one panel. Several get a legend."""
     (coordinates,) = view.grid()
     for title, values in samples:
         ax.plot(coordinates, values, linewidth=linewidth, label=escaped(title))

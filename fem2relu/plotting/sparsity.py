@@ -38,6 +38,7 @@ def _shown_layers(num_layers: int) -> Ints:
 
 
 def _draw_layer(ax: Axes, layer: Layer) -> None:
+    """Draw the pattern of the layer's matrix, with a row for each output and a column for each input."""
     num_outputs, num_inputs = layer.weight.shape
     # A layer may have no neurons, and an image must have some extent.
     width = max(num_inputs, 1)

@@ -76,6 +76,7 @@ def checked_table(table: Mapping[str, object]) -> dict[str, Any]:
 
 
 def _read_text(path: PathLike) -> str:
+    """The text of a UTF-8 file of at most `MAX_LENGTH` characters, without a byte-order mark."""
     try:
         with open(path, encoding="utf-8-sig") as file:
             text = file.read(MAX_LENGTH + 1)
