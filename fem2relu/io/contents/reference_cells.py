@@ -2,6 +2,7 @@
 
 Every format lists the corners of a cell first, in the same cyclic order. Formats disagree about the other nodes, and
 writers get them wrong, so a file's order is found from the coordinates and then changed to the one defined here.
+For simplices that is VTK's order, in which they are also written.
 """
 
 from collections.abc import Iterator, Sequence
@@ -143,10 +144,10 @@ def _node_layouts(shape: str, degree: int) -> Iterator[Floats]:
 def _lattice(shape: str, degree: int) -> Floats:
     """(nodes, corners): the weights of the evenly spaced nodes of the Lagrange cell of this degree."""
     if shape in SIMPLICES:
-        return all_exponents(len(_CORNERS[shape]), degree) / degree
+        return simplex_nodes(len(_CORNERS[shape]), degree) / degree
     if shape == "pyramid":
         return _pyramid_lattice(degree)
-    # The other shapes are a base swept along a line.
+    # The other shapes are a base swept along a line, and their nodes are in lexicographic order.
     line = all_exponents(2, degree) / degree
     if shape == "quad":
         cyclic_order = [0, 1, 3, 2]
