@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import meshio
@@ -13,33 +14,42 @@ from benchmarks.harness import Table, seconds
 from fem2relu.io.points import read_points
 
 
-def _cases() -> Iterator[tuple[str, str, meshio.Mesh]]:
-    def mesh(points: np.ndarray, cells: np.ndarray) -> meshio.Mesh:
-        kind = "triangle" if points.shape[1] == 2 else "tetra"
-        padded = np.pad(points, ((0, 0), (0, 3 - points.shape[1])))
-        return meshio.Mesh(padded, {kind: cells}, {"u": np.sin(5 * padded[:, 0])})
+def _result(points: np.ndarray, cells: np.ndarray) -> meshio.Mesh:
+    """The mesh with three coordinates and one field, as a solver would save it."""
+    cell_type = "triangle" if points.shape[1] == 2 else "tetra"
+    padded = np.pad(points, ((0, 0), (0, 3 - points.shape[1])))
+    return meshio.Mesh(padded, {cell_type: cells}, {"u": np.sin(5 * padded[:, 0])})
 
-    yield "2D, small", "vtu", mesh(*lshape(18))
-    points, cells = lshape(577)
-    yield "2D", "vtu", mesh(points, cells)
-    yield "2D", "gmsh", mesh(points, cells)
-    yield "2D, single precision", "vtu", mesh(points.astype(np.float32), cells)
-    points, cells = lshape(236)
-    yield "2D, points stored per cell", "vtu", mesh(points[cells].reshape(-1, 2), np.arange(cells.size).reshape(-1, 3))
-    yield "3D", "vtu", mesh(*lshape(24, 3))
+
+def _cases() -> Iterator[tuple[str, str, meshio.Mesh]]:
+    """The name, the format and the contents of each file."""
+    yield "2D, small", "vtu", _result(*lshape(18))
+    points, cells = lshape(577)  # a million points
+    yield "2D", "vtu", _result(points, cells)
+    yield "2D", "gmsh", _result(points, cells)
+    yield "2D, single precision", "vtu", _result(points.astype(np.float32), cells)
+    points, cells = lshape(236)  # a million corners of cells
+    separate_cells = np.arange(cells.size).reshape(cells.shape)
+    yield "2D, points stored per cell", "vtu", _result(points[cells].reshape(-1, 2), separate_cells)
+    yield "3D", "vtu", _result(*lshape(24, 3))
 
 
 def _meshes(folder: Path) -> Table:
+    """For each case, the times of meshio's read, of `read_function` and of `compile`."""
     rows = []
-    for name, kind, mesh in _cases():
-        path, module = folder / ("mesh.msh" if kind == "gmsh" else "mesh.vtu"), getattr(meshio, kind)
-        module.write(path, mesh, **({"compression": None} if kind == "vtu" else {}))
+    for name, format_name, mesh in _cases():
+        if format_name == "gmsh":
+            path = folder / "mesh.msh"
+            meshio.gmsh.write(path, mesh)
+        else:
+            path = folder / "mesh.vtu"
+            meshio.vtu.write(path, mesh, compression=None)
         u = f2r.read_function(path)
         f2r.compile(u)
-        bare = seconds(lambda: module.read(path))  # noqa: B023
-        whole = seconds(lambda: f2r.read_function(path))  # noqa: B023
-        compiling = seconds(lambda: f2r.compile(u))  # noqa: B023
-        rows.append((name, kind, len(mesh.points), bare, whole, compiling, (whole - bare) / compiling))
+        bare = seconds(partial(getattr(meshio, format_name).read, path))
+        whole = seconds(partial(f2r.read_function, path))
+        compiling = seconds(partial(f2r.compile, u))
+        rows.append((name, format_name, len(mesh.points), bare, whole, compiling, (whole - bare) / compiling))
     return Table(
         "Reading a result file",
         "Binary files of an L-shape with moved nodes and one field, in seconds. `read_function` reads, cleans and "
@@ -50,9 +60,11 @@ def _meshes(folder: Path) -> Table:
 
 
 def _points(folder: Path) -> Table:
-    path, rows = folder / "points.csv", []
+    """The time of `read_points` on one table, in two spellings."""
+    path = folder / "points.csv"
     np.savetxt(path, np.random.default_rng(0).random((1_000_000, 2)), "%.10f", ",", header="x,y", comments="")
     peer = seconds(lambda: np.loadtxt(path, delimiter=",", skiprows=1))
+    rows = []
     for name in ("commas", "semicolons and decimal commas"):
         own = seconds(lambda: read_points(path, 2))
         rows.append((name, own, own / peer))
