@@ -94,7 +94,7 @@ def explained(path: Path) -> Iterator[None]:
     except MemoryError as error:
         raise LimitError(f"{path}: the counts in the file need more memory than there is. Is it damaged?") from error
     except Exception as error:
-        # The system's own errors have numbers from 2. HDF5 and netCDF report damage with none, or a lower one.
+        # HDF5 and netCDF report damage as an OSError too, but with no number or one below 2.
         if isinstance(error, OSError) and error.errno and error.errno > 1:
             raise FileError(f"{path}: cannot be read ({error.strerror}). Check the file and its rights.") from error
         reason = " ".join(str(error).split())[:_LONGEST_REASON] or type(error).__name__

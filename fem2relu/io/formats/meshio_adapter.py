@@ -67,7 +67,7 @@ def _start_copy() -> None:
     """Register an empty package with meshio's folder, and change its common modules before any format imports them.
 
     meshio's modules import each other by relative names, so they stay within the copy. Its __init__.py is not run,
-    since that would import all thirty formats.
+    since that would import every format.
     """
     original = find_spec("meshio")
     if original is None:
