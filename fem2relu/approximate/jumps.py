@@ -6,27 +6,53 @@ so a C^k surface gives the error O(M^(−k / (2 (d − 1)))).
 
 from dataclasses import replace
 from math import sqrt
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fem2relu import calculus
-from fem2relu.approximate.bands import Band, band_of
-from fem2relu.approximate.boxes import Target, box_of, integral
-from fem2relu.approximate.fitting import SAFETY, Fit, Request, check_grid, fit_function
-from fem2relu.approximate.mismatch import Mismatch
-from fem2relu.approximate.smoothness import smooth_network
-from fem2relu.approximate.yarotsky import relu_network
+from fem2relu.approximate.accuracy import Accuracy
+from fem2relu.approximate.fitting import SAFETY, SplineFit, equal_shares, fit_spline
+from fem2relu.approximate.jump_error import SliverNorm
+from fem2relu.approximate.level_sets import BandSpline, band_spline
+from fem2relu.approximate.relu_splines import relu_network
+from fem2relu.approximate.sampling import TargetFunction, box_to_sample, coordinate_sizes, integral, random_grid
+from fem2relu.approximate.smooth_functions import smooth_network
+from fem2relu.approximate.splines import Spline
 from fem2relu.builders.circuit import Circuit
 from fem2relu.fem.expression import ExpressionLike
 from fem2relu.geometry.boxes import Box
+from fem2relu.network.error_budget import ErrorBudget, ErrorTerm
 from fem2relu.network.network import Network
 from fem2relu.support.arrays import EPS, Ints
 from fem2relu.support.text import stage
 
 DEFAULT_TOL = 1e-3
-# By dimension. Only the cells near the surface are sampled.
-MAX_LEVEL_SET_CELLS = 2**19, 32768**2, 512**3
+# By dimension. Only the cells near the surface are sampled, so there may be more than for a smooth function.
+MAX_LEVEL_SET_CELLS = {1: 2**19, 2: 32768**2, 3: 512**3}
+
+# Half a ramp spans at least this many roundings of what it reads: x_1 for a horizon, the spline for a level set.
+_HORIZON_RAMP_ROUNDINGS = 16
+_LEVEL_SET_RAMP_ROUNDINGS = 256
+# The search for the width of a level set's ramp starts from this share of the spline's size, and only narrows it.
+_WIDEST_RAMP = 1 / 64
+# Each step of that search aims this far below the width that it predicts, so that it is likely to be the last.
+_RAMP_AIM = 0.8
+
+# f1 and f2 keep this relative accuracy even if they are so small that less would do. It costs few cells.
+_LOOSEST_SMOOTH_TOL = 0.1
+# Where the level set has n cells along an axis, f1 and f2 get this many times √n, to keep their error the smaller.
+_SMOOTH_CELLS_FACTOR = 3
+
+
+class _LevelSetRamp(NamedTuple):
+    """The network φ of a level set, and the ramp from φ = −half_width to half_width that stands for the jump."""
+
+    phi: Network
+    half_width: float
+    #: The estimated L² error of the spline, its network and the ramp together.
+    error: float
 
 
 def horizon(
@@ -37,26 +63,32 @@ def horizon(
     `gamma` takes points (n, d − 1), or is a formula in y and z. Give `tol` (by default 1e-3) or the `cells` along each
     of those axes. `net.error_bound` is estimated from samples.
     """
-    whole = box_of(box, least=2)
+    whole = box_to_sample(box, least_dim=2)
     base = Box(whole.low[1:], whole.high[1:])
-    curve = Target(gamma, base, "gamma", "yz"[: base.dim])
-    request = Request.of(order, tol, cells, base.dim, DEFAULT_TOL)
-    grid = check_grid(base)
-    size = sqrt(integral(np.clip(curve.on(grid) - whole.low[0], 0, whole.sides[0]), grid) or whole.volume)
+    surface = TargetFunction(gamma, base, "gamma", "yz"[: base.dim])
+    accuracy = Accuracy.of(order, tol, cells, base.dim, DEFAULT_TOL)
+    grid = random_grid(base)
+    volume_below = integral(np.clip(surface.on(grid) - whole.low[0], 0, whole.sides[0]), grid)
+    size = sqrt(volume_below or whole.volume)
 
-    def fitted(cells: Ints) -> Fit:
-        fit = fit_function(curve, request.order, cells, "l1")
-        return fit._replace(error=sqrt(fit.error), noise=sqrt(fit.noise), size=size)
+    def fit_on(cells: Ints) -> SplineFit[Spline]:
+        # The squared L² error of the indicator is the volume between the two surfaces, which is the L¹ error of γ.
+        fit = fit_spline(surface, accuracy.order, cells, "l1")
+        return fit._replace(error=sqrt(fit.error), cancellation=sqrt(fit.cancellation), size=size)
 
-    fit = request.met(fitted, request.order / 2, curve)
-    # What is spare is shared by the network of γ and the ramp.
-    spare = ((fit.error + request.spare(fit)) ** 2 - fit.error**2) / base.volume / 2
-    height, error = relu_network(fit.spline, spare)
-    width = max(spare, error, 16 * EPS * max(abs(whole.low[0]), abs(whole.high[0])))
-    below = calculus.concatenate(calculus.affine([1, -1]), calculus.full_parallel(calculus.affine(1), height))
-    step = Network([([[1 / (2 * width)]], 0.5), ([[-1]], 1), ([[1]], 0)])
-    error = sqrt(fit.error**2 + base.volume * (error + width))
-    return calculus.concatenate(step, below).with_info(**vars(request.info("horizon", fit, error, whole, "l2")))
+    fit = accuracy.fitted(surface, fit_on, rate=accuracy.order / 2)
+    # The volume that may still be wrong is a thickness over the base. The network of γ and the ramp each get half.
+    volume_left = (fit.error + accuracy.left_for_network(fit)) ** 2 - fit.error**2
+    thickness = volume_left / base.volume / 2
+    height, height_budget = relu_network(fit.spline, thickness)
+    half_width = max(thickness, height_budget.total, _HORIZON_RAMP_ROUNDINGS * EPS * coordinate_sizes(whole)[0])
+
+    # x ↦ x_1 − γ, and then t ↦ ρ(1 − ρ(½ + t / (2 half_width))), which falls from 1 to 0.
+    above_surface = calculus.concatenate(calculus.affine([1, -1]), calculus.full_parallel(calculus.affine(1), height))
+    ramp = Network([([[1 / (2 * half_width)]], 0.5), ([[-1]], 1), ([[1]], 0)])
+    error = sqrt(fit.error**2 + base.volume * (height_budget.total + half_width))
+    budget = _jump_budget(fit.error, error)
+    return accuracy.labelled(calculus.concatenate(ramp, above_surface), "horizon", whole, fit, budget)
 
 
 def piecewise(
@@ -75,59 +107,93 @@ def piecewise(
     boundary of B cost weights. Give `tol` (by default 1e-3) or the `cells` along each axis for the level set.
     `net.error_bound` is estimated from samples.
     """
-    whole = box_of(box)
-    smooth, jump, phi = Target(f1, whole, "f1"), Target(f2, whole, "f2"), Target(level_set, whole, "The level set")
-    request = Request.of(order, tol, cells, whole.dim, DEFAULT_TOL)
-    grid = check_grid(whole)
-    values = smooth.on(grid), jump.on(grid)
-    size = sqrt(integral((values[0] + (phi.on(grid) < 0) * values[1]) ** 2, grid) or whole.volume)
+    whole = box_to_sample(box)
+    background = TargetFunction(f1, whole, "f1")
+    jump = TargetFunction(f2, whole, "f2")
+    phi = TargetFunction(level_set, whole, "The level set")
+    accuracy = Accuracy.of(order, tol, cells, whole.dim, DEFAULT_TOL)
+    grid = random_grid(whole)
+    background_values = background.on(grid)
+    jump_values = jump.on(grid)
+    values = background_values + (phi.on(grid) < 0) * jump_values
+    size = sqrt(integral(values**2, grid) or whole.volume)
 
-    def fitted(cells: Ints) -> Fit:
+    def fit_on(cells: Ints) -> SplineFit[BandSpline]:
         stage(f"fitting the level set on {cells.prod():,} cells")
-        band = band_of(phi, request.order, cells)
-        error = SAFETY * Mismatch(phi, band, jump, grid)(0.0)
-        return Fit(band, error, size, np.full(whole.dim, 1 / whole.dim))
+        spline = band_spline(phi, accuracy.order, cells)
+        error = SAFETY * SliverNorm(phi, spline, jump, grid).with_margin(0.0)
+        return SplineFit(spline, error, size, equal_shares(whole.dim))
 
-    fit = request.met(fitted, request.order / 2, phi, MAX_LEVEL_SET_CELLS[whole.dim - 1])
-    spare = request.spare(fit) / 3
-    level, margin, error = _level_network(phi, jump, fit, fit.error + spare)
-    parts = [
-        smooth_network(f, _smooth_request(request, spare / sqrt(whole.volume), abs(samples).max()))
-        for f, samples in zip((smooth, jump), values, strict=True)
-    ]
-    error += sqrt(whole.volume) * sum(part.error_bound or 0.0 for part in parts)
-    switch = _switch(margin, 2 * (abs(values[1]).max() + (parts[1].error_bound or 0.0)))
-    net = calculus.prune(calculus.concatenate(switch, calculus.parallel(*parts, level)))
-    return net.with_info(**vars(request.info("piecewise", fit, error, whole, "l2")))
+    fit = accuracy.fitted(phi, fit_on, rate=accuracy.order / 2, max_cells=MAX_LEVEL_SET_CELLS[whole.dim])
+    # The ramp, f1 and f2 each get a third of what is left.
+    allowed = accuracy.left_for_network(fit) / 3
+    ramp = _level_set_ramp(fit, SliverNorm(phi, fit.spline, jump, grid), fit.error + allowed)
+    background_net, background_error = _smooth_part(background, abs(background_values).max(), accuracy, allowed)
+    jump_net, jump_error = _smooth_part(jump, abs(jump_values).max(), accuracy, allowed)
 
-
-def _level_network(phi: Target, jump: Target, fit: Fit[Band], allowed: float) -> tuple[Network, float, float]:
-    """A network with the spline's zero set, the half width of a ramp on its values, and the L² error of both."""
-    band = fit.spline
-    mismatch = Mismatch(phi, band, jump, check_grid(phi.box))
-    size = band.pages.max()
-    margin, least = size / 64, 256 * EPS * size
-    # The square of the error grows about linearly with the margin.
-    while margin > least and (error := SAFETY * mismatch(2 * margin)) > allowed:
-        margin = max(least, margin * min(0.5, 0.8 * (allowed**2 - fit.error**2) / (error**2 - fit.error**2)))
-    net, reached = relu_network(band.near_zero_only(2 * margin), margin)
-    margin = max(margin, reached)
-    return net, margin, SAFETY * mismatch(2 * margin)
+    # Twice the largest value found, since samples can miss a larger one.
+    jump_bound = 2 * (abs(jump_values).max() + (jump_net.error_bound or 0.0))
+    parts = calculus.parallel(background_net, jump_net, ramp.phi)
+    net = calculus.prune(calculus.concatenate(_switch(ramp.half_width, jump_bound), parts))
+    budget = _jump_budget(fit.error, ramp.error).plus(*background_error, *jump_error)
+    return accuracy.labelled(net, "piecewise", whole, fit, budget)
 
 
-def _smooth_request(request: Request, allowed: float, size: float) -> Request:
-    """For f1 or f2. The jump errs by √(h^k), which a smooth part matches on cells of size √h."""
-    if request.cells is None:
-        return replace(request, tol=min(allowed / (size or 1.0), 0.1))
-    return replace(request, cells=np.ceil(3 * np.sqrt(request.cells)).astype(int))
+def _jump_budget(fit_error: float, whole_error: float) -> ErrorBudget:
+    """The L² error at a jump in two terms: that of the fitted surface, and what its network and the ramp add."""
+    # The two errors of a level set come from different samples, so the whole can come out below its part.
+    fit_error = min(fit_error, whole_error)
+    return ErrorBudget.of(
+        ErrorTerm.of("surface fit", fit_error, proved=False, holds_on="the box"),
+        ErrorTerm.of("ramp", whole_error - fit_error, proved=False, holds_on="the box"),
+        norm="l2",
+    )
 
 
-def _switch(margin: float, bound: float) -> Network:
-    """(a, b, φ) ↦ a + b where φ ≤ −margin, and a where φ ≥ margin, for |b| ≤ bound.
+def _level_set_ramp(fit: SplineFit[BandSpline], sliver: SliverNorm, allowed: float) -> _LevelSetRamp:
+    """A ramp narrow enough for the L² error `allowed`, or as narrow as rounding allows.
 
-    With off = ρ(1/2 + φ / (2 margin)) that is a + ρ(b − bound · off) − ρ(−b − bound · off), and needs no product.
+    The network may differ from the spline by the half width, so the ramp lies where the spline is within twice that.
+    """
+    size = fit.spline.pages.max()
+    half_width = _WIDEST_RAMP * size
+    narrowest = _LEVEL_SET_RAMP_ROUNDINGS * EPS * size
+    while half_width > narrowest:
+        error = SAFETY * sliver.with_margin(2 * half_width)
+        if error <= allowed:
+            break
+        # The square of the error grows about linearly with the width. Halving it at least makes the search end.
+        factor = _RAMP_AIM * (allowed**2 - fit.error**2) / (error**2 - fit.error**2)
+        half_width = max(narrowest, half_width * min(0.5, factor))
+    phi, budget = relu_network(fit.spline.near_zero_only(2 * half_width), half_width)
+    half_width = max(half_width, budget.total)
+    return _LevelSetRamp(phi, half_width, SAFETY * sliver.with_margin(2 * half_width))
+
+
+def _smooth_part(f: TargetFunction, size: float, accuracy: Accuracy, allowed: float) -> tuple[Network, list[ErrorTerm]]:
+    """The network of f1 or f2, whose largest value is `size`, and its error terms in L².
+
+    With a tolerance, those add up to at most `allowed`. With cells of size h, the jump errs by √(h^k), which a smooth
+    part matches on cells of size √h.
+    """
+    # An error of at most e everywhere is at most e times this in L².
+    to_l2 = sqrt(f.box.volume)
+    if accuracy.cells is None:
+        accuracy = replace(accuracy, tol=min(allowed / to_l2 / (size or 1.0), _LOOSEST_SMOOTH_TOL))
+    else:
+        accuracy = replace(accuracy, cells=np.ceil(_SMOOTH_CELLS_FACTOR * np.sqrt(accuracy.cells)).astype(int))
+    net = smooth_network(f, accuracy)
+    assert net.error_budget is not None
+    terms = net.error_budget.terms
+    return net, [replace(term, name=f"{f.what}: {term.name}", sizes=(to_l2 * term.sizes[0],)) for term in terms]
+
+
+def _switch(half_width: float, bound: float) -> Network:
+    """(a, b, φ) ↦ a + b where φ ≤ −half_width, and a where φ ≥ half_width, for |b| ≤ bound.
+
+    With off = bound · ρ(½ + φ / (2 half_width)) that is a + ρ(b − off) − ρ(−b − off), and needs no product.
     """
     circuit = Circuit(3)
     a, b, phi = (circuit.inputs[n] for n in range(3))
-    off = bound * (0.5 + phi / (2 * margin)).relu()
+    off = bound * (0.5 + phi / (2 * half_width)).relu()
     return Network(circuit.lowered(a + (b - off).relu() - (-b - off).relu()).layers)

@@ -2,114 +2,148 @@
 
 from dataclasses import dataclass
 from functools import cache
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.interpolate import BSpline, NdBSpline
 
-from fem2relu.approximate.boxes import Grid, Target
+from fem2relu.approximate.sampling import Grid, TargetFunction
 from fem2relu.geometry.boxes import Box
 from fem2relu.support.arrays import Floats, Ints
 
-# Splines that barely reach into the box would get huge coefficients without this weight on their roughness.
-PENALTY = 1e-2
+# The weight of the coefficients' roughness in a local fit. Without it, the splines that barely reach into the box would
+# get huge coefficients. A larger one makes the fit follow the samples less closely.
+_ROUGHNESS_PENALTY = 1e-2
 
 
-class Heights(NamedTuple):
-    """Coefficients less the `least`, with a row for each place along the first axis."""
+class PlateauHeights(NamedTuple):
+    """The coefficients of a spline less the least of them, as its ReLU network holds them."""
 
+    #: (splines along the first axis, splines along the other axes together)
     matrix: sparse.coo_array
     #: Whether each row is given as its change from the row k + 1 before, which is the last of the same colour.
-    as_steps: bool
+    as_changes: bool
     least: float
+    #: The largest coefficient less the least.
     spread: float
-    #: The largest change between neighbours along each axis.
+    #: (d,): a bound on the change between neighbouring coefficients along each axis.
     slopes: Floats
 
 
 @dataclass(frozen=True, eq=False)
-class Knots:
-    """The splines Π_j N_k(z_j − i_j) that meet a box, with z = (x − origin) / step and N_k supported on [0, k]."""
+class SplineSpace:
+    """The splines Π_j N_k(z_j − i_j) that meet a box, with z = (x − origin) / spacing and N_k supported on [0, k]."""
 
     box: Box
     order: int
+    #: (d,): the number of cells along each axis of the box.
     cells: Ints
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The number of splines along each axis."""
         return tuple((self.cells + self.order - 1).tolist())
 
     @property
-    def step(self) -> Floats:
+    def spacing(self) -> Floats:
+        """(d,): the distance between knots."""
         return self.box.sides / self.cells
 
     @property
     def origin(self) -> Floats:
-        return self.box.low - (self.order - 1) * self.step
+        """(d,): where the support of the first spline starts, k − 1 cells before the box."""
+        return self.box.low - (self.order - 1) * self.spacing
+
+    def basis_along(self, axis: int, x: Floats) -> sparse.csr_array:
+        """(n, splines along the axis): their values at n coordinates in the box. Each row has k entries."""
+        return _basis((x - self.box.low[axis]) / self.spacing[axis], self.cells[axis], self.order)
 
     def __str__(self) -> str:
         return f"splines of order {self.order} on {' × '.join(f'{n:,}' for n in self.cells)} cells"
 
 
 @dataclass(frozen=True, eq=False)
-class Spline(Knots):
+class Spline(SplineSpace):
+    """A function in a spline space."""
+
+    #: An array of the space's `shape`.
     coefficients: Floats
 
     def at(self, x: Floats) -> Floats:
+        """(n,): the values at points (n, d) in the box."""
         knots = tuple(_knots(n, self.order) for n in self.cells)
-        return NdBSpline(knots, self.coefficients, self.order - 1)((x - self.box.low) / self.step)
+        return NdBSpline(knots, self.coefficients, self.order - 1)((x - self.box.low) / self.spacing)
 
     def on(self, grid: Grid) -> Floats:
-        axes = zip(grid, self.box.low, self.step, self.cells, strict=True)
-        return _along_axes([basis((x - low) / h, n, self.order) for x, low, h, n in axes], self.coefficients)
+        """The values on a grid in the box, in an array of its shape."""
+        return _along_axes([self.basis_along(axis, x) for axis, x in enumerate(grid)], self.coefficients)
 
-    def heights(self) -> Heights:
+    def heights(self) -> PlateauHeights:
         values = self.coefficients
         slopes = np.array([abs(np.diff(values, axis=axis)).max() for axis in range(values.ndim)])
-        matrix = sparse.coo_array(values.reshape(len(values), -1) - values.min())
-        return Heights(matrix, False, float(values.min()), float(np.ptp(values)), slopes)
+        least = float(values.min())
+        matrix = sparse.coo_array(values.reshape(len(values), -1) - least)
+        return PlateauHeights(matrix, as_changes=False, least=least, spread=float(np.ptp(values)), slopes=slopes)
 
 
-def quasi_interpolant(f: Target, order: int, cells: Ints) -> Spline:
-    """Each coefficient from a least-squares fit to samples nearby, all inside the box.
+def quasi_interpolant(f: TargetFunction, order: int, cells: Ints) -> Spline:
+    """The spline with each coefficient from a least-squares fit to samples of f nearby, all inside the box.
 
     The fit is local and reproduces polynomials of degree below `order`, so the error is O(h^s) for every s ≤ order.
     """
     rules = [quasi_interpolation(int(n), order) for n in cells]
-    samples = f.on(f.box.grid(np.array([rule.shape[1] - 1 for rule in rules])))
+    sample_intervals = np.array([rule.shape[1] - 1 for rule in rules])
+    samples = f.on(f.box.grid(sample_intervals))
     return Spline(f.box, order, cells, _along_axes(rules, samples))
 
 
 def quasi_interpolation(cells: int, order: int) -> sparse.csr_array:
-    """The map from evenly spaced samples to coefficients, along one axis."""
-    window, rate = min(cells, 2 * order), max(2, -(-order // cells))
-    local, rows = _local_fit(window, order, rate), np.arange(cells + order - 1)
-    starts = np.clip(rows - len(local) // 2, 0, cells - window)
-    columns = rate * starts[:, None] + np.arange(local.shape[1])
-    entries = local[rows - starts].ravel(), columns.ravel(), np.arange(len(rows) + 1) * local.shape[1]
-    return sparse.csr_array(entries, shape=(len(rows), rate * cells + 1))
+    """(splines, samples): the map to the coefficients along one axis, from evenly spaced samples that include its ends.
+
+    Each coefficient is fitted on a window of 2k cells around its spline, moved inward at the ends. So all rows have
+    equally many entries, in consecutive columns.
+    """
+    window_cells = min(cells, 2 * order)
+    # Even a window of one cell must have more samples than splines.
+    samples_a_cell = max(2, ceil(order / cells))
+    local = _local_fit(window_cells, order, samples_a_cell)
+    window_splines, window_samples = local.shape
+
+    splines = np.arange(cells + order - 1)
+    first_cells = np.clip(splines - window_splines // 2, 0, cells - window_cells)
+    weights = local[splines - first_cells]
+    columns = samples_a_cell * first_cells[:, None] + np.arange(window_samples)
+    indptr = np.arange(len(splines) + 1) * window_samples
+    shape = len(splines), samples_a_cell * cells + 1
+    return sparse.csr_array((weights.ravel(), columns.ravel(), indptr), shape=shape)
 
 
 @cache
-def _local_fit(cells: int, order: int, rate: int) -> Floats:
-    values = basis(np.arange(rate * cells + 1) / rate, cells, order).toarray()
-    roughness = np.diff(np.eye(values.shape[1]), order, axis=0) * PENALTY / 2**order
-    fit = np.linalg.pinv(np.vstack([values, roughness]))[:, : len(values)]
+def _local_fit(cells: int, order: int, samples_a_cell: int) -> Floats:
+    """(splines, samples): the least-squares fit on a window of this many cells."""
+    values = _basis(np.arange(samples_a_cell * cells + 1) / samples_a_cell, cells, order).toarray()
+    samples, splines = values.shape
+    # Differences of order k vanish on the coefficients of polynomials, so those are still reproduced.
+    roughness = np.diff(np.eye(splines), order, axis=0) * _ROUGHNESS_PENALTY / 2**order
+    fit = np.linalg.pinv(np.vstack([values, roughness]))[:, :samples]
     # Constants are the bulk of a smooth function on a few cells, so they are reproduced to the last bit.
-    return fit + (1 - fit.sum(axis=1, keepdims=True)) / len(values)
+    return fit + (1 - fit.sum(axis=1, keepdims=True)) / samples
 
 
 def _knots(cells: int, order: int) -> Floats:
+    """The knots of the splines that meet [0, cells]."""
     return np.arange(1.0 - order, cells + order)
 
 
-def basis(z: Floats, cells: int, order: int) -> sparse.csr_array:
-    """The k splines that can be non-zero at each z in [0, cells]."""
-    return BSpline.design_matrix(z, _knots(cells, order), order - 1, extrapolate=True)
+def _basis(t: Floats, cells: int, order: int) -> sparse.csr_array:
+    """(n, splines): the k splines that can be non-zero at each t in [0, cells]."""
+    return BSpline.design_matrix(t, _knots(cells, order), order - 1, extrapolate=True)
 
 
 def _along_axes(matrices: list[sparse.csr_array], values: Floats) -> Floats:
+    """The array with matrix j applied along its axis j. Each turn works on the first axis, and moves it to the end."""
     for matrix in matrices:
         values = (matrix @ values.reshape(len(values), -1)).T.reshape(*values.shape[1:], -1)
     return values

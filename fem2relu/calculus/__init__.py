@@ -1,19 +1,23 @@
-"""The calculus of networks: building blocks, and operations that combine any networks into one."""
+"""The calculus of networks: small networks given by formulas, and operations that combine any networks into one.
 
-from fem2relu.calculus.arithmetic import product, sawtooth, square
-from fem2relu.calculus.bits import bit_product
-from fem2relu.calculus.extrema import max_of, maximum, min_of, minimum
-from fem2relu.calculus.identities import approximate_identity, identity, pad
+A compiled part keeps its index, and with it its mesh, wherever it reads an affine function of the input.
+"""
+
+from fem2relu.calculus.elementary import affine, bit_product, hat, product, sawtooth, square
+from fem2relu.calculus.identities import approximate_identity, identity
 from fem2relu.calculus.operations import (
     add,
-    affine,
     concatenate,
     full_parallel,
-    hat,
+    max_of,
+    maximum,
+    min_of,
+    minimum,
     parallel,
     scale,
     sparse_concatenate,
 )
+from fem2relu.calculus.padding import pad
 from fem2relu.calculus.pruning import prune
 
 __all__ = [

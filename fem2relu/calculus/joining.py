@@ -1,4 +1,4 @@
-"""Joining any number of networks, side by side or in a row, in a few passes over all their weights at once."""
+"""Join any number of networks, side by side or in a row, in a few passes over all their weights at once."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,21 +6,24 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fem2relu.calculus.indexing import AffineMap, Placed, combined, composed, worth_indexing
+from fem2relu.calculus.index import AffineMap, IndexOfPart, combined_index, composed, worth_indexing
 from fem2relu.errors import InputError, LimitError
 from fem2relu.network.info import Info
 from fem2relu.network.layers import PackedLayers
 from fem2relu.network.network import Network
 from fem2relu.support.arrays import Bools, Floats, Ints, offsets
 
+#: 3 GiB of weights with their columns, of which joining holds several copies.
 MAX_WEIGHTS = 1 << 28
 
-IDENTITY = Info(construction="identity")
+#: The `info` of a network that computes x exactly. A mesh behind such a network keeps its chart.
+IDENTITY_INFO = Info(construction="identity")
 
 
-class _Pile(NamedTuple):
-    """The layers of several networks, one below the other. Columns count in each layer's own input."""
+class _AllRows(NamedTuple):
+    """The rows of all layers of several networks, network after network. Columns count in each layer's own input."""
 
+    #: (layers,): the number of rows of each.
     widths: Ints
     indptr: Ints
     indices: Ints
@@ -28,122 +31,172 @@ class _Pile(NamedTuple):
     bias: Floats
 
     @classmethod
-    def of(cls, nets: Sequence[Network]) -> "_Pile":
-        parts = [stack.rows for net in nets for stack in (net.hidden, net.last)]
+    def of(cls, nets: Sequence[Network]) -> "_AllRows":
+        """A copy of the networks' rows. Too many weights are refused."""
+        parts = [packed.rows for net in nets for packed in (net.hidden, net.last)]
         refuse_past_limit(sum(len(rows.data) for rows in parts), "Join fewer networks.")
+        # There may be very many small parts, and np.diff has more overhead than subtracting slices.
+        widths = np.concatenate([rows.first[1:] - rows.first[:-1] for rows in parts])
+        row_sizes = np.concatenate([rows.indptr[1:] - rows.indptr[:-1] for rows in parts])
         return cls(
-            np.concatenate([rows.first[1:] - rows.first[:-1] for rows in parts]),
-            offsets(np.concatenate([rows.indptr[1:] - rows.indptr[:-1] for rows in parts])).astype(np.int32),
+            widths,
+            offsets(row_sizes).astype(np.int32),
             np.concatenate([rows.indices for rows in parts]),
             np.concatenate([rows.data for rows in parts]),
             np.concatenate([rows.bias for rows in parts]),
         )
 
-    def matrix(self, shifts: Ints, columns: int) -> sparse.csr_array:
-        """All rows, with the columns of layer l moved right by shifts[l]."""
-        moves = shifts.astype(np.int32).repeat(np.diff(self.indptr[offsets(self.widths)]))
-        return sparse.csr_array((self.data, self.indices + moves, self.indptr), shape=(len(self.bias), columns))
+    def matrix(self, first_columns: Ints, columns: int) -> sparse.csr_array:
+        """(rows, columns): all rows, with the inputs of layer l in the columns from first_columns[l] on."""
+        indices = self.indices + _for_each_entry(first_columns, self.widths, self.indptr)
+        return sparse.csr_array((self.data, indices, self.indptr), shape=(len(self.bias), columns))
 
 
 def side_by_side(nets: Sequence[Network], inputs: int, first_inputs: Ints) -> Network:
-    """Networks with the same activations as one. Each reads the whole's inputs from its `first_inputs` on."""
-    pile = _Pile.of(nets)
-    widths = pile.widths.reshape(len(nets), -1)
-    shifts = np.column_stack([first_inputs, (widths.cumsum(axis=0) - widths)[:, :-1]])
-    layers = np.tile(np.arange(widths.shape[1]), len(nets)).repeat(pile.widths)
-    order = np.argsort(layers, kind="stable")
-    weight = pile.matrix(shifts.ravel(), inputs + len(order))[order]
-    hidden, last = _stacks(inputs, widths.sum(axis=0), nets[0].hidden.activations, weight, pile.bias[order])
+    """Networks with the same activations as one network of `inputs` inputs, with their outputs end to end.
 
-    numbers, starts = np.empty_like(order), offsets(widths.sum(axis=1))
-    numbers[order] = np.arange(len(order))
-    indexed = [(n, net, net.index) for n, net in enumerate(nets) if net.index]
-    if not worth_indexing(sum(len(index.charts) for *_, index in indexed), len(pile.data)):
-        indexed = []
-    parts = [
-        Placed(index, numbers[starts[n] :][: net.hidden.num_neurons], _selection(net, first_inputs[n], inputs))
-        for n, net, index in indexed
-    ]
-    return Network.assemble(hidden, last, combined(parts, hidden.num_neurons), Info(), None)
+    Network n reads the inputs from first_inputs[n] on.
+    """
+    rows = _AllRows.of(nets)
+    # Both are (networks, layers).
+    widths = rows.widths.reshape(len(nets), -1)
+    first_neurons = widths.cumsum(axis=0) - widths
+    first_columns = np.column_stack([first_inputs, first_neurons[:, :-1]])
+
+    layer_of_row = np.tile(np.arange(widths.shape[1]), len(nets)).repeat(rows.widths)
+    by_layer = np.argsort(layer_of_row, kind="stable")
+    weight = rows.matrix(first_columns.ravel(), inputs + len(by_layer))[by_layer]
+    hidden, last = _packed(inputs, widths.sum(axis=0), nets[0].hidden.activations, weight, rows.bias[by_layer])
+
+    parts = []
+    if worth_indexing(sum(len(net.index.charts) for net in nets if net.index), len(rows.data)):
+        neuron_of_row = np.empty_like(by_layer)
+        neuron_of_row[by_layer] = np.arange(len(by_layer))
+        first_rows = offsets(widths.sum(axis=1))
+        for n, net in enumerate(nets):
+            if net.index:
+                neurons = neuron_of_row[first_rows[n] : first_rows[n] + net.hidden.num_neurons]
+                parts.append(IndexOfPart(net.index, neurons, _selection(net.num_inputs, first_inputs[n], inputs)))
+    return Network.assemble(hidden, last, combined_index(parts, hidden.num_neurons), Info(), None)
 
 
 def in_a_row(nets: Sequence[Network]) -> Network:
     """Each network applied to the outputs of the one before. An output layer merges with the layer that follows."""
-    pile, inputs = _Pile.of(nets), nets[0].num_inputs
-    kept = np.ones(len(pile.widths), bool)
-    kept[np.cumsum([net.num_layers for net in nets[:-1]], dtype=int) - 1] = False
-    # Columns count the inputs and then all neurons, so that one product substitutes for all merged layers.
-    weight = pile.matrix(offsets([inputs, *pile.widths])[:-2], inputs + len(pile.bias))
-    weight, bias = _without(weight, pile.bias, ~kept.repeat(pile.widths))
-    widths = pile.widths[kept]
-    shifts = offsets([inputs, *pile.widths])[np.append(0, np.flatnonzero(kept)[:-1] + 1)]
-    weight.indices -= shifts.astype(np.int32).repeat(np.diff(weight.indptr[offsets(widths)]))
+    rows = _AllRows.of(nets)
+    inputs = nets[0].num_inputs
+    is_merged = np.zeros(len(rows.widths), bool)
+    is_merged[np.cumsum([net.num_layers for net in nets[:-1]], dtype=int) - 1] = True
+
+    # The columns count the inputs and then all rows, so that one product substitutes for all merged layers at once.
+    # Layer l reads the columns from first_columns[l] on, and its own neurons are those from first_columns[l + 1] on.
+    first_columns = offsets([inputs, *rows.widths])
+    weight = rows.matrix(first_columns[:-2], inputs + len(rows.bias))
+    weight, bias = _substituted(weight, rows.bias, is_merged.repeat(rows.widths))
     if not (np.isfinite(weight.data).all() and np.isfinite(bias).all()):
         raise InputError("The merged weights leave the range of float64. Scale the networks down.")
+
+    # Each layer that is left reads the one that is left before it. Count its columns from there.
+    left = np.flatnonzero(~is_merged)
+    widths = rows.widths[left]
+    first_read = np.append(0, first_columns[left[:-1] + 1])
+    weight.indices -= _for_each_entry(first_read, widths, weight.indptr)
+
     activations = tuple(name for net in nets for name in net.hidden.activations)
-    hidden, last = _stacks(inputs, widths, activations, weight, bias)
-    return Network.assemble(hidden, last, combined(_leading_parts(nets), hidden.num_neurons), Info(), None)
+    hidden, last = _packed(inputs, widths, activations, weight, bias)
+    return Network.assemble(hidden, last, combined_index(_index_in_a_row(nets), hidden.num_neurons), Info(), None)
 
 
 def refuse_past_limit(weights: int, remedy: str) -> None:
+    """Refuse a result that could have more than MAX_WEIGHTS weights."""
     if weights > MAX_WEIGHTS:
         raise LimitError(f"The result would have up to {weights:,} weights; the limit is {MAX_WEIGHTS:,}. {remedy}")
 
 
-def _without(weight: sparse.csr_array, bias: Floats, linear: Bools) -> tuple[sparse.csr_array, Floats]:
-    """The other rows, with the `linear` ones substituted wherever they are read."""
-    inputs = weight.shape[1] - len(bias)
-    gone = np.append(np.zeros(inputs, bool), linear)
-    rows = sparse.vstack([sparse.eye_array(len(gone), format="csr"), weight[linear]], format="csr")
-    # Every column as an affine function of the columns that stay. Squaring resolves a run of affine networks.
-    meaning = rows[np.where(gone, len(gone) + gone.cumsum() - 1, np.arange(len(gone)))]
-    constant = np.append(np.zeros(inputs), bias * linear)
-    while gone[meaning.indices].any():
-        meaning, constant = _product(meaning, meaning), meaning @ constant + constant
-    weight = weight[~linear]
-    return _product(weight, meaning), bias[~linear] + weight @ constant
+def _for_each_entry(of_layers: Ints, widths: Ints, indptr: Ints) -> Ints:
+    """(entries,) int32: one number for each layer, repeated for the entries of that layer's rows in a CSR matrix."""
+    return of_layers.astype(np.int32).repeat(np.diff(indptr[offsets(widths)]))
 
 
-def _product(left: sparse.csr_array, right: sparse.csr_array) -> sparse.csr_array:
-    terms = np.diff(offsets(np.diff(right.indptr)[left.indices])[left.indptr])
-    refuse_past_limit(np.minimum(terms, right.shape[1]).sum(), "Use sparse_concatenate, which merges no layers.")
+def _substituted(weight: sparse.csr_array, bias: Floats, is_linear: Bools) -> tuple[sparse.csr_array, Floats]:
+    """The weight and bias of the rows that have an activation, with the linear rows put in wherever they are read.
+
+    `weight` is (rows, inputs + rows), and column inputs + i is the value of row i. The result has the same columns.
+    """
+    columns = weight.shape[1]
+    inputs = columns - len(bias)
+    is_replaced = np.append(np.zeros(inputs, bool), is_linear)
+
+    # Each column as `substitution` @ columns + `constant`: itself if it stays, and else the linear row that gives it.
+    choices = sparse.vstack([sparse.eye_array(columns, format="csr"), weight[is_linear]], format="csr")
+    substitution = choices[np.where(is_replaced, columns + is_replaced.cumsum() - 1, np.arange(columns))]
+    constant = np.append(np.zeros(inputs), bias * is_linear)
+    # In a run of affine networks, linear rows read linear rows. Each squaring halves the length of such a run.
+    while is_replaced[substitution.indices].any():
+        constant = substitution @ constant + constant
+        substitution = _checked_product(substitution, substitution)
+
+    weight = weight[~is_linear]
+    return _checked_product(weight, substitution), bias[~is_linear] + weight @ constant
+
+
+def _checked_product(left: sparse.csr_array, right: sparse.csr_array) -> sparse.csr_array:
+    """left @ right with sorted columns. It is refused before it is computed if it could have too many entries."""
+    terms_of_entries = np.diff(right.indptr)[left.indices]
+    terms_of_rows = np.diff(offsets(terms_of_entries)[left.indptr])
+    most_entries = np.minimum(terms_of_rows, right.shape[1]).sum()
+    refuse_past_limit(most_entries, "Use sparse_concatenate, which merges no layers.")
     product = left @ right
     product.sort_indices()
     return product
 
 
-def _stacks(
+def _packed(
     inputs: int, widths: Ints, activations: tuple[str, ...], weight: sparse.csr_array, bias: Floats
 ) -> tuple[PackedLayers, PackedLayers]:
-    """The hidden layers and the last, from the rows of all."""
+    """The hidden layers and the last layer, from the rows of all. Columns count in each layer's own input."""
 
-    def stack(inputs: int, widths: Ints, activations: tuple[str, ...], start: int) -> PackedLayers:
-        indptr = weight.indptr[start : start + widths.sum() + 1]
-        result = PackedLayers.allocate(inputs, widths.tolist(), activations, indptr[-1] - indptr[0])
-        rows, entries = result.rows, slice(indptr[0], indptr[-1])
-        rows.indptr[:], rows.bias[:] = indptr - indptr[0], bias[start : start + widths.sum()]
-        rows.indices[:], rows.data[:] = weight.indices[entries], weight.data[entries]
-        return result
+    def packed_from(first_row: int, inputs: int, widths: Ints, activations: tuple[str, ...]) -> PackedLayers:
+        """A copy of the layers of these widths, from `first_row` on."""
+        end_row = first_row + widths.sum()
+        indptr = weight.indptr[first_row : end_row + 1]
+        entries = slice(indptr[0], indptr[-1])
+        packed = PackedLayers.allocate(inputs, widths.tolist(), activations, indptr[-1] - indptr[0])
+        packed.rows.indptr[:] = indptr - indptr[0]
+        packed.rows.indices[:] = weight.indices[entries]
+        packed.rows.data[:] = weight.data[entries]
+        packed.rows.bias[:] = bias[first_row:end_row]
+        return packed
 
-    hidden = stack(inputs, widths[:-1], activations, 0)
-    return hidden, stack(hidden.widths[-1], widths[-1:], ("identity",), hidden.num_neurons)
+    hidden = packed_from(0, inputs, widths[:-1], activations)
+    return hidden, packed_from(hidden.num_neurons, hidden.widths[-1], widths[-1:], ("identity",))
 
 
-def _selection(net: Network, first: int, inputs: int) -> AffineMap | None:
-    return None if net.num_inputs == inputs else (np.eye(net.num_inputs, inputs, first), np.zeros(net.num_inputs))
+def _selection(count: int, first: int, inputs: int) -> AffineMap | None:
+    """The map that takes `count` of the inputs from number `first` on, or None if those are all."""
+    return None if count == inputs else (np.eye(count, inputs, first), np.zeros(count))
 
 
-def _leading_parts(nets: Sequence[Network]) -> list[Placed]:
-    """The index of the first network that is not affine. Those after it see x through kinks, which no chart can."""
-    start = 0
+def _index_in_a_row(nets: Sequence[Network]) -> list[IndexOfPart]:
+    """The index that a row of networks keeps, if any: that of the first one that is neither affine nor an identity.
+
+    A later network gets an input that is no affine function of x, so its meshes cannot be found from x.
+    """
+    first_neuron = 0
     for n, net in enumerate(nets):
-        if net.num_layers > 1 and net.info != IDENTITY:
+        if net.num_layers > 1 and net.info != IDENTITY_INFO:
             if not net.index:
-                break
-            embedding = None
-            for inner in nets[:n]:
-                if inner.num_layers == 1:
-                    embedding = composed((inner.layers[0].weight.toarray(), inner.layers[0].bias), embedding)
-            return [Placed(net.index, start + np.arange(net.hidden.num_neurons), embedding)]
-        start += net.hidden.num_neurons
+                return []
+            neurons = first_neuron + np.arange(net.hidden.num_neurons)
+            return [IndexOfPart(net.index, neurons, _affine_map(nets[:n]))]
+        first_neuron += net.hidden.num_neurons
     return []
+
+
+def _affine_map(nets: Sequence[Network]) -> AffineMap | None:
+    """What a row of affine networks and identities computes."""
+    result = None
+    for net in nets:
+        if net.num_layers == 1:
+            weight, bias, _ = net.layers[0]
+            result = composed((weight.toarray(), bias), result)
+    return result

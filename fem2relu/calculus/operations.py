@@ -1,82 +1,83 @@
-"""Concatenation, parallelisation and linear combinations. Each takes its networks one by one, or as one list."""
+"""Operations on networks: concatenation, parallelisation, linear combinations, minima and maxima.
+
+Each takes its networks one by one, or as one list.
+"""
 
 from collections.abc import Iterable, Sequence
 from functools import cache
-from itertools import pairwise, takewhile
-from typing import Any
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from fem2relu.calculus.checks import all_equal, networks
-from fem2relu.calculus.identities import identity, padded
-from fem2relu.calculus.joining import in_a_row, side_by_side
+from fem2relu.builders.input_channel import split_channels
+from fem2relu.builders.minmax import min_trees
+from fem2relu.builders.planes import lower
+from fem2relu.calculus.elementary import affine
+from fem2relu.calculus.identities import identity
+from fem2relu.calculus.joining import in_a_row
+from fem2relu.calculus.padding import padded_side_by_side
+from fem2relu.calculus.pruning import prune
 from fem2relu.errors import InputError
-from fem2relu.network.info import Info
+from fem2relu.geometry.boxes import Box
 from fem2relu.network.network import Network
-from fem2relu.support.arrays import Ints, offsets
-from fem2relu.support.checks import as_floats
-from fem2relu.support.ragged import Ragged
+from fem2relu.support.arrays import offsets
+from fem2relu.support.checks import as_floats, whole_number
 
-Parts = Network | Iterable[Network]
-Activations = tuple[str, ...]
+Networks = Network | Iterable[Network]
 
+# At about 8 weights a term, a minimum then stays well within the weights that a result may have.
+MAX_TERMS = 1 << 22
 
-def affine(weight: Any, bias: ArrayLike = 0.0) -> Network:
-    """x ↦ weight @ x + bias, in one layer. `weight` is dense or sparse; a vector is one row."""
-    weight = weight if sparse.issparse(weight) else np.atleast_2d(as_floats(weight, "The weight"))
-    return Network([(weight, bias)], info=Info(construction="affine"))
+# A tree keeps a dense slope for each term, so long lists take trees of trees. A power of two wastes no layer.
+_TERMS_A_TREE = 64
 
 
-def hat(left: float = 0.0, peak: float = 0.5, right: float = 1.0) -> Network:
-    """The function of one variable that is 1 at `peak`, 0 outside (left, right) and linear in between."""
-    knots = as_floats([left, peak, right], "The knots of a hat")
-    if not (knots.ndim == 1 and np.isfinite(knots).all() and left < peak < right):
-        raise InputError(f"A hat needs finite numbers left < peak < right, not {left}, {peak} and {right}.")
-    rise, fall = 1 / np.diff(knots)
-    info = Info(construction="hat", box=((float(left), float(right)),))
-    return Network([(np.ones((3, 1)), -knots), ([[rise, -rise - fall, fall]], 0.0)], info=info)
-
-
-def concatenate(*nets: Parts) -> Network:
+def concatenate(*nets: Networks) -> Network:
     """Φ1 • Φ2 • …, which computes Φ1(Φ2(…)). Two networks give L1 + L2 − 1 layers, and up to M1 · M2 weights."""
-    row = _inner_first(networks(nets))
-    return labelled(in_a_row(row), "concatenation", row[:1], row[-1:])
+    row = _inner_first(_listed(nets))
+    return _labelled(in_a_row(row), "concatenation", input_parts=row[:1], output_parts=row[-1:])
 
 
-def sparse_concatenate(*nets: Parts) -> Network:
+def sparse_concatenate(*nets: Networks) -> Network:
     """Φ1 ⊙ Φ2 ⊙ … = Φ1 • identity • Φ2 • …. Two networks give L1 + L2 layers and at most 2 M1 + 2 M2 weights."""
-    row, link = _inner_first(networks(nets)), cache(identity)
-    linked = [part for net in row for part in (link(net.num_inputs), net)][1:]
-    return labelled(in_a_row(linked), "sparse concatenation", row[:1], row[-1:])
+    row = _inner_first(_listed(nets))
+    identity_of_width = cache(identity)
+    linked = row[:1]
+    for net in row[1:]:
+        linked += [identity_of_width(net.num_inputs), net]
+    return _labelled(in_a_row(linked), "sparse concatenation", input_parts=row[:1], output_parts=row[-1:])
 
 
-def parallel(*nets: Parts) -> Network:
+def parallel(*nets: Networks) -> Network:
     """x ↦ (Φ1(x), Φ2(x), …). At equal depth the weights add up; shallower networks are padded."""
-    parts = networks(nets)
-    inputs = all_equal([net.num_inputs for net in parts], "inputs", "For separate inputs, use full_parallel.")
-    return labelled(_joined(parts, inputs, np.zeros(len(parts), int)), "parallelisation", parts, parts)
+    parts = _listed(nets)
+    inputs = _common_count([net.num_inputs for net in parts], "inputs", "For separate inputs, use full_parallel.")
+    joined = padded_side_by_side(parts, inputs, np.zeros(len(parts), int))
+    return _labelled(joined, "parallelisation", input_parts=parts, output_parts=parts)
 
 
-def full_parallel(*nets: Parts) -> Network:
+def full_parallel(*nets: Networks) -> Network:
     """(x1, x2, …) ↦ (Φ1(x1), Φ2(x2), …). At equal depth the weights add up; shallower networks are padded."""
-    parts = networks(nets)
-    first = offsets([net.num_inputs for net in parts])
+    parts = _listed(nets)
+    first_inputs = offsets([net.num_inputs for net in parts])
+    inputs = int(first_inputs[-1])
+    joined = padded_side_by_side(parts, inputs, first_inputs[:-1])
+    joined = _labelled(joined, "full parallelisation", input_parts=[], output_parts=parts)
     box = tuple(side for net in parts for side in net.info.box or ())
-    joined = labelled(_joined(parts, int(first[-1]), first[:-1]), "full parallelisation", [], parts)
-    return joined.with_info(box=box if len(box) == first[-1] else None)
+    return joined.with_info(box=box if len(box) == inputs else None)
 
 
-def add(*nets: Parts, weights: ArrayLike | None = None) -> Network:
+def add(*nets: Networks, weights: ArrayLike | None = None) -> Network:
     """Σ weights[i] · Φi(x), by default the plain sum. No deeper and no larger than their parallelisation."""
-    parts = networks(nets)
-    outputs = all_equal([net.num_outputs for net in parts], "outputs", "A sum needs the same number in each.")
+    parts = _listed(nets)
+    outputs = _common_count([net.num_outputs for net in parts], "outputs", "A sum needs the same number in each.")
     factors = np.ones(len(parts)) if weights is None else as_floats(weights, "The weights")
     if factors.shape != (len(parts),) or not np.isfinite(factors).all():
         raise InputError(f"Give one finite weight for each of the {len(parts)} networks, not {weights!r:.80}.")
-    total = affine(sparse.kron(factors[None], sparse.eye_array(outputs), format="csr"))
-    return labelled(in_a_row([parallel(parts), total]), "sum", parts, parts[:1], named=False)
+    weighted_sum = affine(sparse.kron(factors[None], sparse.eye_array(outputs), format="csr"))
+    return _reduced(parts, weighted_sum, "sum")
 
 
 def scale(net: Network, factor: float) -> Network:
@@ -84,30 +85,111 @@ def scale(net: Network, factor: float) -> Network:
     return add([net], weights=[factor]).with_info(construction="multiple")
 
 
-def labelled(
-    net: Network, construction: str, first: Sequence[Network], last: Sequence[Network], named: bool = True
+def minimum(*nets: Networks) -> Network:
+    """min(Φ1(x), …, Φk(x)), output by output and exactly, in ⌈log2 k⌉ more layers than the deepest."""
+    return _extremum(_listed(nets), 1.0, "minimum")
+
+
+def maximum(*nets: Networks) -> Network:
+    """max(Φ1(x), …, Φk(x)), output by output and exactly, in ⌈log2 k⌉ more layers than the deepest."""
+    return _extremum(_listed(nets), -1.0, "maximum")
+
+
+def min_of(k: int) -> Network:
+    """x ↦ min(x_1, …, x_k), with ⌈log2 k⌉ + 1 layers and O(k) weights."""
+    k = whole_number(k, "k", 1, MAX_TERMS)
+    return _extremum_of_inputs(k, outputs=1, sign=1.0).with_info(construction="minimum")
+
+
+def max_of(k: int) -> Network:
+    """x ↦ max(x_1, …, x_k), with ⌈log2 k⌉ + 1 layers and O(k) weights."""
+    k = whole_number(k, "k", 1, MAX_TERMS)
+    return _extremum_of_inputs(k, outputs=1, sign=-1.0).with_info(construction="maximum")
+
+
+def _extremum(parts: list[Network], sign: float, construction: str) -> Network:
+    """sign · min(sign · Φi(x)), output by output."""
+    outputs = _common_count([net.num_outputs for net in parts], "outputs", f"A {construction} needs the same number.")
+    return _reduced(parts, _extremum_of_inputs(len(parts), outputs, sign), construction)
+
+
+def _extremum_of_inputs(terms: int, outputs: int, sign: float) -> Network:
+    """sign · min(sign · x), entry by entry, over `terms` vectors of `outputs` entries that are given end to end."""
+    by_output = np.arange(terms * outputs).reshape(terms, outputs).T.ravel()
+    row = [affine(sign * sparse.eye_array(len(by_output), format="csr")[by_output])]
+    while terms > 1:
+        sizes = [min(_TERMS_A_TREE, terms - start) for start in range(0, terms, _TERMS_A_TREE)]
+        row.append(full_parallel([_min_tree(size) for size in sizes] * outputs))
+        terms = len(sizes)
+    row.append(affine(sign * sparse.eye_array(outputs)))
+    return in_a_row(row)
+
+
+@cache
+def _min_tree(terms: int) -> Network:
+    """x ↦ min(x_1, …, x_terms), as the compiler's tree over the planes x_j, which all pass through the origin."""
+    origin = np.zeros(terms)
+    tree = min_trees(np.eye(terms), np.array([terms]), np.zeros(1, int), 0.0)
+    packed, _ = lower([tree], origin[None], split_channels(origin, len(tree)))
+    # The tree ends in ρ(min). Given without activations, its last layer becomes an output layer, which has no ρ.
+    return prune(Network([(layer.weight, layer.bias) for layer in packed.layers]))
+
+
+def _reduced(parts: list[Network], reduction: Network, construction: str) -> Network:
+    """x ↦ reduction(Φ1(x), Φ2(x), …). Its outputs mix those of the parts, so they have no names."""
+    result = in_a_row([parallel(parts), reduction])
+    return _labelled(result, construction, input_parts=parts, output_parts=parts[:1]).with_info(names=None)
+
+
+def _labelled(
+    net: Network, construction: str, input_parts: Sequence[Network], output_parts: Sequence[Network]
 ) -> Network:
-    """The result with fresh `info`: axes and box from the parts that read its input, names from the last."""
-    axes = {part.info.axes for part in first} - {""}
-    names = tuple(name for part in last for name in part.names or ())
+    """`net` with the axes and box of the parts that read its input, and the names of those that give its outputs."""
+    axes = {part.info.axes for part in input_parts} - {""}
+    names = tuple(name for part in output_parts for name in part.names or ())
     return net.with_info(
         construction=construction,
-        box=_hull(first),
+        box=_enclosing_box(input_parts),
         axes=axes.pop() if len(axes) == 1 else "",
-        names=names if named and len(set(names)) == net.num_outputs else None,
-        scalar=last[0].info.scalar,
+        names=names if len(set(names)) == net.num_outputs else None,
+        scalar=output_parts[0].info.scalar,
     )
 
 
-def _hull(nets: Sequence[Network]) -> tuple[tuple[float, float], ...] | None:
+def _enclosing_box(nets: Sequence[Network]) -> tuple[tuple[float, float], ...] | None:
     """The least box around those of the networks, unless one has a mesh to say where it is meant to be used."""
     boxes = np.array([net.info.box for net in nets if net.info.box])
     if not len(boxes) or any(net.index and not net.info.box for net in nets):
         return None
-    return tuple(zip(boxes[..., 0].min(axis=0).tolist(), boxes[..., 1].max(axis=0).tolist(), strict=True))
+    return Box(boxes[..., 0].min(axis=0), boxes[..., 1].max(axis=0)).pairs
+
+
+def _listed(given: Sequence[Networks]) -> list[Network]:
+    """One or more networks, from the arguments of an operation: the networks themselves, or one list of them."""
+    parts = given[0] if len(given) == 1 and isinstance(given[0], Iterable) else given
+    nets = []
+    for n, net in enumerate(parts, 1):
+        if not isinstance(net, Network):
+            raise InputError(
+                f"Part {n} is a {type(net).__name__}, not a Network. Compile a function first, "
+                "and write a constant as calculus.affine(zeros, value)."
+            )
+        nets.append(net)
+    if not nets:
+        raise InputError("There are no networks to combine. Give at least one.")
+    return nets
+
+
+def _common_count(counts: Sequence[int], what: str, remedy: str) -> int:
+    """The number of inputs or outputs, which must be the same for each network."""
+    for n, count in enumerate(counts, 1):
+        if count != counts[0]:
+            raise InputError(f"Network 1 has {counts[0]} {what}, but network {n} has {count}. {remedy}")
+    return counts[0]
 
 
 def _inner_first(nets: list[Network]) -> list[Network]:
+    """The networks of a concatenation in the order in which they run. Each must fit the next."""
     for n, (outer, inner) in enumerate(pairwise(nets), 1):
         if outer.num_inputs != inner.num_outputs:
             raise InputError(
@@ -115,35 +197,3 @@ def _inner_first(nets: list[Network]) -> list[Network]:
                 "List the outer network first."
             )
     return nets[::-1]
-
-
-def _joined(nets: list[Network], inputs: int, first_inputs: Ints) -> Network:
-    """Networks of like activations are joined first, so that each kind is padded once."""
-    kinds: dict[Activations, list[int]] = {}
-    for n, net in enumerate(nets):
-        kinds.setdefault(net.hidden.activations, []).append(n)
-    if len(kinds) == 1:
-        return side_by_side(nets, inputs, first_inputs)
-    schedule, starts = _schedule(kinds)
-    groups = []
-    for kind, members in kinds.items():
-        group = side_by_side([nets[n] for n in members], inputs, first_inputs[members])
-        groups.append(padded(group, schedule[: starts[kind]], schedule[starts[kind] + len(kind) :]))
-    joined = side_by_side(groups, inputs, np.zeros(len(groups), int))
-    outputs = offsets([net.num_outputs for net in nets])
-    given = Ragged(outputs, np.arange(outputs[-1])).take(np.concatenate(list(kinds.values()))).items
-    return in_a_row([joined, affine(sparse.eye_array(len(given), format="csr")[np.argsort(given)])])
-
-
-def _schedule(kinds: Iterable[Activations]) -> tuple[Activations, dict[Activations, int]]:
-    """A run of activations that holds each kind in one piece, and where.
-
-    It opens with enough ReLU layers for every kind, because inputs pass through those without rounding.
-    """
-    schedule = max((tuple(takewhile("relu".__eq__, kind)) for kind in kinds), key=len)
-    starts = {}
-    for kind in sorted(kinds, key=len, reverse=True):
-        room = len(schedule)
-        starts[kind] = next(at for at in range(room + 1) if schedule[at : at + len(kind)] == kind[: room - at])
-        schedule += kind[room - starts[kind] :]
-    return schedule, starts

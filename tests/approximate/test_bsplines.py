@@ -24,7 +24,7 @@ def test_relu_bspline(order, tol):
     net, z = approximate.bspline(order, tol=tol), around(order)
     assert abs(net(z) - cardinal(order, z)).max() <= net.error_bound <= tol
     assert not net(z[(z <= 0) | (z >= order)]).any()
-    assert net.info.guaranteed
+    assert [term.name for term in net.error_budget.terms if not term.proved] == ["rounding"]
 
 
 def test_relu_bspline_grows_linearly_in_the_digits():

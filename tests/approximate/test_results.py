@@ -1,4 +1,4 @@
-"""Every kind of result exports and plots, and the theory page names what exists."""
+"""Every kind of result exports and plots, and the theory page is true and names what exists."""
 
 import re
 from functools import reduce
@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from shapes import grid
 
 import fem2relu as f2r
 from fem2relu import approximate, calculus
@@ -36,6 +37,19 @@ def test_results_save_export_and_plot(name, tmp_path):
     np.testing.assert_allclose(values.ravel(), net(x), atol=1e-11)
     limits = f2r.plot(net, path=tmp_path / "net.png").axes[0].get_xlim()
     assert limits == pytest.approx(net.info.box[0], abs=0.15)
+
+
+@pytest.mark.parametrize(
+    ("points", "cells", "planes"),
+    [
+        ([[0, 0], [1, 0], [0, 1]], [[0, 1, 2]], 1 + 2),
+        ([[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1]], [[0, 1, 2, 3]], 1 + 3),
+        (*grid(4), 6),
+    ],
+)
+def test_the_depth_of_courant_elements_counts_boundary_facets(points, cells, planes):
+    """`planes` is the most cells and boundary facets at one node."""
+    assert f2r.courant(f2r.Mesh(points, cells)).num_layers == np.ceil(np.log2(planes)) + 2
 
 
 def test_the_theory_page_names_real_functions_and_tests():

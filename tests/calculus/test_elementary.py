@@ -3,7 +3,7 @@ import re
 import numpy as np
 import pytest
 
-from fem2relu.calculus.arithmetic import product, sawtooth, square
+from fem2relu.calculus import product, sawtooth, square
 from fem2relu.errors import InputError, LimitError, ToleranceError
 
 

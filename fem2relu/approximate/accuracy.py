@@ -1,0 +1,159 @@
+"""The accuracy that a user asks for: refine a spline until it is met, and leave the rest of it to the network."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fem2relu.approximate.fitting import SplineFit, SplineT
+from fem2relu.approximate.sampling import TargetFunction
+from fem2relu.errors import InputError, LimitError, ToleranceError
+from fem2relu.geometry.boxes import Box
+from fem2relu.network.error_budget import ErrorBudget
+from fem2relu.network.network import Network
+from fem2relu.support.arrays import Floats, Ints
+from fem2relu.support.checks import positive_number, whole_number
+
+# By dimension. The coefficients at the corners of the box grow with the order and with the dimension.
+MAX_ORDER = {1: 12, 2: 10, 3: 8}
+# A fit takes at least 2^d samples a cell, so in 3D each of its arrays then has 256 MiB.
+MAX_CELLS = 1 << 22
+# A spline along an axis has neurons of its own, at about eight weights, so this too allows about 2^22 weights.
+MAX_CELLS_AN_AXIS = 1 << 19
+
+# A spline this near its function, relative to their size, gains nothing from more cells: it is about 100 roundings.
+_ROUNDING_FLOOR = 2e-14
+# A tolerance that is offered in place of one below the floor is this far above it, so that the network has room too.
+_ABOVE_FLOOR = 20
+
+# The share of a tolerance that goes to the spline. The network's error costs only its logarithm in size.
+_SPLINE_SHARE = 0.85
+# The network may use this share of what the spline leaves, so that their sum stays clear of the tolerance.
+_NETWORK_SHARE = 0.9
+# Without a tolerance, the network may add this share of the spline's error.
+_NETWORK_SHARE_OF_FIT = 1 / 8
+
+# Refinement aims this far below its target, since falling just short costs a whole further fit.
+_AIM = 0.9
+# The cells along an axis grow by at most this factor a step, because coarse cells predict the error badly.
+_MAX_GROWTH = 4
+# After each step that should have been the last and was not, the exponent of the growth is raised by this factor.
+_HASTE = 1.3
+# A prediction of the cells needed counts once an axis has this many cells for each order of the splines,
+_TRUSTED_CELLS_AN_ORDER = 4
+# and a job is then refused if the prediction passes the limits by this factor.
+_PREDICTION_SLACK = 4
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """The order of the splines, and either a tolerance or the cells along each axis."""
+
+    order: int
+    #: Relative to the size of the function.
+    tol: float | None
+    #: (d,)
+    cells: Ints | None
+
+    @classmethod
+    def of(cls, order: int, tol: float | None, cells: ArrayLike | None, dim: int, default_tol: float) -> "Accuracy":
+        """From a user's arguments, where `cells` is one number or one for each of `dim` axes."""
+        order = whole_number(order, "order", 2, MAX_ORDER[dim])
+        if cells is None:
+            return cls(order, positive_number(default_tol if tol is None else tol, "tol"), None)
+        if tol is not None:
+            raise InputError("Give either tol or cells, not both.")
+        counts = list(cells) if isinstance(cells, list | tuple | np.ndarray) and np.ndim(cells) else [cells] * dim
+        if len(counts) != dim:
+            raise InputError(f"cells must be one number, or one for each of the {dim} axes, not {cells!r}.")
+        return cls(order, None, np.array([whole_number(n, "cells", 1, MAX_CELLS_AN_AXIS) for n in counts]))
+
+    def fitted(
+        self, f: TargetFunction, fit_on: Callable[[Ints], SplineFit[SplineT]], rate: float, max_cells: int = MAX_CELLS
+    ) -> SplineFit[SplineT]:
+        """`fit_on(cells)` for the cells that were asked for, or for just enough to meet the tolerance.
+
+        For a smooth f, the error of a fit falls like (cells along an axis)^−rate.
+        """
+        if self.tol is None:
+            assert self.cells is not None
+            _refuse_too_many(f, self.cells, max_cells)
+            return fit_on(self.cells)
+
+        # Where the error is the square root of the spline's, as for a jump, so is its floor.
+        floor = _ROUNDING_FLOOR ** (rate / self.order)
+        cells = np.ones(f.box.dim, int)
+        haste = 1.0
+        while True:
+            fit = fit_on(cells)
+            error = max(fit.error, fit.cancellation)
+            allowed = _SPLINE_SHARE * self.tol * fit.size
+            if error <= allowed:
+                return fit
+            if error < floor * fit.size:
+                raise _out_of_reach(_ABOVE_FLOOR * floor)
+            growth = _reductions(error / allowed * fit.axis_shares) ** (1 / rate)
+            # No function converges faster than `rate`, so a job far past the limit is known early.
+            if cells.max() > _TRUSTED_CELLS_AN_ORDER * self.order:
+                _refuse_too_many(f, cells * growth, max_cells, _PREDICTION_SLACK)
+            cells = np.ceil(cells * np.minimum(growth**haste, _MAX_GROWTH)).astype(int)
+            _refuse_too_many(f, cells, max_cells)
+            # This step should be the last. If another follows, the function is rougher than the rate assumes.
+            if growth.max() <= _MAX_GROWTH:
+                haste *= _HASTE
+
+    def left_for_network(self, fit: SplineFit[SplineT]) -> float:
+        """The absolute error that the network may add to the spline's."""
+        if self.tol is None:
+            return _NETWORK_SHARE_OF_FIT * fit.error
+        return _NETWORK_SHARE * (self.tol * fit.size - fit.error)
+
+    def labelled(
+        self, net: Network, construction: str, box: Box, fit: SplineFit[SplineT], budget: ErrorBudget
+    ) -> Network:
+        """`net` with the `info` of an approximation. It is refused if `budget` is past the tolerance."""
+        if self.tol is not None and budget.total > self.tol * fit.size:
+            network_error = budget.total - fit.error
+            raise _out_of_reach(network_error / (1 - _SPLINE_SHARE) / fit.size)
+        return net.with_info(
+            construction=construction,
+            reason=str(fit.spline),
+            error_budget=budget,
+            tol=self.tol,
+            box=box.pairs,
+            notes=("The error is estimated from samples of the function, and is not guaranteed.",),
+        )
+
+
+def _reductions(errors: Floats) -> Floats:
+    """(d,): the factors with the least product by which the errors must fall for their sum to be _AIM.
+
+    The largest errors fall to one level, and those below it stay. [0.1, 3, 5] fall to [0.1, 0.4, 0.4].
+    """
+    rising = np.sort(errors)
+    # Entry i is the level if the first i errors stay.
+    levels = (_AIM - rising.cumsum() + rising) / np.arange(len(errors), 0, -1)
+    return np.maximum(errors / levels.max(), 1)
+
+
+def _refuse_too_many(f: TargetFunction, cells: Floats | Ints, max_cells: int, slack: float = 1) -> None:
+    """Refuse cells (d,) that are more than `slack` times past a limit."""
+    if cells.prod() <= slack * max_cells and cells.max() <= slack * MAX_CELLS_AN_AXIS:
+        return
+    message = (
+        f"{f.what} would take {' × '.join(f'{n:,.0f}' for n in cells)} cells or more; the limit is {max_cells:,} in "
+        f"all and {MAX_CELLS_AN_AXIS:,} along an axis. Ask for less accuracy, or for a higher order if it is smooth."
+    )
+    # Only `smooth` calls its function so.
+    if f.what == "f":
+        message += " If it jumps, use approximate.piecewise."
+    raise LimitError(message)
+
+
+def _out_of_reach(reachable: float) -> ToleranceError:
+    """The refusal of a tolerance. It offers twice the reachable one, because it shows a single digit."""
+    return ToleranceError(
+        f"Rounding puts this tolerance out of reach. Ask for about tol={2 * reachable:.0e} or more, "
+        "or lower the order if it is above 6."
+    )

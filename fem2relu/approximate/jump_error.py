@@ -1,0 +1,82 @@
+"""The error of putting a jump at the zeros of a spline, in place of those of the level set function."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import elementwise
+
+from fem2relu.approximate.level_sets import BandSpline
+from fem2relu.approximate.sampling import Grid, TargetFunction, points_at, points_of, trapezoid_weights
+from fem2relu.support.arrays import Floats
+
+# The sliver is measured on at most this many random segments along each axis, which gives its mean to a few percent.
+_MAX_SEGMENTS = 2048
+# A crossing is found to this share of its segment, which is near the rounding of the coordinates.
+_CROSSING_TOLERANCE = 1e-14
+
+
+class _SublevelSet(NamedTuple):
+    """The points at which a function is below a level."""
+
+    function: Callable[[Floats], Floats]
+    #: The values of the function on the grid.
+    on_grid: Floats
+    level: float
+
+    def shares_of(self, starts: Floats, stops: Floats) -> Floats:
+        """(n,): the share in the set of each segment (n, d) along an axis, if it enters or leaves at most once."""
+
+        # The root finder passes on only the segments that are unfinished, with their numbers as floats.
+        def excess(t: Floats, segments: Floats) -> Floats:
+            start, stop = starts[segments.astype(int)], stops[segments.astype(int)]
+            # Rounding must not carry a point past the end, which may be that of the box.
+            return self.function(np.minimum(start + t[:, None] * (stop - start), stop)) - self.level
+
+        segments = np.arange(len(starts), dtype=float)
+        tolerances = {"xatol": _CROSSING_TOLERANCE}
+        crossings = elementwise.find_root(excess, (0.0, 1.0), args=(segments,), tolerances=tolerances).x
+        starts_inside = self.function(starts) < self.level
+        return np.where(np.isnan(crossings), starts_inside, np.where(starts_inside, crossings, 1 - crossings))
+
+
+class SliverNorm:
+    """The L² norm of the jump over the sliver where a level set function and its spline differ in sign.
+
+    Random points would miss a sliver of 1e-12. So its width is measured, on the lines of a grid that cross it.
+    """
+
+    def __init__(self, level_set: TargetFunction, spline: BandSpline, jump: TargetFunction, grid: Grid) -> None:
+        self._spline = spline
+        self._jump = jump
+        self._grid = grid
+        self._exact = _SublevelSet(level_set.at, level_set.on(grid), 0.0)
+        self._spline_on_grid = spline.at(points_of(grid)).reshape(self._exact.on_grid.shape)
+
+    def with_margin(self, margin: float) -> float:
+        """An estimate of the norm, with the points where the spline is within `margin` of zero counted as wrong."""
+        sets = [self._exact]
+        sets += [_SublevelSet(self._spline.at, self._spline_on_grid, level) for level in {-margin, margin}]
+        # Lines along one axis miss a sliver that is parallel to them.
+        return max(self._squared_along(axis, sets) for axis in range(len(self._grid))) ** 0.5
+
+    def _squared_along(self, axis: int, sets: Sequence[_SublevelSet]) -> float:
+        """The integral of jump² over the points in some sets but not all, from the segments along `axis`."""
+        at_points = np.sum([each.on_grid < each.level for each in sets], axis=0)
+        at_both_ends = np.delete(at_points, 0, axis) + np.delete(at_points, -1, axis)
+        # A segment is clear of the sliver if both its ends are in no set, or both are in all.
+        crossing = np.flatnonzero((at_both_ends > 0) & (at_both_ends < 2 * len(sets)))
+        if not len(crossing):
+            return 0.0
+        chosen = np.random.default_rng(0).choice(crossing, min(len(crossing), _MAX_SEGMENTS), replace=False)
+        start_positions = np.array(np.unravel_index(chosen, at_both_ends.shape))
+        stop_positions = start_positions.copy()
+        stop_positions[axis] += 1
+        starts, stops = points_at(self._grid, start_positions), points_at(self._grid, stop_positions)
+
+        sliver_shares = np.ptp([each.shares_of(starts, stops) for each in sets], axis=0)
+        # The sides of the box that each segment stands for.
+        sides = points_at(trapezoid_weights(self._grid), start_positions)
+        sides[:, axis] = (stops - starts)[:, axis]
+        squared_jumps = np.maximum(self._jump.at(starts) ** 2, self._jump.at(stops) ** 2)
+        return float(len(crossing) * np.mean(sliver_shares * sides.prod(axis=1) * squared_jumps))

@@ -1,0 +1,52 @@
+"""Smooth functions by spline quasi-interpolation, after Yarotsky and Mhaskar."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fem2relu.approximate.accuracy import Accuracy
+from fem2relu.approximate.fitting import fit_spline
+from fem2relu.approximate.relu_splines import relu_network
+from fem2relu.approximate.sampling import TargetFunction, box_to_sample
+from fem2relu.approximate.sigmoidal_splines import SigmoidalLayers, sigmoidal_network
+from fem2relu.fem.expression import ExpressionLike
+from fem2relu.network.error_budget import ErrorTerm
+from fem2relu.network.network import Network
+
+DEFAULT_TOL = 1e-6
+
+
+def smooth(
+    f: ExpressionLike,
+    box: ArrayLike,
+    order: int = 4,
+    tol: float | None = None,
+    *,
+    cells: ArrayLike | None = None,
+    activation: str = "relu",
+) -> Network:
+    """A network within tol · max|f| of f on a box in 1 to 3 dimensions. For f in C^s, s ≤ order, M = O(tol^(−d/s)).
+
+    `f` is a formula, or takes points (n, d), and is sampled only inside the box. Give `tol` (by default 1e-6) or the
+    `cells` along each axis. With "relu" the depth is O(log 1/tol); with an activation of order q it is fixed.
+    `net.error_bound` is estimated from samples.
+    """
+    target = TargetFunction(f, box_to_sample(box), "f")
+    accuracy = Accuracy.of(order, tol, cells, target.box.dim, DEFAULT_TOL)
+    return smooth_network(target, accuracy, None if activation == "relu" else SigmoidalLayers.named(activation))
+
+
+def smooth_network(f: TargetFunction, accuracy: Accuracy, rho: SigmoidalLayers | None = None) -> Network:
+    """`smooth` for checked arguments: in layers of `rho`, or in ReLU layers."""
+    if rho:
+        accuracy = replace(accuracy, order=rho.convenient_order(accuracy.order))
+    fit = accuracy.fitted(f, partial(fit_spline, f, accuracy.order), rate=accuracy.order)
+    # A constant needs no hidden layer, and so no activation.
+    if rho and np.ptp(fit.spline.coefficients) > 0:
+        net, budget = sigmoidal_network(fit.spline, rho)
+    else:
+        net, budget = relu_network(fit.spline, accuracy.left_for_network(fit))
+    budget = budget.plus(ErrorTerm.of("spline fit", fit.error, proved=False, holds_on="the box"))
+    return accuracy.labelled(net, "Mhaskar" if rho else "Yarotsky", f.box, fit, budget)
