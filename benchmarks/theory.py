@@ -13,6 +13,8 @@ from benchmarks.harness import Table, seconds
 from fem2relu import approximate, calculus
 
 JOINS = "parallel", "full_parallel", "add", "maximum", "concatenate", "sparse_concatenate"
+# The plain pass of an approximation is slow, so it is timed on only this many of the points.
+PLAIN_POINTS = 2000
 
 
 def tables() -> Iterator[Table]:
@@ -22,13 +24,13 @@ def tables() -> Iterator[Table]:
 
 
 def _joining() -> Table:
-    rng = np.random.default_rng(0)
-    widths = [[2, *rng.integers(2, 6, n % 5), 2] for n in range(1000)]
-    kinds = [f2r.Network([(rng.normal(size=(b, a)) / 2, rng.normal(size=b)) for a, b in pairwise(w)]) for w in widths]
-    peer = seconds(lambda: sparse.block_diag([layer.weight for net in kinds * 10 for layer in net.layers]))
+    nets = _small_networks(1000)
+    peer = seconds(lambda: sparse.block_diag([layer.weight for net in nets * 10 for layer in net.layers]))
     rows = []
     for name in JOINS:
-        few, many = (seconds(partial(getattr(calculus, name), kinds * copies), budget=1) for copies in (10, 100))
+        join = getattr(calculus, name)
+        few = seconds(partial(join, nets * 10), budget=1)
+        many = seconds(partial(join, nets * 100), budget=1)
         rows.append([f"`{name}`", few, few / peer, many / few])
     return Table(
         "Joining networks",
@@ -39,15 +41,30 @@ def _joining() -> Table:
     )
 
 
+def _small_networks(count: int) -> list[f2r.Network]:
+    """Random networks with 2 inputs, 2 outputs, and 0 to 4 hidden layers of 2 to 5 neurons."""
+    rng = np.random.default_rng(0)
+    all_widths = [[2, *rng.integers(2, 6, n % 5), 2] for n in range(count)]
+    nets = []
+    for widths in all_widths:
+        layers = [(rng.normal(size=(rows, columns)) / 2, rng.normal(size=rows)) for columns, rows in pairwise(widths)]
+        nets.append(f2r.Network(layers))
+    return nets
+
+
 def _combinations() -> Table:
-    rng, rows = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
     x = rng.random((500_000, 2))
+    rows = []
     for nodes in 1000, 100_000:
-        a, b = (f2r.compile(f2r.FEFunction(f2r.Mesh(*delaunay(nodes, 2, seed)), rng.random(nodes))) for seed in (0, 1))
+        meshes = [f2r.Mesh(*delaunay(nodes, 2, seed)) for seed in (0, 1)]
+        a, b = (f2r.compile(f2r.FEFunction(mesh, rng.random(nodes))) for mesh in meshes)
         net = calculus.maximum(a, b)
-        joined, apart = seconds(partial(net, x)), seconds(partial(a, x)) + seconds(partial(b, x))
-        size = net.num_weights / (a.num_weights + b.num_weights)
-        rows.append([nodes, seconds(partial(calculus.maximum, a, b)), size, len(x) / joined / 1e6, joined / apart])
+        together = seconds(partial(net, x))
+        apart = seconds(partial(a, x)) + seconds(partial(b, x))
+        joining = seconds(partial(calculus.maximum, a, b))
+        relative_size = net.num_weights / (a.num_weights + b.num_weights)
+        rows.append([nodes, joining, relative_size, len(x) / together / 1e6, together / apart])
     return Table(
         "The maximum of two functions on different meshes",
         "Two random Delaunay meshes in 2D, and 500,000 random points. The peer is both networks in turn.",
@@ -57,7 +74,8 @@ def _combinations() -> Table:
 
 
 def _approximations() -> Table:
-    square, disc = [(0, 1)] * 2, "hypot(x - 0.5, y - 0.5) - 0.3"
+    square = [(0, 1)] * 2
+    disc = "hypot(x - 0.5, y - 0.5) - 0.3"
     jobs = {
         "`smooth`, 2D, tol 1e-6": partial(approximate.smooth, "exp(x) * sin(3*(x + y))", square),
         "the same, tol 1e-11": partial(approximate.smooth, "exp(x) * sin(3*(x + y))", square, tol=1e-11),
@@ -68,8 +86,9 @@ def _approximations() -> Table:
     for name, job in jobs.items():
         net = job()
         x = np.random.default_rng(0).random((50_000, net.num_inputs))
-        live, plain = seconds(partial(net, x)) / len(x), seconds(partial(net.forward, x[:2000])) / 2000
-        rows.append([name, net.num_weights, seconds(job), 1e-6 / live, plain / live])
+        live_a_point = seconds(partial(net, x)) / len(x)
+        plain_a_point = seconds(partial(net.forward, x[:PLAIN_POINTS])) / PLAIN_POINTS
+        rows.append([name, net.num_weights, seconds(job), 1e-6 / live_a_point, plain_a_point / live_a_point])
     return Table(
         "Approximations",
         "ReLU networks from splines of order 4, for exp(x) · sin(3 Σ x) and the indicator of a disc, at 50,000 points.",
