@@ -43,8 +43,9 @@ def without_dead_neurons(
 
 def _columns_read(weight: sparse.csr_array, rows: Bools) -> Bools:
     """(columns,): whether each has an entry in one of the marked rows."""
+    columns = weight.indices if rows.all() else weight.indices[rows.repeat(np.diff(weight.indptr))]
     read = np.zeros(weight.shape[1], bool)
-    read[weight.indices[rows.repeat(np.diff(weight.indptr))]] = True
+    read[columns] = True
     return read
 
 

@@ -52,7 +52,8 @@ class _Pruner:
         """Remove the neurons that no output depends on."""
         self.layers, kept = without_dead_neurons(self.layers)
         for n, is_kept in enumerate(kept):
-            self._record_moves(n, np.where(is_kept, np.cumsum(is_kept) - 1, _GONE))
+            if not is_kept.all():
+                self._record_moves(n, np.where(is_kept, np.cumsum(is_kept) - 1, _GONE))
 
     def merge_constants_and_duplicates(self) -> bool:
         """Fold constants into the next bias, and read duplicates from their first copy. Return whether any were."""
