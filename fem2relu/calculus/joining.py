@@ -69,14 +69,14 @@ def side_by_side(nets: Sequence[Network], inputs: int, first_inputs: Ints) -> Ne
     hidden, last = _packed(inputs, widths.sum(axis=0), nets[0].hidden.activations, weight, rows.bias[by_layer])
 
     parts = []
-    if worth_indexing(sum(len(net.index.charts) for net in nets if net.index), len(rows.data)):
+    index_of = {n: net.index for n, net in enumerate(nets) if net.index}
+    if index_of and worth_indexing(sum(len(index.charts) for index in index_of.values()), len(rows.data)):
         neuron_of_row = np.empty_like(by_layer)
         neuron_of_row[by_layer] = np.arange(len(by_layer))
         first_rows = offsets(widths.sum(axis=1))
-        for n, net in enumerate(nets):
-            if net.index:
-                neurons = neuron_of_row[first_rows[n] : first_rows[n] + net.hidden.num_neurons]
-                parts.append(IndexOfPart(net.index, neurons, _selection(net.num_inputs, first_inputs[n], inputs)))
+        for n, index in index_of.items():
+            neurons = neuron_of_row[first_rows[n] : first_rows[n] + nets[n].hidden.num_neurons]
+            parts.append(IndexOfPart(index, neurons, _selection(nets[n].num_inputs, first_inputs[n], inputs)))
     return Network.assemble(hidden, last, combined_index(parts, hidden.num_neurons), Info(), None)
 
 
