@@ -1,6 +1,5 @@
 """Networks of degree 1 equal their functions, in the plain pass and with random nodal values."""
 
-
 import numpy as np
 import pytest
 import shapes
