@@ -1,1 +1,1 @@
-"""Barycentric maps, point location and contact between simplices, on arrays alone."""
+"""Simplices as bare arrays: their barycentric maps, faces, neighbours and boxes, point location and contact."""

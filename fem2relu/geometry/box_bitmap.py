@@ -7,58 +7,73 @@ import numpy as np
 from fem2relu.support.arrays import Bools, Floats, Ints
 from fem2relu.support.jit import StaticDim, inlined, kernel
 
-PIXEL_BITS = 20
+# At most 2^20 pixels of a byte each, so the bitmap stays in a core's cache.
+_PIXEL_BITS = 20
+# Along each axis the boxes begin at pixel 1, and their upper end falls into pixel side − 3. The marks that end them
+# then fit into the bitmap, and the first and the last pixel stay empty for the points beyond all boxes.
+_SPARE_PIXELS = 4
 
 
-class Coverage(NamedTuple):
+class BoxBitmap(NamedTuple):
+    """A uniform grid of pixels, with a mark on each that a box meets."""
+
+    #: (d,): the lower corner of the box around all boxes.
     low: Floats
-    #: Pixels a unit length along each axis.
+    #: (d,): pixels per unit length along each axis.
     scale: Floats
-    #: Pixels along each axis. The first and the last lie beyond all boxes.
+    #: The number of pixels along each axis.
     side: int
+    #: (side^d,), in C order.
     covered: Bools
 
     @classmethod
-    def of(cls, boxes: Floats, low: Floats, high: Floats) -> "Coverage":
+    def of(cls, boxes: Floats, low: Floats, high: Floats) -> "BoxBitmap":
+        """The bitmap of `boxes` (m, 2d), which all lie between the corners `low` and `high`."""
         dim = len(low)
-        side = 1 << (PIXEL_BITS // dim)
-        scale = (side - 4) / np.where(high > low, high - low, 1.0)
-        frame, counts = cls(low, scale, side, np.empty(0, bool)), np.zeros((side,) * dim, np.int32)
-        _mark_corners(boxes, frame, counts.ravel(), (0,) * dim)
+        side = 1 << (_PIXEL_BITS // dim)
+        scale = (side - _SPARE_PIXELS) / np.where(high > low, high - low, 1.0)
+        blank = cls(low, scale, side, np.empty(0, bool))
+        counts = np.zeros((side,) * dim, np.int32)
+        _mark_corners(boxes, blank, counts.ravel(), (0,) * dim)
         for axis in range(dim):
             np.cumsum(counts, axis=axis, out=counts)
-        return frame._replace(covered=counts.ravel() > 0)
+        return blank._replace(covered=counts.ravel() > 0)
 
     def may_hold(self, x: Floats) -> Ints:
-        """The points that may lie in a box."""
-        marks = np.empty(len(x), bool)
-        _look_up(x, self, marks, (0,) * x.shape[1])
-        return np.flatnonzero(marks)
+        """The numbers of the points x (n, d) in marked pixels. No other point lies in a box."""
+        is_covered = np.empty(len(x), bool)
+        _look_up(x, self, is_covered, (0,) * x.shape[1])
+        return np.flatnonzero(is_covered)
 
 
 @inlined
-def _pixel(frame: Coverage, value: float, axis: int) -> int:
-    along = (value - frame.low[axis]) * frame.scale[axis] + 1
-    return int(min(along, frame.side - 1)) if along > 0 else 0
+def _pixel_along(bitmap: BoxBitmap, value: float, axis: int) -> int:
+    """The position along `axis` of the pixels at the coordinate `value`, clipped to the bitmap. NaN gives 0."""
+    position = (value - bitmap.low[axis]) * bitmap.scale[axis] + 1
+    return int(min(position, bitmap.side - 1)) if position > 0 else 0
 
 
 @kernel
-def _mark_corners(boxes: Floats, frame: Coverage, counts: Ints, static_dim: StaticDim) -> None:
+def _mark_corners(boxes: Floats, bitmap: BoxBitmap, counts: Ints, static_dim: StaticDim) -> None:
     """Add ±1 at the corners of each box, so that running sums along all axes count the boxes over each pixel."""
     dim = len(static_dim)
-    for b in range(len(boxes)):
+    for box in range(len(boxes)):
         for corner in range(1 << dim):
-            at, sign = 0, 1
+            pixel = 0
+            sign = 1
             for j in range(dim):
+                # Bit j of `corner` picks the upper end along axis j. That mark lies one pixel on, with the other sign.
                 upper = (corner >> j) & 1
-                at, sign = at * frame.side + _pixel(frame, boxes[b, upper * dim + j], j) + upper, sign * (1 - 2 * upper)
-            counts[at] += sign
+                pixel = pixel * bitmap.side + _pixel_along(bitmap, boxes[box, upper * dim + j], j) + upper
+                sign = -sign if upper else sign
+            counts[pixel] += sign
 
 
 @kernel
-def _look_up(x: Floats, frame: Coverage, marks: Bools, static_dim: StaticDim) -> None:
+def _look_up(x: Floats, bitmap: BoxBitmap, is_covered: Bools, static_dim: StaticDim) -> None:
+    """Set is_covered[i] to the mark of the pixel that holds x[i]."""
     for i in range(len(x)):
-        at = 0
+        pixel = 0
         for j in range(len(static_dim)):
-            at = at * frame.side + _pixel(frame, x[i, j], j)
-        marks[i] = frame.covered[at]
+            pixel = pixel * bitmap.side + _pixel_along(bitmap, x[i, j], j)
+        is_covered[i] = bitmap.covered[pixel]

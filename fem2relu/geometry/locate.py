@@ -1,4 +1,4 @@
-"""The kernels of point location: walk from a nearby cell, and search where the boundary blocks the way."""
+"""The kernels of point location: walk from a nearby cell, and choose among candidates where the walk fails."""
 
 import numpy as np
 
@@ -7,13 +7,23 @@ from fem2relu.support.arrays import EPS, Bools, Floats, Ints
 from fem2relu.support.intrinsics import pointer, prefetch
 from fem2relu.support.jit import StaticDim, inlined, kernel
 
-MAX_STEPS = 64
-AHEAD = 8
+# A walk can go round in a circle, or cross a great many thin cells. Past this many, a search is left to find the cell.
+_MAX_CELLS_A_WALK = 64
+# How many points ahead the walk loads its inputs, to have them in the cache in time.
+_PREFETCH_DISTANCE = 8
+# A walk ends in a cell where no λ_k is below this. At 0, rounding could send a point on a facet back and forth.
+_LEAST_COORDINATE = -4 * EPS
+# λ_k is computed to this share of the sizes of its d terms, with room for the rounding of ∇λ_k.
+_EVALUATION_ROUNDING = 8 * EPS
+# A point counts as on a cell up to this many times `_point_rounding`, since it may itself be the result of a sum.
+_ROUNDINGS_OUTSIDE = 2
+# A moved point gets this many times `_point_rounding` inside, so that it is still inside once it is rounded again.
+_ROUNDINGS_INSIDE = 8
 
 
 @inlined
-def blur(maps: Floats, cell: int, k: int, x: Floats, i: int, static_dim: StaticDim) -> float:
-    """How far the rounding of x[i] and of the corners may move λ_k."""
+def _point_rounding(maps: Floats, cell: int, k: int, x: Floats, i: int, static_dim: StaticDim) -> float:
+    """How far the rounding of x[i] and of the cell's corners may move λ_k."""
     dim = len(static_dim)
     total = 1.0
     for j in range(dim):
@@ -23,30 +33,38 @@ def blur(maps: Floats, cell: int, k: int, x: Floats, i: int, static_dim: StaticD
 
 @kernel
 def walk(maps: Floats, neighbours: Ints, x: Floats, order: Ints, cells: Ints, static_dim: StaticDim) -> int:
-    """Replace each starting cell by the cell that holds the point, or by −1 where the walk leaves the mesh.
+    """Walk from cells[i] to the cell that holds x[i], always across the facet of the least λ_k, for each i in `order`.
 
-    Move those lost points to the front of `order`, and return their number.
+    cells[i] becomes that cell, or −1 if the walk meets the boundary or takes too long. The numbers of those lost points
+    are moved to the front of `order`, and their count is returned.
     """
-    lost = 0
+    dim = len(static_dim)
+    num_lost = 0
     for n in range(len(order)):
-        i, ahead = order[n], order[min(n + AHEAD, len(order) - 1)]
-        prefetch(pointer(x), ahead * len(static_dim))
-        prefetch(pointer(cells), ahead)
-        cell, cells[i] = cells[i], -1
-        for _ in range(MAX_STEPS):
-            worst, least = 0, coordinate(maps, cell, 0, x, i, static_dim)
-            for k in range(1, len(static_dim) + 1):
+        i = order[n]
+        upcoming = order[min(n + _PREFETCH_DISTANCE, len(order) - 1)]
+        prefetch(pointer(x), upcoming * dim)
+        prefetch(pointer(cells), upcoming)
+        cell = cells[i]
+        cells[i] = -1
+        for _ in range(_MAX_CELLS_A_WALK):
+            least = coordinate(maps, cell, 0, x, i, static_dim)
+            least_corner = 0
+            for k in range(1, dim + 1):
                 value = coordinate(maps, cell, k, x, i, static_dim)
-                worst, least = (k, value) if value < least else (worst, least)
-            if least >= -4 * EPS:
+                if value < least:
+                    least = value
+                    least_corner = k
+            if least >= _LEAST_COORDINATE:
                 cells[i] = cell
                 break
-            cell = neighbours[cell, worst]
+            cell = neighbours[cell, least_corner]
             if cell < 0:
                 break
-        order[lost] = i
-        lost += cells[i] < 0
-    return lost
+        # Every point is written, but only a lost one is kept. That saves a branch.
+        order[num_lost] = i
+        num_lost += cells[i] < 0
+    return num_lost
 
 
 @kernel
@@ -60,47 +78,63 @@ def choose(
     inside: Bools,
     static_dim: StaticDim,
 ) -> None:
-    """Give each point the candidate that holds it best, allowing for the rounding of the point.
+    """Set cells[i] to the one of candidates[starts[i]:starts[i + 1]] that x[i] lies deepest in, or to −1.
 
-    `inside` allows only for the rounding of this test, which is less in a small cell far from the origin.
+    A cell is accepted if the point is in it up to the rounding of the point's coordinates. inside[i] tells whether it
+    is in it even up to the rounding of evaluating λ, which is far less in a small cell far from the origin.
+    `boxes` are the cells' bounding boxes.
     """
-    dim = len(static_dim)
     for i in range(len(x)):
-        best, cells[i] = -np.inf, -1
+        cells[i] = -1
+        best_depth = -np.inf
         for n in range(starts[i], starts[i + 1]):
-            cell, least = candidates[n], np.inf
-            for k in range(dim + 1):
-                value, own = coordinate(maps, cell, k, x, i, static_dim), 0.0
-                for j in range(dim):
-                    own += 8 * EPS * abs(maps[cell, k, j]) * (boxes[cell, dim + j] - boxes[cell, j])
-                least = min(
-                    least, value / own if value >= -max(own, 2 * blur(maps, cell, k, x, i, static_dim)) else -np.inf
-                )
-            if least > best:
-                best, cells[i] = least, cell
-        inside[i] = best >= -1
+            depth = _depth(maps, boxes, candidates[n], x, i, static_dim)
+            if depth > best_depth:
+                best_depth = depth
+                cells[i] = candidates[n]
+        inside[i] = best_depth >= -1
+
+
+@inlined
+def _depth(maps: Floats, boxes: Floats, cell: int, x: Floats, i: int, static_dim: StaticDim) -> float:
+    """The least λ_k of `cell` at x[i], each in units of the rounding of its evaluation. −∞ if clearly outside."""
+    dim = len(static_dim)
+    depth = np.inf
+    for k in range(dim + 1):
+        value = coordinate(maps, cell, k, x, i, static_dim)
+        unit = 0.0
+        for j in range(dim):
+            unit += _EVALUATION_ROUNDING * abs(maps[cell, k, j]) * (boxes[cell, dim + j] - boxes[cell, j])
+        allowance = max(unit, _ROUNDINGS_OUTSIDE * _point_rounding(maps, cell, k, x, i, static_dim))
+        depth = min(depth, value / unit if value >= -allowance else -np.inf)
+    return depth
 
 
 @kernel
 def move_inward(
     maps: Floats, points: Floats, corners: Ints, cells: Ints, clearances: Floats, x: Floats, static_dim: StaticDim
 ) -> None:
-    """Move each point toward its cell's centre until no coordinate is below a clearance or lost in rounding."""
+    """Move x[i] toward the centre of cells[i], until each λ_k is above the clearance and clear of rounding.
+
+    A cell's clearance is the largest of `clearances` (nodes,) at its nodes corners[cell]. Points of cell −1 stay.
+    Adding t · Σ_k (corner k − x) to x lifts a λ_k from 0 to t, and reaches the centre at t = 1 / (d + 1).
+    """
     dim = len(static_dim)
     for i in range(len(x)):
-        cell, share = cells[i], 0.0
+        cell = cells[i]
         if cell < 0:
             continue
         clearance = 0.0
         for k in range(dim + 1):
             clearance = max(clearance, clearances[corners[cell, k]])
+        t = 0.0
         for k in range(dim + 1):
-            wanted = clearance + 8 * blur(maps, cell, k, x, i, static_dim)
+            wanted = clearance + _ROUNDINGS_INSIDE * _point_rounding(maps, cell, k, x, i, static_dim)
             if coordinate(maps, cell, k, x, i, static_dim) < wanted:
-                share = max(share, min(wanted, 1 / (dim + 1)))
-        if share > 0:
+                t = max(t, min(wanted, 1 / (dim + 1)))
+        if t > 0:
             for j in range(dim):
-                shift = 0.0
+                toward_corners = 0.0
                 for k in range(dim + 1):
-                    shift += points[corners[cell, k], j] - x[i, j]
-                x[i, j] += share * shift
+                    toward_corners += points[corners[cell, k], j] - x[i, j]
+                x[i, j] += t * toward_corners

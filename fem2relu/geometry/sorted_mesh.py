@@ -8,211 +8,226 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fem2relu.geometry.adjacency import Adjacency, match_facets
 from fem2relu.geometry.barycentric import barycentric_maps, steepness
 from fem2relu.geometry.boxes import BoxTree, bounding_boxes, widened
 from fem2relu.geometry.buckets import sort_into_buckets
 from fem2relu.geometry.locate import choose, move_inward, walk
 from fem2relu.support.arrays import EPS, Bools, Floats, Ints
-from fem2relu.support.jit import StaticDim, inlined, kernel
+from fem2relu.support.jit import StaticDim, kernel
 from fem2relu.support.ragged import Ragged, order_by
 
-# Below this many cells all maps stay in the processor's cache, and sorting the points gains nothing.
-CACHED_CELLS = 1 << 15
+# With fewer cells all maps stay in the processor's cache, and with fewer points few share a cache line of them.
+# Sorting the points before locating them then gains nothing.
+_WORTH_SORTING = 1 << 15
+# Points are sorted only by runs of 2^8 cells. The maps of a run fit the first cache, and fewer keys sort faster.
+_RUN_BITS = 8
+# A point on the boundary may have been rounded to just outside, by this share of the size of its coordinates.
+_BOUNDARY_ROUNDING = 8 * EPS
 
 
-class Boundary(NamedTuple):
-    """The facets with a cell on one side only: that cell, its corner off the facet, and the facet's nodes."""
+class BoundaryFacets(NamedTuple):
+    """The facets with a cell on one side only."""
 
+    #: (facets,): that cell, and its corner opposite the facet.
     cells: Ints
     corners: Ints
+    #: (facets, d)
     nodes: Ints
 
 
 class SortedMesh:
-    """Cell i here is cell `cell_order[i]` of the arrays given, with its corners in the same order. Likewise nodes."""
+    """The mesh of `points` (n, d) and `cells` (m, d + 1), renumbered. It is not validated.
+
+    Cells follow the curve through their centres, and keep the order of their corners. Nodes are numbered as the cells
+    first use them, and unused ones are left out. All attributes and results are in this numbering.
+    """
+
+    dim: int
+    static_dim: StaticDim
+    #: (nodes, d)
+    points: Floats
+    #: (cells, d + 1) int32
+    cells: Ints
+    #: (cells,) and (nodes,): the number that each was given with.
+    cell_order: Ints
+    node_order: Ints
+    #: (n,): the number here of each given node, or −1 if no cell uses it.
+    node_rank: Ints
+    #: (cells, d + 2, d): each cell's barycentric map, which takes x to its coordinates λ_0, ..., λ_d there.
+    #: Rows 0 to d are the gradients ∇λ_k, and row d + 1 is the cell's corner 0, from which x is measured.
+    maps: Floats
+    #: (cells,)
+    volumes: Floats
 
     def __init__(self, points: Floats, cells: Ints) -> None:
-        points, cells = np.array(points, np.float64, order="C"), np.array(cells, np.int32, order="C")
-        self.dim: int = points.shape[1]
-        self.static_dim: StaticDim = (0,) * self.dim
+        points = np.array(points, np.float64, order="C")
+        cells = np.array(cells, np.int32, order="C")
+        self.dim = points.shape[1]
+        self.static_dim = (0,) * self.dim
+
         centres = np.empty((len(cells), self.dim))
-        _centres(points, cells, centres, self.static_dim)
+        _fill_centres(points, cells, centres, self.static_dim)
         self.cell_order, self._buckets = sort_into_buckets(centres)
-        self.cells: Ints = cells.take(self.cell_order, axis=0)
-        self.node_rank: Ints = np.full(len(points), -1, np.int32)
-        self.node_order: Ints = np.empty(len(points), np.int64)
-        used = _renumber(self.cells.ravel(), self.node_rank, self.node_order)
-        self.node_order = self.node_order[:used]
-        self.points: Floats = points.take(self.node_order, axis=0)
+        self.cells = cells.take(self.cell_order, axis=0)
+
+        self.node_rank = np.full(len(points), -1, np.int32)
+        node_order = np.empty(len(points), np.int64)
+        num_used = _renumber_nodes(self.cells.ravel(), self.node_rank, node_order)
+        self.node_order = node_order[:num_used]
+        self.points = points.take(self.node_order, axis=0)
+
         self.maps, self.volumes = barycentric_maps(self.points, self.cells)
 
     @property
     def gradients(self) -> Floats:
+        """(cells, d + 1, d): the gradient of each barycentric coordinate."""
         return self.maps[:, :-1]
 
     @cached_property
     def cell_rank(self) -> Ints:
+        """(cells,): the number here of each given cell."""
         rank = np.empty_like(self.cell_order)
         rank[self.cell_order] = np.arange(len(rank))
         return rank
 
     def given_arrays(self) -> tuple[Floats, Ints]:
         """The points and cells in the numbering that they were given in."""
-        return self.points[self.node_rank], self.node_order.astype(np.int32)[self.cells][self.cell_rank]
+        given_nodes = self.node_order.astype(np.int32)[self.cells]
+        return self.points[self.node_rank], given_nodes[self.cell_rank]
 
     @cached_property
     def bounds(self) -> tuple[Floats, Floats]:
-        """The least and the greatest coordinate along each axis."""
-        return np.array([x.min() for x in self.points.T]), np.array([x.max() for x in self.points.T])
+        """The least and the greatest coordinate along each axis, (d,) each."""
+        # numpy reduces the columns one by one much faster than along axis 0 of a narrow array.
+        low = np.array([column.min() for column in self.points.T])
+        high = np.array([column.max() for column in self.points.T])
+        return low, high
 
     @cached_property
     def steepness(self) -> Floats:
+        """(cells,): the largest 1-norm of a ∇λ_k, which is about 1 over the cell's least height."""
         return steepness(self.maps)
 
     @cached_property
     def stars(self) -> Ragged:
-        """The cells at each node."""
+        """For each node, the cells of its patch, rising."""
         return Ragged.rows(self.cells).transposed(len(self.points))
 
     @cached_property
-    def adjacency(self) -> tuple[Ints, Ints]:
-        """The neighbours, and a pair of cells that lie on one side of a facet that they share, or (−1, −1)."""
-        neighbours, clash = np.full(self.cells.shape, -1, np.int32), np.full(2, -1)
-        table = np.full((1 << int(4 * self.dim * self.stars.sizes.max()).bit_length(), 4), -1)
-        _match_facets(self.points, self.cells, self.maps, *self.stars, table, neighbours, clash, self.static_dim)
-        return neighbours, clash
+    def adjacency(self) -> Adjacency:
+        """The neighbours, and two cells that show the mesh to be folded, if it is."""
+        return match_facets(self.cells, self.maps, self.stars)
 
     @property
     def neighbours(self) -> Ints:
-        """The cell across the facet opposite each corner, or −1."""
-        return self.adjacency[0]
+        """(cells, d + 1): the cell across the facet opposite each corner, or −1."""
+        return self.adjacency.neighbours
 
     @cached_property
-    def boundary(self) -> Boundary:
+    def boundary(self) -> BoundaryFacets:
+        """The boundary facets, in the order of their cells."""
         cells, corners = np.divmod(np.flatnonzero(self.neighbours.ravel() < 0), self.dim + 1)
-        others = np.arange(self.dim) + (np.arange(self.dim) >= corners[:, None])
-        return Boundary(cells, corners, self.cells[cells[:, None], others])
+        places = np.arange(self.dim)
+        other_corners = np.where(places < corners[:, None], places, places + 1)
+        return BoundaryFacets(cells, corners, self.cells[cells[:, None], other_corners])
 
     @cached_property
     def boundary_stars(self) -> Ragged:
-        """The boundary facets at each node."""
+        """For each node, the boundary facets at it."""
         return Ragged.rows(self.boundary.nodes).transposed(len(self.points))
 
     @cached_property
     def boundary_nodes(self) -> Ints:
-        """The nodes on the boundary, in rising order."""
+        """The nodes on the boundary, rising."""
         return np.flatnonzero(self.boundary_stars.sizes)
 
     @cached_property
     def boundary_tree(self) -> BoxTree:
+        """The tree over the bounding boxes of the boundary facets."""
         return BoxTree.over(bounding_boxes(self.points, self.boundary.nodes))
 
     @cached_property
     def cell_tree(self) -> BoxTree:
+        """The tree over the bounding boxes of the cells. Those at the boundary are widened by rounding."""
         boxes = bounding_boxes(self.points, self.cells)
-        rim = self.boundary.cells  # a point on the boundary may have been rounded to just outside
-        boxes[rim] = widened(boxes[rim], 8 * EPS * abs(boxes[rim]).max(axis=1))
+        outer = self.boundary.cells
+        coordinate_sizes = abs(boxes[outer]).max(axis=1)
+        boxes[outer] = widened(boxes[outer], _BOUNDARY_ROUNDING * coordinate_sizes)
         return BoxTree.over(boxes)
 
     def locate(self, x: Floats) -> Ints:
-        """The cell that holds each point, up to the rounding of its coordinates, or −1."""
-        return self.find(x)[0]
+        """(n,) int32: the cell that holds each of the points x (n, d), up to the rounding of its coordinates, or −1."""
+        cells, _ = self.find(x)
+        return cells
 
     def find(self, x: Floats) -> tuple[Ints, Ints]:
-        """As `locate`, and the points that are outside the mesh, if only by the rounding of their coordinates."""
+        """The cells as from `locate`, and the numbers of the points that are outside the mesh.
+
+        A point that is outside only by the rounding of its coordinates is among those, and yet has a cell.
+        """
         cells = self._buckets.nearby(x)
-        sort = len(self.cells) > CACHED_CELLS and len(x) > CACHED_CELLS
-        order = order_by(cells >> 8, (len(self.cells) >> 8) + 1) if sort else np.arange(len(x), dtype=np.int32)
-        lost = order[: walk(self.maps, self.neighbours, x, order, cells, self.static_dim)]
-        if not len(lost):
+        order = self._walking_order(cells)
+        num_lost = walk(self.maps, self.neighbours, x, order, cells, self.static_dim)
+        lost = order[:num_lost]
+        if not num_lost:
             return cells, lost
-        near, inside = self.cell_tree.worth_searching(x, lost), np.zeros(len(x), bool)
-        cells[near], inside[near] = self._search(x.take(near, axis=0))
+        # A lost point may still be in the mesh, on the other side of a hole or a notch.
+        sought = self.cell_tree.worth_searching(x, lost)
+        inside = np.zeros(len(x), bool)
+        cells[sought], inside[sought] = self._search(x.take(sought, axis=0))
         return cells, lost[~inside[lost]]
 
-    def _search(self, x: Floats) -> tuple[Ints, Bools]:
-        cells, inside = np.empty(len(x), np.int32), np.empty(len(x), bool)
-        for run, candidates in self.cell_tree.batches(x):
-            choose(self.maps, self.cell_tree.nodes, x[run], *candidates, cells[run], inside[run], self.static_dim)
-        return cells, inside
-
     def moved_inward(self, x: Floats, cells: Ints, clearances: Floats) -> Floats:
-        """The points, with those on a face of their cell moved into it by the clearance of its corners."""
+        """(n, d): the points, with those on or near a face of their cell moved toward its centre.
+
+        Their barycentric coordinates rise to the largest of `clearances` (nodes,) at the corners of the cell.
+        """
         moved = x.copy()
         move_inward(self.maps, self.points, self.cells, cells, clearances, moved, self.static_dim)
         return moved
 
+    def _walking_order(self, first_cells: Ints) -> Ints:
+        """(n,) int32: an order of the walks from `first_cells` in which they find the maps in the cache."""
+        if min(len(self.cells), len(first_cells)) <= _WORTH_SORTING:
+            return np.arange(len(first_cells), dtype=np.int32)
+        num_runs = (len(self.cells) >> _RUN_BITS) + 1
+        return order_by(first_cells >> _RUN_BITS, num_runs)
+
+    def _search(self, x: Floats) -> tuple[Ints, Bools]:
+        """Each point's cell or −1, found through the tree, and whether the point is inside it. See `choose`."""
+        tree = self.cell_tree
+        cells = np.empty(len(x), np.int32)
+        inside = np.empty(len(x), bool)
+        for run, (starts, candidates) in tree.batches(x):
+            choose(self.maps, tree.nodes, x[run], starts, candidates, cells[run], inside[run], self.static_dim)
+        return cells, inside
+
 
 @kernel
-def _centres(points: Floats, cells: Ints, centres: Floats, static_dim: StaticDim) -> None:
+def _fill_centres(points: Floats, cells: Ints, centres: Floats, static_dim: StaticDim) -> None:
+    """Set centres[cell] to the mean of the cell's corners."""
     dim = len(static_dim)
-    for c in range(len(cells)):
+    for cell in range(len(cells)):
         for j in range(dim):
             total = 0.0
             for k in range(dim + 1):
-                total += points[cells[c, k], j]
-            centres[c, j] = total / (dim + 1)
+                total += points[cells[cell, k], j]
+            centres[cell, j] = total / (dim + 1)
 
 
 @kernel
-def _renumber(nodes: Ints, rank: Ints, order: Ints) -> int:
-    """Number the nodes as they first appear."""
+def _renumber_nodes(nodes: Ints, rank: Ints, order: Ints) -> int:
+    """Renumber `nodes` in place, in the order in which they first appear, and return how many different ones there are.
+
+    `rank` comes as −1 and gets the new number of each old one. `order` gets the old number of each new one.
+    """
     count = 0
     for i in range(len(nodes)):
-        if rank[nodes[i]] < 0:
-            rank[nodes[i]], order[count] = count, nodes[i]
+        node = nodes[i]
+        if rank[node] < 0:
+            rank[node] = count
+            order[count] = node
             count += 1
-        nodes[i] = rank[nodes[i]]
+        nodes[i] = rank[node]
     return count
-
-
-@kernel
-def _match_facets(
-    points: Floats,
-    cells: Ints,
-    maps: Floats,
-    starts: Ints,
-    stars: Ints,
-    table: Ints,
-    neighbours: Ints,
-    clash: Ints,
-    static_dim: StaticDim,
-) -> None:
-    """Pair the facets at their lowest node, in a hash table of rows (node, key, cell, corner)."""
-    dim, mask = len(static_dim), len(table) - 1
-    for node in range(len(points)):
-        for n in range(starts[node], starts[node + 1]):
-            cell, total, lower, low_corner = stars[n], 0, 0, 0
-            for k in range(dim + 1):
-                total += _scrambled(cells[cell, k])
-                lower += cells[cell, k] < node
-                low_corner = k if cells[cell, k] < node else low_corner
-            if lower > 1:
-                continue
-            for k in range(low_corner, low_corner + 1 if lower else dim + 1):
-                if cells[cell, k] == node:
-                    continue
-                key = total - _scrambled(cells[cell, k])
-                row = (key >> 20) & mask
-                while table[row, 0] == node and table[row, 1] != key:
-                    row = (row + 1) & mask
-                if table[row, 0] != node:
-                    table[row, 0], table[row, 1], table[row, 2], table[row, 3] = node, key, cell, k
-                    continue
-                other, corner, side = table[row, 2], table[row, 3], 0.0
-                for j in range(dim):
-                    side += maps[cell, k, j] * maps[other, corner, j]
-                if side > 0:
-                    clash[0], clash[1] = other, cell
-                elif neighbours[other, corner] >= 0:
-                    clash[0], clash[1] = neighbours[other, corner], cell
-                else:
-                    neighbours[cell, k], neighbours[other, corner] = other, cell
-
-
-@inlined
-def _scrambled(node: int) -> int:
-    """64 well-mixed bits. Two different facets at one node have equal sums of these once in 2^64."""
-    bits = (np.int64(node) + 1) * 0x2545F4914F6CDD1D
-    bits = (bits ^ (bits >> 32)) * 0x5851F42D4C957F2D
-    return int(bits ^ (bits >> 29))
