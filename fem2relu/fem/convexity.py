@@ -1,25 +1,38 @@
-"""Local convexity: is the patch of each node, the union of its cells, convex?"""
+"""Local convexity: is the patch of each node, the union of its cells, convex?
+
+It is if all its nodes lie on the inner side of each facet that bounds it. Those are the facets opposite the node, and
+the facets at the node that lie on the boundary of the mesh.
+"""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from fem2relu.geometry.barycentric import corner_of
 from fem2relu.geometry.sorted_mesh import SortedMesh
 from fem2relu.support.arrays import EPS, Floats, Ints, frozen
-from fem2relu.support.jit import StaticDim, kernel
+from fem2relu.support.jit import StaticDim, inlined, kernel
+from fem2relu.support.ragged import Ragged
+
+# A node that is meant to lie in the plane of a facet may be off by this share of the coordinates' size, since it, the
+# facet's own nodes and the evaluation are all rounded.
+_ROUNDING = 8 * EPS
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Convexity:
+    """Which patches of a mesh are not convex, and by how much."""
+
     #: The nodes whose patch is not convex, in rising order.
     nonconvex_nodes: Ints
-    #: For every node, how far a corner of its patch lies beyond a side of the patch, in heights of that side's cell.
+    #: (nodes,): how far a node of the patch lies beyond a facet that bounds the patch, in heights of that facet's cell.
     #: Zero where the patch is convex to rounding.
     defects: Floats
 
     @property
     def locally_convex(self) -> bool:
+        """Whether every patch is convex."""
         return not len(self.nonconvex_nodes)
 
     def __repr__(self) -> str:
@@ -29,64 +42,92 @@ class Convexity:
         return f"Convexity({share} patches are not convex, by up to {self.defects.max():.3g} cell heights)"
 
 
-def convexity(grid: SortedMesh) -> Convexity:
-    defects = patch_defects(grid, stop_early=False)[0][grid.node_rank]
+class _PatchArrays(NamedTuple):
+    """The attributes of a `SortedMesh` that the kernel reads."""
+
+    points: Floats
+    cells: Ints
+    maps: Floats
+    neighbours: Ints
+    stars: Ragged
+
+
+def convexity(mesh: SortedMesh) -> Convexity:
+    """The convexity of all patches, with the nodes numbered as they were given."""
+    sorted_defects, _ = patch_defects(mesh, stop_early=False)
+    defects = sorted_defects[mesh.node_rank]
     return Convexity(frozen(np.flatnonzero(defects)), frozen(defects))
 
 
-def patch_defects(grid: SortedMesh, *, stop_early: bool) -> tuple[Floats, float]:
-    """The defect of each node in the grid's numbering, and the largest that was let pass as rounding."""
-    defects, seen = np.zeros(len(grid.points)), np.full(len(grid.points), -1)
-    around = np.empty((grid.dim * grid.stars.sizes.max(), grid.dim))
-    arrays = grid.points, grid.cells, grid.maps, grid.neighbours, *grid.stars
-    return defects, _defects(*arrays, stop_early, defects, seen, around, grid.static_dim)
+def patch_defects(mesh: SortedMesh, *, stop_early: bool) -> tuple[Floats, float]:
+    """The defects (nodes,) in the sorted numbering, and the largest defect that was taken for rounding.
+
+    With `stop_early`, the search ends at the first patch that is not convex.
+    """
+    arrays = _PatchArrays(mesh.points, mesh.cells, mesh.maps, mesh.neighbours, mesh.stars)
+    defects = np.zeros(len(mesh.points))
+    seen_from = np.full(len(mesh.points), -1)
+    spokes = np.empty((mesh.dim * mesh.stars.sizes.max(), mesh.dim))
+    largest_rounding = _fill_defects(arrays, stop_early, defects, seen_from, spokes, mesh.static_dim)
+    return defects, largest_rounding
 
 
 @kernel
-def _defects(
-    points: Floats,
-    cells: Ints,
-    maps: Floats,
-    neighbours: Ints,
-    starts: Ints,
-    stars: Ints,
-    stop_early: bool,
-    defects: Floats,
-    seen: Ints,
-    around: Floats,
-    static_dim: StaticDim,
+def _fill_defects(
+    mesh: _PatchArrays, stop_early: bool, defects: Floats, seen_from: Ints, spokes: Floats, static_dim: StaticDim
 ) -> float:
-    """A patch is convex if all its corners lie inside each of its sides: those opposite w, and the boundary at w."""
-    dim, passed = len(static_dim), 0.0
-    for w in range(len(points)):
-        count, reach, seen[w] = 0, 0.0, w
-        for n in range(starts[w], starts[w + 1]):
+    """Set defects[node] to the largest −λ_k of a bounding facet at a node of the patch, if that is beyond rounding.
+
+    Return the largest that was not. `seen_from` and `spokes` are room for `_gather_spokes`.
+    """
+    dim = len(static_dim)
+    largest_rounding = 0.0
+    for node in range(len(mesh.points)):
+        num_spokes, coordinate_size = _gather_spokes(mesh, node, seen_from, spokes, static_dim)
+        for n in range(mesh.stars.starts[node], mesh.stars.starts[node + 1]):
+            cell = mesh.stars.items[n]
+            own_corner = corner_of(mesh.cells, cell, node, static_dim)
             for k in range(dim + 1):
-                y = cells[stars[n], k]
-                if seen[y] != w:
-                    seen[y] = w
-                    for j in range(dim):
-                        around[count, j] = points[y, j] - points[w, j]
-                        reach = max(reach, abs(points[y, j]), abs(points[w, j]))
-                    count += 1
-        for n in range(starts[w], starts[w + 1]):
-            cell = stars[n]
-            own = corner_of(cells, cell, w, static_dim)
-            for k in range(dim + 1):
-                if k != own and neighbours[cell, k] >= 0:
+                is_inside_patch = k != own_corner and mesh.neighbours[cell, k] >= 0
+                if is_inside_patch:
                     continue
-                excess, blur = 0.0, 0.0
-                for y in range(count):
-                    value = 1.0 if k == own else 0.0
+                defect = 0.0
+                for spoke in range(num_spokes):
+                    value = 1.0 if k == own_corner else 0.0
                     for j in range(dim):
-                        value += maps[cell, k, j] * around[y, j]
-                    excess = max(excess, -value)
+                        value += mesh.maps[cell, k, j] * spokes[spoke, j]
+                    defect = max(defect, -value)
+                rounding = 0.0
                 for j in range(dim):
-                    blur += 8 * EPS * reach * abs(maps[cell, k, j])
-                if excess > blur:
-                    defects[w] = max(defects[w], excess)
+                    rounding += _ROUNDING * coordinate_size * abs(mesh.maps[cell, k, j])
+                if defect > rounding:
+                    defects[node] = max(defects[node], defect)
                 else:
-                    passed = max(passed, excess)
-        if stop_early and defects[w] > 0:
+                    largest_rounding = max(largest_rounding, defect)
+        if stop_early and defects[node] > 0:
             break
-    return passed
+    return largest_rounding
+
+
+@inlined
+def _gather_spokes(
+    mesh: _PatchArrays, node: int, seen_from: Ints, spokes: Floats, static_dim: StaticDim
+) -> tuple[int, float]:
+    """Write the vectors from `node` to the other nodes of its patch into the first rows of `spokes`.
+
+    Return their number, and the size of the patch's largest coordinate. seen_from[i] is the last node that listed i.
+    """
+    dim = len(static_dim)
+    count = 0
+    coordinate_size = 0.0
+    seen_from[node] = node
+    for n in range(mesh.stars.starts[node], mesh.stars.starts[node + 1]):
+        for k in range(dim + 1):
+            other = mesh.cells[mesh.stars.items[n], k]
+            if seen_from[other] != node:
+                seen_from[other] = node
+                for j in range(dim):
+                    spokes[count, j] = mesh.points[other, j] - mesh.points[node, j]
+                    coordinate_size = max(coordinate_size, abs(mesh.points[other, j]), abs(mesh.points[node, j]))
+                count += 1
+    return count, coordinate_size

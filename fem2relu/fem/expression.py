@@ -1,6 +1,7 @@
 """What users give as data: numbers, formulas, Python functions, or one of these for each region."""
 
 from collections.abc import Callable, Mapping, Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -11,35 +12,52 @@ from fem2relu.fem.formula import Formula
 from fem2relu.fem.mesh import Mesh
 from fem2relu.support.arrays import Floats, Ints
 from fem2relu.support.checks import as_floats
-from fem2relu.support.text import place
+from fem2relu.support.text import axis_names, place
 
 ExpressionLike = ArrayLike | str | Callable[[Floats], ArrayLike] | Sequence[Any] | Mapping[Any, Any]
+#: The shape of the value at one point: () for a number, (k,) for a vector, and so on.
 Shape = tuple[int, ...]
-#: Values at one row of barycentric coordinates in each of some cells.
-Sampler = Callable[[Ints, Floats], Floats]
+#: Data with their formulas parsed: a constant, a function of points, or a list with one of these for each entry.
+_Parsed = Floats | Callable[[Floats], ArrayLike] | list["_Parsed"]
+
+# Formulas know the coordinates x, y, z and w, also in more dimensions.
+_NAMED_AXES = 4
+# An array with a row for each node is taken for nodal values, unless it is so short that it may well be one vector.
+_LONGEST_VECTOR = 4
+# A user's function gets at least this many points, one more than a 3 by 3 matrix has entries. The axis of its result
+# that runs over the points then cannot be confused with one that runs over components.
+_LEAST_POINTS = 10
 
 
 def axes_of(mesh: Mesh) -> str:
-    """The names that formulas use for the mesh's coordinates."""
-    return mesh.origin.axes or "xyzw"[: mesh.dim]
+    """The names that formulas use for the mesh's coordinates, one letter each, such as "xy"."""
+    return "".join(axis_names(min(mesh.dim, _NAMED_AXES), mesh.origin.axes))
 
 
 def places(corners: Floats, barycentric: Floats) -> Floats:
-    """(faces, points, d): the same barycentric points in each face. A coordinate that all corners share is kept."""
-    return corners[:, :1] + barycentric[:, 1:] @ (corners[:, 1:] - corners[:, :1])
+    """(faces, q, d): the same q points `barycentric` (q, k) in each face with the `corners` (faces, k, d).
+
+    They are measured from corner 0, so a coordinate that all corners share is kept exactly.
+    """
+    edges = corners[:, 1:] - corners[:, :1]
+    return corners[:, :1] + barycentric[:, 1:] @ edges
 
 
 def located(mesh: Mesh, cells: Ints, barycentric: Floats) -> Floats:
-    """(n, d): one point in each cell. Measured from the nearest corner, it keeps its digits near that corner."""
+    """(n, d): the point with the coordinates barycentric[i] in cells[i].
+
+    Each is measured from its nearest corner, so it keeps its digits near that corner.
+    """
     corners = mesh.points.take(mesh.cells.take(cells, axis=0), axis=0)
-    base = corners[np.arange(len(cells)), barycentric.argmax(axis=1)]
-    return base + np.einsum("nk,nkd->nd", barycentric, corners - base[:, None])
+    nearest = corners[np.arange(len(cells)), barycentric.argmax(axis=1)]
+    return nearest + np.einsum("nk,nkd->nd", barycentric, corners - nearest[:, None])
 
 
 class Expression:
     """`data` on `mesh`, checked to be finite and, if `shapes` are given, to have one of them at each point.
 
-    `what` starts the messages. A mapping must cover every cell, unless there is a `default` for the others.
+    `what` starts the messages, as in "The source". Data by region are a mapping, in which later regions override
+    earlier ones. They must cover every cell, unless there is a `default` for the others.
     """
 
     def __init__(
@@ -50,53 +68,68 @@ class Expression:
         shapes: Sequence[Shape] = (),
         default: ExpressionLike | None = None,
     ) -> None:
-        self.what, self._shapes, self._mesh = what, shapes, mesh
-        #: The value, if it is the same everywhere.
+        self.what = what
+        self._mesh = mesh
+        self._shapes = shapes
+        #: The value, if it is the same everywhere and not given by region.
         self.constant: Floats | None = None
-        #: The field of each region, and the one that holds in each cell. Later regions override earlier ones.
-        self.parts: list[Expression] = []
+        #: For data by region, the expression of each.
+        self._of_regions: list[Expression] = []
         if isinstance(data, Mapping):
-            self._split(data, default)
+            #: (cells,): which of those holds in each cell.
+            self._region_of_cell = self._add_regions(data, default)
             return
         self._data = self._parsed(data)
         if _is_constant(self._data):
             self.constant = self.at(mesh.points[:1])[0]
 
     @property
+    def is_by_region(self) -> bool:
+        """Whether the value at a point depends on the cell that the point is counted to."""
+        return bool(self._of_regions)
+
+    @property
     def is_zero(self) -> bool:
-        if self.parts:
-            return all(part.is_zero for part in self.parts)
+        """Whether it is given as the constant zero everywhere."""
+        if self.is_by_region:
+            return all(expression.is_zero for expression in self._of_regions)
         return self.constant is not None and not self.constant.any()
 
     @property
     def varies(self) -> bool:
         """Whether it may change inside a cell."""
-        return any(part.varies for part in self.parts) if self.parts else self.constant is None
+        if self.is_by_region:
+            return any(expression.varies for expression in self._of_regions)
+        return self.constant is None
 
     def regions(self) -> list[Ints]:
-        """The cells of each region that has data of its own."""
-        return [np.flatnonzero(self._part_of == part) for part in np.unique(self._part_of)] if self.parts else []
+        """The cells of each region that has data of its own. Empty unless the data are by region."""
+        if not self.is_by_region:
+            return []
+        return [np.flatnonzero(self._region_of_cell == region) for region in np.unique(self._region_of_cell)]
 
     def at(self, points: Floats, cells: Ints | None = None) -> Floats:
-        """(n, ...): the values at points (n, d). Data by region need the cell of each point."""
-        if self.parts:
+        """(n, ...): the values at points (n, d). Data by region need the cell (n,) of each point."""
+        if self.is_by_region:
             assert cells is not None
-            return self._by_region(points, cells)
-        values = self._shaped(_sample(self._data, points, self.what))
+            return self._at_by_region(points, cells)
+        values = self._in_allowed_shape(_sample(self._data, points, self.what))
         if not np.isfinite(values).all():
-            where = np.argwhere(~np.isfinite(values))[0]
-            at = "" if _is_constant(self._data) else f" at {place(points[where[0]])}"
-            raise InputError(f"{self.what} is {values[tuple(where)]}{at}. Give data that are finite on the mesh.")
+            index = tuple(np.argwhere(~np.isfinite(values))[0])
+            where = "" if _is_constant(self._data) else f" at {place(points[index[0]])}"
+            raise InputError(f"{self.what} is {values[index]}{where}. Give data that are finite on the mesh.")
         return values
 
     def on(self, corners: Floats, barycentric: Floats, cells: Ints) -> Floats:
-        """(faces, points, ...): the values at the same barycentric points of faces, which lie in `cells`."""
+        """(faces, q, ...): the values at `places(corners, barycentric)`, for faces that lie in `cells` (faces,)."""
         points = places(corners, barycentric)
-        owners = np.repeat(cells, len(barycentric)) if self.parts else None
-        values = self.at(points.reshape(-1, points.shape[2]), owners)
-        return values.reshape(*points.shape[:2], *values.shape[1:])
+        num_faces, points_a_face, dim = points.shape
+        cells_of_points = np.repeat(cells, points_a_face) if self.is_by_region else None
+        values = self.at(points.reshape(-1, dim), cells_of_points)
+        return values.reshape(num_faces, points_a_face, *values.shape[1:])
 
-    def _parsed(self, data: Any) -> Any:
+    def _parsed(self, data: Any) -> _Parsed:
+        """`data` with each text as a `Formula`, and numbers as arrays."""
         if isinstance(data, str):
             try:
                 return Formula(data, axes_of(self._mesh))
@@ -108,84 +141,106 @@ class Expression:
             return data
         if data is None:
             raise InputError(f"{self.what} is None. Give a number, a formula or a function.")
-        if (array := as_floats(data, self.what)).ndim and len(array) == len(self._mesh.points) > 4:
+        array = as_floats(data, self.what)
+        if array.shape[:1] == (len(self._mesh.points),) and len(array) > _LONGEST_VECTOR:
             raise InputError(f"{self.what} looks like values at the nodes. Pass FEFunction(mesh, values).")
         return array
 
-    def _shaped(self, values: Floats) -> Floats:
+    def _in_allowed_shape(self, values: Floats) -> Floats:
+        """`values` (n, ...) in one of the allowed shapes.
+
+        A single number also stands for a vector or matrix of one entry, and the constant 0 for a zero of any shape.
+        """
         shape = values.shape[1:]
         if not self._shapes or shape in self._shapes:
             return values
-        for wanted in self._shapes:
-            if np.prod(shape) == 1 and (np.prod(wanted) == 1 or (_is_constant(self._data) and not values.any())):
-                return np.broadcast_to(values.reshape(-1, *[1] * len(wanted)), (len(values), *wanted))
-        wanted_text = " or ".join(map(_describe, self._shapes))
-        raise InputError(f"{self.what} must be {wanted_text} at each point, not {_describe(shape)}.")
+        if prod(shape) == 1:
+            is_zero = _is_constant(self._data) and not values.any()
+            for allowed in self._shapes:
+                if is_zero or prod(allowed) == 1:
+                    numbers = values.reshape(-1, *[1] * len(allowed))
+                    return np.broadcast_to(numbers, (len(values), *allowed))
+        allowed_shapes = " or ".join(map(_describe, self._shapes))
+        raise InputError(f"{self.what} must be {allowed_shapes} at each point, not {_describe(shape)}.")
 
-    def _split(self, data: Mapping[Any, Any], default: ExpressionLike | None) -> None:
+    def _add_regions(self, data: Mapping[str | int, ExpressionLike], default: ExpressionLike | None) -> Ints:
+        """List the expression of each region, and `default` if it is needed. Return which holds in each cell."""
         mesh = self._mesh
-        self._part_of = np.full(len(mesh.cells), -1)
+        region_of_cell = np.full(len(mesh.cells), -1)
         for key, value in data.items():
-            self._part_of[mesh.region(key)] = len(self.parts)
-            self.parts.append(Expression(value, mesh, f"{self.what} in {key!r}", self._shapes, default))
-        if len(bare := np.flatnonzero(self._part_of < 0)):
+            region_of_cell[mesh.region(key)] = len(self._of_regions)
+            self._of_regions.append(Expression(value, mesh, f"{self.what} in {key!r}", self._shapes, default))
+
+        is_uncovered = region_of_cell < 0
+        if is_uncovered.any():
             if default is None:
-                names = [repr(name) for name, cells in mesh.regions.items() if (self._part_of[cells] < 0).any()]
-                where = ", ".join(names) or f"{mesh.origin.cell(bare[0])}, which is in no region"
+                names = [repr(name) for name, cells in mesh.regions.items() if is_uncovered[cells].any()]
+                where = ", ".join(names) or f"{mesh.origin.cell(int(is_uncovered.argmax()))}, which is in no region"
                 raise InputError(f"{self.what} has no value in {where}. Give one for every region.")
-            self._part_of[bare] = len(self.parts)
-            self.parts.append(Expression(default, mesh, self.what, self._shapes))
+            region_of_cell[is_uncovered] = len(self._of_regions)
+            self._of_regions.append(Expression(default, mesh, self.what, self._shapes))
+        return region_of_cell
 
-    def _by_region(self, points: Floats, cells: Ints) -> Floats:
-        part_of = self._part_of[cells]
-        rows = {part: np.flatnonzero(part_of == part) for part in np.flatnonzero(np.bincount(part_of))}
-        pieces = {part: self.parts[part].at(points[held], cells[held]) for part, held in rows.items()}
-        shape = max((piece.shape[1:] for piece in pieces.values()), key=len)
-        values = np.empty((len(points), *shape))
-        for part, piece in pieces.items():
-            if piece.ndim == 1 and len(shape) == 2:  # Beside matrices, a number is that multiple of the identity.
-                piece = piece[:, None, None] * np.eye(*shape)
-            if piece.shape[1:] != shape:
-                raise InputError(f"{self.parts[part].what} must be {_describe(shape)}, as in the other regions.")
-            values[rows[part]] = piece
-        return values
+    def _at_by_region(self, points: Floats, cells: Ints) -> Floats:
+        """(n, ...): the value at each point of the expression of its cell's region."""
+        region_of_point = self._region_of_cell[cells]
+        by_region = []
+        for region in np.flatnonzero(np.bincount(region_of_point)):
+            expression = self._of_regions[region]
+            rows = np.flatnonzero(region_of_point == region)
+            by_region.append((expression.what, rows, expression.at(points[rows], cells[rows])))
+
+        shape = max((values.shape[1:] for _, _, values in by_region), key=len)
+        all_values = np.empty((len(points), *shape))
+        for what, rows, values in by_region:
+            if values.ndim == 1 and len(shape) == 2:  # Beside matrices, a number is that multiple of the identity.
+                values = values[:, None, None] * np.eye(*shape)
+            if values.shape[1:] != shape:
+                raise InputError(f"{what} must be {_describe(shape)}, as in the other regions.")
+            all_values[rows] = values
+        return all_values
 
 
-def _is_constant(data: Any) -> bool:
+def _is_constant(data: _Parsed) -> bool:
+    """Whether `data` are known to be the same at every point. A Python function never is."""
     if isinstance(data, list):
         return all(map(_is_constant, data))
-    return data.is_constant if isinstance(data, Formula) else not callable(data)
+    if isinstance(data, Formula):
+        return data.is_constant
+    return not callable(data)
 
 
-def _sample(data: Any, points: Floats, what: str) -> Floats:
+def _sample(data: _Parsed, points: Floats, what: str) -> Floats:
+    """(n, ...): the values of `data` at `points` (n, d)."""
     if isinstance(data, list):
         return _stacked([_sample(entry, points, what) for entry in data], what)
     if not callable(data):
         return np.broadcast_to(data, (len(points), *data.shape))
-    # Spare rows make the number of points differ from any number of components, so that no shape is ambiguous.
-    padded = np.resize(points, (max(len(points), 10), points.shape[1]))
+    count, dim = points.shape
+    padded = np.resize(points, (max(count, _LEAST_POINTS), dim))
     try:
         with np.errstate(all="ignore"):
             result = data(padded)
     except (TypeError, IndexError, ValueError) as error:
-        raise InputError(f"{what} must take one array of points, of shape (n, {points.shape[1]}): {error}") from error
-    return _returned(result, padded, what)[: len(points)]
+        raise InputError(f"{what} must take one array of points, of shape (n, {dim}): {error}") from error
+    return _as_rows(result, padded, what)[:count]
 
 
-def _returned(result: Any, points: Floats, what: str) -> Floats:
-    """What a user's function gave, with one row for each point."""
-    if isinstance(result, list | tuple) and len(result) != len(points):
-        return _stacked([_returned(entry, points, what) for entry in result], what)
+def _as_rows(result: ArrayLike, points: Floats, what: str) -> Floats:
+    """(n, ...): what a user's function returned for `points` (n, d), with one row for each point."""
+    count, dim = points.shape
+    if isinstance(result, list | tuple) and len(result) != count:
+        return _stacked([_as_rows(entry, points, what) for entry in result], what)
     values = as_floats(result, what)
-    if values.shape == points.shape and points.shape[1] == 1:
+    if dim == 1 and values.shape == (count, 1):  # As from x**2, which means a number.
         return values[:, 0]
-    if values.shape[:1] == (len(points),):
+    if values.shape[:1] == (count,):
         return values
-    if values.shape[-1:] == (len(points),):
+    if values.shape[-1:] == (count,):
         return np.moveaxis(values, -1, 0)
     # A constant vector cannot be told from the mistake x[0] + x[1], so it must come as a list or a tuple.
-    if values.shape in [(), points.shape[1:] * 2]:
-        return np.broadcast_to(values, (len(points), *values.shape))
+    if values.shape in [(), (dim, dim)]:
+        return np.broadcast_to(values, (count, *values.shape))
     raise InputError(
         f"{what} returned shape {values.shape} for points of shape {points.shape}. "
         "Return one value for each row; the first coordinate is x[:, 0]."
@@ -193,12 +248,15 @@ def _returned(result: Any, points: Floats, what: str) -> Floats:
 
 
 def _stacked(entries: list[Floats], what: str) -> Floats:
+    """(n, k, ...): k entries of the shape (n, ...), side by side."""
     if len({entry.shape for entry in entries}) != 1:
         raise InputError(f"{what} has no entries, or rows of different lengths.")
     return np.stack(entries, axis=1)
 
 
 def _describe(shape: Shape) -> str:
-    if len(shape) == 2:
-        return f"a {shape[0]} by {shape[1]} matrix"
-    return f"a vector of {' by '.join(map(str, shape))}" if shape else "a number"
+    """The shape of a value in words, such as "a vector of 3"."""
+    if not shape:
+        return "a number"
+    sizes = " by ".join(map(str, shape))
+    return f"a {sizes} matrix" if len(shape) == 2 else f"a vector of {sizes}"

@@ -1,7 +1,8 @@
-"""A conforming simplicial mesh with named parts."""
+"""A conforming simplicial mesh with named boundaries and regions, which its refinements keep."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from types import MappingProxyType
 
@@ -11,19 +12,26 @@ from numpy.typing import ArrayLike
 from fem2relu.errors import InputError
 from fem2relu.fem.convexity import Convexity, convexity
 from fem2relu.fem.origin import Origin
+from fem2relu.fem.refinement.bisection import bisect_cells
+from fem2relu.fem.refinement.corners import domain_corners, given_corners
+from fem2relu.fem.refinement.grading import add_layers
+from fem2relu.fem.refinement.mesh_being_refined import MeshBeingRefined
+from fem2relu.fem.refinement.uniform import halve_edges
 from fem2relu.fem.validation import checked_arrays, validated
 from fem2relu.geometry.barycentric import coordinates
 from fem2relu.geometry.sorted_mesh import SortedMesh
-from fem2relu.support.arrays import Floats, Ints, frozen
+from fem2relu.support.arrays import EPS, Floats, Ints, frozen
 from fem2relu.support.checks import as_points
 from fem2relu.support.text import html_table, suggestion
 
+#: A test on points (n, d) that returns n truth values.
 Selector = Callable[[Floats], ArrayLike]
 
 
 class Mesh:
     """Simplices that fill a domain and meet in whole faces. The order of `points` and `cells` is kept.
 
+    `points` has the shape (nodes, d), and `cells` (cells, d + 1) holds node numbers, counted from 0.
     `boundaries` maps a name to facets, each a row of d node numbers; `regions` maps a name to cell numbers.
     `origin` tells which file the mesh came from. A mesh that is not valid is refused, with the place.
     """
@@ -39,13 +47,14 @@ class Mesh:
     ) -> None:
         self.origin = origin or Origin()
         self.points, self.cells = checked_arrays(points, cells, self.origin)
+        #: The same mesh renumbered along a space-filling curve, as the compiler and point location use it.
         self.sorted: SortedMesh = validated(self.points, self.cells, self.origin)
         self._boundaries = {
-            str(name): _numbers(facets, len(self.points), f"Boundary {name!r}", (-1, self.dim))
+            str(name): _checked_numbers(facets, len(self.points), f"Boundary {name!r}", row_length=self.dim)
             for name, facets in (boundaries or {}).items()
         }
         self._regions = {
-            str(name): _numbers(members, len(self.cells), f"Region {name!r}", (-1,))
+            str(name): _checked_numbers(members, len(self.cells), f"Region {name!r}")
             for name, members in (regions or {}).items()
         }
 
@@ -55,10 +64,12 @@ class Mesh:
 
     @property
     def boundaries(self) -> Mapping[str, Ints]:
+        """The facets (f, d) of each named boundary, as rows of node numbers."""
         return MappingProxyType(self._boundaries)
 
     @property
     def regions(self) -> Mapping[str, Ints]:
+        """The cell numbers of each named region."""
         return MappingProxyType(self._regions)
 
     @property
@@ -68,17 +79,19 @@ class Mesh:
 
     @cached_property
     def boundary_facets(self) -> Ints:
-        """The facets that belong to one cell only, as rows of d node numbers."""
+        """(f, d): the facets that belong to one cell only, as rows of node numbers."""
         return frozen(self.sorted.node_order[self.sorted.boundary.nodes])
 
     @cached_property
     def neighbours(self) -> Ints:
         """(cells, d + 1): the cell across the facet opposite each corner, or −1."""
-        grid = self.sorted
-        return frozen(np.append(grid.cell_order, -1)[grid.neighbours[grid.cell_rank]])
+        sorted_neighbours = self.sorted.neighbours[self.sorted.cell_rank]
+        # The neighbour −1 reads the appended entry.
+        return frozen(np.append(self.sorted.cell_order, -1)[sorted_neighbours])
 
     @cached_property
     def volumes(self) -> Floats:
+        """(cells,): the length, area or volume of each."""
         return frozen(self.sorted.volumes[self.sorted.cell_rank])
 
     @cached_property
@@ -87,10 +100,11 @@ class Mesh:
         return frozen(self.sorted.gradients[self.sorted.cell_rank])
 
     def locate(self, x: ArrayLike) -> tuple[Ints, Floats]:
-        """The cell that holds each point and the barycentric coordinates there; −1 and NaN outside the mesh."""
-        grid, points = self.sorted, as_points(x, self.dim)
-        found = grid.locate(points)
-        return np.where(found < 0, -1, grid.cell_order[found]), coordinates(grid.maps, found, points)
+        """The cell (n,) that holds each point, and the barycentric coordinates (n, d + 1); −1 and NaN outside."""
+        points = as_points(x, self.dim)
+        sorted_cells = self.sorted.locate(points)
+        cells = np.where(sorted_cells < 0, -1, self.sorted.cell_order[sorted_cells])
+        return cells, coordinates(self.sorted.maps, sorted_cells, points)
 
     def convexity(self) -> Convexity:
         """Which nodes have a patch that is not convex, and by how much."""
@@ -98,16 +112,17 @@ class Mesh:
 
     def boundary(self, key: str | int) -> Ints:
         """The facets of a boundary, by its name or by its number in the file."""
-        return _part(self._boundaries, self.origin.boundary_numbers, key, "boundary")
+        return _look_up(self._boundaries, self.origin.boundary_numbers, key, "boundary")
 
     def region(self, key: str | int) -> Ints:
         """The cells of a region, by its name or by its number in the file."""
-        return _part(self._regions, self.origin.region_numbers, key, "region")
+        return _look_up(self._regions, self.origin.region_numbers, key, "region")
 
     def with_boundaries(self, parts: Mapping[str, Selector]) -> "Mesh":
         """This mesh with more named boundaries, each chosen by a test on the midpoints of the boundary facets."""
-        mesh, facets = copy(self), self.boundary_facets
+        facets = self.boundary_facets
         chosen = _select(parts, self.points[facets], "boundary facet")
+        mesh = copy(self)
         mesh._boundaries = self._boundaries | {name: frozen(facets[rows]) for name, rows in chosen.items()}
         return mesh
 
@@ -118,16 +133,20 @@ class Mesh:
         return mesh
 
     def refined(self, times: int = 1) -> "Mesh":
-        """Every edge halved, `times` times. Named parts are kept."""
-        from fem2relu.fem.refinement import refined
-
-        return refined(self, times)
+        """This mesh with every edge halved, `times` times. Named parts are kept."""
+        fine = start_refinement(self)
+        halve_edges(fine, times)
+        return finish_refinement(self, fine)
 
     def graded(self, levels: int = 8, corners: ArrayLike | None = None, *, ratio: float = 0.5) -> "Mesh":
-        """Refined geometrically toward `corners`, or toward those of the domain. Named parts are kept."""
-        from fem2relu.fem.refinement import graded
+        """This mesh with `levels` layers toward each of `corners`, each `ratio` times the last. Named parts are kept.
 
-        return graded(self, levels, corners, ratio=ratio)
+        Without `corners`, the layers go toward the domain's worst corners, and fewer of them toward the others.
+        """
+        singular = domain_corners(self) if corners is None else given_corners(self, corners)
+        fine = start_refinement(self)
+        add_layers(fine, singular, levels, ratio)
+        return finish_refinement(self, fine)
 
     def _repr_html_(self) -> str:
         rows = [("dimension", str(self.dim)), ("nodes", f"{len(self.points):,}"), ("cells", f"{len(self.cells):,}")]
@@ -136,40 +155,81 @@ class Mesh:
         return html_table("Mesh", rows)
 
     def __repr__(self) -> str:
-        parts = (("boundaries", self._boundaries), ("regions", self._regions))
-        names = "".join(f", {kind}: {', '.join(map(repr, named))}" for kind, named in parts if named)
-        return f"Mesh({self.dim}D, {len(self.points):,} nodes, {len(self.cells):,} cells{names})"
+        facts = [f"{self.dim}D", f"{len(self.points):,} nodes", f"{len(self.cells):,} cells"]
+        if self._boundaries:
+            facts.append(f"boundaries: {_quoted_names(self._boundaries)}")
+        if self._regions:
+            facts.append(f"regions: {_quoted_names(self._regions)}")
+        return f"Mesh({', '.join(facts)})"
 
 
-def _numbers(values: ArrayLike, count: int, what: str, shape: Sequence[int]) -> Ints:
+def bisected(mesh: Mesh, cells: Ints, max_nodes: int | None = None) -> Mesh:
+    """`mesh` with `cells` cut in two, or as many of the first of them as `max_nodes` allows. Named parts are kept."""
+    fine = start_refinement(mesh)
+    bisect_cells(fine, cells, max_nodes)
+    return finish_refinement(mesh, fine)
+
+
+def start_refinement(coarse: Mesh) -> MeshBeingRefined:
+    """The arrays of `coarse`, with the facets of all its named boundaries one after the other."""
+    no_facets = np.empty((0, coarse.dim), np.int64)
+    return MeshBeingRefined(coarse.points, coarse.cells, np.concatenate([no_facets, *coarse.boundaries.values()]))
+
+
+def finish_refinement(coarse: Mesh, fine: MeshBeingRefined) -> Mesh:
+    """`fine` as a mesh with the named parts of `coarse`, from which it started. If nothing was cut, `coarse` itself."""
+    if len(fine.points) == len(coarse.points):
+        return coarse
+    sizes = [len(facets) for facets in coarse.boundaries.values()]
+    boundary_of_facet = np.repeat(np.arange(len(sizes)), sizes)[fine.facets.parents]
+    boundaries = {name: fine.facets.nodes[boundary_of_facet == i] for i, name in enumerate(coarse.boundaries)}
+    regions = {name: np.flatnonzero(np.isin(fine.cells.parents, cells)) for name, cells in coarse.regions.items()}
+
+    title = coarse.origin.name
+    if title and not title.endswith(" (refined)"):
+        title += " (refined)"
+    origin = replace(coarse.origin, name=title, node_numbers=None, cell_numbers=None, precision=EPS)
+    return Mesh(fine.points, fine.cells.nodes, boundaries=boundaries, regions=regions, origin=origin)
+
+
+def _checked_numbers(values: ArrayLike, count: int, what: str, row_length: int | None = None) -> Ints:
+    """`values` as read-only int64 numbers in range(count): a list of cells, or else rows of `row_length` nodes."""
     array = np.asarray(values)
-    fits = array.shape[1:] == tuple(shape[1:]) or (array.ndim == 1 and shape[-1] == 1)
-    if array.size and not (fits and array.dtype.kind in "iu" and array.min() >= 0 and array.max() < count):
-        form = f"rows of {shape[1]} node numbers" if len(shape) == 2 else "a list of cell numbers"
+    row_shape = () if row_length is None else (row_length,)
+    has_shape = array.shape[1:] == row_shape or (array.ndim == 1 and row_length == 1)
+    if array.size and not (has_shape and array.dtype.kind in "iu" and array.min() >= 0 and array.max() < count):
+        form = "a list of cell numbers" if row_length is None else f"rows of {row_length} node numbers"
         raise InputError(f"{what} must be {form} from 0 to {count - 1}.")
-    return frozen(array.astype(np.int64).reshape(shape))
+    return frozen(array.astype(np.int64).reshape(-1, *row_shape))
 
 
-def _part(parts: Mapping[str, Ints], numbers: Mapping[int, str], key: str | int, kind: str) -> Ints:
-    names = {str(number): name for number, name in numbers.items() if name in parts}
-    name = str(key) if str(key) in parts else names.get(str(key))
-    if name is not None:
-        return parts[name]
+def _look_up(parts: Mapping[str, Ints], names_by_number: Mapping[int, str], key: str | int, kind: str) -> Ints:
+    """The one of `parts` with the name `key`, or else with that number. `kind` is "boundary" or "region"."""
+    if str(key) in parts:
+        return parts[str(key)]
+    for number, name in names_by_number.items():
+        if str(number) == str(key) and name in parts:
+            return parts[name]
     if not parts:
         raise InputError(f"There is no {kind} {key!r}: the mesh has no named {kind}. Name one in the mesher.")
     hint = suggestion(str(key), parts)
-    raise InputError(f"There is no {kind} {key!r}.{hint} The mesh has: {', '.join(map(repr, parts))}.")
+    raise InputError(f"There is no {kind} {key!r}.{hint} The mesh has: {_quoted_names(parts)}.")
 
 
-def _select(parts: Mapping[str, Selector], corners: Floats, kind: str) -> dict[str, Ints]:
+def _select(tests: Mapping[str, Selector], corners: Floats, kind: str) -> dict[str, Ints]:
+    """For each test, the simplices whose midpoints pass it. `corners` has the shape (simplices, corners, d)."""
     # Measured from one corner, the midpoint keeps a coordinate that all corners share, so tests with == work.
     midpoints = corners[:, 0] + (corners - corners[:, :1]).mean(axis=1)
-    chosen = {}
-    for name, test in parts.items():
-        mask = np.asarray(test(midpoints)).ravel() if callable(test) else np.empty(0)
-        if mask.dtype != bool or len(mask) != len(midpoints):
+    chosen: dict[str, Ints] = {}
+    for name, test in tests.items():
+        passes = np.asarray(test(midpoints)).ravel() if callable(test) else None
+        if passes is None or passes.dtype != bool or len(passes) != len(midpoints):
             raise InputError(f"{name!r} needs a function from points of shape (n, d) to n truth values.")
-        if not mask.any():
+        if not passes.any():
             raise InputError(f"The test for {name!r} holds at the midpoint of no {kind}. Try np.isclose.")
-        chosen[str(name)] = frozen(np.flatnonzero(mask))
+        chosen[str(name)] = frozen(np.flatnonzero(passes))
     return chosen
+
+
+def _quoted_names(parts: Mapping[str, Ints]) -> str:
+    return ", ".join(map(repr, parts))

@@ -10,6 +10,9 @@ from fem2relu.support.text import place
 
 @dataclass(frozen=True, eq=False)
 class Origin:
+    """The file that a mesh was read from. The defaults describe a mesh that was made from arrays."""
+
+    #: The name of the file, with which errors begin.
     name: str = ""
     #: The file's own number for each node and each cell. None means counting from 0.
     node_numbers: Ints | None = None
@@ -25,10 +28,17 @@ class Origin:
     notes: tuple[str, ...] = ()
 
     def node(self, i: int, points: Floats) -> str:
-        return f"node {i if self.node_numbers is None else self.node_numbers[i]} at {place(points[i])}"
+        """Node i of the mesh with these `points`, as in "node 412 at (0.31, 0.5)"."""
+        number = i if self.node_numbers is None else self.node_numbers[i]
+        return f"node {number} at {place(points[i])}"
 
     def cell(self, i: int) -> str:
-        return f"cell {i if self.cell_numbers is None else self.cell_numbers[i]}"
+        """Cell i of the mesh, as in "cell 87"."""
+        number = i if self.cell_numbers is None else self.cell_numbers[i]
+        return f"cell {number}"
 
     def error(self, message: str) -> MeshError:
-        return MeshError(f"{self.name}: {message}" if self.name else message[0].upper() + message[1:])
+        """An error with `message` after the name of the file, or with a capital letter if there is no file."""
+        if self.name:
+            return MeshError(f"{self.name}: {message}")
+        return MeshError(message[0].upper() + message[1:])

@@ -1,8 +1,9 @@
-"""To and from scikit-fem, for problems that users assemble themselves."""
+"""To and from scikit-fem, for problems that users assemble themselves.
 
-from collections.abc import Sequence
-from math import comb
-from typing import Any
+scikit-fem's arrays are the transposes of ours: its points `p` are (d, nodes), and its cells `t` are (d + 1, cells).
+"""
+
+from math import comb, factorial
 
 import numpy as np
 import skfem
@@ -10,7 +11,8 @@ from numpy.typing import ArrayLike
 
 from fem2relu.errors import InputError, MeshError
 from fem2relu.fem import bernstein
-from fem2relu.fem.function import FEFunction, fitted
+from fem2relu.fem.expansion import BasisExpansion
+from fem2relu.fem.interpolation import CellSampler, fit_coefficients
 from fem2relu.fem.mesh import Mesh
 from fem2relu.fem.quadrature import rule
 from fem2relu.fem.space import Space
@@ -18,37 +20,53 @@ from fem2relu.geometry.topology import Faces
 from fem2relu.support.arrays import EPS, Floats, Ints
 from fem2relu.support.checks import as_floats
 
-_MESHES = {1: skfem.MeshLine1, 2: skfem.MeshTri1, 3: skfem.MeshTet1}
-_LAGRANGE = (
+_MESH_TYPES = {1: skfem.MeshLine1, 2: skfem.MeshTri1, 3: skfem.MeshTet1}
+_LAGRANGE_ELEMENTS = (
     skfem.ElementLineP1, skfem.ElementLineP2, skfem.ElementLinePp,
     skfem.ElementTriP1, skfem.ElementTriP2, skfem.ElementTriP3, skfem.ElementTriP4,
     skfem.ElementTetP1, skfem.ElementTetP2,
 )  # fmt: skip
-#: Lagrange elements that scikit-fem builds on each cell, with their twins on the reference cell.
-_TWINS = {skfem.ElementTriP1G: skfem.ElementTriP1, skfem.ElementTriP2G: skfem.ElementTriP2}
+# The Lagrange elements that scikit-fem builds on each cell, and the same elements on the reference cell.
+_ON_REFERENCE_CELL = {skfem.ElementTriP1G: skfem.ElementTriP1, skfem.ElementTriP2G: skfem.ElementTriP2}
+
+# A continuous function is reproduced to far less than this share of its largest dof. A jump shows as far more.
+_CONTINUITY = 1e-7
+# A node of a straight cell may be off its place by this share of the cell's size, and this share of its coordinates.
+_STRAIGHTNESS = 1e-9
+_NODE_ROUNDING = 8 * EPS
 
 
 class ElementBernstein(skfem.element.ElementH1):
     """Hats and Bernstein bubbles of any degree. The corners of each cell must be in rising order."""
 
     def __init__(self, dim: int, degree: int) -> None:
-        self.refdom, self.maxdeg = _MESHES[dim].elem.refdom, degree
-        faces = [*self.refdom.edges, *self.refdom.facets] if dim == 3 else self.refdom.facets if dim == 2 else []
-        eye = np.eye(dim + 1, dtype=np.int64)
-        bubbles = [
-            bernstein.bubble_exponents(len(face), degree) @ eye[sorted(face)] for face in [*faces, range(dim + 1)]
-        ]
-        self._exponents = np.vstack([eye, *bubbles])
-        self.nodal_dofs, self.interior_dofs = 1, comb(degree - 1, dim)
-        self.edge_dofs, self.facet_dofs = (degree - 1) * (dim == 3), comb(degree - 1, dim - 1) * (dim > 1)
-        self.dofnames = ["u"] * (1 + self.edge_dofs + self.facet_dofs + self.interior_dofs)
+        self.refdom = _MESH_TYPES[dim].elem.refdom
+        self.maxdeg = degree
+        # scikit-fem orders the unknowns by nodes, edges, facets and interior. It has edges only in 3D.
+        self.nodal_dofs = 1
+        faces = []
+        if dim == 3:
+            self.edge_dofs = degree - 1
+            faces += self.refdom.edges
+        if dim > 1:
+            self.facet_dofs = comb(degree - 1, dim - 1)
+            faces += self.refdom.facets
+        self.interior_dofs = comb(degree - 1, dim)
+        faces.append(range(dim + 1))
+
+        hats = np.eye(dim + 1, dtype=np.int64)
+        bubbles = [bernstein.bubble_exponents(len(face), degree) @ hats[sorted(face)] for face in faces]
+        self._exponents = np.vstack([hats, *bubbles])
+        self.dofnames = ["u"] * (self.nodal_dofs + self.edge_dofs + self.facet_dofs + self.interior_dofs)
         self.doflocs = self._exponents[:, 1:] / self._exponents.sum(axis=1, keepdims=True)
 
     def lbasis(self, X: Floats, i: int) -> tuple[Floats, Floats]:
-        points = X.reshape(len(X), -1)
-        barycentric, exponents = np.column_stack([1 - points.sum(axis=0), points.T]), self._exponents[i : i + 1]
-        values, slopes = bernstein.basis(exponents, barycentric), bernstein.slopes(exponents, barycentric)
-        return values.reshape(X.shape[1:]), slopes.reshape(X.shape)
+        """The values (...) and gradients (d, ...) of shape function i at points X (d, ...) of the reference cell."""
+        barycentric = bernstein.from_reference(X.reshape(len(X), -1).T)
+        exponents = self._exponents[i : i + 1]
+        values = bernstein.basis(exponents, barycentric)
+        gradients = bernstein.slopes(exponents, barycentric)
+        return values.reshape(X.shape[1:]), gradients.reshape(X.shape)
 
 
 def skfem_basis(mesh: Mesh, degree: int = 1, *, components: int | None = None) -> skfem.CellBasis:
@@ -56,91 +74,124 @@ def skfem_basis(mesh: Mesh, degree: int = 1, *, components: int | None = None) -
 
     Above degree 1 only the nodal unknowns are point values, so set boundary values other than zero by `project`.
     """
-    faces, dim = Space(mesh, degree).faces, mesh.dim
-    if dim > 3 or np.ndim(degree):
+    space = Space(mesh, degree)
+    if mesh.dim > 3 or np.ndim(degree):
         raise InputError("scikit-fem takes one degree for all cells, in up to three dimensions.")
-    theirs = _MESHES[dim](np.array(mesh.points.T, order="C"), np.array(faces.corners.T, order="C"))
+    element = ElementBernstein(mesh.dim, degree)
+    if components:
+        element = skfem.ElementVector(element, components)
+    # The rule is exact for two shape functions times a quadratic. Its weights must sum to the reference cell's volume.
+    barycentric, weights = rule(mesh.dim, 2 * degree + 2)
+    quadrature = (barycentric[:, 1:].T.copy(), weights / factorial(mesh.dim))
+    return skfem.Basis(_to_skfem_mesh(mesh, space.faces), element, quadrature=quadrature)
+
+
+def _to_skfem_mesh(mesh: Mesh, faces: Faces) -> skfem.Mesh:
+    """`mesh` with its named parts, and with the corners of each cell in rising order."""
+    skfem_mesh = _MESH_TYPES[mesh.dim](np.array(mesh.points.T, order="C"), np.array(faces.corners.T, order="C"))
     if mesh.boundaries:
-        number = np.argsort(faces.find(theirs.facets.T))
-        theirs = theirs.with_boundaries({name: number[faces.find(part)] for name, part in mesh.boundaries.items()})
-    theirs = theirs.with_subdomains(dict(mesh.regions))
-    element, (points, weights) = ElementBernstein(dim, degree), rule(dim, 2 * degree + 2)
-    quadrature = (points[:, 1:].T.copy(), weights / np.prod(np.arange(1, dim + 1)))
-    return skfem.Basis(
-        theirs, skfem.ElementVector(element, components) if components else element, quadrature=quadrature
-    )
+        skfem_number_of_facet = np.argsort(faces.find(skfem_mesh.facets.T))
+        boundaries = {name: skfem_number_of_facet[faces.find(facets)] for name, facets in mesh.boundaries.items()}
+        skfem_mesh = skfem_mesh.with_boundaries(boundaries)
+    return skfem_mesh.with_subdomains(dict(mesh.regions))
 
 
-def from_skfem(basis: Any, dofs: ArrayLike, names: Sequence[str] | None) -> FEFunction:
+def expansion_from_skfem(basis: skfem.CellBasis, dofs: ArrayLike) -> BasisExpansion:
+    """The function that `dofs` (basis.N, ...) stand for in `basis`, in a `Space` of the same degree."""
     if not isinstance(basis, skfem.CellBasis):
         raise InputError(f"from_skfem needs a skfem.Basis on cells, not {type(basis).__name__}.")
-    vector = type(basis.elem) is skfem.ElementVector
-    element = _scalar_element(basis.elem.elem if vector else basis.elem)
+    is_vector = type(basis.elem) is skfem.ElementVector
+    element = _reference_element(basis.elem.elem if is_vector else basis.elem)
     given = as_floats(dofs, "The dofs")
     if given.shape[:1] != (basis.N,) or not np.isfinite(given).all():
         raise InputError(f"The dofs must be {basis.N:,} finite numbers, one for each unknown of the basis.")
-    mesh = _mesh(basis)
-    # (cells, shape functions, components); a vector element numbers its components fastest.
-    local = given[basis.element_dofs.T].reshape(len(mesh.cells), basis.Nbfun // (basis.elem.dim if vector else 1), -1)
+    mesh = _from_skfem_mesh(basis)
+
+    num_shapes = basis.Nbfun // basis.elem.dim if is_vector else basis.Nbfun
+    # (cells, shape functions, components), as a vector element numbers its components fastest.
+    cell_dofs = given[basis.element_dofs.T].reshape(len(mesh.cells), num_shapes, -1)
 
     def sample(cells: Ints, barycentric: Floats) -> Floats:
-        shapes = [element.lbasis(barycentric[:, 1:].T, i)[0] for i in range(local.shape[1])]
-        return np.einsum("mn,nmk->nk", shapes, local[cells])
+        shapes = [element.lbasis(barycentric[:, 1:].T, i)[0] for i in range(num_shapes)]
+        return np.einsum("mn,nmk->nk", shapes, cell_dofs[cells])
 
-    nodal = np.empty((len(mesh.points), local.shape[2]))
-    nodal[mesh.cells] = local[:, : mesh.dim + 1]
-    u = fitted(Space(mesh, element.maxdeg), nodal if vector or given.ndim > 1 else nodal[:, 0], sample, names=names)
-    if u.degree > 2:
-        cells, probe = np.arange(len(local)), np.tile(rule(mesh.dim, 3).points[0], (len(local), 1))
-        if abs(u.evaluate(cells, probe).reshape(len(local), -1) - sample(cells, probe)).max() > 1e-7 * abs(given).max():
-            raise InputError(
-                f"{type(element).__name__} is discontinuous on this mesh, whose cells have unsorted corners. "
-                "Build the scikit-fem mesh with sort_t=True, and solve again."
-            )
+    nodal_values = np.empty((len(mesh.points), cell_dofs.shape[2]))
+    nodal_values[mesh.cells] = cell_dofs[:, : mesh.dim + 1]
+    is_scalar = not is_vector and given.ndim == 1
+    space = Space(mesh, element.maxdeg)
+    u = BasisExpansion(space, fit_coefficients(space, nodal_values[:, 0] if is_scalar else nodal_values, sample))
+    # From degree 3 an edge has several unknowns, which two cells may order differently.
+    if u.degree > 2 and _largest_mismatch(u, sample) > _CONTINUITY * abs(given).max():
+        raise InputError(
+            f"{type(element).__name__} is discontinuous on this mesh, whose cells have unsorted corners. "
+            "Build the scikit-fem mesh with sort_t=True, and solve again."
+        )
     return u
 
 
-def _scalar_element(element: Any) -> Any:
+def _largest_mismatch(u: BasisExpansion, sample: CellSampler) -> float:
+    """The largest difference between u and `sample`, at one inner point of each cell."""
+    cells = np.arange(len(u.mesh.cells))
+    inner_point = rule(u.mesh.dim, 3).points[0]
+    barycentric = np.tile(inner_point, (len(cells), 1))
+    values = u.evaluate(cells, barycentric).reshape(len(cells), -1)
+    return abs(values - sample(cells, barycentric)).max()
+
+
+def _reference_element(element: skfem.Element) -> skfem.Element:
+    """A scalar Lagrange element as one that is defined on the reference cell. Other elements are refused."""
     kind = type(element)
-    if kind in _TWINS:
-        return _TWINS[kind]()
-    if kind not in (*_LAGRANGE, ElementBernstein):
-        advice = (
-            "Take its fields apart with basis.split." if kind is skfem.ElementComposite else "Project onto one first."
-        )
-        raise InputError(f"{kind.__name__} is not a continuous Lagrange element on simplices. {advice}")
-    return element
+    if kind in _ON_REFERENCE_CELL:
+        return _ON_REFERENCE_CELL[kind]()
+    if kind in _LAGRANGE_ELEMENTS or kind is ElementBernstein:
+        return element
+    advice = "Take its fields apart with basis.split." if kind is skfem.ElementComposite else "Project onto one first."
+    raise InputError(f"{kind.__name__} is not a continuous Lagrange element on simplices. {advice}")
 
 
-def _mesh(basis: Any) -> Mesh:
+def _from_skfem_mesh(basis: skfem.CellBasis) -> Mesh:
     """The cells of the basis, in their order, with the nodes that they use and the named parts among them."""
-    theirs = basis.mesh
-    if (
-        len(theirs.p) != len(theirs.t) - 1
-        or not issubclass(type(theirs.elem()), _LAGRANGE)
-        or "DG" in repr(type(theirs))
-    ):
-        raise MeshError(f"A {type(theirs).__name__} is periodic, or does not fill its space. Use a plain simplex mesh.")
-    _require_straight(theirs)
-    chosen = np.arange(theirs.nelements) if basis.tind is None else basis.tind
-    used = np.bincount(theirs.t[:, chosen].ravel(), minlength=theirs.p.shape[1]) > 0
-    number = np.cumsum(used) - 1
-    cells = number[theirs.t.T[chosen]]
-    boundaries = {name: theirs.facets.T[part] for name, part in (theirs.boundaries or {}).items()}
-    boundaries = {name: number[part[used[part].all(axis=1)]] for name, part in boundaries.items()}
-    if basis.tind is not None:
-        faces = Faces(cells, int(used.sum()))
-        boundaries = {name: part[faces.find(part) >= 0] for name, part in boundaries.items()}
-    regions = {name: np.flatnonzero(np.isin(chosen, part)) for name, part in (theirs.subdomains or {}).items()}
-    return Mesh(theirs.p.T[used], cells, boundaries=boundaries, regions=regions)
+    skfem_mesh = basis.mesh
+    _require_plain_simplices(skfem_mesh)
+    _require_straight(skfem_mesh)
+    is_on_subdomain = basis.tind is not None
+    chosen = basis.tind if is_on_subdomain else np.arange(skfem_mesh.nelements)
+    skfem_cells = skfem_mesh.t.T[chosen]
+    is_used = np.bincount(skfem_cells.ravel(), minlength=skfem_mesh.p.shape[1]) > 0
+    new_number = np.cumsum(is_used) - 1
+    points = skfem_mesh.p.T[is_used]
+    cells = new_number[skfem_cells]
+
+    faces = Faces(cells, len(points))
+    boundaries = {}
+    for name, numbers in (skfem_mesh.boundaries or {}).items():
+        skfem_facets = skfem_mesh.facets.T[numbers]
+        facets = new_number[skfem_facets[is_used[skfem_facets].all(axis=1)]]
+        # A facet may have all its nodes in a subdomain, and yet belong to none of its cells.
+        boundaries[name] = facets[faces.find(facets) >= 0] if is_on_subdomain else facets
+    subdomains = skfem_mesh.subdomains or {}
+    regions = {name: np.flatnonzero(np.isin(chosen, members)) for name, members in subdomains.items()}
+    return Mesh(points, cells, boundaries=boundaries, regions=regions)
 
 
-def _require_straight(theirs: Any) -> None:
-    if theirs.elem.maxdeg == 1:
+def _require_plain_simplices(skfem_mesh: skfem.Mesh) -> None:
+    """Refuse other shapes of cells, surfaces, and periodic meshes, whose classes have DG in their names."""
+    kind = type(skfem_mesh)
+    has_full_simplices = len(skfem_mesh.t) == len(skfem_mesh.p) + 1
+    if not (has_full_simplices and isinstance(skfem_mesh.elem(), _LAGRANGE_ELEMENTS)) or "DG" in repr(kind):
+        raise MeshError(f"A {kind.__name__} is periodic, or does not fill its space. Use a plain simplex mesh.")
+
+
+def _require_straight(skfem_mesh: skfem.Mesh) -> None:
+    """Refuse a mesh of higher order in which some node is not where its cell's corners would put it."""
+    if skfem_mesh.elem.maxdeg == 1:
         return
-    nodes, reference = theirs.doflocs.T[theirs.dofs.element_dofs.T], theirs.elem.doflocs
-    corners = nodes[:, : len(theirs.t)]
-    straight = np.column_stack([1 - reference.sum(axis=1), reference]) @ corners
-    slack = 1e-9 * np.ptp(corners, axis=1).max(axis=1) + 8 * EPS * abs(corners).max(axis=(1, 2))
-    if (curved := abs(nodes - straight).max(axis=(1, 2)) > slack).any():
-        raise MeshError(f"Cell {curved.argmax()} of the {type(theirs).__name__} is curved. Solve on straight cells.")
+    nodes = skfem_mesh.doflocs.T[skfem_mesh.dofs.element_dofs.T]  # (cells, nodes of a cell, d)
+    corners = nodes[:, : len(skfem_mesh.t)]
+    straight_nodes = bernstein.from_reference(skfem_mesh.elem.doflocs) @ corners
+    cell_sizes = np.ptp(corners, axis=1).max(axis=1)
+    slack = _STRAIGHTNESS * cell_sizes + _NODE_ROUNDING * abs(corners).max(axis=(1, 2))
+    is_curved = abs(nodes - straight_nodes).max(axis=(1, 2)) > slack
+    if is_curved.any():
+        kind = type(skfem_mesh).__name__
+        raise MeshError(f"Cell {is_curved.argmax()} of the {kind} is curved. Solve on straight cells.")

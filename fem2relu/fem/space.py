@@ -2,11 +2,12 @@
 
 The basis is the hat of each node, then the Bernstein bubbles of each edge, triangle and tetrahedron. A face takes
 the least degree of the cells around it. Corners are always taken in rising order, so neighbours agree on a face.
+
+A face of degree q has the bubbles B_α with |α| = q. A shape function is a basis function on one cell.
 """
 
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import combinations
 from math import comb
 from typing import NamedTuple
 
@@ -21,11 +22,12 @@ from fem2relu.support.arrays import Floats, Ints, frozen, offsets
 
 #: Past this degree the Bernstein basis loses more to rounding than the degree gains.
 MAX_DEGREE = 24
-MAX_CELL_UNKNOWNS = 10**9
+#: The most shape functions of all cells together. Their unknowns are listed as int32, in 4 GB.
+MAX_SHAPE_FUNCTIONS = 10**9
 
 
-class Modes(NamedTuple):
-    """The bubbles of all faces with one number of corners and one degree."""
+class FaceModes(NamedTuple):
+    """The m bubbles on each of the f faces with one number of corners and one degree."""
 
     faces: Ints  #: (f,): rows of `space.faces.nodes(corners)`
     nodes: Ints  #: (f, corners), rising along each row
@@ -34,7 +36,7 @@ class Modes(NamedTuple):
 
 
 class DegreeGroup(NamedTuple):
-    """Cells of one degree, or one facet of each, with one table of shape functions."""
+    """c cells of one degree, or one facet of each, with one table of the m shape functions that any of them has."""
 
     degree: int
     cells: Ints  #: (c,)
@@ -43,10 +45,19 @@ class DegreeGroup(NamedTuple):
 
     @property
     def nodes(self) -> Ints:
+        """(c, corners): the nodes of each cell or facet, rising. They are the unknowns of its hats."""
         return self.unknowns[:, : self.exponents.shape[1]]
 
     def part(self, rows: slice | Ints) -> "DegreeGroup":
+        """The group of only these rows of `cells`."""
         return self._replace(cells=self.cells[rows], unknowns=self.unknowns[rows])
+
+
+class _FaceUnknowns(NamedTuple):
+    """The bubbles of all faces with one number of corners."""
+
+    degrees: Ints  #: (faces,)
+    starts: Ints  #: (faces + 1,): face i has the unknowns from starts[i] up to starts[i + 1]
 
 
 class Space:
@@ -56,92 +67,122 @@ class Space:
         if not isinstance(mesh, Mesh):
             raise InputError(f"Expected a Mesh, not {type(mesh).__name__}. Use read_mesh or Mesh(points, cells).")
         self.mesh = mesh
+        #: (cells,): the degree of each.
         self.degrees = _checked_degrees(degree, mesh)
+        #: The highest degree.
         self.degree = int(np.max(degree))
         self.faces = Faces(mesh.cells, len(mesh.points))
+        #: The number of unknowns.
         self.size = len(mesh.points)
-        self._face_degrees: dict[int, Ints] = {}
-        self._starts: dict[int, Ints] = {}
+        #: By the number of corners. A face has bubbles only if its degree is at least that number.
+        self._face_unknowns: dict[int, _FaceUnknowns] = {}
         for corners in range(2, min(self.degree, mesh.dim + 1) + 1):
-            around = self.faces.of_cells(corners)
-            degrees = np.full(len(self.faces.nodes(corners)), self.degree)
-            if self.degrees.min() < self.degree:
-                np.minimum.at(degrees, around.ravel(), np.repeat(self.degrees, around.shape[1]))
-            counts = np.array([comb(q, corners - 1) for q in range(self.degree)])[degrees - 1]
-            self._face_degrees[corners], self._starts[corners] = degrees, self.size + offsets(counts)
-            self.size += int(counts.sum())
+            degrees = self._face_degrees(corners)
+            bubbles_by_degree = np.array([comb(q - 1, corners - 1) for q in range(1, self.degree + 1)])
+            starts = self.size + offsets(bubbles_by_degree[degrees - 1])
+            self._face_unknowns[corners] = _FaceUnknowns(degrees, starts)
+            self.size = int(starts[-1])
 
-    def modes(self) -> Iterator[Modes]:
-        """All bubbles, from edges upward."""
-        for corners, degrees in self._face_degrees.items():
+    def modes(self) -> Iterator[FaceModes]:
+        """All bubbles, from those of edges upward."""
+        for corners, (degrees, starts) in self._face_unknowns.items():
             for degree in _distinct(degrees[degrees >= corners]):
-                faces, exponents = np.flatnonzero(degrees == degree), bubble_exponents(corners, degree)
-                unknowns = self._starts[corners][faces, None] + np.arange(len(exponents))
-                yield Modes(faces, self.faces.nodes(corners)[faces], exponents, unknowns)
+                faces = np.flatnonzero(degrees == degree)
+                exponents = bubble_exponents(corners, degree)
+                unknowns = starts[faces, None] + np.arange(len(exponents))
+                yield FaceModes(faces, self.faces.nodes(corners)[faces], exponents, unknowns)
 
     @cached_property
     def degree_groups(self) -> tuple[DegreeGroup, ...]:
-        return tuple(self._block(degree) for degree in _distinct(self.degrees))
+        """All cells, grouped by rising degree."""
+        return tuple(self._degree_group(degree) for degree in _distinct(self.degrees))
 
     def by_degree(self, cells: Ints) -> Iterator[tuple[DegreeGroup, Ints, Ints]]:
-        """For each block: which entries of `cells` it holds, and their rows in it."""
+        """(group, entries, rows) for each group with some of `cells`, such that cells[entries] == group.cells[rows]."""
         if len(self.degree_groups) == 1:
             yield self.degree_groups[0], np.arange(len(cells)), cells
             return
         degrees = self.degrees[cells]
-        for block in self.degree_groups:
-            if len(held := np.flatnonzero(degrees == block.degree)):
-                yield block, held, np.searchsorted(block.cells, cells[held])
+        for group in self.degree_groups:
+            entries = np.flatnonzero(degrees == group.degree)
+            if len(entries):
+                yield group, entries, np.searchsorted(group.cells, cells[entries])
 
     def traces(self, cells: Ints, opposite: Ints) -> Iterator[tuple[DegreeGroup, int]]:
-        """The shape functions on the facets of `cells` that face their corners `opposite`, counted in rising order."""
-        for block, held, rows in self.by_degree(cells):
-            for corner in np.unique(opposite[held]).tolist():
-                alive, chosen = block.exponents[:, corner] == 0, block.part(rows[opposite[held] == corner])
-                exponents = np.delete(block.exponents[alive], corner, axis=1)
-                yield DegreeGroup(block.degree, chosen.cells, exponents, chosen.unknowns[:, alive]), corner
+        """The shape functions on the facet of each of `cells` that faces its corner `opposite`, in rising order.
+
+        They come as (group of facets, corner), for each degree and each opposite corner.
+        """
+        for group, entries, rows in self.by_degree(cells):
+            corners = opposite[entries]
+            for corner in np.unique(corners).tolist():
+                chosen = group.part(rows[corners == corner])
+                has_trace = group.exponents[:, corner] == 0
+                exponents = np.delete(group.exponents[has_trace], corner, axis=1)
+                yield DegreeGroup(group.degree, chosen.cells, exponents, chosen.unknowns[:, has_trace]), corner
 
     def directions(self, cells: Ints) -> Floats:
         """(cells, d + 1, d): the gradients of the barycentric coordinates, with the corners in rising order."""
-        rows = cells[:, None] * (self.mesh.dim + 1) + self.faces.order.take(cells, axis=0)
-        return self.mesh.gradients.reshape(-1, self.mesh.dim).take(rows, axis=0)
+        dim = self.mesh.dim
+        rows = cells[:, None] * (dim + 1) + self.faces.order.take(cells, axis=0)
+        return self.mesh.gradients.reshape(-1, dim).take(rows, axis=0)
 
     def integrals(self) -> Floats:
-        """The integral of each basis function. That of B_α on a cell is its volume over binom(|α| + d, d)."""
-        total, dim = np.zeros(self.size + 1), self.mesh.dim
-        for block in self.degree_groups:
-            shares = self.mesh.volumes[block.cells, None] / [comb(q + dim, dim) for q in block.exponents.sum(axis=1)]
-            total += np.bincount(block.unknowns.ravel(), shares.ravel(), len(total))
+        """(size,): the integral of each basis function. That of B_α on a cell is its volume over binom(|α| + d, d)."""
+        dim = self.mesh.dim
+        # The extra entry collects the shape functions that cells lack.
+        total = np.zeros(self.size + 1)
+        for group in self.degree_groups:
+            divisors = [comb(degree + dim, dim) for degree in group.exponents.sum(axis=1)]
+            on_cells = self.mesh.volumes[group.cells, None] / divisors
+            total += np.bincount(group.unknowns.ravel(), on_cells.ravel(), len(total))
         return total[:-1]
 
-    def _block(self, degree: int) -> DegreeGroup:
-        cells, width = np.flatnonzero(self.degrees == degree), self.mesh.dim + 1
-        exponents, unknowns = [np.eye(width, dtype=np.int64)], [self.faces.corners[cells]]
-        for corners, degrees in self._face_degrees.items():
-            around = self.faces.of_cells(corners)[cells]
-            for faces, local in zip(around.T, combinations(range(width), corners), strict=True):
-                found, starts = degrees[faces], self._starts[corners][faces]
-                for q in _distinct(found[found >= corners]):
-                    bubbles = bubble_exponents(corners, q)
-                    exponents.append(bubbles @ exponents[0][list(local)])
-                    unknowns.append(np.where(found[:, None] == q, starts[:, None] + np.arange(len(bubbles)), self.size))
+    def _face_degrees(self, corners: int) -> Ints:
+        """(faces,): for each face with this many corners, the least degree of the cells around it."""
+        degrees = np.full(len(self.faces.nodes(corners)), self.degree)
+        if self.degrees.min() < self.degree:
+            of_cells = self.faces.of_cells(corners)
+            np.minimum.at(degrees, of_cells.ravel(), np.repeat(self.degrees, of_cells.shape[1]))
+        return degrees
+
+    def _degree_group(self, degree: int) -> DegreeGroup:
+        """The cells of `degree`. Each local face brings the bubbles of every degree that it has in some cell."""
+        cells = np.flatnonzero(self.degrees == degree)
+        hats = np.eye(self.mesh.dim + 1, dtype=np.int64)
+        exponents: list[Ints] = [hats]
+        unknowns = [self.faces.corners[cells]]
+        for corners, (all_degrees, all_starts) in self._face_unknowns.items():
+            of_cells = self.faces.of_cells(corners)[cells]
+            for faces, local_face in zip(of_cells.T, self.faces.local(corners), strict=True):
+                degrees = all_degrees[faces]
+                starts = all_starts[faces]
+                for face_degree in _distinct(degrees[degrees >= corners]):
+                    bubbles = bubble_exponents(corners, face_degree)
+                    exponents.append(bubbles @ hats[local_face])
+                    numbers = starts[:, None] + np.arange(len(bubbles))
+                    unknowns.append(np.where(degrees[:, None] == face_degree, numbers, self.size))
         return DegreeGroup(degree, cells, np.vstack(exponents), np.concatenate(unknowns, axis=1, dtype=np.int32))
 
 
 def _distinct(degrees: Ints) -> list[int]:
+    """The different degrees, rising."""
     return np.flatnonzero(np.bincount(degrees)).tolist()
 
 
 def _checked_degrees(degree: ArrayLike, mesh: Mesh) -> Ints:
-    degrees, count = np.asarray(degree), len(mesh.cells)
+    """(cells,): the read-only degree of each cell, from one for all or one for each."""
+    degrees = np.asarray(degree)
+    count = len(mesh.cells)
     if degrees.dtype.kind not in "iu" or degrees.shape not in ((), (count,)) or degrees.min() < 1:
         given = f", not {degree!r}" if degrees.ndim == 0 else ""
         raise InputError(f"The degree must be a whole number from 1, or one for each of the {count:,} cells{given}.")
-    if degrees.max() > MAX_DEGREE:
-        raise LimitError(f"Degree {degrees.max()} is past the limit of {MAX_DEGREE}. Refine the mesh instead.")
-    if count * comb(int(degrees.max()) + mesh.dim, mesh.dim) > MAX_CELL_UNKNOWNS:
+    highest = int(degrees.max())
+    if highest > MAX_DEGREE:
+        raise LimitError(f"Degree {highest} is past the limit of {MAX_DEGREE}. Refine the mesh instead.")
+    if count * comb(highest + mesh.dim, mesh.dim) > MAX_SHAPE_FUNCTIONS:
         raise LimitError(
-            f"Degree {degrees.max()} on {count:,} cells is past the limit of {MAX_CELL_UNKNOWNS:,} shape functions. "
+            f"Degree {highest} on {count:,} cells is past the limit of {MAX_SHAPE_FUNCTIONS:,} shape functions. "
             "Lower the degree or coarsen the mesh."
         )
     return np.broadcast_to(frozen(degrees.astype(np.int64)), count)

@@ -3,52 +3,65 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fem2relu.errors import LimitError
+from fem2relu.errors import LimitError, MeshError
 from fem2relu.fem.origin import Origin
 from fem2relu.geometry.barycentric import coordinates, flatness
 from fem2relu.geometry.boxes import bounding_boxes, widened
 from fem2relu.geometry.contact import pairs_of, touching
 from fem2relu.geometry.sorted_mesh import SortedMesh
-from fem2relu.support.arrays import EPS, Floats, Ints, frozen
+from fem2relu.support.arrays import EPS, Bools, Floats, Ints, frozen
 from fem2relu.support.checks import as_floats
 from fem2relu.support.text import place
 
+#: A cube takes d! simplices, so even the coarsest meshes grow out of reach in higher dimensions.
 MAX_DIM = 6
+#: Cells and their corners are counted in int32, and the maps of this many tetrahedra already take 6 GB.
 MAX_CELLS = 50_000_000
-# Squares and volumes of lengths in this range neither overflow nor vanish in 1D to 3D.
+#: Squares and volumes of lengths up to this, and down to its inverse, neither overflow nor vanish in 1D to 3D.
 MAX_LENGTH = 1e90
-# A cell is flat if rounding its corners could change its height by this share.
+#: A cell is flat if rounding its corners could change its height by this share.
 FLAT = 1 / 16
+
+# A hanging node may miss its facet by this many units of the stored precision, as it and the facet were both rounded.
+_STORED_ROUNDINGS = 4
+# But it may miss by at most this share of a cell's height, or coarse storage would make fine cells count as touching.
+_MAX_SLACK = 1e-3
 
 _REMESH = "Remesh so that neighbouring cells share whole faces."
 
 
 def checked_arrays(points: ArrayLike, cells: ArrayLike, origin: Origin) -> tuple[Floats, Ints]:
-    """Read-only copies of the arrays, once their shapes, numbers and indices are in order."""
-    x, table = as_floats(points, "The points"), _as_table(cells, origin)
-    x = x[:, None] if x.ndim == 1 else x
-    if x.ndim != 2 or table.ndim != 2 or not table.size or table.shape[1] != x.shape[1] + 1:
+    """Read-only copies, float64 (n, d) and int64 (m, d + 1), if the shapes, coordinates and indices are in order."""
+    x = as_floats(points, "The points")
+    if x.ndim == 1:
+        x = x[:, None]
+    corners = _as_integers(cells, origin)
+    if x.ndim != 2 or corners.ndim != 2 or not corners.size or corners.shape[1] != x.shape[1] + 1:
         raise origin.error(
-            f"points of shape {x.shape} and cells of shape {table.shape} are no simplicial mesh. Give points as (n, d) "
-            "and at least one cell as (m, d + 1): transpose scikit-fem's arrays, and drop the z column of a flat mesh."
+            f"points of shape {x.shape} and cells of shape {corners.shape} are no simplicial mesh. "
+            "Give points as (n, d) and at least one cell as (m, d + 1): transpose scikit-fem's arrays, "
+            "and drop the z column of a flat mesh."
         )
-    if not 1 <= x.shape[1] <= MAX_DIM or len(table) > MAX_CELLS:
+    dim = x.shape[1]
+    if not 1 <= dim <= MAX_DIM or len(corners) > MAX_CELLS:
         raise LimitError(
-            f"The mesh has {len(table):,} cells in {x.shape[1]} dimensions. The limits are {MAX_CELLS:,} and {MAX_DIM}."
+            f"The mesh has {len(corners):,} cells in {dim} dimensions. The limits are {MAX_CELLS:,} and {MAX_DIM}."
         )
-    if table.min() < 0 or table.max() >= len(x):
-        cell, corner = np.argwhere((table < 0) | (table >= len(x)))[0]
+    if corners.min() < 0 or corners.max() >= len(x):
+        cell, corner = np.argwhere((corners < 0) | (corners >= len(x)))[0]
         raise origin.error(
-            f"{origin.cell(cell)} refers to point {table[cell, corner]}, but there are {len(x)} points. "
+            f"{origin.cell(cell)} refers to point {corners[cell, corner]}, but there are {len(x)} points. "
             "Indices must count from 0."
         )
-    if not abs(x).max() <= MAX_LENGTH:
-        node = int(np.argmin((abs(x) <= MAX_LENGTH).all(axis=1)))
-        raise origin.error(f"{origin.node(node, x)} is not finite, or past {MAX_LENGTH:g}. Correct its coordinates.")
-    return frozen(np.array(x, order="C")), frozen(np.array(table, np.int64, order="C"))
+    if not abs(x).max() <= MAX_LENGTH:  # NaN fails this test too.
+        is_in_range = (abs(x) <= MAX_LENGTH).all(axis=1)
+        node = origin.node(int(is_in_range.argmin()), x)
+        raise origin.error(f"{node} is not finite, or past {MAX_LENGTH:g}. Correct its coordinates.")
+    return frozen(np.array(x, order="C")), frozen(np.array(corners, np.int64, order="C"))
 
 
-def _as_table(cells: ArrayLike, origin: Origin) -> Ints:
+def _as_integers(cells: ArrayLike, origin: Origin) -> Ints:
+    """`cells` as an array of integers. Floats are taken if they are whole."""
     if isinstance(cells, np.ndarray) and cells.dtype.kind in "iu":
         return cells
     numbers = as_floats(cells, "The cells")
@@ -58,83 +71,111 @@ def _as_table(cells: ArrayLike, origin: Origin) -> Ints:
 
 
 def validated(points: Floats, cells: Ints, origin: Origin) -> SortedMesh:
-    """The triangulation of a mesh that has no unused node, no flat cell, no overlap and no hanging node."""
-    grid = SortedMesh(points, cells)
-    if len(grid.points) < len(points):
-        raise origin.error(
-            f"{origin.node(int(grid.node_rank.argmin()), points)} belongs to no cell. "
-            "Remove such points, as read_mesh does."
-        )
-    _refuse_flat_cells(grid, origin)
-    if (clash := grid.adjacency[1])[0] >= 0:
-        raise _overlap(
-            grid, origin, clash[0], clash[1], "they lie on the same side of a shared face, so one is folded or repeated"
-        )
-    _refuse_hanging_nodes(grid, origin, points)
-    _refuse_overlaps(grid, origin)
-    return grid
+    """The sorted mesh of checked arrays, if it has no unused node, no flat cell, no overlap and no hanging node."""
+    mesh = SortedMesh(points, cells)
+    _refuse_unused_nodes(mesh, origin, points)
+    _refuse_flat_cells(mesh, origin)
+    _refuse_folds(mesh, origin)
+    _refuse_hanging_nodes(mesh, origin, points)
+    _refuse_overlaps(mesh, origin)
+    return mesh
 
 
-def _refuse_flat_cells(grid: SortedMesh, origin: Origin) -> None:
-    suspects = np.flatnonzero(~(EPS * abs(grid.points).max() * grid.steepness < FLAT) | (grid.steepness > MAX_LENGTH))
-    blur = flatness(grid.maps[suspects], grid.points[grid.cells[suspects]])
-    flat = suspects[~(blur < FLAT) | (grid.steepness[suspects] > MAX_LENGTH)]
+def _refuse_unused_nodes(mesh: SortedMesh, origin: Origin, given_points: Floats) -> None:
+    if len(mesh.points) < len(given_points):
+        node = origin.node(int(mesh.node_rank.argmin()), given_points)
+        raise origin.error(f"{node} belongs to no cell. Remove such points, as read_mesh does.")
+
+
+def _refuse_flat_cells(mesh: SortedMesh, origin: Origin) -> None:
+    """Refuse cells whose height is lost in the rounding of their corners, or too small to compute with."""
+    is_too_thin = mesh.steepness > MAX_LENGTH
+    # The largest coordinate of the whole mesh gives a cheap upper bound on the flatness, which clears most cells.
+    is_cleared = EPS * abs(mesh.points).max() * mesh.steepness < FLAT
+    suspects = np.flatnonzero(is_too_thin | ~is_cleared)
+    has_volume = flatness(mesh.maps[suspects], mesh.points[mesh.cells[suspects]]) < FLAT
+    flat = suspects[is_too_thin[suspects] | ~has_volume]
     if len(flat):
-        first = flat[grid.cell_order[flat].argmin()]
+        first = flat[mesh.cell_order[flat].argmin()]
         more = f" So are {len(flat) - 1:,} more." if len(flat) > 1 else ""
         raise origin.error(
-            f"{origin.cell(grid.cell_order[first])} near {_near(grid, first)} is degenerate: it has no volume, within "
-            f"rounding.{more} Remove such cells, or remesh."
+            f"{origin.cell(mesh.cell_order[first])} near {_centre(mesh, first)} is degenerate: it has no volume, "
+            f"within rounding.{more} Remove such cells, or remesh."
         )
 
 
-def _refuse_hanging_nodes(grid: SortedMesh, origin: Origin, points: Floats) -> None:
-    """Find a boundary node that lies on a boundary facet of which it is no corner, within the stored precision."""
-    boundary, nodes = grid.boundary, grid.boundary_nodes
-    x, stars = grid.points[nodes], grid.stars.take(nodes)
-    # Coarse storage must not make neighbours of a fine mesh count as touching.
-    height = 1 / np.maximum.reduceat(grid.steepness[stars.items], stars.starts[:-1])
-    slack = np.minimum(4 * origin.precision * abs(x).max(axis=1), 1e-3 * height)
-    for run, found in grid.boundary_tree.batches(widened(np.hstack([x, x]), slack)):
-        near, facets = pairs_of(run, found)
-        foreign = (boundary.nodes[facets] != nodes[near, None]).all(axis=1)
-        near, facets = near[foreign], facets[foreign]
-        cells, rows = boundary.cells[facets], np.arange(len(near))
-        weights = coordinates(grid.maps, cells, x[near])
-        blur = np.minimum(slack[near, None] * abs(grid.gradients[cells]).sum(axis=2), 1e-3)
-        off = rows, boundary.corners[facets]
-        hanging = np.flatnonzero((weights >= -blur).all(axis=1) & (weights[off] <= blur[off]))
-        if len(hanging):
-            n = hanging[0]
-            node, corner = origin.node(grid.node_order[nodes[near[n]]], points), weights[n].argmax()
-            if (weights[n] > blur[n]).sum() == 1:
-                twin = origin.node(grid.node_order[grid.cells[cells[n], corner]], points)
-                raise origin.error(
-                    f"{node} and {twin} coincide, so the mesh does not conform. Join them, as read_mesh does."
-                )
-            face = "an edge" if (weights[n] > blur[n]).sum() == 2 else "a face"
-            raise origin.error(
-                f"hanging {node} lies inside {face} of {origin.cell(grid.cell_order[cells[n]])}, "
-                f"so the mesh does not conform. {_REMESH}"
-            )
+def _refuse_folds(mesh: SortedMesh, origin: Origin) -> None:
+    first, second = mesh.adjacency.clash
+    if first >= 0:
+        cause = "they lie on the same side of a shared face, so one is folded or repeated"
+        raise _overlap_error(mesh, origin, first, second, cause)
 
 
-def _refuse_overlaps(grid: SortedMesh, origin: Origin) -> None:
-    """With no folds, the number of cells over a point changes only at the boundary, so an overlap reaches it."""
-    facets = grid.boundary.nodes
-    for run, found in grid.cell_tree.batches(bounding_boxes(grid.points, facets)):
-        pairs = pairs_of(run, found)
-        for n in touching(grid.points, facets, grid.cells, grid.maps, pairs)[:1]:
-            cause = "they meet in more than a shared face, so the mesh does not conform"
-            raise _overlap(grid, origin, grid.boundary.cells[pairs[0][n]], pairs[1][n], cause)
+def _refuse_hanging_nodes(mesh: SortedMesh, origin: Origin, given_points: Floats) -> None:
+    """Refuse a boundary node that lies on a boundary facet of which it is no corner, within the stored precision."""
+    nodes = mesh.boundary_nodes
+    x = mesh.points[nodes]
+    stars = mesh.stars.take(nodes)
+    least_heights = 1 / np.maximum.reduceat(mesh.steepness[stars.items], stars.starts[:-1])
+    slack = np.minimum(_STORED_ROUNDINGS * origin.precision * abs(x).max(axis=1), _MAX_SLACK * least_heights)
+
+    for run, found in mesh.boundary_tree.batches(widened(np.hstack([x, x]), slack)):
+        rows, facets = pairs_of(run, found)
+        is_foreign = (mesh.boundary.nodes[facets] != nodes[rows, None]).all(axis=1)
+        rows = rows[is_foreign]
+        facets = facets[is_foreign]
+
+        cells = mesh.boundary.cells[facets]
+        barycentric = coordinates(mesh.maps, cells, x[rows])
+        tolerances = np.minimum(slack[rows, None] * abs(mesh.gradients[cells]).sum(axis=2), _MAX_SLACK)
+        is_in_cell = (barycentric >= -tolerances).all(axis=1)
+        is_zero = barycentric <= tolerances
+        is_on_facet = is_in_cell & is_zero[np.arange(len(rows)), mesh.boundary.corners[facets]]
+        if is_on_facet.any():
+            n = is_on_facet.argmax()
+            raise _hanging_node_error(mesh, origin, given_points, nodes[rows[n]], cells[n], ~is_zero[n])
 
 
-def _overlap(grid: SortedMesh, origin: Origin, a: int, b: int, cause: str) -> Exception:
-    first, second = sorted(grid.cell_order[[a, b]])
+def _hanging_node_error(
+    mesh: SortedMesh, origin: Origin, given_points: Floats, node: int, cell: int, face_corners: Bools
+) -> MeshError:
+    """The error for `node`, which lies inside the face of `cell` whose corners `face_corners` (d + 1,) marks."""
+    hanging = origin.node(mesh.node_order[node], given_points)
+    face_nodes = mesh.cells[cell, face_corners]
+    if len(face_nodes) == 1:
+        twin = origin.node(mesh.node_order[face_nodes[0]], given_points)
+        return origin.error(
+            f"{hanging} and {twin} coincide, so the mesh does not conform. Join them, as read_mesh does."
+        )
+    face = "an edge" if len(face_nodes) == 2 else "a face"
     return origin.error(
-        f"{origin.cell(first)} and {origin.cell(second)} overlap near {_near(grid, a)}: {cause}. {_REMESH}"
+        f"hanging {hanging} lies inside {face} of {origin.cell(mesh.cell_order[cell])}, "
+        f"so the mesh does not conform. {_REMESH}"
     )
 
 
-def _near(grid: SortedMesh, cell: int) -> str:
-    return place(grid.points[grid.cells[cell]].mean(axis=0))
+def _refuse_overlaps(mesh: SortedMesh, origin: Origin) -> None:
+    """Refuse a boundary facet that meets a cell beyond their shared face.
+
+    With no folds, the number of cells over a point changes only at the boundary, so every overlap shows there.
+    """
+    boundary = mesh.boundary
+    for run, found in mesh.cell_tree.batches(bounding_boxes(mesh.points, boundary.nodes)):
+        facets, cells = pairs_of(run, found)
+        overlaps = touching(mesh.points, boundary.nodes, mesh.cells, mesh.maps, (facets, cells))
+        if len(overlaps):
+            n = overlaps[0]
+            cause = "they meet in more than a shared face, so the mesh does not conform"
+            raise _overlap_error(mesh, origin, boundary.cells[facets[n]], cells[n], cause)
+
+
+def _overlap_error(mesh: SortedMesh, origin: Origin, cell: int, other: int, cause: str) -> MeshError:
+    first, second = sorted(mesh.cell_order[[cell, other]])
+    return origin.error(
+        f"{origin.cell(first)} and {origin.cell(second)} overlap near {_centre(mesh, cell)}: {cause}. {_REMESH}"
+    )
+
+
+def _centre(mesh: SortedMesh, cell: int) -> str:
+    """The centre of a cell, as messages show it."""
+    return place(mesh.points[mesh.cells[cell]].mean(axis=0))

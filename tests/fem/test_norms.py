@@ -57,5 +57,5 @@ def test_vectors_count_as_one_length():
     assert u.error([1, 1], "h1-semi") == pytest.approx(5)
     with pytest.raises(InputError, match="2 components"):
         u.error("x")
-    with pytest.raises(InputError, match="l2, h1"):
+    with pytest.raises(InputError, match="'l2', 'h1'"):
         u.norm("l3")

@@ -5,58 +5,74 @@ from itertools import product
 
 import numpy as np
 
-from fem2relu.fem.mesh import Mesh
-from fem2relu.fem.refinement.draft import Edges, MeshBeingRefined, Simplices, require_count, require_room
+from fem2relu.fem.refinement.mesh_being_refined import MeshBeingRefined, Subsimplices, edges_of, require_room
+from fem2relu.geometry.topology import local_faces
 from fem2relu.support.arrays import Floats, Ints
+from fem2relu.support.checks import whole_number
 
-#: The orders of a tetrahedron's corners that pick each diagonal of its inner octahedron.
-_DIAGONALS = np.array([[0, 1, 2, 3], [0, 1, 3, 2], [0, 2, 1, 3]])
+# Even one interval is past the limit of cells by then. This refuses a huge count before 2^count is computed.
+_MAX_TIMES = 30
+# The rule cuts a tetrahedron's inner octahedron along the diagonal between the midpoints of edges 02 and 13.
+# These orders of the corners pick each of the three diagonals.
+_CORNER_ORDERS = np.array([[0, 1, 2, 3], [0, 1, 3, 2], [0, 2, 1, 3]])
+# The given order wins a tie up to rounding, so that a structured mesh keeps its pattern.
+_HANDICAPS = np.array([1 - 1e-9, 1, 1])
 
 
-def refined(mesh: Mesh, times: int = 1) -> Mesh:
-    require_count(times, "The number of refinements", 30)
-    require_room(len(mesh.cells) << (mesh.dim * int(times)))
-    draft = MeshBeingRefined(mesh)
+def halve_edges(mesh: MeshBeingRefined, times: int) -> None:
+    """Halve every edge of `mesh`, `times` times."""
+    times = whole_number(times, "times", 0, _MAX_TIMES)
+    require_room(len(mesh.cells.nodes) * 2 ** (mesh.dim * times))
     if mesh.dim == 3:
-        draft.cells = Simplices.of(_along_shortest_diagonal(mesh.points, mesh.cells))
-    elif mesh.dim > 3:  # Neighbours cut a shared tetrahedron alike only if they order its corners alike.
-        draft.cells, draft.facets = (Simplices.of(np.sort(nodes)) for nodes, _ in (draft.cells, draft.facets))
+        mesh.cells = mesh.cells._replace(nodes=_ordered_for_shortest_diagonal(mesh.points, mesh.cells.nodes))
+    elif mesh.dim > 3:
+        # Neighbours cut a shared tetrahedron alike only if they order its corners alike.
+        mesh.cells = mesh.cells._replace(nodes=np.sort(mesh.cells.nodes))
+        mesh.facets = mesh.facets._replace(nodes=np.sort(mesh.facets.nodes))
     for _ in range(times):
-        edges = Edges.among(draft.cells.nodes)
-        middles = draft.add_nodes(edges.ends)
-        draft.cells, draft.facets = _halved(draft.cells, edges, middles), _halved(draft.facets, edges, middles)
-    return draft.finished()
+        edges = mesh.edge_table(mesh.cells.nodes)
+        midpoints = mesh.add_nodes(edges.nodes)
+        mesh.cells = _children_of(mesh.cells, midpoints[edges.numbers])
+        mesh.facets = _children_of(mesh.facets, midpoints[edges.find(edges_of(mesh.facets.nodes))])
 
 
-def child_corners(corners: int) -> Floats:
-    """(children, corners, corners): the barycentric coordinates of each child's corners."""
-    eye, (first, second) = np.eye(corners), np.triu_indices(corners, 1)
-    return np.vstack([eye, (eye[first] + eye[second]) / 2])[_children(corners)]
+def child_corners(num_corners: int) -> Floats:
+    """(children, corners, corners): the corners of each child of a simplex, in its barycentric coordinates."""
+    corners = np.eye(num_corners)
+    midpoints = corners[local_faces(num_corners, 2)].mean(axis=1)
+    return np.vstack([corners, midpoints])[_local_children(num_corners)]
 
 
-def _halved(simplices: Simplices, edges: Edges, middles: Ints) -> Simplices:
-    nodes, parents = simplices
-    children = _children(nodes.shape[1])
-    nodes = np.hstack([nodes, middles.take(edges.within(nodes), mode="clip")])
-    return Simplices(nodes[:, children].reshape(-1, children.shape[1]), np.repeat(parents, len(children)))
+def _children_of(simplices: Subsimplices, midpoints: Ints) -> Subsimplices:
+    """The children of each simplex in turn. `midpoints` (n, edges of a simplex) are the nodes on its edges."""
+    num_corners = simplices.nodes.shape[1]
+    children = _local_children(num_corners)
+    nodes = np.hstack([simplices.nodes, midpoints])[:, children]
+    return Subsimplices(nodes.reshape(-1, num_corners), np.repeat(simplices.parents, len(children)))
 
 
 @cache
-def _children(corners: int) -> Ints:
-    """The children as rows over the parent's corners followed by its edges' midpoints.
+def _local_children(num_corners: int) -> Ints:
+    """(children, corners): each child's corners, as places among the parent's corners followed by its midpoints.
 
-    A child is a path of midpoints (i, j) from (0, j₀) to (j₀, d), in which each step raises i or j.
+    Let (i, j) be the midpoint of the corners i ≤ j. A child's corners are a path from some (0, m) to (m, d) on which
+    each move raises either i or j by one.
     """
-    number = np.diag(np.arange(corners))
-    number[np.triu_indices(corners, 1)] = corners + np.arange(corners * (corners - 1) // 2)
+    edges = local_faces(num_corners, 2)
+    place = np.diag(np.arange(num_corners))
+    place[edges[:, 0], edges[:, 1]] = num_corners + np.arange(len(edges))
     children = []
-    for steps in product((0, 1), repeat=corners - 1):
-        i = np.cumsum([0, *steps])
-        children.append(number[i, i[-1] + np.arange(corners) - i])
+    for raises_i in product((0, 1), repeat=num_corners - 1):
+        i = np.cumsum([0, *raises_i])
+        j = i[-1] + np.arange(num_corners) - i
+        children.append(place[i, j])
     return np.array(children)
 
 
-def _along_shortest_diagonal(points: Floats, cells: Ints) -> Ints:
-    """Freudenthal's rule joins the midpoints of edges 02 and 13. A tie keeps the order, and so a grid's pattern."""
-    lengths = np.linalg.norm(np.array([1, -1, 1, -1])[np.argsort(_DIAGONALS)] @ points[cells], axis=2)
-    return np.take_along_axis(cells, _DIAGONALS[(lengths * [1 - 1e-9, 1, 1]).argmin(axis=1)], axis=1).astype(np.int64)
+def _ordered_for_shortest_diagonal(points: Floats, cells: Ints) -> Ints:
+    """(cells, 4): the tetrahedra, with their corners ordered so that the rule cuts along the shortest diagonal."""
+    # In the new order, twice the diagonal is corner 0 − corner 1 + corner 2 − corner 3.
+    signs = np.array([1, -1, 1, -1])[np.argsort(_CORNER_ORDERS)]
+    lengths = np.linalg.norm(signs @ points[cells], axis=2)
+    shortest = (lengths * _HANDICAPS).argmin(axis=1)
+    return np.take_along_axis(cells, _CORNER_ORDERS[shortest], axis=1)
