@@ -8,8 +8,7 @@ from numpy.typing import ArrayLike
 from fem2relu.errors import InputError, ToleranceError
 from fem2relu.fem.expression import ExpressionLike
 from fem2relu.fem.hp import approximated, singular_ends
-from fem2relu.fem.mesh import Mesh
-from fem2relu.fem.refinement import bisected
+from fem2relu.fem.mesh import Mesh, bisected
 from fem2relu.fem.refinement.corners import Singularities, found_corners, given_corners
 from fem2relu.fem.space import Space
 from fem2relu.pde.equation import Equation

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from fem2relu.errors import LimitError, SolveError
 from fem2relu.fem import bernstein
 from fem2relu.fem.expression import Expression
-from fem2relu.fem.function import interpolant
+from fem2relu.fem.interpolation import interpolant
 from fem2relu.fem.space import DegreeGroup, Space
 from fem2relu.pde.boundary_conditions import FacetSet
 from fem2relu.pde.equation import Equation
