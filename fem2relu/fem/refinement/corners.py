@@ -26,7 +26,7 @@ _UNBOUNDED_BELOW = 0.99
 _TYPING_SLACK = 1e-4
 
 
-class MeshArrays(Protocol):
+class MeshGeometry(Protocol):
     """What the search for corners reads of a `Mesh`, in that mesh's own numbering."""
 
     origin: Origin
@@ -75,7 +75,7 @@ class _Wedges(NamedTuple):
     condition_changes: Bools
 
 
-def given_corners(mesh: MeshArrays, corners: ArrayLike) -> Singularities:
+def given_corners(mesh: MeshGeometry, corners: ArrayLike) -> Singularities:
     """The nodes at the points `corners` (n, d), all counted as equally singular."""
     exponents = np.full(len(mesh.points), np.inf)
     for point in as_points(corners, mesh.dim):
@@ -89,7 +89,7 @@ def given_corners(mesh: MeshArrays, corners: ArrayLike) -> Singularities:
     return Singularities.at(exponents)
 
 
-def domain_corners(mesh: MeshArrays) -> Singularities:
+def domain_corners(mesh: MeshGeometry) -> Singularities:
     """The corners of the domain without its singular edges. A domain that has no corner is refused."""
     exponents = found_corners(mesh).at_corners
     if np.isinf(exponents).all():
@@ -97,7 +97,7 @@ def domain_corners(mesh: MeshArrays) -> Singularities:
     return Singularities.at(exponents)
 
 
-def found_corners(mesh: MeshArrays, region: Ints | None = None, fixed: Ints | None = None) -> Singularities:
+def found_corners(mesh: MeshGeometry, region: Ints | None = None, fixed: Ints | None = None) -> Singularities:
     """The singularities on the boundary of the mesh, or of its cells `region`. u is given on the facets `fixed` (f, d).
 
     In 1D they are the ends of the mesh.
@@ -139,7 +139,7 @@ def _corners_of_edges(points: Floats, edges: Ints, exponents: Floats) -> Floats:
     return at_corners
 
 
-def _wedges(mesh: MeshArrays, region: Ints, fixed: Ints | None) -> _Wedges:
+def _wedges(mesh: MeshGeometry, region: Ints, fixed: Ints | None) -> _Wedges:
     """The wedges on the boundary of the cells `region`, where u is given on the facets `fixed`."""
     dim = mesh.dim
     cells, is_outer = _cells_at_boundary(mesh, region)
@@ -168,7 +168,7 @@ def _wedges(mesh: MeshArrays, region: Ints, fixed: Ints | None) -> _Wedges:
     return _Wedges(ridges[on_boundary], angles[on_boundary], condition_changes[on_boundary])
 
 
-def _cells_at_boundary(mesh: MeshArrays, region: Ints) -> tuple[Ints, Bools]:
+def _cells_at_boundary(mesh: MeshGeometry, region: Ints) -> tuple[Ints, Bools]:
     """The cells (c,) of `region` with a node on its boundary, and which of their facets (c, d + 1) lie on it."""
     # The neighbour −1 reads the extra entry.
     is_in_region = np.zeros(len(mesh.cells) + 1, bool)
