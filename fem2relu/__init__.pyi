@@ -3,7 +3,7 @@ from . import calculus as calculus
 from .backends.onnx.export import OnnxExport as OnnxExport
 from .backends.onnx.export import to_onnx as to_onnx
 from .backends.pytorch import to_torch as to_torch
-from .backends.vnnlib import Property as Property
+from .backends.vnnlib import VnnlibProperty as VnnlibProperty
 from .backends.vnnlib import to_vnnlib as to_vnnlib
 from .compiler.driver import compile as compile
 from .compiler.driver import courant as courant
@@ -21,6 +21,9 @@ from .io.meshes import read_mesh as read_mesh
 from .io.network_file import load as load
 from .io.network_file import save as save
 from .io.vtu import write_solution as write_solution
+from .network.error_budget import ErrorBudget as ErrorBudget
+from .network.error_budget import ErrorTerm as ErrorTerm
+from .network.info import Info as Info
 from .network.layers import Layer as Layer
 from .network.network import Network as Network
 from .pde.adaptive import solve_adaptive as solve_adaptive

@@ -10,7 +10,6 @@ from fem2relu.approximate.colour_sums import colour_sum_gain, colour_sums
 from fem2relu.approximate.sigmoidal_splines import SigmoidalLayers
 from fem2relu.builders.arithmetic import levels_for, product, value_error
 from fem2relu.builders.circuit import Circuit, Signal
-from fem2relu.calculus.elementary import rounded_up
 from fem2relu.errors import InputError, ToleranceError
 from fem2relu.geometry.boxes import Box
 from fem2relu.network.error_budget import ErrorBudget, ErrorTerm
@@ -18,6 +17,7 @@ from fem2relu.network.info import Info
 from fem2relu.network.network import Network
 from fem2relu.support.arrays import EPS, Floats
 from fem2relu.support.checks import as_floats, positive_number, whole_number
+from fem2relu.support.text import rounded_up
 
 # The size of a network grows with the square of the order, and with the axes. These limits keep it small.
 MAX_ORDER = 32
@@ -84,7 +84,7 @@ def bspline(
     )
     if budget.total > tol:
         raise ToleranceError(
-            f"With {activation}, rounding allows this B-spline tol={rounded_up(budget.total)} at best. "
+            f"With {activation}, rounding allows this B-spline tol={rounded_up(budget.total):.1e} at best. "
             "Ask for that or more."
         )
     support = Box(corner, corner + order * spacing)

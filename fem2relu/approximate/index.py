@@ -11,9 +11,8 @@ import numpy as np
 
 from fem2relu.approximate.sampling import Grid, coordinate_sizes, points_at, points_of
 from fem2relu.approximate.splines import PlateauHeights, SplineSpace
-from fem2relu.calculus.index import as_rising_sets
 from fem2relu.geometry.sorted_mesh import SortedMesh
-from fem2relu.network.evaluation.live_kernel import LONG_ROW
+from fem2relu.network.evaluation.live_tables import LONG_ROW
 from fem2relu.network.index import Chart, Index, blocks_by_tag
 from fem2relu.support.arrays import EPS, Floats, Ints, runs
 from fem2relu.support.ragged import Ragged
@@ -96,7 +95,7 @@ def _blocks_along(axis: int, ends: Floats, space: SplineSpace, by_tag: Ragged) -
     last_splines = np.clip(z[1:] + 2, 0, len(tags) - 1).astype(int)
     starts = by_tag.starts[tags[first_splines]]
     sizes = by_tag.starts[tags[last_splines] + 1] - starts
-    return as_rising_sets(Ragged.of(sizes, by_tag.items[runs(starts, sizes)]), len(by_tag.items))
+    return Ragged.of(sizes, by_tag.items[runs(starts, sizes)]).as_sets(len(by_tag.items))
 
 
 def _simplices(grid: Grid) -> tuple[Ints, Ints]:

@@ -15,7 +15,7 @@ from fem2relu.verification.extrema import Extrema, extrema
 
 
 @dataclass(frozen=True)
-class Property:
+class VnnlibProperty:
     """The file asks for a point of the box where the output reaches `threshold`. `expected` is the right answer."""
 
     path: str
@@ -35,7 +35,7 @@ def to_vnnlib(
     holds: bool = True,
     margin: float = 1e-3,
     output: int | str = 0,
-) -> Property:
+) -> VnnlibProperty:
     """Write the claim that an output stays below a threshold on `box`, or above it with `bound="min"`.
 
     The threshold lies `margin` times the output's size on the box from the exact extreme, on the side where the claim
@@ -48,9 +48,9 @@ def to_vnnlib(
     beyond_extreme = distance if holds else -distance
     expected: Literal["sat", "unsat"] = "unsat" if holds else "sat"
     if bound == "max":
-        claim = Property(str(path), found.max + beyond_extreme, expected, found.max, tuple(found.argmax.tolist()))
+        claim = VnnlibProperty(str(path), found.max + beyond_extreme, expected, found.max, tuple(found.argmax.tolist()))
     else:
-        claim = Property(str(path), found.min - beyond_extreme, expected, found.min, tuple(found.argmin.tolist()))
+        claim = VnnlibProperty(str(path), found.min - beyond_extreme, expected, found.min, tuple(found.argmin.tolist()))
 
     relation = ">=" if bound == "max" else "<="
     column = output_number(output, net.names, net.num_outputs)

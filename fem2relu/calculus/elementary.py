@@ -14,6 +14,7 @@ from fem2relu.network.info import Info
 from fem2relu.network.network import Network
 from fem2relu.support.arrays import EPS
 from fem2relu.support.checks import as_floats, one_of, positive_number, whole_number
+from fem2relu.support.text import rounded_up
 
 # A square of N levels has the weight 4^−N, which leaves the normal range of float64 at N = 512.
 MAX_FOLDS = 500
@@ -97,7 +98,7 @@ def product(
     name, best = ("tol", budget.total) if budget.total > tol else ("gradient_tol", gradient_bound)
     raise ToleranceError(
         f"Rounding puts this {name} out of reach for {p} factors up to {bound:g}. "
-        f"The best reachable is {name}={rounded_up(best)}. Ask for that, or lower the bound."
+        f"The best reachable is {name}={rounded_up(best):.1e}. Ask for that, or lower the bound."
     )
 
 
@@ -139,12 +140,6 @@ def centred_cube(bound: float, dim: int) -> str:
     """[−bound, bound]^dim as text, such as "[-2, 2]^3"."""
     interval = f"[-{bound:.15g}, {bound:.15g}]"
     return interval if dim == 1 else f"{interval}^{dim}"
-
-
-def rounded_up(error: float) -> str:
-    """An error in two digits, for a message that offers it as a tolerance. The text is never the smaller number."""
-    # Rounding to two digits takes off at most 5%.
-    return f"{1.06 * error:.1e}"
 
 
 def _product_errors(p: int, bound: float, levels: int | None) -> tuple[ErrorBudget, float]:

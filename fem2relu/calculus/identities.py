@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import comb
 
-from fem2relu.calculus.elementary import centred_cube, rounded_up
+from fem2relu.calculus.elementary import centred_cube
 from fem2relu.calculus.joining import IDENTITY_INFO, MAX_WEIGHTS, refuse_past_limit
 from fem2relu.errors import ToleranceError
 from fem2relu.network.activations import IDENTITY, TANH, parse_activation
@@ -19,6 +19,7 @@ from fem2relu.network.layers import Layer, PackedLayers, checked_layer
 from fem2relu.network.network import Network
 from fem2relu.support.arrays import EPS, Floats
 from fem2relu.support.checks import positive_number, whole_number
+from fem2relu.support.text import rounded_up
 
 # Each layer costs a turn of a Python loop, so this keeps a call under a second.
 MAX_LAYERS = 100_000
@@ -65,7 +66,7 @@ def approximate_identity(dim: int, activation: str, bound: float = 1.0, tol: flo
     errors = curvature + rounding
     if errors.min() > tol:
         raise ToleranceError(
-            f"With {activation} and bound={bound:g}, rounding allows tol={rounded_up(errors.min())} at best. "
+            f"With {activation} and bound={bound:g}, rounding allows tol={rounded_up(errors.min()):.1e} at best. "
             "Ask for that, or lower the bound."
         )
     widest = np.argmax(errors <= tol)

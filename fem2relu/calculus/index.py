@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from fem2relu.network.index import Chart, Index
 from fem2relu.support.arrays import Floats, Ints
@@ -67,11 +66,3 @@ def composed(outer: AffineMap | None, inner: AffineMap | None) -> AffineMap | No
     outer_matrix, outer_offset = outer
     inner_matrix, inner_offset = inner
     return outer_matrix @ inner_matrix, outer_matrix @ inner_offset + outer_offset
-
-
-def as_rising_sets(blocks: Ragged, neurons: int) -> Ragged:
-    """Each block sorted and without repeats, as an index needs it. The items lie in range(neurons)."""
-    marks = np.ones(len(blocks.items), bool)
-    table = sparse.csr_array((marks, blocks.items, blocks.starts), shape=(blocks.length, neurons), copy=True)
-    table.sum_duplicates()
-    return Ragged.of(np.diff(table.indptr), table.indices)

@@ -6,7 +6,6 @@ import numpy as np
 from scipy import sparse
 
 from fem2relu.builders.pruning import without_dead_neurons
-from fem2relu.calculus.index import as_rising_sets
 from fem2relu.network.activations import POWER, RELU, parse_activation
 from fem2relu.network.index import Index
 from fem2relu.network.layers import Layer, PackedLayers
@@ -154,4 +153,4 @@ def _renumbered(index: Index, numbers: Ints) -> Index:
     """The index after neuron i has become neuron numbers[i], or has gone."""
     neurons = numbers[index.blocks.items]
     blocks = Ragged(index.blocks.starts, neurons).where(neurons != _GONE)
-    return replace(index, blocks=as_rising_sets(blocks, len(numbers)))
+    return replace(index, blocks=blocks.as_sets(len(numbers)))

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 
 class Construction(NamedTuple):
+    """One row of the table."""
+
     #: As in `compile(u, construction=...)` and `net.info.construction`.
     name: str
     #: What it suits, for help texts.

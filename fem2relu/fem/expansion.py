@@ -58,7 +58,7 @@ class BasisExpansion:
         """The values at the nodes, (nodes,) or (nodes, k)."""
         return self.coefficients[: len(self.mesh.points)]
 
-    def local(self, unknowns: Ints) -> Floats:
+    def coefficients_of(self, unknowns: Ints) -> Floats:
         """(..., k): the coefficients of `unknowns` (...), as a `DegreeGroup` lists them."""
         return self._table.take(unknowns, axis=0)
 
@@ -91,7 +91,7 @@ class BasisExpansion:
             if self.degree == 1:
                 hat_gradients = self.mesh.gradients[batch.cells]
             else:
-                hat_gradients = self.space.directions(batch.cells)
+                hat_gradients = self.space.barycentric_gradients(batch.cells)
                 bubble_slopes = bernstein.slopes(batch.exponents[dim + 1 :], batch.barycentric)
                 along_edges += np.einsum("imn,nmk->nik", bubble_slopes, batch.coefficients[:, dim + 1 :])
             gradients[batch.rows] = np.einsum("nik,nid->nkd", along_edges, hat_gradients[:, 1:])
@@ -101,16 +101,16 @@ class BasisExpansion:
     def tabulate(self, group: DegreeGroup, barycentric: Floats) -> Floats:
         """(c, q, k): the values at the same q points in each cell or facet of `group`, with corners in rising order."""
         shapes = bernstein.basis(group.exponents, barycentric)
-        return np.tensordot(self.local(group.unknowns), shapes, (1, 0)).swapaxes(1, 2)
+        return np.tensordot(self.coefficients_of(group.unknowns), shapes, (1, 0)).swapaxes(1, 2)
 
     def tabulate_gradient(self, group: DegreeGroup, barycentric: Floats) -> Floats:
         """(c, q, k, d): the gradients at the same q points in each cell of `group`, with corners in rising order."""
-        coefficients = self.local(group.unknowns)
+        coefficients = self.coefficients_of(group.unknowns)
         # As in `evaluate_gradient`, only differences of nodal values enter.
         coefficients[:, : self.mesh.dim + 1] -= coefficients[:, :1].copy()
         slopes = bernstein.slopes(group.exponents, barycentric)
         along_edges = np.tensordot(coefficients, slopes, (1, 1)).swapaxes(2, 3)  # (c, k, q, d)
-        hat_gradients = self.space.directions(group.cells)
+        hat_gradients = self.space.barycentric_gradients(group.cells)
         return (along_edges @ hat_gradients[:, None, 1:]).swapaxes(1, 2)
 
     def integral(self) -> Floats:
@@ -127,14 +127,14 @@ class BasisExpansion:
             hats = np.eye(num_corners, dtype=int)
             for rows in batches(len(cells), num_corners * self.components):
                 nodes = self.mesh.cells.take(cells[rows], axis=0)
-                yield _PointsInCells(rows, cells[rows], hats, self.local(nodes), barycentric[rows])
+                yield _PointsInCells(rows, cells[rows], hats, self.coefficients_of(nodes), barycentric[rows])
             return
         cells = cells.clip(min=0)
         for group, entries, group_rows in self.space.by_degree(cells):
             for batch in batches(len(entries), len(group.exponents) * self.components):
                 chosen = entries[batch]
                 their_cells = cells[chosen]
-                coefficients = self.local(group.unknowns.take(group_rows[batch], axis=0))
+                coefficients = self.coefficients_of(group.unknowns.take(group_rows[batch], axis=0))
                 in_rising_order = barycentric[chosen[:, None], self.space.faces.order[their_cells]]
                 yield _PointsInCells(chosen, their_cells, group.exponents, coefficients, in_rising_order)
 

@@ -34,7 +34,7 @@ def axes_of(mesh: Mesh) -> str:
     return "".join(axis_names(min(mesh.dim, _NAMED_AXES), mesh.origin.axes))
 
 
-def places(corners: Floats, barycentric: Floats) -> Floats:
+def points_in_faces(corners: Floats, barycentric: Floats) -> Floats:
     """(faces, q, d): the same q points `barycentric` (q, k) in each face with the `corners` (faces, k, d).
 
     They are measured from corner 0, so a coordinate that all corners share is kept exactly.
@@ -43,7 +43,7 @@ def places(corners: Floats, barycentric: Floats) -> Floats:
     return corners[:, :1] + barycentric[:, 1:] @ edges
 
 
-def located(mesh: Mesh, cells: Ints, barycentric: Floats) -> Floats:
+def points_in_cells(mesh: Mesh, cells: Ints, barycentric: Floats) -> Floats:
     """(n, d): the point with the coordinates barycentric[i] in cells[i].
 
     Each is measured from its nearest corner, so it keeps its digits near that corner.
@@ -121,8 +121,8 @@ class Expression:
         return values
 
     def on(self, corners: Floats, barycentric: Floats, cells: Ints) -> Floats:
-        """(faces, q, ...): the values at `places(corners, barycentric)`, for faces that lie in `cells` (faces,)."""
-        points = places(corners, barycentric)
+        """(faces, q, ...): the values at the points of `points_in_faces`, for faces that lie in `cells` (faces,)."""
+        points = points_in_faces(corners, barycentric)
         num_faces, points_a_face, dim = points.shape
         cells_of_points = np.repeat(cells, points_a_face) if self.is_by_region else None
         values = self.at(points.reshape(-1, dim), cells_of_points)

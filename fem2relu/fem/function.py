@@ -67,7 +67,7 @@ class FEFunction(BasisExpansion):
     def bubbles(self) -> Iterator[Bubbles]:
         """Everything beyond the linear interpolant, face by face."""
         for modes in self.space.modes():
-            yield Bubbles(modes.faces, modes.nodes, modes.exponents, self.local(modes.unknowns))
+            yield Bubbles(modes.faces, modes.nodes, modes.exponents, self.coefficients_of(modes.unknowns))
 
     def norm(self, norm: str = "l2") -> float:
         """The size of u in "l2", "h1", "h1-semi" or "max"."""

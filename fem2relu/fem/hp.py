@@ -13,8 +13,8 @@ from fem2relu.fem.function import FEFunction
 from fem2relu.fem.hp_degrees import cheapest_degrees, extrapolated_losses, measured_losses
 from fem2relu.fem.interpolation import interpolant
 from fem2relu.fem.mesh import Mesh, finish_refinement, start_refinement
-from fem2relu.fem.refinement.corners import STRONGEST, Singularities, found_corners, given_corners
 from fem2relu.fem.refinement.grading import GradingDepths, add_layers
+from fem2relu.fem.refinement.singularities import STRONGEST, Singularities, found_corners, given_corners
 from fem2relu.fem.space import Space
 from fem2relu.support.arrays import Floats, Ints
 from fem2relu.support.checks import as_floats
@@ -87,10 +87,10 @@ def interpolate_hp(
     def interpolate_in(space: Space) -> FEFunction:
         return FEFunction.from_coefficients(space, interpolant(space, Expression(f, space.mesh, "The function")))
 
-    return approximated(mesh, singular, levels, ratio, interpolate_in)
+    return compute_in_hp_space(mesh, singular, levels, ratio, interpolate_in)
 
 
-def approximated(
+def compute_in_hp_space(
     mesh: Mesh, singular: Singularities, levels: int, ratio: float | None, compute: Callable[[Space], _Function]
 ) -> _Function:
     """What `compute` gives in an hp space on `mesh`, graded with `levels` layers toward the singularities.

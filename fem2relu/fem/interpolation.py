@@ -6,7 +6,7 @@ import numpy as np
 
 from fem2relu.fem import bernstein
 from fem2relu.fem.expansion import BasisExpansion
-from fem2relu.fem.expression import Expression, located
+from fem2relu.fem.expression import Expression, points_in_cells
 from fem2relu.fem.space import FaceModes, Space
 from fem2relu.support.arrays import Bools, Floats, Ints, batches
 
@@ -31,7 +31,7 @@ def interpolant(space: Space, expression: Expression, wanted: Bools | None = Non
     nodal_values[nodes] = values
 
     def sample(cells: Ints, barycentric: Floats) -> Floats:
-        return expression.at(located(mesh, cells, barycentric), cells)
+        return expression.at(points_in_cells(mesh, cells, barycentric), cells)
 
     return fit_coefficients(space, nodal_values, sample, wanted)
 

@@ -13,9 +13,9 @@ from fem2relu.errors import InputError
 from fem2relu.fem.convexity import Convexity, convexity
 from fem2relu.fem.origin import Origin
 from fem2relu.fem.refinement.bisection import bisect_cells
-from fem2relu.fem.refinement.corners import domain_corners, given_corners
 from fem2relu.fem.refinement.grading import add_layers
 from fem2relu.fem.refinement.mesh_being_refined import MeshBeingRefined
+from fem2relu.fem.refinement.singularities import domain_corners, given_corners
 from fem2relu.fem.refinement.uniform import halve_edges
 from fem2relu.fem.validation import checked_arrays, validated
 from fem2relu.geometry.barycentric import coordinates

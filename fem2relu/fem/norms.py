@@ -9,7 +9,7 @@ import numpy as np
 from fem2relu.errors import InputError
 from fem2relu.fem import bernstein
 from fem2relu.fem.expansion import BasisExpansion
-from fem2relu.fem.expression import Expression, ExpressionLike, located, places
+from fem2relu.fem.expression import Expression, ExpressionLike, points_in_cells, points_in_faces
 from fem2relu.fem.mesh import Mesh
 from fem2relu.fem.quadrature import rule
 from fem2relu.fem.refinement.uniform import child_corners
@@ -101,9 +101,9 @@ class _PointsInPieces:
         self.cells = np.repeat(pieces.cells, len(in_piece))
         if pieces.corners is None:
             corners = mesh.points[np.sort(mesh.cells[pieces.cells])]
-            self.x = places(corners, in_piece).reshape(-1, mesh.dim)
+            self.x = points_in_faces(corners, in_piece).reshape(-1, mesh.dim)
         else:
-            self.x = located(mesh, self.cells, self.in_cell)
+            self.x = points_in_cells(mesh, self.cells, self.in_cell)
 
     @cached_property
     def in_cell(self) -> Floats:

@@ -121,7 +121,7 @@ class Space:
                 exponents = np.delete(group.exponents[has_trace], corner, axis=1)
                 yield DegreeGroup(group.degree, chosen.cells, exponents, chosen.unknowns[:, has_trace]), corner
 
-    def directions(self, cells: Ints) -> Floats:
+    def barycentric_gradients(self, cells: Ints) -> Floats:
         """(cells, d + 1, d): the gradients of the barycentric coordinates, with the corners in rising order."""
         dim = self.mesh.dim
         rows = cells[:, None] * (dim + 1) + self.faces.order.take(cells, axis=0)

@@ -10,7 +10,8 @@ import numpy as np
 
 from fem2relu.geometry.adjacency import Adjacency, match_facets
 from fem2relu.geometry.barycentric import barycentric_maps, steepness
-from fem2relu.geometry.boxes import BoxTree, bounding_boxes, widened
+from fem2relu.geometry.box_tree import BoxTree
+from fem2relu.geometry.boxes import bounding_boxes, widened
 from fem2relu.geometry.buckets import sort_into_buckets
 from fem2relu.geometry.locate import choose, move_inward, walk
 from fem2relu.support.arrays import EPS, Bools, Floats, Ints

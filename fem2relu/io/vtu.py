@@ -7,7 +7,7 @@ from urllib.parse import quote
 import numpy as np
 
 from fem2relu.errors import FileError, InputError
-from fem2relu.fem.expression import axes_of, located
+from fem2relu.fem.expression import axes_of, points_in_cells
 from fem2relu.fem.function import FEFunction
 from fem2relu.fem.space import Space
 from fem2relu.io.contents.fields import Snapshot
@@ -92,7 +92,7 @@ def write_solution(u: FEFunction, path: PathLike) -> None:
     cells, local_nodes = np.divmod(first_uses, len(lattice))
     barycentric = lattice[local_nodes] / u.degree
     axes = axes_of(mesh)
-    points = _in_3d(located(mesh, cells, barycentric), axes)
+    points = _in_3d(points_in_cells(mesh, cells, barycentric), axes)
     values = u.evaluate(cells, barycentric)
     is_displacement = u.names == tuple(f"u{axis}" for axis in axes)
     if is_displacement:

@@ -17,18 +17,18 @@ _POINTS_FOR_BOUNDS = 20_000
 _NEAR_FACES = 0.3
 
 
-def domain(net: Network) -> Floats:
-    """(2, d): the lower and the upper bounds of the network's own box, or else of its meshes, or of the unit cube."""
+def domain(net: Network) -> Box:
+    """The network's own box, or else one around its meshes, or the unit cube."""
     charts = _charts(net)
     if net.info.box or not charts:
-        return np.array(_own_box(net))
+        return _own_box(net)
     if len(charts) == 1 and charts[0].embedding is None:
-        return np.array(charts[0].mesh.bounds)
+        return Box(*charts[0].mesh.bounds)
     points = sample_points(net, _POINTS_FOR_BOUNDS)
     in_all_meshes = net.contains(points)
     if in_all_meshes.mean() > OVERLAP:
         points = points[in_all_meshes]
-    return np.array([points.min(axis=0), points.max(axis=0)])
+    return Box(points.min(axis=0), points.max(axis=0))
 
 
 def sample_points(net: Network, count: int, box: Box | None = None) -> Floats:

@@ -18,9 +18,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
-from fem2relu.geometry.boxes import BoxTree
+from fem2relu.geometry.box_tree import BoxTree
 from fem2relu.geometry.sorted_mesh import SortedMesh
 from fem2relu.network.layers import PackedLayers
 from fem2relu.support.arrays import Floats, Ints
@@ -161,13 +160,5 @@ def ancestors(hidden: PackedLayers, roots: Ints, skip: list[int] | None = None) 
         of_each_root = Ragged(of_each_neuron.starts[neurons.starts], of_each_neuron.items)
         if skip:
             of_each_root = of_each_root.where(of_each_root.items >= skip[layer - 1])
-        front = _sorted_without_repeats(of_each_root, widths[layer])
+        front = of_each_root.as_sets(widths[layer])
     return Ragged.joined(by_layer[::-1])
-
-
-def _sorted_without_repeats(lists: Ragged, count: int) -> Ragged:
-    """Each list sorted, with each item once. The items are below `count`. The arrays of `lists` are overwritten."""
-    ones = np.ones(len(lists.items), bool)
-    pattern = sparse.csr_array((ones, lists.items, lists.starts), shape=(lists.length, count))
-    pattern.sum_duplicates()
-    return Ragged(pattern.indptr.astype(np.int64), pattern.indices.astype(np.int32))

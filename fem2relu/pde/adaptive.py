@@ -7,9 +7,9 @@ from numpy.typing import ArrayLike
 
 from fem2relu.errors import InputError, ToleranceError
 from fem2relu.fem.expression import ExpressionLike
-from fem2relu.fem.hp import approximated, singular_ends
+from fem2relu.fem.hp import compute_in_hp_space, singular_ends
 from fem2relu.fem.mesh import Mesh, bisected
-from fem2relu.fem.refinement.corners import Singularities, found_corners, given_corners
+from fem2relu.fem.refinement.singularities import Singularities, found_corners, given_corners
 from fem2relu.fem.space import Space
 from fem2relu.pde.equation import Equation
 from fem2relu.pde.error_estimator import ErrorEstimate, estimate_error
@@ -160,7 +160,7 @@ def solve_hp(
     coarse_space = Space(mesh)  # This refuses what is not a mesh.
     equation = statement.on(coarse_space.mesh)
     singularities = _singularities(equation) if corners is None else given_corners(mesh, corners)
-    return approximated(mesh, singularities, levels, ratio, partial(solve_in, problem=statement, solver=solver))
+    return compute_in_hp_space(mesh, singularities, levels, ratio, partial(solve_in, problem=statement, solver=solver))
 
 
 def _singularities(equation: Equation) -> Singularities:

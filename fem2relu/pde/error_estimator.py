@@ -140,7 +140,7 @@ class _Residuals:
         """(cells,): η²."""
         space = self._u.space
         mesh = space.mesh
-        inverse_heights = np.linalg.norm(space.directions(np.arange(len(mesh.cells))), axis=2)
+        inverse_heights = np.linalg.norm(space.barycentric_gradients(np.arange(len(mesh.cells))), axis=2)
         areas = mesh.dim * mesh.volumes[:, None] * inverse_heights  # (cells, d + 1)
         stiffness_of_both_sides = np.bincount(self._cell_facets.ravel(), np.repeat(self._stiffness, mesh.dim + 1))
         mean_squares = (self._jumps**2).sum(axis=2) @ self._facet_rule.weights

@@ -13,7 +13,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fem2relu.fem.expression import Expression, places
+from fem2relu.fem.expression import Expression, points_in_faces
 from fem2relu.fem.quadrature import Rule, rule
 from fem2relu.fem.space import DegreeGroup, Space
 from fem2relu.pde.boundary_conditions import FacetSet
@@ -71,7 +71,7 @@ class SimplexBatch:
     def tensor(self, material: Material, points: Floats) -> Floats:
         """(c or 1, q or 1, k, k, d, d): the material's tensor at the barycentric `points` of each simplex."""
         corners = self.corners[:1] if material.is_constant else self.corners
-        x = places(corners, points if material.varies else self._centroid())
+        x = points_in_faces(corners, points if material.varies else self._centroid())
         num_simplices, num_points, dim = x.shape
         cells = np.repeat(self.group.cells[:num_simplices], num_points)
         tensor = material.tensor(x.reshape(-1, dim), cells)
@@ -119,7 +119,7 @@ def cell_batches(space: Space, group: DegreeGroup, numbers_a_cell: int) -> Itera
             some,
             corners=mesh.points.take(some.nodes, axis=0),
             volumes=mesh.volumes[some.cells],
-            barycentric_gradients=space.directions(some.cells)[:, 1:],
+            barycentric_gradients=space.barycentric_gradients(some.cells)[:, 1:],
         )
 
 
@@ -130,7 +130,7 @@ def facet_batches(space: Space, facets: FacetSet) -> Iterator[FacetBatch]:
         for rows in batches(len(group.cells), len(group.exponents)):
             some = group.part(rows)
             # The gradient of the opposite corner's coordinate points inward, and its length is 1 over the height.
-            inward = space.directions(some.cells)[:, opposite]
+            inward = space.barycentric_gradients(some.cells)[:, opposite]
             inverse_heights = np.linalg.norm(inward, axis=1)
             yield FacetBatch(
                 some,

@@ -62,7 +62,7 @@ class Subject:
         """A network is drawn on its own box if it has one, or else on its mesh, or on the common part of its meshes."""
         names_every_input = len(net.info.axes) == net.num_inputs
         axes = axis_names(net.num_inputs, net.info.axes if names_every_input else "")
-        box = Box(*domain(net))
+        box = domain(net)
         charts = net.index.charts if net.index else ()
         if net.info.box:
             return cls(net, axes, box, mesh=None, contains=_everywhere)

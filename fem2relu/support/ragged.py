@@ -81,6 +81,16 @@ class Ragged(NamedTuple):
         """The same lists with `by` added to each item."""
         return Ragged(self.starts, self.items + np.int32(by))
 
+    def as_sets(self, count: int) -> "Ragged":
+        """Each list sorted, with each item once. The items lie in range(count)."""
+        # SciPy takes a tenth of a second to import, which reading a mesh does without.
+        from scipy import sparse
+
+        marks = np.ones(len(self.items), bool)
+        table = sparse.csr_array((marks, self.items, self.starts), shape=(self.length, count), copy=True)
+        table.sum_duplicates()
+        return Ragged(table.indptr.astype(np.int64), table.indices.astype(np.int32))
+
     def transposed(self, count: int) -> "Ragged":
         """For each value below `count`, the numbers of the lists that hold it, rising. Larger values are left out."""
         starts = np.zeros(count + 2, np.int64)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from html import escape
 from itertools import islice
+from math import ceil, floor, log10
 
 #: The library never prints. The command line listens to this logger, and shows what it hears.
 log = logging.getLogger("fem2relu")
@@ -60,3 +61,9 @@ def html_table(title: str, rows: Sequence[Sequence[str]]) -> str:
     """The same table for notebooks. No text becomes markup."""
     body = "".join(f"<tr>{''.join(f'<td>{escape(cell)}</td>' for cell in row)}</tr>" for row in rows)
     return f"<table><caption>{escape(title)}</caption>{body}</table>"
+
+
+def rounded_up(number: float) -> float:
+    """A number of two digits that is at least 0.1% larger, so that asking for it as a tolerance succeeds."""
+    unit = 10.0 ** (floor(log10(number)) - 1)
+    return ceil(1.001 * number / unit) * unit

@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fem2relu.errors import InputError
-from fem2relu.geometry.boxes import Box, BoxTree
+from fem2relu.geometry.box_tree import BoxTree
+from fem2relu.geometry.boxes import Box
 from fem2relu.geometry.sorted_mesh import SortedMesh
 from fem2relu.network.network import Network, check_network
 from fem2relu.support.arrays import EPS, Floats, Ints

@@ -169,10 +169,7 @@ def _gradient_differences(net: Network, u: FEFunction, points: MeshPoints) -> Fl
     """(n, components · d): the gradient of the network less that of `u`."""
     mesh = u.mesh.sorted
     # Near a face the network takes its gradient a little further in, and so must the reference.
-    moved = points.x
-    if net.index is not None:
-        for chart in net.index.charts:
-            moved = chart.moved_inward(moved)
+    moved = points.x if net.index is None else net.index.moved_inward(points.x)
     exact = u.evaluate_gradient(mesh.cell_order[points.cells], coordinates(mesh.maps, points.cells, moved))
     return net.gradient(points.x).reshape(len(moved), -1) - exact.reshape(len(moved), -1)
 

@@ -17,7 +17,7 @@ def test_properties_lie_on_either_side(random_function, bound, holds, tmp_path):
     net = f2r.compile(u)
     box = [(-0.9, -1e-7), (-0.6, 0.7)]
     made = f2r.to_vnnlib(net, tmp_path / "p.vnnlib", box, bound=bound, holds=holds)
-    assert isinstance(made, f2r.Property)
+    assert isinstance(made, f2r.VnnlibProperty)
     asserts = re.findall(r"^\(assert \(([<>])= (\w+) (-?\d+\.\d+)\)\)$", (tmp_path / "p.vnnlib").read_text(), re.M)
     *sides, (relation, name, threshold) = asserts
     assert [(r, n, float(v)) for r, n, v in sides] == [

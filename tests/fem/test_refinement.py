@@ -7,7 +7,7 @@ from shapes import MESHES, delaunay, grid, lshape
 import fem2relu as f2r
 from fem2relu.errors import InputError, LimitError
 from fem2relu.fem.mesh import bisected
-from fem2relu.fem.refinement.corners import found_corners
+from fem2relu.fem.refinement.singularities import found_corners
 
 
 def labelled(points, cells):

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fem2relu.geometry.boxes import BoxTree
+from fem2relu.geometry.box_tree import BoxTree
 
 
 def random_boxes(rng, count, dim, side):

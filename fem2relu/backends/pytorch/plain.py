@@ -56,7 +56,7 @@ class PlainNetwork(SparseModule):
         super().__init__(net, net.num_weights + net.num_neurons)
         self.layers = nn.Sequential(*map(SparseLayer, net.layers))
         # `to_network` gives a network with no mesh, so a box says where it is meant to be used.
-        box = tuple((low, high) for low, high in domain(net).T.tolist())
+        box = domain(net).pairs
         self._info = Info(names=net.names, axes=net.info.axes, scalar=net.info.scalar, box=box)
 
     def evaluate(self, x: Tensor) -> Tensor:

@@ -20,7 +20,7 @@ from fem2relu.support.text import counted, place
 
 if TYPE_CHECKING:
     from fem2relu.backends.onnx.export import OnnxExport
-    from fem2relu.backends.vnnlib import Property
+    from fem2relu.backends.vnnlib import VnnlibProperty
 
 # The options that apply to each form of export.
 _OPTIONS_BY_SUFFIX = {
@@ -126,7 +126,7 @@ class ExportReport(NamedTuple):
     output: WrittenFile
     #: One of these two is given.
     onnx: OnnxExport | None = None
-    property: Property | None = None
+    property: VnnlibProperty | None = None
 
     def rows(self) -> Iterator[ReportRow]:
         if self.onnx is not None:
@@ -144,6 +144,6 @@ def _onnx_rows(onnx: OnnxExport) -> Iterator[ReportRow]:
     yield ReportRow("Checked", f"{error}, in onnxruntime at {counted(onnx.checked_points, 'point')}", GOOD)
 
 
-def _property_rows(written: Property) -> Iterator[ReportRow]:
+def _property_rows(written: VnnlibProperty) -> Iterator[ReportRow]:
     yield ReportRow("Extremum", f"{written.extremum:.10g} at {place(written.point)}")
     yield ReportRow("Property", f"threshold {written.threshold:.10g}, so a verifier must answer {written.expected}")

@@ -20,6 +20,8 @@ _TOO_FLAT = 1e-2
 
 
 class Ghosts(NamedTuple):
+    """The ghost points and ghost cells of a mesh."""
+
     #: The boundary nodes that a ghost closes, rising.
     closed: Ints
     #: Those that no ghost can close.

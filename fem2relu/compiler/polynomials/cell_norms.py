@@ -64,7 +64,7 @@ def _measure_group(
     for batch in batches(len(group.cells), len(points) * u.components):
         cells = group.cells[batch]
         by_cell = (len(cells), u.components)
-        coefficients = u.local(group.unknowns[batch].T).reshape(len(group.exponents), -1)
+        coefficients = u.coefficients_of(group.unknowns[batch].T).reshape(len(group.exponents), -1)
         nodal = coefficients[:corners]
         bubbles = coefficients[corners:]
         values = shape_values @ coefficients
@@ -83,7 +83,7 @@ def _measure_group(
 
         if with_gradients:
             along_edges = partials[1:] - partials[0] + (nodal[1:] - nodal[0])[:, None]
-            hat_gradients = u.space.directions(cells)[:, 1:].repeat(u.components, axis=0)
+            hat_gradients = u.space.barycentric_gradients(cells)[:, 1:].repeat(u.components, axis=0)
             gradients = np.einsum("iqn,nid->dqn", along_edges, hat_gradients)
             norms.h1_density[cells] = (weights @ (values**2 + (gradients**2).sum(axis=0))).reshape(by_cell)
 

@@ -131,4 +131,4 @@ def _elevated_bubbles(group: DegreeGroup, degree: int) -> Floats:
 def _apply_to_bubbles(matrix: Floats, u: FEFunction, group: DegreeGroup, rows: Ints) -> Floats:
     """(m, cells, components): `matrix` (m, bubbles) times the coefficients of the bubbles in these rows."""
     corners = group.exponents.shape[1]
-    return np.tensordot(matrix, u.local(group.unknowns[rows, corners:].T), 1)
+    return np.tensordot(matrix, u.coefficients_of(group.unknowns[rows, corners:].T), 1)

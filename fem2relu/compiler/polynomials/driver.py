@@ -1,7 +1,6 @@
 """From a function of degree p and a tolerance to a small network that is sure to meet it, with its error budget."""
 
 from collections.abc import Iterator
-from math import ceil, floor, log10
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +19,7 @@ from fem2relu.fem.function import FEFunction
 from fem2relu.network.error_budget import ErrorBudget, ErrorTerm
 from fem2relu.network.network import Network
 from fem2relu.support.arrays import Floats
+from fem2relu.support.text import rounded_up
 
 # Higher terms below this share of the function's size are taken for what a solver's rounding leaves, and are dropped.
 _NEGLIGIBLE = 1e-10
@@ -93,7 +93,7 @@ def _design(u: FEFunction, hat_rounding: Floats, tol: float, norm: ToleranceNorm
     reachable = (design.error[sizes > 0] / sizes[sizes > 0]).max()
     raise ToleranceError(
         f"Rounding puts tol={tol:g} in the {norm.name} norm out of reach for this function on this mesh. The best "
-        f"reachable is tol={_rounded_up(reachable):.1e}. Ask for that, or avoid cells that are tiny or thin for their "
+        f"reachable is tol={rounded_up(reachable):.1e}. Ask for that, or avoid cells that are tiny or thin for their "
         "distance from the origin."
     )
 
@@ -132,9 +132,3 @@ def _error_budget(design: PolynomialDesign, scales: Floats, norm: str, exact: bo
         ErrorTerm.of("products", scales * design.products, proved=True),
         norm=norm,
     )
-
-
-def _rounded_up(number: float) -> float:
-    """A number of two digits that is at least 0.1% larger, so that asking for it as the tolerance succeeds."""
-    unit = 10.0 ** (floor(log10(number)) - 1)
-    return ceil(1.001 * number / unit) * unit

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fem2relu.errors import LimitError
-from fem2relu.fem.refinement.corners import Singularities
 from fem2relu.fem.refinement.mesh_being_refined import MeshBeingRefined
+from fem2relu.fem.refinement.singularities import Singularities
 from fem2relu.geometry.topology import FaceTable
 from fem2relu.support.arrays import Bools, Floats, Ints
 from fem2relu.support.checks import positive_number, whole_number
