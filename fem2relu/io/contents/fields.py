@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from math import prod
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
+from fem2relu.errors import FileError
 from fem2relu.io.contents.raw_mesh import CellBlock, RawMesh, Stored
 
 
@@ -25,13 +26,22 @@ class FieldSeries(NamedTuple):
     whole_numbers: bool
     #: Empty for a steady field, which has the one step 0.
     times: tuple[float, ...]
-    #: Reads the step at a position from 0.
+    #: Reads the step at a position from 0. If it raises, only this field is refused.
     load: Callable[[int], Snapshot]
 
     @classmethod
     def like(cls, values: Stored, times: Iterable[float], load: Callable[[int], Snapshot]) -> "FieldSeries":
         """The series whose steps have the components and the number type of `values`."""
         return cls(_component_count(values), values.dtype.kind in "biu", tuple(map(float, times)), load)
+
+    @classmethod
+    def unusable(cls, reason: str, components: int = 1) -> "FieldSeries":
+        """A field that is listed, but refused when it is asked for. `reason` names it, the cause and the way out."""
+
+        def refuse(_step: int) -> NoReturn:
+            raise FileError(reason)
+
+        return cls(components, whole_numbers=False, times=(), load=refuse)
 
     @property
     def step_count(self) -> int:

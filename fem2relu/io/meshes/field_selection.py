@@ -134,6 +134,9 @@ def _step_positions(name: str, series: FieldSeries, step: Step) -> list[int]:
         nearest = count - 1 - int(distances.argmin())
         if np.isclose(times[nearest], float(step), rtol=_TIME_TOLERANCE, atol=0):
             return [nearest]
+    if count == 1:
+        # If the field is unusable, its steps are not known, and the reason says more.
+        series.load(0)
     span = f", at times {times[0]:g} to {times[-1]:g}" if times else ""
     raise InputError(
         f"{name!r} has no step {step!r}. It has {counted(count, 'step')}{span}. "

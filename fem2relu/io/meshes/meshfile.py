@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fem2relu.errors import InputError
+from fem2relu.errors import Fem2ReluError, InputError
 from fem2relu.fem.function import FEFunction
 from fem2relu.fem.mesh import Mesh
 from fem2relu.io.contents.fields import Snapshot
@@ -123,11 +123,15 @@ class MeshFile:
         write_snapshot(path, copy)
 
     def _last_snapshot(self) -> Snapshot:
-        """The file's mesh, with the last step of each field that is on this mesh."""
+        """The file's mesh, with the last step of each field that can be read and is on this mesh."""
         mesh = self._contents.mesh
         arrays = {}
         for name, series in nodal_fields(self._contents).items():
-            last = series.load(series.step_count - 1)
+            try:
+                with explained(self.path):
+                    last = series.load(series.step_count - 1)
+            except Fem2ReluError:
+                continue
             if last.mesh.same_geometry(mesh) and len(last.values.get(name, ())) == len(mesh.points):
                 arrays[name] = last.values[name]
         return Snapshot(mesh, arrays)

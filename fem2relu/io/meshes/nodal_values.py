@@ -9,20 +9,13 @@ from fem2relu.fem.function import FEFunction, fitted
 from fem2relu.fem.space import Space
 from fem2relu.io.contents.raw_mesh import Stored
 from fem2relu.io.contents.reference_cells import SIMPLICES, reference_nodes, simplex_degree
+from fem2relu.io.contents.rounding import MOST_EXCUSED, jump_tolerance
 from fem2relu.io.meshes.cleaning import CleanedMesh
 from fem2relu.io.meshes.coincident import CoincidentPoints
-from fem2relu.io.meshes.precision import stored_precision, type_precision
 from fem2relu.io.meshes.splitting import with_centres
 from fem2relu.support.arrays import Bools, Floats, Ints
 from fem2relu.support.checks import as_floats
 from fem2relu.support.text import counted, place
-
-# The copies of a value were often computed in different cells, so they may differ by some roundings of their type.
-_ROUNDINGS = 16
-# A difference below this share of the field's range is never a jump. Neither short text nor a gap between the joined
-# points excuses more than the second share.
-_NEVER_A_JUMP = 1e-10
-_MOST_EXCUSED = 1e-4
 
 
 def checked_values(cleaned: CleanedMesh, name: str, stored: Stored) -> Floats:
@@ -49,19 +42,14 @@ def _refuse_values(cleaned: CleanedMesh, name: str, faulty: Bools, fault: str) -
 
 def _refuse_jumps(cleaned: CleanedMesh, joined: CoincidentPoints, name: str, values: Floats, stored: Stored) -> None:
     """Raise if `values` differ at two joined points by more than the rounding of `stored` explains."""
-    magnitude = abs(values).max()
     value_range = np.ptp(values, axis=0).max()
-    type_rounding = _ROUNDINGS * type_precision(stored) * magnitude
-    # Each of the two values was rounded once when it was written.
-    text_rounding = min(2 * stored_precision(stored) * magnitude, _MOST_EXCUSED * value_range)
-    jumps = abs(values - values[joined.first]).max(axis=1)
-    excess = jumps - max(type_rounding, text_rounding) - _NEVER_A_JUMP * value_range
+    excess = abs(values - values[joined.first]).max(axis=1) - jump_tolerance(stored)
 
     # Points that are joined without being equal may differ by as much as the field can change over that distance.
     gaps = abs(cleaned.points[: len(values)] - cleaned.points[joined.first]).max(axis=1)
     if (excess[gaps > 0] > 0).any():
         smallest_cell = cleaned.mesh.volumes.min() ** (1 / cleaned.mesh.dim)
-        excess -= value_range * np.minimum(gaps / smallest_cell, _MOST_EXCUSED)
+        excess -= value_range * np.minimum(gaps / smallest_cell, MOST_EXCUSED)
 
     worst = int(excess.argmax())
     if excess[worst] <= 0:

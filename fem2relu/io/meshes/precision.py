@@ -1,4 +1,4 @@
-"""How exactly a file stored its numbers, and which of its simplices are curved or flat beyond that rounding."""
+"""Which simplices are curved or flat beyond the rounding of their points."""
 
 from itertools import combinations
 
@@ -6,20 +6,9 @@ import numpy as np
 
 from fem2relu.fem.validation import FLAT
 from fem2relu.geometry.barycentric import barycentric_maps, steepness
-from fem2relu.io.contents.raw_mesh import CellBlock, Stored
+from fem2relu.io.contents.raw_mesh import CellBlock
 from fem2relu.io.contents.reference_cells import reference_nodes
 from fem2relu.support.arrays import EPS, Bools, Floats, Ints
-
-# Digits are counted in Python, so only on a sample: about 100 rows spread over the array, and at most 1000 numbers.
-_SAMPLED_ROWS = 100
-_SAMPLED_NUMBERS = 1000
-# Text with fewer digits, such as 0.125, is taken to be exact. With more, it is as good as double precision.
-_FEWEST_DIGITS = 6
-_MOST_DIGITS = 14
-# A number with more digits than this is no short decimal, so if float32 holds it exactly, it was rounded to float32.
-_LONG_DIGITS = 12
-# Just under the largest float32.
-_FLOAT32_RANGE = 1e38
 
 # A node that is off its place by less than this share of its cell is always in place; by more than that, never.
 _ALWAYS_STRAIGHT = 1e-8
@@ -30,38 +19,6 @@ _IN_LINE_ASPECT = 1e3
 _LEAST_COORDINATE_SIZE = 1e-200
 # Bounds the temporary arrays to some megabytes.
 _CELLS_A_BATCH = 1 << 16
-
-
-def type_precision(values: Stored) -> float:
-    """The relative precision of the array's number type, once it is converted to float64."""
-    return max(float(np.finfo(values.dtype).eps), EPS) if values.dtype.kind == "f" else EPS
-
-
-def stored_precision(values: Stored) -> float:
-    """The relative precision of the array's type or, if coarser, of the single precision or text it went through.
-
-    Text of 6 to 14 digits is recognised by many of its numbers using all of them. Shorter numbers count as exact.
-    Round numbers can look like rounded ones, so every tolerance made from this is also capped by the cells.
-    """
-    rows = values[:: len(values) // _SAMPLED_ROWS + 1]
-    sample = np.ravel(rows)[:_SAMPLED_NUMBERS].astype(float)
-    digit_counts = [_digit_count(number) for number in sample if np.isfinite(number) and number != round(number)]
-    most = max(digit_counts, default=0)
-    as_float32 = sample.clip(-_FLOAT32_RANGE, _FLOAT32_RANGE).astype(np.float32)
-    if most > _LONG_DIGITS and np.array_equal(sample, as_float32):
-        return float(np.finfo(np.float32).eps)
-    # A rounded number ends in 0 one time in ten, and a fixed number of decimals leaves small numbers fewer digits.
-    using_all = sum(count >= most - 1 for count in digit_counts)
-    if _FEWEST_DIGITS <= most <= _MOST_DIGITS and using_all >= len(digit_counts) / 4:
-        half_of_last_digit = 5 * 10.0**-most
-        return max(type_precision(values), half_of_last_digit)
-    return type_precision(values)
-
-
-def _digit_count(number: float) -> int:
-    """The significant digits of a number that is not zero, up to 15. 0.0125 has 3."""
-    mantissa, _, _ = f"{number:.14e}".partition("e")
-    return len(mantissa.strip("-0").replace(".", ""))
 
 
 def curved_cells(points: Floats, simplices: CellBlock, precision: float) -> Bools:

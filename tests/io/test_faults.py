@@ -1,0 +1,120 @@
+"""Valid files that are easily misread or refused. faults/expected.tsv says what to ask of each, and the answer."""
+
+import ast
+import csv
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import fem2relu as f2r
+
+FAULTS = Path(__file__).parent / "faults"
+ROWS = list(csv.DictReader((FAULTS / "expected.tsv").read_text(encoding="utf-8").splitlines(), delimiter="\t"))
+#: The files whose rows do not pass yet.
+PENDING = {
+    "p3_tri/p3_tri.pvd",
+    "p3_mpi2/p3_mpi2.pvd",
+    "p4_tri/p4_tri.pvd",
+    "p3_tet/p3_tet.pvd",
+    "f32_p2/f32_p2.pvd",
+    "f32_mpi2/f32_mpi2.pvd",
+    "c3d10_sixdigits.vtu",
+    "mesh_then_p1/mesh_then_p1.pvd",
+    "taylor_hood/taylor_hood.pvd",
+    "p1_and_dg0/p1_and_dg0.pvd",
+    "mesh_then_steps/mesh_then_steps.pvd",
+    "same_name_list/same_name_list.pvd",
+    "same_time/same_time.pvd",
+    "ng_square.vol",
+    "same_set_name.inp",
+    "section_set_hides_boundary.inp",
+    "generate_abbreviated.inp",
+    "calculix_shell_s3.inp",
+    "shell_edge_e3.inp",
+    "free_surface.inp",
+    "surface_union.inp",
+    "nset_from_elset.inp",
+    "blank_translation.inp",
+    "d_exponent.inp",
+    "grdset_cylindrical.bdf",
+    "one_large_field_cell.bdf",
+    "comment_after_cell.bdf",
+    "triangle_with_theta.bdf",
+    "blank_coordinate.bdf",
+    "tabs.bdf",
+    "spring.bdf",
+    "blank_continuation.bdf",
+    "hidden_cells.vtk",
+    "two_grids.xdmf",
+    "mixed_base_offset.xdmf",
+    "xpointer_from_root.xdmf",
+    "late_times.med",
+    "one_step.med",
+    "accented_group.med",
+    "aster_node_profile.rmed",
+    "element_nodes.med",
+    "element_node_data.msh",
+    "appended_view.msh",
+    "ghost_partitions_binary22.msh",
+    "triangle9.msh",
+    "lagrange_quad_3x1.vtu",
+    "empty_marker.su2",
+    "no_final_newline.vtk",
+    "plate_0.1.vtu",
+    "float32_wall_0.7.vtu",
+    "disk42.vtu",
+}
+#: What the error must say, for the files that may be refused.
+CAUSES = {
+    "same_name_list/same_name_list.pvd": "2 arrays .* 'f'",
+    "grdset_cylindrical.bdf": "coordinate system",
+    "two_grids.xdmf": "grids",
+    "triangle9.msh": "triangle|type 20",
+    "lagrange_quad_3x1.vtu": "degree",
+}
+
+
+def check_field(path, row):
+    step = ast.literal_eval(row["step"]) if row["step"] else None
+    net = f2r.compile(f2r.read_function(path, row["name"] or None, step=step))
+    points = np.array([point.split() for point in row["points"].split(";")], float)
+    right = np.array([eval(row["right"], dict(zip("xyz", point, strict=False))) for point in points])
+    values = net.forward(points).reshape(right.shape)
+    assert abs(values - right).max() <= float(row["tol"]) * abs(right).max()
+
+
+def check_mesh(path, row):
+    mesh = f2r.read_mesh(path, split=True)
+    if row["ask"] == "lowest corner":
+        found = mesh.points.min(axis=0)
+    elif row["ask"] == "boundary":
+        corners = mesh.points[mesh.boundary(row["name"])]
+        edges = corners[:, 1:] - corners[:, :1]
+        found = np.sqrt(np.linalg.det(edges @ edges.swapaxes(1, 2))).sum() / (mesh.dim - 1)
+    else:
+        found = mesh.volumes.sum()
+    assert found == pytest.approx(ast.literal_eval(row["right"]), rel=float(row["tol"]))
+
+
+def case(row):
+    marks = [pytest.mark.xfail(strict=False)] if row["file"] in PENDING else []
+    return pytest.param(row, id=f"{row['file']} {row['ask']} {row['name']}".strip(), marks=marks)
+
+
+@pytest.mark.parametrize("row", [case(row) for row in ROWS])
+def test_row(row, capfd):
+    path = FAULTS / row["file"]
+    try:
+        if row["ask"] == "refuse":
+            f2r.read_function(path, row["name"])
+            pytest.fail("It was not refused.")
+        (check_field if row["ask"] == "field" else check_mesh)(path, row)
+    except f2r.Fem2ReluError as error:
+        if "refuse" not in row["ask"]:
+            raise
+        message = str(error).removeprefix(str(path))
+        assert "damaged" not in message
+        assert re.search(CAUSES[row["file"]], message)
+    assert capfd.readouterr() == ("", "")
