@@ -18,9 +18,9 @@ def celltree(points, cells, values):
 
 
 def matplotlib(points, cells, values):
-    from matplotlib.tri import LinearTriInterpolator, SortedMesh
+    from matplotlib.tri import LinearTriInterpolator, Triangulation
 
-    interpolator = LinearTriInterpolator(SortedMesh(*points.T, cells), values)
+    interpolator = LinearTriInterpolator(Triangulation(*points.T, cells), values)
     return lambda x: interpolator(*x.T).filled(np.nan)
 
 
