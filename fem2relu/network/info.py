@@ -39,6 +39,8 @@ class Info:
     problem: Mapping[str, Any] | None = None
     #: The file's field or the formula that was compiled, as JSON data.
     source: Mapping[str, Any] | None = None
+    #: What the input must satisfy for the network to be right, as JSON data. See `calculus.conditions`.
+    conditions: tuple[Mapping[str, Any], ...] = ()
 
     @property
     def error_bound(self) -> float | None:
