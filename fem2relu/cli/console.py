@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 import sys
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,6 +11,8 @@ from typing import NamedTuple
 
 from rich.console import Console
 from rich.text import Text
+
+from fem2relu.support.terminal import printable
 
 #: The styles of a row's label.
 GOOD = "bold green"
@@ -25,15 +26,14 @@ MOST_LISTED = 12
 _GAP = 2
 # On a narrower terminal, text runs over rather than being wrapped word by word.
 _LEAST_TEXT_WIDTH = 40
-# All control characters of ASCII and Latin-1, but for the tab and the line end.
-_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 class ReportRow(NamedTuple):
-    """One entry of a report. Its text may have several lines."""
+    """One entry of a report."""
 
     label: str
-    text: str
+    #: One line, or a list of them. A line end within one comes from a user's file, and is spelt out.
+    text: str | list[str]
     style: str = "bold"
 
 
@@ -48,9 +48,14 @@ stderr = _PipeAwareConsole(soft_wrap=True, stderr=True)
 
 
 def escaped(text: str, style: str = "") -> Text:
-    """The text with its control characters spelt out as in Python, so that it cannot steer the terminal."""
-    harmless = _CONTROL_CHARACTER.sub(lambda match: repr(match[0]).strip("'"), text)
-    return Text(harmless, style)
+    """One line of text that cannot steer the terminal."""
+    return Text(printable(text), style)
+
+
+def print_lines(text: str) -> None:
+    """Print what Python has formatted in several lines, such as a traceback, on standard error."""
+    for line in text.removesuffix("\n").split("\n"):
+        stderr.print(escaped(line))
 
 
 def short_list(names: Sequence[str]) -> str:
@@ -67,10 +72,10 @@ def print_rows(rows: Iterable[ReportRow], console: Console = stdout) -> None:
     line_break = "\n" + " " * indent
     for row in rows:
         lines = []
-        for line in row.text.split("\n"):
-            lines += textwrap.wrap(line, width, break_on_hyphens=False)
+        for line in [row.text] if isinstance(row.text, str) else row.text:
+            lines += textwrap.wrap(printable(line), width, break_on_hyphens=False)
         label = escaped(row.label.ljust(indent), row.style)
-        console.print(Text.assemble(label, escaped(line_break.join(lines))))
+        console.print(Text.assemble(label, line_break.join(lines)))
 
 
 def print_json(report: object) -> None:

@@ -13,7 +13,7 @@ from typing import NoReturn
 
 import typer
 
-from fem2relu.cli.console import BAD, ReportRow, escaped, print_json, print_rows, stderr
+from fem2relu.cli.console import BAD, ReportRow, escaped, print_json, print_lines, print_rows, stderr
 from fem2relu.errors import Fem2ReluError
 
 # Shells report a process that signal n has ended as this plus n.
@@ -78,7 +78,7 @@ def report_errors(as_json: bool) -> Iterator[None]:
         _discard_standard_output()
         _exit_with_error(f"The report cannot be written ({error.strerror}).", ExitStatus.BAD_INPUT, as_json)
     except Exception as error:
-        traceback.print_exc()
+        print_lines(traceback.format_exc())
         _exit_with_error(f"This is a fault in fem2relu: {error!r}. Please report it.", ExitStatus.FAULT, as_json)
 
 

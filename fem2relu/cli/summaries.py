@@ -167,7 +167,7 @@ class NetworkSummary(NamedTuple):
             kind = "at most" if self.guaranteed else "estimated as"
             total = f"{kind} {_error_text(self.error_bound, self.guaranteed)} in the {_norm_name(self.norm)}"
             terms = short_list([_term_text(term, self.norm) for term in self.error_terms or ()])
-            yield ReportRow("Error", f"{total}\n{terms}")
+            yield ReportRow("Error", [total, terms])
 
 
 def _term_text(term: ErrorTerm, norm: str) -> str:
@@ -208,9 +208,9 @@ def verification_row(verification: f2r.Verification) -> ReportRow:
     """The error found beside the one allowed, and then the points that were tried or the checks that failed."""
     error = f"error {verification.error:.1e}, bound {verification.allowed:.1e}, in the {_norm_name(verification.norm)}"
     if not verification.ok:
-        return ReportRow("FAILED", "\n".join([error, *verification.failures]), BAD)
+        return ReportRow("FAILED", [error, *verification.failures], BAD)
     plain_points = f"{verification.plain_points:,} points by the plain pass"
-    return ReportRow("Verified", f"{error}\n{plain_points}, {verification.live_points:,} by the live neurons", GOOD)
+    return ReportRow("Verified", [error, f"{plain_points}, {verification.live_points:,} by the live neurons"], GOOD)
 
 
 def note_rows(notes: Sequence[str]) -> list[ReportRow]:

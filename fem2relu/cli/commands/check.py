@@ -153,12 +153,12 @@ class MeshQuality(NamedTuple):
     worst_cell: int
     most_cells_at_a_node: int
 
-    def text(self) -> str:
+    def lines(self) -> list[str]:
         worst = f"{self.worst_aspect:.3g} at worst (cell {self.worst_cell})"
-        return (
-            f"aspect ratio {self.median_aspect:.3g} in the median, {worst}\n"
-            f"least height {self.least_height:.3g}, up to {counted(self.most_cells_at_a_node, 'cell')} at a node"
-        )
+        return [
+            f"aspect ratio {self.median_aspect:.3g} in the median, {worst}",
+            f"least height {self.least_height:.3g}, up to {counted(self.most_cells_at_a_node, 'cell')} at a node",
+        ]
 
 
 class CheckReport(NamedTuple):
@@ -180,25 +180,25 @@ class CheckReport(NamedTuple):
         yield ReportRow("Valid", f"{self.input}: {self.mesh.text()}", GOOD)
         yield from note_rows(self.notes)
         yield ReportRow("Extent", f"{self.mesh.box_text()}, {_VOLUME_NAMES[self.mesh.dim]} {self.quality.volume:.6g}")
-        yield ReportRow("Quality", self.quality.text())
-        yield ReportRow("Convexity", self._convexity_text())
-        yield ReportRow("Boundaries", _parts_text(self.boundaries, "facet"))
-        yield ReportRow("Regions", _parts_text(self.regions, "cell"))
-        yield ReportRow("Fields", "\n".join(map(_field_text, self.fields)) or "none")
+        yield ReportRow("Quality", self.quality.lines())
+        yield ReportRow("Convexity", self._convexity_lines())
+        yield ReportRow("Boundaries", _part_lines(self.boundaries, "facet"))
+        yield ReportRow("Regions", _part_lines(self.regions, "cell"))
+        yield ReportRow("Fields", [_field_text(field) for field in self.fields] or "none")
         if self.times:
             steps = counted(len(self.times), "step")
             yield ReportRow("Times", f"{steps}, from {self.times[0]:g} to {self.times[-1]:g}")
 
-    def _convexity_text(self) -> str:
+    def _convexity_lines(self) -> list[str]:
         if self.locally_convex:
-            return "locally convex, so min trees apply"
+            return ["locally convex, so min trees apply"]
         share = f"{self.nonconvex_nodes:,} of {self.mesh.nodes:,} nodes"
         worst = [patch.text() for patch in self.worst_patches[:_PATCHES_IN_TEXT]]
-        return "\n".join([f"not locally convex at {share}, so it compiles by fans", *worst])
+        return [f"not locally convex at {share}, so it compiles by fans", *worst]
 
 
-def _parts_text(parts: Sequence[NamedPart], member: str) -> str:
-    return "\n".join(part.text(member) for part in parts) or "none named"
+def _part_lines(parts: Sequence[NamedPart], member: str) -> list[str]:
+    return [part.text(member) for part in parts] or ["none named"]
 
 
 def _field_text(field: FieldInfo) -> str:

@@ -70,7 +70,7 @@ def _value_text(value: object) -> str:
     return str(value)
 
 
-def _layer_table(layers: Sequence[LayerSummary]) -> str:
+def _layer_table(layers: Sequence[LayerSummary]) -> list[str]:
     """A line for each layer, counted from 1. Of a deep network, only the first and the last few are shown."""
     header = ["layer", "neurons", "weights", "activation"]
     lines = [
@@ -81,4 +81,4 @@ def _layer_table(layers: Sequence[LayerSummary]) -> str:
         num_first = MOST_LISTED // 2
         num_last = MOST_LISTED - num_first - 1
         lines = [*lines[:num_first], ["..."] * len(header), *lines[-num_last:]]
-    return text_table("", [header, *lines]).lstrip("\n")
+    return text_table("", [header, *lines]).lstrip("\n").split("\n")
