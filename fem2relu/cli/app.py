@@ -2,13 +2,16 @@
 
 import io
 import sys
+import warnings
 from typing import Annotated
 
 import typer
 
 import fem2relu as f2r
 from fem2relu.cli.commands import check, compile, eval, export, info, plot, solve, verify
+from fem2relu.cli.console import escaped, stderr
 from fem2relu.cli.exit_status import stop_on_signals
+from fem2relu.cli.output_guard import guarding_outputs
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -36,9 +39,16 @@ def _print_version(asked: bool) -> None:
 
 @app.callback()
 def _program_options(
+    context: typer.Context,
     _: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_print_version)] = False,
 ) -> None:
-    """Compile finite-element functions to ReLU networks, exactly or to a guaranteed tolerance."""
+    """Compile finite-element functions to ReLU networks, exactly or to a given tolerance."""
+    context.with_resource(guarding_outputs(context.invoked_subcommand or ""))
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    """A library's warning may quote a name from a file, as matplotlib's does for a letter that its font lacks."""
+    stderr.print(escaped(f"warning: {message}"))
 
 
 def main() -> None:
@@ -47,5 +57,6 @@ def main() -> None:
         # Reports hold mathematical letters and users' names, which the stream's encoding may lack.
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    warnings.showwarning = _show_warning
     stop_on_signals()
     app(prog_name="fem2relu")

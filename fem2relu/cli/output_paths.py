@@ -1,28 +1,36 @@
-"""Where results go. No output replaces an input, or another output of the same run."""
+"""Where results go. No output replaces an input, another output of the same run, or a file of the user's."""
 
 import os
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from pathlib import Path
 
+from fem2relu.cli.output_guard import check_replaceable
 from fem2relu.errors import FileError
+from fem2relu.support.files import check_writable
 
 NETWORK_SUFFIX = ".safetensors"
 
 
 def check_outputs(outputs: Iterable[Path | None], *, inputs: Iterable[Path]) -> None:
-    """Refuse outputs that cannot be written, or that are inputs or each other under any spelling or link.
+    """Refuse outputs that cannot be written, or that would replace an input, each other or a file of the user's.
 
     Commands call this before their work. None stands for an output that was not asked for.
     """
+    paths = [output for output in outputs if output is not None]
+    check_distinct(paths, inputs=inputs)
+    for path in paths:
+        check_writable(path)
+        check_replaceable(path)
+
+
+def check_distinct(outputs: Iterable[Path], *, inputs: Iterable[Path]) -> None:
+    """Refuse outputs that are inputs or each other, under any spelling or link."""
     taken = {_file_identity(path): f"the input {path}" for path in inputs}
     for output in outputs:
-        if output is None:
-            continue
         identity = _file_identity(output)
         if identity in taken:
             raise FileError(f"{output}: writing this would replace {taken[identity]}. Choose another name.")
-        _check_writable(output)
         taken[identity] = f"the output {output}"
 
 
@@ -35,21 +43,9 @@ def _file_identity(path: Path) -> Hashable:
     return status.st_dev, status.st_ino
 
 
-def _check_writable(path: Path) -> None:
-    """Refuse a path at which no file can be written."""
-    if os.path.exists(path) and not os.path.isfile(path):
-        raise FileError(f"{path}: this is a folder or a device. Give the name of a file.")
-    # Missing folders will be made, so the nearest one that exists decides.
-    parents = Path(os.path.realpath(path)).parents
-    folder = next(parent for parent in parents if os.path.exists(parent))
-    if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
-        raise FileError(f"{path}: cannot be written, since {folder} is no folder that you may write to.")
-
-
 def check_network_output(path: Path | None) -> None:
-    """Let a network replace only a network. `-o results/*.vtu` would otherwise destroy the first result."""
+    """Refuse a name for a network that promises another format."""
     from fem2relu.io.meshes import is_mesh_file
-    from fem2relu.io.network_file import is_network_file
 
     if path is None or path.suffix == NETWORK_SUFFIX:
         return
@@ -58,8 +54,6 @@ def check_network_output(path: Path | None) -> None:
         raise FileError(f"{path}: this command does not write ONNX. {advice}, then run fem2relu export on that.")
     if is_mesh_file(path):
         raise FileError(f"{path}: this is the name of a mesh file, and the output is a network. {advice}.")
-    if path.is_file() and path.stat().st_size > 0 and not is_network_file(path):
-        raise FileError(f"{path}: this file exists and is no network, so it is not replaced. {advice}.")
 
 
 def is_folder(output: str | None) -> bool:

@@ -1,9 +1,5 @@
-"""Tables of points as people save them, and tables of results."""
+"""The points in a text table, a .npy array or a mesh file."""
 
-import csv
-import io
-import re
-from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,18 +10,11 @@ from fem2relu.io.reading import check_file, check_size, explained, text_of
 from fem2relu.io.text_table import TextTable
 from fem2relu.support.arrays import Floats
 from fem2relu.support.checks import as_floats
-from fem2relu.support.files import PathLike, replacing
+from fem2relu.support.files import PathLike
 from fem2relu.support.text import axis_names
 
 # A coordinate counts as constant if it varies by less than this share of the points' size. float32 rounds at 1e-7.
 _FLATNESS = 1e-6
-# Rows are formatted in chunks of a few megabytes: few enough calls to cost nothing, and little memory.
-_ROWS_A_CHUNK = 1 << 16
-
-# A spreadsheet runs a cell that begins with one of these as a formula. An apostrophe in front keeps it text.
-_FORMULA_STARTS = ("=", "+", "-", "@")
-# Any spreadsheet's delimiter or line end, where spaces or quotes and then the start of a formula follow.
-_DELIMITER_BEFORE_FORMULA = re.compile(r'([,;\t\r\n])(?=[\s"]*[=+\-@])')
 
 
 def read_points(path: PathLike, dim: int, axes: str = "") -> Floats:
@@ -104,34 +93,3 @@ def _refuse_varying_columns(points: Floats, kept: list[int]) -> None:
                 f"{names[column]}, coordinate {column + 1} of the points, varies by {extent:.3g}, but the network "
                 f"takes only {' and '.join(names[k] for k in kept)}. Remove that column, or name it otherwise."
             )
-
-
-def write_table(path: PathLike, columns: Sequence[str], rows: Floats) -> None:
-    """Write `rows` under the names `columns`: with tabs in a .tsv file, else with commas. A .npy file has no names."""
-    suffix = Path(path).suffix.lower()
-    with replacing(path) as scratch, scratch.open("wb") as file:
-        if suffix == ".npy":
-            np.save(file, rows)
-        else:
-            delimiter = "\t" if suffix == ".tsv" else ","
-            file.writelines(chunk.encode() for chunk in format_table(columns, rows, delimiter))
-
-
-def format_table(columns: Sequence[str], rows: Floats, delimiter: str = ",") -> Iterator[str]:
-    """CSV text in chunks of whole lines. Every number reads back exactly, and no name can be taken for a formula."""
-    header = io.StringIO()
-    csv.writer(header, delimiter=delimiter, lineterminator="\n").writerow(map(_as_spreadsheet_text, columns))
-    yield header.getvalue()
-    # One template for a whole chunk keeps the loop over the numbers out of Python.
-    line_template = delimiter.join(["%r"] * len(columns)) + "\n"
-    for start in range(0, len(rows), _ROWS_A_CHUNK):
-        chunk = rows[start : start + _ROWS_A_CHUNK]
-        yield (line_template * len(chunk)) % tuple(chunk.ravel().tolist())
-
-
-def _as_spreadsheet_text(name: str) -> str:
-    """The name with an apostrophe wherever a spreadsheet would see a formula begin."""
-    if name.lstrip().startswith(_FORMULA_STARTS):
-        name = "'" + name
-    # A spreadsheet that expects another delimiter would find cells inside the name.
-    return _DELIMITER_BEFORE_FORMULA.sub(r"\1'", name)

@@ -51,12 +51,12 @@ def test_steps(run):
     assert Path("u.h5").read_bytes() == before
 
 
-def test_a_network_that_fails_verification_is_not_saved(run, report, monkeypatch):
+def test_a_network_that_fails_verification_is_not_saved(affine_network, run, report, monkeypatch):
     compile = f2r.compile
     monkeypatch.setattr(f2r, "compile", lambda u: compile(u).with_values(u.values + 1e-6))
-    Path("u.safetensors").write_text("earlier")
+    earlier = Path("u.safetensors").read_bytes()
     assert "FAILED" in run("compile meshes/grid.msh --formula x -o u.safetensors", 1).stdout
-    assert Path("u.safetensors").read_text() == "earlier"
+    assert Path("u.safetensors").read_bytes() == earlier
     assert report("compile meshes/grid.msh meshes/lshape.msh --formula x -o nets", 1)["failed"] == 2
     assert not Path("nets").exists()
 
@@ -114,7 +114,8 @@ def test_outputs_never_clash(paths):
         ("-o meshes/../meshes/result.vtu", "replace the input"),
         ("-o soft.safetensors", "replace the input"),
         ("-o hard.safetensors", "replace the input"),
-        ("-o meshes/grid.msh", "name of a mesh file"),
+        ("-o meshes/grid.msh", "is no network"),
+        ("-o new.msh", "name of a mesh file"),
         ("-o meshes/README.md", "is no network"),
         ("-o u.onnx", "fem2relu export"),
         ("-o meshes/README.md/u.safetensors", "cannot be written"),

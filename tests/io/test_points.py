@@ -7,7 +7,8 @@ import pytest
 from shapes import MESHES
 
 import fem2relu as f2r
-from fem2relu.io.points import read_points, write_table
+from fem2relu.io.points import read_points
+from fem2relu.io.result_table import write_table
 
 POINTS = [[0.5, 0.25], [-1.5, 2], [0.001, 3]]
 

@@ -15,7 +15,14 @@ from fem2relu.cli import options
 from fem2relu.cli.console import BAD, GOOD, NOTICE, ReportRow, escaped, short_list, stderr, stdout
 from fem2relu.cli.exit_status import ExitStatus, exit_with_report, report_errors
 from fem2relu.cli.input_function import FunctionSelection
-from fem2relu.cli.output_paths import NETWORK_SUFFIX, check_network_output, check_outputs, is_folder, network_paths
+from fem2relu.cli.output_paths import (
+    NETWORK_SUFFIX,
+    check_distinct,
+    check_network_output,
+    check_outputs,
+    is_folder,
+    network_paths,
+)
 from fem2relu.cli.progress import show_progress
 from fem2relu.cli.verify_and_save import BuildReport, verify_and_save
 from fem2relu.errors import Fem2ReluError, FileError
@@ -169,13 +176,13 @@ def _compile_batch(compiler: FileCompiler, paths: list[Path], folder: Path | Non
 
 
 def _batch_outputs(paths: list[Path], folder: Path | None) -> Sequence[Path | None]:
-    """The network file for each path, all checked before the first is written. All are None without a folder."""
+    """The network file for each path, none of which is another or an input. All are None without a folder."""
     if folder is None:
         return [None] * len(paths)
     if not folder.is_dir() and (folder.exists() or folder.suffix == NETWORK_SUFFIX):
         raise FileError(f"{folder}: several files give several networks. Give -o a folder, such as nets/.")
     outputs = network_paths(paths, folder)
-    check_outputs(outputs, inputs=paths)
+    check_distinct(outputs, inputs=paths)
     return outputs
 
 

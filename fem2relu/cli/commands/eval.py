@@ -17,6 +17,7 @@ from fem2relu.cli import options
 from fem2relu.cli.console import NOTICE, ReportRow, print_rows, stderr
 from fem2relu.cli.exit_status import exit_with_report, report_errors
 from fem2relu.cli.options import flag, option
+from fem2relu.cli.output_guard import check_replaceable
 from fem2relu.cli.output_paths import check_outputs
 from fem2relu.cli.progress import show_progress
 from fem2relu.cli.summaries import WrittenFile
@@ -79,6 +80,9 @@ def _evaluate_file(
     if output is not None:
         _check_suffix(output, has_mesh=mesh_file is not None)
     net = f2r.load(network_path)
+    if output is not None and output.resolve().name == (net.info.source or {}).get("file"):
+        # The file that the network was compiled from holds the same values too, but it is the user's.
+        check_replaceable(output, needs_mark=True)
     points = _read_points(net, points_path, mesh_file)
 
     stage("evaluating")
@@ -147,13 +151,13 @@ class PointResults(NamedTuple):
     gradients: Floats | None
 
     def print_csv(self) -> None:
-        from fem2relu.io.points import format_table
+        from fem2relu.io.result_table import format_table
 
         sys.stdout.writelines(format_table(self._column_names(), self._table()))
 
     def write(self, path: Path, mesh_file: f2r.MeshFile | None) -> None:
         """Write the form that the suffix of `path` names. `mesh_file` is where the points came from, if it is one."""
-        from fem2relu.io.points import write_table
+        from fem2relu.io.result_table import write_array, write_table
 
         suffix = path.suffix.lower()
         if mesh_file is not None and suffix in _MESH_SUFFIXES:
@@ -161,7 +165,7 @@ class PointResults(NamedTuple):
         elif suffix == ".npy":
             # An array has no header to tell its columns apart, so it holds what net(x) returns, then any derivatives.
             array = self.values if self.gradients is None else self._table()[:, len(self.axes) :]
-            write_table(path, (), array)
+            write_array(path, array)
         else:
             write_table(path, self._column_names(), self._table())
 
