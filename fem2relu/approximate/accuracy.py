@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike
 
 from fem2relu.approximate.fitting import SplineFit, SplineT
 from fem2relu.approximate.sampling import TargetFunction
+from fem2relu.approximate.splines import SplineSpace
+from fem2relu.calculus.conditions import within_box
 from fem2relu.errors import InputError, LimitError, ToleranceError
 from fem2relu.geometry.boxes import Box
 from fem2relu.network.error_budget import ErrorBudget
@@ -44,6 +46,9 @@ _HASTE = 1.3
 _TRUSTED_CELLS_AN_ORDER = 4
 # and a job is then refused if the prediction passes the limits by this factor.
 _PREDICTION_SLACK = 4
+
+# Further outside the box than this share of a cell, nothing says that a spline still follows its function.
+_MAX_CELLS_OUTSIDE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -122,8 +127,15 @@ class Accuracy:
             error_budget=budget,
             tol=self.tol,
             box=box.pairs,
+            conditions=within_box("approximation", box, _slack(fit.spline, budget.total / (fit.size or 1.0))),
             notes=("The error is estimated from samples of the function, and is not guaranteed.",),
         )
+
+
+def _slack(spline: SplineSpace, relative_error: float) -> float:
+    """The share of the box by which an input may leave it. At t cells outside, the spline is off by about t^(k − 1)."""
+    cells_outside = max(relative_error, _ROUNDING_FLOOR) ** (1 / (spline.order - 1))
+    return min(cells_outside, _MAX_CELLS_OUTSIDE) / spline.cells.max()
 
 
 def _reductions(errors: Floats) -> Floats:

@@ -1,6 +1,7 @@
 """Single cardinal B-splines, shifted, scaled and in tensor products."""
 
 from math import factorial, sqrt
+from numbers import Integral
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +11,10 @@ from fem2relu.approximate.colour_sums import colour_sum_gain, colour_sums
 from fem2relu.approximate.sigmoidal_splines import SigmoidalLayers
 from fem2relu.builders.arithmetic import levels_for, product, value_error
 from fem2relu.builders.circuit import Circuit, Signal
+from fem2relu.calculus.conditions import ConditionData, within_box
 from fem2relu.errors import InputError, ToleranceError
 from fem2relu.geometry.boxes import Box
+from fem2relu.network.activations import RELU, parse_activation
 from fem2relu.network.error_budget import ErrorBudget, ErrorTerm
 from fem2relu.network.info import Info
 from fem2relu.network.network import Network
@@ -54,7 +57,7 @@ def bspline(
     the support, and its size is O(log 1/tol). With an activation of order q its size does not depend on `tol`, and
     `net.info.notes` says how far from the support the bound holds.
     """
-    if order == 1:
+    if isinstance(order, Integral) and order == 1:
         raise InputError("The B-spline of order 1 jumps, and networks are continuous. Use approximate.piecewise.")
     order = whole_number(order, "order", 2, MAX_ORDER)
     tol = positive_number(tol, "tol")
@@ -65,8 +68,10 @@ def bspline(
     z = (circuit.inputs - corner) / spacing
     # No slope of N_k is above 1, so the rounding of z adds at most its own size.
     z_rounding = EPS * abs(corner).sum() / spacing
+    support = Box(corner, corner + order * spacing)
     notes: tuple[str, ...] = ()
-    if activation == "relu":
+    conditions: tuple[ConditionData, ...] = ()
+    if parse_activation(activation).kind == RELU:
         built = _in_relu_layers(z, order, tol - z_rounding)
         cause = "products"
         holds_on = "all points"
@@ -77,6 +82,7 @@ def bspline(
         distance = spacing * 2 ** (_CLAMP_BITS / rho.q - 1)
         holds_on = f"the points within {distance:.1e} of the support"
         notes = (f"The error bound holds within {distance:.1e} of the support.",)
+        conditions = within_box("B-spline", Box(support.low - distance, support.high + distance), slack=0.0)
 
     budget = ErrorBudget.of(
         ErrorTerm.of(cause, built.error, proved=True, holds_on=holds_on),
@@ -87,8 +93,9 @@ def bspline(
             f"With {activation}, rounding allows this B-spline tol={rounded_up(budget.total):.1e} at best. "
             "Ask for that or more."
         )
-    support = Box(corner, corner + order * spacing)
-    info = Info(construction="B-spline", reason=f"order {order}", error_budget=budget, notes=notes, box=support.pairs)
+    info = Info(
+        "B-spline", f"order {order}", error_budget=budget, notes=notes, box=support.pairs, conditions=conditions
+    )
     return Network(circuit.lowered(built.value).layers, info=info)
 
 

@@ -1,6 +1,7 @@
 """Networks of elementary functions: affine maps, the hat, the sawtooth, the square and products."""
 
-from math import inf, log10
+from dataclasses import replace
+from math import inf, log10, sqrt
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,7 +9,9 @@ from scipy import sparse
 
 from fem2relu.builders import arithmetic
 from fem2relu.builders.circuit import Circuit, Signal
+from fem2relu.calculus.conditions import within_box
 from fem2relu.errors import InputError, LimitError, ToleranceError
+from fem2relu.geometry.boxes import Box
 from fem2relu.network.error_budget import ErrorBudget, ErrorTerm
 from fem2relu.network.info import Info
 from fem2relu.network.network import Network
@@ -24,8 +27,12 @@ MAX_FACTORS = 1024
 MAX_BITS = 48
 # float64 spans 10^±308. The rest is room for the other factors in a weight.
 _MAX_DECIMAL_EXPONENT = 280
-# The spacing of float64 just below 1.
-_LEAST_GAP = 2.0**-53
+# No float64 lies in a gap this narrow below a multiple of 2^−48, and its inverse still fits float32.
+_LEAST_GAP = 2.0**-110
+# Inner networks may overshoot the range of a square or a product by this share. That costs its square, 1e-12.
+_LEAST_SLACK = 1e-6
+# A bit product passes an overshoot on in full, so it allows only about the rounding of a compiled network.
+_LEAST_BIT_SLACK = 1e-9
 
 
 def affine(weight: ArrayLike | sparse.sparray, bias: ArrayLike = 0.0) -> Network:
@@ -47,7 +54,7 @@ def hat(left: float = 0.0, peak: float = 0.5, right: float = 1.0) -> Network:
 def sawtooth(n: int) -> Network:
     """F_n, the hat of [0, 1] composed n times: 2^n pieces there, zero outside. L = n + 1 and M ≤ 5n + 4."""
     n = whole_number(n, "n", 1, MAX_FOLDS)
-    return _network_of(arithmetic.sawtooth(Circuit(1).inputs, n), Info(construction="sawtooth"))
+    return _network_of(arithmetic.sawtooth(Circuit(1).inputs, n), Info(construction="sawtooth", box=((0.0, 1.0),)))
 
 
 def square(levels: int, bound: float | None = None) -> Network:
@@ -59,10 +66,12 @@ def square(levels: int, bound: float | None = None) -> Network:
     x = Circuit(1).inputs
     if bound is None:
         bound = 1.0
+        box = Box(np.zeros(1), np.ones(1))
         holds_on = "[0, 1]"
         magnitude = x
     else:
         bound = _checked_bound(bound, power=2)
+        box = cube(bound, 1)
         holds_on = centred_cube(bound, 1)
         magnitude = (x / bound).relu() + (-x / bound).relu()
     budget = ErrorBudget.of(
@@ -70,7 +79,8 @@ def square(levels: int, bound: float | None = None) -> Network:
         ErrorTerm.of("rounding", bound**2 * arithmetic.ROUNDING, proved=False, holds_on=holds_on),
     )
     gradient_bound = bound * (arithmetic.slope_error(levels) + arithmetic.ROUNDING)
-    info = Info(construction="square", error_budget=budget, gradient_bound=gradient_bound)
+    conditions = within_box("square", box, _slack(levels))
+    info = Info("square", error_budget=budget, gradient_bound=gradient_bound, box=box.pairs, conditions=conditions)
     return _network_of(arithmetic.square(magnitude, levels) * bound**2, info)
 
 
@@ -94,7 +104,11 @@ def product(
         if budget.total <= tol and gradient_bound <= gradient_tol:
             x = Circuit(p).inputs / bound
             result = arithmetic.product([x[k] for k in range(p)], levels, signed=True) * bound**p
-            return _network_of(result, Info(construction="product", error_budget=budget, gradient_bound=gradient_bound))
+            box = cube(bound, p)
+            # Exact products hold for factors of any size, and a single factor is not multiplied.
+            conditions = () if levels is None or p == 1 else within_box("product", box, _slack(levels) / p)
+            info = Info("product", error_budget=budget, gradient_bound=gradient_bound, box=box.pairs)
+            return _network_of(result, replace(info, conditions=conditions))
     name, best = ("tol", budget.total) if budget.total > tol else ("gradient_tol", gradient_bound)
     raise ToleranceError(
         f"Rounding puts this {name} out of reach for {p} factors up to {bound:g}. "
@@ -106,12 +120,12 @@ def bit_product(bits: int, gap: float = _LEAST_GAP) -> Network:
     """(x, y) ↦ Σ 2^−i x_i y over the first `bits` binary digits x_i of x: within 2^−bits of x y on [0, 1]².
 
     A ReLU step is a ramp, so the bound does not hold where x is less than `gap` below a multiple of 2^−bits. There
-    the error can be of order one. Every multiple of `gap` is safe if `gap` is a power of two, as the default is.
+    the error can be of order one. The default gap is so narrow that no float64 lies in it.
     """
     bits = whole_number(bits, "bits", 1, MAX_BITS)
     gap = positive_number(gap, "gap")
     if not _LEAST_GAP <= gap < 0.5**bits:
-        raise InputError(f"With {bits} bits the gap must be at least 2^-53 and below 2^-{bits}, not {gap:g}.")
+        raise InputError(f"With {bits} bits the gap must be at least 2^-110 and below 2^-{bits}, not {gap:g}.")
 
     circuit = Circuit(2, nonnegative=True)
     # The digits of x that are still to be read, shifted so that the next is worth ½.
@@ -126,20 +140,36 @@ def bit_product(bits: int, gap: float = _LEAST_GAP) -> Network:
         # A bit times y in [0, 1] is ρ(y + bit − 1).
         total = total + (y + bit - 1).relu() / 2 ** (place + 1)
 
-    holds_on = f"[0, 1]², except where x is less than {gap:g} below a multiple of 2^-{bits}"
+    holds_on = "[0, 1]²"
+    if gap > _LEAST_GAP:
+        holds_on += f", except where x is less than {gap:g} below a multiple of 2^-{bits}"
     budget = ErrorBudget.of(
         ErrorTerm.of("bits left out", 0.5**bits, proved=True, holds_on=holds_on),
         # The bits are exact. Each adds two roundings of numbers below 2: in its product with y, and in the total.
         ErrorTerm.of("rounding", bits * EPS, proved=True, holds_on=holds_on),
     )
-    info = Info(construction="bit product", error_budget=budget, notes=(f"The error bound holds on {holds_on}.",))
-    return _network_of(total, info)
+    box = Box(np.zeros(2), np.ones(2))
+    conditions = within_box("bit product", box, max(0.5**bits, _LEAST_BIT_SLACK))
+    notes = (f"The error bound holds on {holds_on}.",)
+    return _network_of(
+        total, Info("bit product", error_budget=budget, notes=notes, box=box.pairs, conditions=conditions)
+    )
+
+
+def cube(bound: float, dim: int) -> Box:
+    """[−bound, bound]^dim."""
+    return Box(np.full(dim, -bound), np.full(dim, bound))
 
 
 def centred_cube(bound: float, dim: int) -> str:
     """[−bound, bound]^dim as text, such as "[-2, 2]^3"."""
     interval = f"[-{bound:.15g}, {bound:.15g}]"
     return interval if dim == 1 else f"{interval}^{dim}"
+
+
+def _slack(levels: int) -> float:
+    """The share of its range by which the input of a square may overshoot. An overshoot of δ costs δ²."""
+    return max(sqrt(arithmetic.value_error(levels)) / 2, _LEAST_SLACK)
 
 
 def _product_errors(p: int, bound: float, levels: int | None) -> tuple[ErrorBudget, float]:

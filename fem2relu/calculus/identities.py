@@ -9,7 +9,8 @@ import numpy as np
 from scipy import sparse
 from scipy.special import comb
 
-from fem2relu.calculus.elementary import centred_cube
+from fem2relu.calculus.conditions import within_box
+from fem2relu.calculus.elementary import centred_cube, cube
 from fem2relu.calculus.joining import IDENTITY_INFO, MAX_WEIGHTS, refuse_past_limit
 from fem2relu.errors import ToleranceError
 from fem2relu.network.activations import IDENTITY, TANH, parse_activation
@@ -23,6 +24,9 @@ from fem2relu.support.text import rounded_up
 
 # Each layer costs a turn of a Python loop, so this keeps a call under a second.
 MAX_LAYERS = 100_000
+
+# The error of an approximate identity grows like a low power of x, so it is no larger to speak of this far outside.
+_SLACK = 1e-3
 
 # A power of two so small that tanh(t · _TANH_SLOPE) is t · _TANH_SLOPE to the last bit for |t| < 1e11.
 _TANH_SLOPE = 2.0**-64
@@ -79,7 +83,9 @@ def approximate_identity(dim: int, activation: str, bound: float = 1.0, tol: flo
     eye = sparse.eye_array(dim)
     shrink = _HALF_WIDTHS[widest] / bound
     layers = [(eye * shrink, centre, activation), (eye / (shrink * slope), -value / (shrink * slope))]
-    return Network(layers, info=Info(construction="approximate identity", error_budget=budget))
+    box = cube(bound, dim)
+    conditions = () if activation == "identity" else within_box("approximate identity", box, _SLACK)
+    return Network(layers, info=Info("approximate identity", error_budget=budget, box=box.pairs, conditions=conditions))
 
 
 def identity_through(activations: Sequence[str], sizes: Floats) -> Network:

@@ -14,6 +14,8 @@ from scipy import sparse
 from fem2relu.builders.input_channel import split_channels
 from fem2relu.builders.minmax import min_trees
 from fem2relu.builders.planes import lower
+from fem2relu.calculus.composability import checked_conditions
+from fem2relu.calculus.conditions import conditions_side_by_side
 from fem2relu.calculus.elementary import affine
 from fem2relu.calculus.identities import identity
 from fem2relu.calculus.joining import in_a_row
@@ -21,11 +23,14 @@ from fem2relu.calculus.padding import padded_side_by_side
 from fem2relu.calculus.pruning import prune
 from fem2relu.errors import InputError
 from fem2relu.geometry.boxes import Box
+from fem2relu.network.domain import domain
 from fem2relu.network.network import Network
 from fem2relu.support.arrays import offsets
 from fem2relu.support.checks import as_floats, whole_number
 
 Networks = Network | Iterable[Network]
+#: A box as `Info` holds it: (low, high) for each input.
+_Pairs = tuple[tuple[float, float], ...]
 
 # At about 8 weights a term, a minimum then stays well within the weights that a result may have.
 MAX_TERMS = 1 << 22
@@ -35,9 +40,12 @@ _TERMS_A_TREE = 64
 
 
 def concatenate(*nets: Networks) -> Network:
-    """Φ1 • Φ2 • …, which computes Φ1(Φ2(…)). Two networks give L1 + L2 − 1 layers, and up to M1 · M2 weights."""
+    """Φ1 • Φ2 • …, which computes Φ1(Φ2(…)). Two networks give L1 + L2 − 1 layers, and up to M1 · M2 weights.
+
+    A square, a product or an approximation is right only on a set. It is refused as Φ1 if the values of Φ2 leave that.
+    """
     row = _inner_first(_listed(nets))
-    return _labelled(in_a_row(row), "concatenation", input_parts=row[:1], output_parts=row[-1:])
+    return _concatenation(row, row, "concatenation")
 
 
 def sparse_concatenate(*nets: Networks) -> Network:
@@ -47,14 +55,16 @@ def sparse_concatenate(*nets: Networks) -> Network:
     linked = row[:1]
     for net in row[1:]:
         linked += [identity_of_width(net.num_inputs), net]
-    return _labelled(in_a_row(linked), "sparse concatenation", input_parts=row[:1], output_parts=row[-1:])
+    return _concatenation(row, linked, "sparse concatenation")
 
 
 def parallel(*nets: Networks) -> Network:
     """x ↦ (Φ1(x), Φ2(x), …). At equal depth the weights add up; shallower networks are padded."""
     parts = _listed(nets)
     inputs = _common_count([net.num_inputs for net in parts], "inputs", "For separate inputs, use full_parallel.")
-    joined = padded_side_by_side(parts, inputs, np.zeros(len(parts), int))
+    first_inputs = np.zeros(len(parts), int)
+    joined = padded_side_by_side(parts, inputs, first_inputs)
+    joined = joined.with_info(conditions=conditions_side_by_side(parts, first_inputs))
     return _labelled(joined, "parallelisation", input_parts=parts, output_parts=parts)
 
 
@@ -65,8 +75,9 @@ def full_parallel(*nets: Networks) -> Network:
     inputs = int(first_inputs[-1])
     joined = padded_side_by_side(parts, inputs, first_inputs[:-1])
     joined = _labelled(joined, "full parallelisation", input_parts=[], output_parts=parts)
-    box = tuple(side for net in parts for side in net.info.box or ())
-    return joined.with_info(box=box if len(box) == inputs else None)
+    box = tuple(side for net in parts for side in _box_of(net, joined) or ())
+    conditions = conditions_side_by_side(parts, first_inputs[:-1])
+    return joined.with_info(box=box if len(box) == inputs else None, conditions=conditions)
 
 
 def add(*nets: Networks, weights: ArrayLike | None = None) -> Network:
@@ -107,6 +118,12 @@ def max_of(k: int) -> Network:
     return _extremum_of_inputs(k, outputs=1, sign=-1.0).with_info(construction="maximum")
 
 
+def _concatenation(row: list[Network], linked: list[Network], construction: str) -> Network:
+    """The networks of `row`, inner first, joined as `linked` lists them with any identities between."""
+    joined = in_a_row(linked).with_info(conditions=checked_conditions(row))
+    return _labelled(joined, construction, input_parts=row[:1], output_parts=row[-1:])
+
+
 def _extremum(parts: list[Network], sign: float, construction: str) -> Network:
     """sign · min(sign · Φi(x)), output by output."""
     outputs = _common_count([net.num_outputs for net in parts], "outputs", f"A {construction} needs the same number.")
@@ -137,7 +154,8 @@ def _min_tree(terms: int) -> Network:
 
 def _reduced(parts: list[Network], reduction: Network, construction: str) -> Network:
     """x ↦ reduction(Φ1(x), Φ2(x), …). Its outputs mix those of the parts, so they have no names."""
-    result = in_a_row([parallel(parts), reduction])
+    joined = parallel(parts)
+    result = in_a_row([joined, reduction]).with_info(conditions=joined.info.conditions)
     return _labelled(result, construction, input_parts=parts, output_parts=parts[:1]).with_info(names=None)
 
 
@@ -149,24 +167,32 @@ def _labelled(
     names = tuple(name for part in output_parts for name in part.names or ())
     return net.with_info(
         construction=construction,
-        box=_enclosing_box(input_parts),
+        box=_enclosing_box(input_parts, net),
         axes=axes.pop() if len(axes) == 1 else "",
         names=names if len(set(names)) == net.num_outputs else None,
         scalar=output_parts[0].info.scalar,
     )
 
 
-def _enclosing_box(nets: Sequence[Network]) -> tuple[tuple[float, float], ...] | None:
-    """The least box around those of the networks, unless one has a mesh to say where it is meant to be used."""
-    boxes = np.array([net.info.box for net in nets if net.info.box])
-    if not len(boxes) or any(net.index and not net.info.box for net in nets):
+def _enclosing_box(parts: Sequence[Network], whole: Network) -> _Pairs | None:
+    """The least box around those of the parts, unless one has a mesh to say where the whole is meant to be used."""
+    boxes = [_box_of(part, whole) for part in parts]
+    if not any(boxes) or any(part.index and not box for part, box in zip(parts, boxes, strict=True)):
         return None
-    return Box(boxes[..., 0].min(axis=0), boxes[..., 1].max(axis=0)).pairs
+    ends = np.array([box for box in boxes if box])
+    return Box(ends[..., 0].min(axis=0), ends[..., 1].max(axis=0)).pairs
+
+
+def _box_of(part: Network, whole: Network) -> _Pairs | None:
+    """The part's own box. If the whole has dropped the part's meshes with its index, a box around those."""
+    return domain(part).pairs if part.index and not whole.index else part.info.box
 
 
 def _listed(given: Sequence[Networks]) -> list[Network]:
     """One or more networks, from the arguments of an operation: the networks themselves, or one list of them."""
-    parts = given[0] if len(given) == 1 and isinstance(given[0], Iterable) else given
+    parts: Iterable[object] = given
+    if len(given) == 1 and isinstance(given[0], Iterable) and np.iterable(given[0]):
+        parts = given[0]
     nets = []
     for n, net in enumerate(parts, 1):
         if not isinstance(net, Network):

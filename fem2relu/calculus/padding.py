@@ -1,35 +1,43 @@
 """Pad networks with identity layers: to a given depth, or until networks of any activations fit side by side."""
 
 from collections.abc import Collection, Sequence
-from itertools import takewhile
+from itertools import chain, takewhile
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from fem2relu.calculus.elementary import affine
 from fem2relu.calculus.identities import MAX_LAYERS, identity_through
+from fem2relu.calculus.input_set import InputSet
 from fem2relu.calculus.joining import in_a_row, side_by_side
-from fem2relu.errors import InputError
-from fem2relu.network.activations import parse_activation
-from fem2relu.network.network import Network
+from fem2relu.network.network import Network, check_network
 from fem2relu.support.arrays import Floats, Ints, offsets, runs
 from fem2relu.support.checks import whole_number
 
 #: The activations of a network's hidden layers, first to last.
 Activations = tuple[str, ...]
 
-# The sizes of a network's values are needed only roughly, so they are taken from at most this many cells of its mesh,
-_SAMPLED_CELLS = 256
-# or, without a mesh, from this many points on the diagonal of [−1, 1]^d.
-_SAMPLED_POINTS = 9
+# The sizes of a network's values are needed only roughly. They are taken from its nodes and this many random points,
+_DOMAIN_SAMPLES = 256
+# or, if it has no domain, from this many points on a diagonal.
+_DIAGONAL_SAMPLES = 9
+# The values at this many nodes fit the processor's cache.
+_NODES_A_BATCH = 1 << 14
+
+
+class _Sizes(NamedTuple):
+    """Powers of two near the size of each input and of each output of a network."""
+
+    inputs: Floats
+    outputs: Floats
 
 
 def pad(net: Network, layers: int) -> Network:
     """The same function with this many layers. Its outputs pass through ReLU layers, which is exact."""
-    if not isinstance(net, Network):
-        raise InputError(f"pad takes a Network, not a {type(net).__name__}.")
+    check_network(net, "pad")
     extra = whole_number(layers, "layers", net.num_layers, MAX_LAYERS) - net.num_layers
-    deeper = _padded(net, (), ("relu",) * extra)
+    deeper = _padded(net, (), ("relu",) * extra, _Sizes(np.ones(net.num_inputs), np.ones(net.num_outputs)))
     return Network.assemble(deeper.hidden, deeper.last, deeper.index, net.info, None)
 
 
@@ -45,11 +53,13 @@ def padded_side_by_side(nets: Sequence[Network], inputs: int, first_inputs: Ints
         return side_by_side(nets, inputs, first_inputs)
 
     common, start_of = _common_activations(members_of)
+    input_sizes, output_sizes = _typical_sizes(nets, inputs, first_inputs, common)
     groups = []
     for activations, members in members_of.items():
         group = side_by_side([nets[n] for n in members], inputs, first_inputs[members])
         start = start_of[activations]
-        groups.append(_padded(group, common[:start], common[start + len(activations) :]))
+        sizes = _Sizes(input_sizes, np.concatenate([output_sizes[n] for n in members]))
+        groups.append(_padded(group, common[:start], common[start + len(activations) :], sizes))
     joined = side_by_side(groups, inputs, np.zeros(len(groups), int))
 
     # The outputs now come group by group. A permutation puts them back in the order of `nets`.
@@ -79,38 +89,54 @@ def _common_activations(sequences: Collection[Activations]) -> tuple[Activations
     return common, start_of
 
 
-def _padded(net: Network, before: Activations, after: Activations) -> Network:
+def _padded(net: Network, before: Activations, after: Activations, sizes: _Sizes) -> Network:
     """The same function, with layers of these activations in front and behind."""
     if not (before or after):
         return net
-    if any(parse_activation(name).order > 1 for name in {*before, *after}):
-        input_sizes, output_sizes = _typical_sizes(net)
-    else:
-        input_sizes = np.ones(net.num_inputs)
-        output_sizes = np.ones(net.num_outputs)
     row = [net]
     if before:
-        row.insert(0, identity_through(before, input_sizes))
+        row.insert(0, identity_through(before, sizes.inputs))
     if after:
-        row.append(identity_through(after, output_sizes))
+        row.append(identity_through(after, sizes.outputs))
     return in_a_row(row)
 
 
-def _typical_sizes(net: Network) -> tuple[Floats, Floats]:
-    """Powers of two near the size of each input and of each output: on the network's first mesh, or else at least 1."""
-    chart = net.index.charts[0] if net.index and net.index.charts else None
-    if chart and chart.embedding is None:
-        mesh = chart.mesh
-        stride = len(mesh.cells) // _SAMPLED_CELLS + 1
-        x = mesh.points[mesh.cells[::stride]].mean(axis=1)
-        least = 0.0
-    else:
-        x = np.linspace(-np.ones(net.num_inputs), 1, _SAMPLED_POINTS)
-        least = 1.0
-    return _powers_of_two_above(x, least), _powers_of_two_above(net(x).reshape(len(x), -1), least)
+def _typical_sizes(
+    nets: Sequence[Network], inputs: int, first_inputs: Ints, activations: Activations
+) -> tuple[Floats, list[Floats]]:
+    """Powers of two near the size of each of `inputs`, and for each network near the size of each output.
+
+    A network is sampled on its meshes or its box. One with neither shares the inputs of the others, or else takes 1.
+    """
+    if set(activations) <= {"relu", "identity"}:  # These carry numbers of any size exactly.
+        return np.ones(inputs), [np.ones(net.num_outputs) for net in nets]
+    largest_inputs = np.zeros(inputs)
+    largest_outputs: dict[int, Floats] = {}
+    for n, net in enumerate(nets):
+        if not (net.index or net.info.box):
+            continue
+        domain = InputSet(net, ())
+        own_inputs = largest_inputs[first_inputs[n] :][: net.num_inputs]
+        largest_outputs[n] = np.zeros(net.num_outputs)
+        for x in chain(domain.nodes(_NODES_A_BATCH), domain.random(_DOMAIN_SAMPLES)):
+            np.maximum(own_inputs, _largest(x), out=own_inputs)
+            np.maximum(largest_outputs[n], _largest(net(x).reshape(len(x), net.num_outputs)), out=largest_outputs[n])
+
+    largest_inputs[largest_inputs == 0] = 1
+    for n, net in enumerate(nets):
+        if n not in largest_outputs:
+            corner = largest_inputs[first_inputs[n] :][: net.num_inputs]
+            x = np.linspace(-corner, corner, _DIAGONAL_SAMPLES)
+            largest_outputs[n] = np.maximum(_largest(net(x).reshape(len(x), -1)), 1)
+    return _powers_of_two_above(largest_inputs), [_powers_of_two_above(largest_outputs[n]) for n in range(len(nets))]
 
 
-def _powers_of_two_above(samples: Floats, least: float) -> Floats:
-    """For each column of `samples` (n, k), the next power of two above `least` and above the size of every entry."""
-    _, exponents = np.frexp(np.maximum(abs(samples).max(axis=0), least))
+def _largest(samples: Floats) -> Floats:
+    """(k,): the largest size in each column of `samples` (n, k), or 0 if there are none."""
+    return abs(samples).max(axis=0, initial=0)
+
+
+def _powers_of_two_above(sizes: Floats) -> Floats:
+    """The next power of two above each size, and 1 for a zero."""
+    _, exponents = np.frexp(sizes)
     return np.ldexp(1.0, exponents)

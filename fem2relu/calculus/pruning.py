@@ -9,7 +9,7 @@ from fem2relu.builders.pruning import without_dead_neurons
 from fem2relu.network.activations import POWER, RELU, parse_activation
 from fem2relu.network.index import Index
 from fem2relu.network.layers import Layer, PackedLayers
-from fem2relu.network.network import Network
+from fem2relu.network.network import Network, check_network
 from fem2relu.support.arrays import Bools, Floats, Ints, offsets
 from fem2relu.support.ragged import Ragged
 
@@ -26,6 +26,7 @@ def prune(net: Network) -> Network:
     A neuron is dead if no output depends on it, or if it is constant: it has no inputs, or is a ReLU that cannot turn
     on. Duplicates have the same weights and bias. A layer that would be empty keeps one neuron.
     """
+    check_network(net, "prune")
     pruner = _Pruner(net)
     pruner.drop_unread()
     if pruner.merge_constants_and_duplicates():
