@@ -92,19 +92,6 @@ def test_binary_medit_and_its_warning_of_a_missing_end(tmp_path):
         assert any("End-of-file" in complaint for complaint in complaints) == cut
 
 
-def test_nastran_numbers(tmp_path):
-    text = "BEGIN BULK\nGRID,7,,0.,0.,0.\nGRID,3,,1.,0.,0.\nGRID,5,,0.,1.,0.\nCTRIA3,12,1,7,3,5\nENDDATA\n"
-    (tmp_path / "a.bdf").write_text(text)
-    mesh, node_numbers, cell_numbers = adapter.read_nastran(str(tmp_path / "a.bdf"))
-    assert (mesh.points.tolist(), node_numbers.tolist(), cell_numbers.tolist()) == (POINTS.tolist(), [7, 3, 5], [12])
-
-
-def test_abaqus_nodes_and_options():
-    points, numbers = adapter.abaqus_nodes("\n9, 0.5, 1\n\n4, 2, 3\n9, 4, 5")
-    assert (points.tolist(), numbers) == ([[0.5, 1], [2, 3], [4, 5]], [9, 4])
-    assert adapter.abaqus_options("Elset, elset = Top, generate") == {"ELSET": "Top", "GENERATE": None}
-
-
 def test_vtu_arrays_as_text_and_compressed():
     item = Element("DataArray", type="Float32", NumberOfComponents="2")
     item.text = "1 2 3 4"

@@ -15,7 +15,7 @@ from functools import cache
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec, module_from_spec
-from io import IOBase, StringIO
+from io import IOBase
 from pathlib import Path
 from types import ModuleType
 from typing import IO, BinaryIO, NamedTuple, Protocol
@@ -132,12 +132,6 @@ def read_med(stream: IOBase) -> tuple[MeshioMesh, dict[int, list[str]], dict[int
     return mesh, mesh.cell_tags, mesh.point_tags
 
 
-def read_nastran(path: str) -> tuple[MeshioMesh, Ints, Ints]:
-    """A Nastran file, its own number for each point, and that for each cell."""
-    mesh = _meshio("nastran").read(path)
-    return mesh, mesh.points_id, np.concatenate(mesh.cells_id)
-
-
 # ---- Types of cells ----
 
 
@@ -168,17 +162,6 @@ def xdmf_mixed_cells(numbers: Ints) -> TypedCells:
 
 
 # ---- Parts of files ----
-
-
-def abaqus_nodes(table: str) -> tuple[Floats, list[int]]:
-    """The points in the body of a *Node card, and their numbers. A number that is repeated is listed once."""
-    points, rows_by_number, _ = _meshio("abaqus._abaqus")._read_nodes(StringIO(table))
-    return points, list(rows_by_number)
-
-
-def abaqus_options(line: str) -> dict[str, str | None]:
-    """The words of a keyword line, in capitals, with their values: "Nset, nset=a" gives {NSET: "a"}."""
-    return _meshio("abaqus._abaqus").get_param_map(line)
 
 
 def vtu_array(item: Element, compressor: str | None, header_type: str, byte_order: str | None) -> Stored:
