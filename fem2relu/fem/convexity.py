@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fem2relu.geometry.barycentric import corner_of
+from fem2relu.geometry.extreme_points import least_values
 from fem2relu.geometry.sorted_mesh import SortedMesh
 from fem2relu.support.arrays import EPS, Floats, Ints, frozen
 from fem2relu.support.jit import StaticDim, inlined, kernel
@@ -18,6 +19,10 @@ from fem2relu.support.ragged import Ragged
 # A node that is meant to lie in the plane of a facet may be off by this share of the coordinates' size, since it, the
 # facet's own nodes and the evaluation are all rounded.
 _ROUNDING = 8 * EPS
+# A hub is a node with more neighbours than this. Testing each of them against each facet would be slower than a search.
+_MAX_SPOKES = 8192
+# What the kernel leaves as the defect of a hub.
+_HUB = -1.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,7 +74,28 @@ def patch_defects(mesh: SortedMesh, *, stop_early: bool) -> tuple[Floats, float]
     seen_from = np.full(len(mesh.points), -1)
     spokes = np.empty((mesh.dim * mesh.stars.sizes.max(), mesh.dim))
     largest_rounding = _fill_defects(arrays, stop_early, defects, seen_from, spokes, mesh.static_dim)
+
+    hubs = np.flatnonzero(defects == _HUB)
+    defects[hubs] = 0.0
+    for hub in hubs:
+        if stop_early and defects.any():
+            break
+        of_facets, rounding = _defects_at_hub(mesh, hub)
+        defects[hub] = of_facets.max(where=of_facets > rounding, initial=0.0)
+        largest_rounding = of_facets.max(where=of_facets <= rounding, initial=largest_rounding)
     return defects, largest_rounding
+
+
+def _defects_at_hub(mesh: SortedMesh, hub: int) -> tuple[Floats, Floats]:
+    """For each facet that bounds the hub's patch: the largest −λ_k at a node of the patch, and its rounding."""
+    cells = mesh.stars.row(hub)
+    is_own_corner = mesh.cells[cells] == hub
+    bounds_patch = is_own_corner | (mesh.neighbours[cells] < 0)
+    gradients = mesh.gradients[cells][bounds_patch]
+    patch_points = mesh.points[np.unique(mesh.cells[cells])]
+    rounding = _ROUNDING * abs(patch_points).max() * abs(gradients).sum(axis=1)
+    least = least_values(patch_points - mesh.points[hub], gradients, rounding / 2)
+    return -(is_own_corner[bounds_patch] + least), rounding
 
 
 @kernel
@@ -78,12 +104,15 @@ def _fill_defects(
 ) -> float:
     """Set defects[node] to the largest −λ_k of a bounding facet at a node of the patch, if that is beyond rounding.
 
-    Return the largest that was not. `seen_from` and `spokes` are room for `_gather_spokes`.
+    Return the largest that was not. A hub is only marked. `seen_from` and `spokes` are room for `_gather_spokes`.
     """
     dim = len(static_dim)
     largest_rounding = 0.0
     for node in range(len(mesh.points)):
         num_spokes, coordinate_size = _gather_spokes(mesh, node, seen_from, spokes, static_dim)
+        if num_spokes > _MAX_SPOKES:
+            defects[node] = _HUB
+            continue
         for n in range(mesh.stars.starts[node], mesh.stars.starts[node + 1]):
             cell = mesh.stars.items[n]
             own_corner = corner_of(mesh.cells, cell, node, static_dim)

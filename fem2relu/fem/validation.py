@@ -1,15 +1,18 @@
 """Is this a conforming mesh? Every test is relative to the cells at hand, so no scale or grading is refused."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fem2relu.errors import LimitError, MeshError
 from fem2relu.fem.origin import Origin
 from fem2relu.geometry.barycentric import coordinates, flatness
-from fem2relu.geometry.boxes import bounding_boxes, widened
-from fem2relu.geometry.contact import pairs_of, touching
+from fem2relu.geometry.contact import touching
+from fem2relu.geometry.near_pairs import FacesToPair, near_pairs
 from fem2relu.geometry.sorted_mesh import SortedMesh
-from fem2relu.support.arrays import EPS, Bools, Floats, Ints, frozen
+from fem2relu.geometry.topology import facet_hosts
+from fem2relu.support.arrays import EPS, Bools, Floats, Ints, frozen, offsets
 from fem2relu.support.checks import as_floats
 from fem2relu.support.text import place
 
@@ -81,6 +84,26 @@ def validated(points: Floats, cells: Ints, origin: Origin) -> SortedMesh:
     return mesh
 
 
+def refuse_false_facets(mesh: SortedMesh, boundaries: Mapping[str, Ints], origin: Origin) -> None:
+    """Refuse a row of a named boundary that is no facet of any cell. The rows hold nodes in the given numbering.
+
+    A file's groups are let pass. They may rightly hold other elements, such as a beam across a plate.
+    """
+    if origin.name or not any(len(facets) for facets in boundaries.values()):
+        return
+    rows = np.concatenate(list(boundaries.values()))
+    hosts, _ = facet_hosts(mesh.cells, mesh.node_rank[rows], len(mesh.points))
+    if (hosts < 0).any():
+        first = int((hosts < 0).argmax())
+        starts = offsets([len(facets) for facets in boundaries.values()])
+        number = int(np.searchsorted(starts, first, side="right")) - 1
+        raise origin.error(
+            f"row {first - starts[number]} of the boundary {list(boundaries)[number]!r} has the nodes "
+            f"{rows[first].tolist()}, which are no facet of any cell. Give rows such as those of mesh.boundary_facets, "
+            "or choose them with mesh.with_boundaries."
+        )
+
+
 def _refuse_unused_nodes(mesh: SortedMesh, origin: Origin, given_points: Floats) -> None:
     if len(mesh.points) < len(given_points):
         node = origin.node(int(mesh.node_rank.argmin()), given_points)
@@ -119,8 +142,10 @@ def _refuse_hanging_nodes(mesh: SortedMesh, origin: Origin, given_points: Floats
     least_heights = 1 / np.maximum.reduceat(mesh.steepness[stars.items], stars.starts[:-1])
     slack = np.minimum(_STORED_ROUNDINGS * origin.precision * abs(x).max(axis=1), _MAX_SLACK * least_heights)
 
-    for run, found in mesh.boundary_tree.batches(widened(np.hstack([x, x]), slack)):
-        rows, facets = pairs_of(run, found)
+    nodes_and_facets = FacesToPair(
+        mesh, nodes[:, None].astype(np.int32), slack, mesh.boundary.nodes, mesh.boundary.cells
+    )
+    for rows, facets in near_pairs(nodes_and_facets, mesh.boundary_tree):
         is_foreign = (mesh.boundary.nodes[facets] != nodes[rows, None]).all(axis=1)
         rows = rows[is_foreign]
         facets = facets[is_foreign]
@@ -160,8 +185,9 @@ def _refuse_overlaps(mesh: SortedMesh, origin: Origin) -> None:
     With no folds, the number of cells over a point changes only at the boundary, so every overlap shows there.
     """
     boundary = mesh.boundary
-    for run, found in mesh.cell_tree.batches(bounding_boxes(mesh.points, boundary.nodes)):
-        facets, cells = pairs_of(run, found)
+    no_slack = np.zeros(len(boundary.nodes))
+    facets_and_cells = FacesToPair(mesh, boundary.nodes, no_slack, mesh.cells, np.arange(len(mesh.cells)))
+    for facets, cells in near_pairs(facets_and_cells, mesh.cell_tree):
         overlaps = touching(mesh.points, boundary.nodes, mesh.cells, mesh.maps, (facets, cells))
         if len(overlaps):
             n = overlaps[0]
