@@ -17,7 +17,7 @@ from fem2relu.fem.refinement.grading import add_layers
 from fem2relu.fem.refinement.mesh_being_refined import MeshBeingRefined
 from fem2relu.fem.refinement.singularities import domain_corners, given_corners
 from fem2relu.fem.refinement.uniform import halve_edges
-from fem2relu.fem.validation import checked_arrays, validated
+from fem2relu.fem.validation import checked_arrays, refuse_false_facets, validated
 from fem2relu.geometry.barycentric import coordinates
 from fem2relu.geometry.sorted_mesh import SortedMesh
 from fem2relu.support.arrays import EPS, Floats, Ints, frozen
@@ -53,6 +53,7 @@ class Mesh:
             str(name): _checked_numbers(facets, len(self.points), f"Boundary {name!r}", row_length=self.dim)
             for name, facets in (boundaries or {}).items()
         }
+        refuse_false_facets(self.sorted, self._boundaries, self.origin)
         self._regions = {
             str(name): _checked_numbers(members, len(self.cells), f"Region {name!r}")
             for name, members in (regions or {}).items()

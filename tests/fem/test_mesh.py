@@ -122,3 +122,13 @@ def test_named_parts():
         mesh.boundary("Top")
     with pytest.raises(f2r.Fem2ReluError, match="no boundary facet"):
         mesh.with_boundaries({"nowhere": lambda x: x[:, 0] > 5})
+
+
+@pytest.mark.parametrize("dim", [2, 3])
+def test_the_rows_of_a_boundary_must_be_facets(dim):
+    points, cells = shapes.grid(2, dim)
+    inner_and_outer = np.vstack([cells[:, 1:], cells[:, :-1][:, ::-1]])
+    assert len(f2r.Mesh(points, cells, boundaries={"all": inner_and_outer, "none": []}).refined().boundary("all"))
+    for row in [0, *range(len(points) - dim + 1, len(points))], [1] * dim:
+        with pytest.raises(f2r.Fem2ReluError, match=r"[Rr]ow 1 of the boundary 'wall' .* no facet"):
+            f2r.Mesh(points, cells, boundaries={"all": inner_and_outer, "wall": [cells[0, 1:], row]})
