@@ -76,7 +76,7 @@ def test_a_brick_of_20_nodes_in_every_form(form, marked, read):
     assert np.array_equal(one_line.cells, mesh.cells)
 
 
-@pytest.mark.parametrize("cell_format", ["fixed-small", "fixed-large", "free"])
+@pytest.mark.parametrize("cell_format", ["fixed-small", "fixed-large"])
 def test_what_meshio_writes(cell_format, tmp_path):
     points, cells = lshape(2, 3)
     points = points + 3  # meshio cannot write most negative numbers

@@ -73,7 +73,11 @@ def _system_cards(bulk: BulkData, grids: FileNumbers, points: Floats, systems: I
     by_number: dict[int, _SystemCard] = {}
     for number, system in found:
         first = by_number.setdefault(int(number), system)
-        if not all(np.array_equal(one, other) for one, other in zip(first[1:], system[1:], strict=True)):
+        if (
+            first.kind != system.kind
+            or (first.points != system.points).any()
+            or (first.systems != system.systems).any()
+        ):
             raise bulk.error(system.card, f"coordinate system {number} is defined twice. Keep one.")
     return by_number
 
