@@ -1,7 +1,7 @@
 """Claims about a network whose answer is known, in VNN-LIB, the format that verifiers of networks read."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,6 +26,38 @@ class VnnlibProperty:
     point: tuple[float, ...]
 
 
+class _Declarations(NamedTuple):
+    """The lines that declare a network, and what assertions then call each of its inputs and outputs."""
+
+    lines: list[str]
+    inputs: list[str]
+    outputs: list[str]
+
+
+def _declare_scalars(num_inputs: int, num_outputs: int) -> _Declarations:
+    """Version 1.0 has a variable for each number."""
+    inputs = [f"X_{axis}" for axis in range(num_inputs)]
+    outputs = [f"Y_{column}" for column in range(num_outputs)]
+    return _Declarations([f"(declare-const {name} Real)" for name in inputs + outputs], inputs, outputs)
+
+
+def _declare_tensors(num_inputs: int, num_outputs: int) -> _Declarations:
+    """Version 2.0 has the tensors of the dense ONNX file, for one point. The type `real` fits a file of any dtype."""
+    lines = [
+        "(vnnlib-version <2.0>)",
+        "(declare-network field",
+        f"    (declare-input X real [1,{num_inputs}])",
+        f"    (declare-output Y real [1,{num_outputs}])",
+        ")",
+    ]
+    inputs = [f"X[0,{axis}]" for axis in range(num_inputs)]
+    outputs = [f"Y[0,{column}]" for column in range(num_outputs)]
+    return _Declarations(lines, inputs, outputs)
+
+
+_DECLARATIONS = {"1.0": _declare_scalars, "2.0": _declare_tensors}
+
+
 def to_vnnlib(
     net: Network,
     path: PathLike,
@@ -35,13 +67,16 @@ def to_vnnlib(
     holds: bool = True,
     margin: float = 1e-3,
     output: int | str = 0,
+    version: Literal["1.0", "2.0"] = "1.0",
 ) -> VnnlibProperty:
     """Write the claim that an output stays below a threshold on `box`, or above it with `bound="min"`.
 
     The threshold lies `margin` times the output's size on the box from the exact extreme, on the side where the claim
-    `holds` or fails. As is usual, the file states the claim's negation, so one that holds is "unsat".
+    `holds` or fails. As is usual, the file states the claim's negation, so one that holds is "unsat". A parser of one
+    `version` of the format refuses the other.
     """
     one_of(bound, "bound", ("max", "min"))
+    declare = _DECLARATIONS[one_of(version, "VNN-LIB version", _DECLARATIONS)]
     margin = positive_number(margin, "margin")
     found = extrema(net, box, output=output)
     distance = _threshold_distance(found, margin, net.error_bound or 0.0)
@@ -54,15 +89,13 @@ def to_vnnlib(
 
     relation = ">=" if bound == "max" else "<="
     column = output_number(output, net.names, net.num_outputs)
-    lines = [
-        f"; The exact {bound}imum is {claim.extremum!r}, at {claim.point}. The answer is {expected}.",
-        *(f"(declare-const X_{axis} Real)" for axis in range(net.num_inputs)),
-        *(f"(declare-const Y_{k} Real)" for k in range(net.num_outputs)),
-    ]
-    for axis, (low, high) in enumerate(Box.of(box, net.num_inputs).pairs):
-        lines.append(_assertion(f"X_{axis}", ">=", low))
-        lines.append(_assertion(f"X_{axis}", "<=", high))
-    lines.append(_assertion(f"Y_{column}", relation, claim.threshold))
+    declared = declare(net.num_inputs, net.num_outputs)
+    lines = [f"; The exact {bound}imum is {claim.extremum!r}, at {claim.point}. The answer is {expected}."]
+    lines += declared.lines
+    for variable, (low, high) in zip(declared.inputs, Box.of(box, net.num_inputs).pairs, strict=True):
+        lines.append(_assertion(variable, ">=", low))
+        lines.append(_assertion(variable, "<=", high))
+    lines.append(_assertion(declared.outputs[column], relation, claim.threshold))
     with replacing(path) as scratch:
         scratch.write_text("\n".join(lines) + "\n", encoding="ascii")
     return claim
