@@ -72,6 +72,15 @@ def case(request):
     return _case(request.param)
 
 
+FORMS = {"fixed": {}, "values": {"trainable": "values"}, "all": {"trainable": "all"}, "dense": {"dense": True}}
+
+
+@pytest.fixture(params=FORMS)
+def form(request):
+    """The options of `to_torch` for each form of module."""
+    return FORMS[request.param]
+
+
 @pytest.fixture
 def random_function():
     """(points, cells), a degree and a shape of components to a function with random coefficients."""

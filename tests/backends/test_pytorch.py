@@ -9,11 +9,11 @@ import pytest
 import shapes
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
-from torch.func import functional_call, grad, hessian, jacfwd, jacrev, vmap
+from torch.func import functional_call, grad, jacfwd, vmap
 
 import fem2relu as f2r
 from fem2relu.backends.pytorch import sparse_module
-from fem2relu.errors import InputError, LimitError
+from fem2relu.errors import InputError, LimitError, MissingExtraError
 
 SPARSE = pytest.mark.parametrize("trainable", [None, "values", "all"])
 
@@ -56,41 +56,8 @@ def test_a_network_that_outgrows_the_workspace_and_the_tables():
     close(f2r.to_torch(net)(torch.tensor(points)), net.forward(points))
 
 
-def test_jacobians_under_vmap_are_the_networks(case):
-    close(vmap(jacrev(f2r.to_torch(case.net)))(torch.tensor(case.points)), case.net.gradient(case.points), 1e-9)
-
-
-@pytest.mark.parametrize("name", ["grid", "unstructured L", "3D grid", "interval", "bow tie"])
-def test_the_gradient_at_nodes_and_midpoints_is_that_of_an_adjacent_cell(name, random_function):
-    u = random_function(shapes.HARD[name]())
-    corners = u.mesh.points[u.mesh.cells]
-    inverses = np.linalg.inv(corners[:, 1:] - corners[:, :1])
-    slopes = np.einsum("cdk,ck->cd", inverses, u.values[u.mesh.cells[:, 1:]] - u.values[u.mesh.cells[:, :1]])
-    points = np.vstack([u.mesh.points, corners[:, :2].mean(axis=1)])
-    weights = np.einsum("ncd,cdk->nck", points[:, None] - corners[:, 0], inverses)
-    adjacent = (weights.min(axis=2) > -1e-9) & (weights.sum(axis=2) < 1 + 1e-9)
-    gaps = abs(gradient(f2r.to_torch(f2r.compile(u)), points).numpy()[:, None] - slopes).max(axis=2)
-    assert np.where(adjacent, gaps, np.inf).min(axis=1).max() < 1e-8
-
-
-def test_the_gradient_is_right_at_the_kinks_of_a_product():
-    u = f2r.interpolate(f2r.Mesh(*shapes.grid(2)), "x*y + x**2", degree=2)
-    points = shapes.grid(8)[0]
-    found = gradient(f2r.to_torch(f2r.compile(u, tol=1e-8, norm="h1")), points)
-    close(found, np.column_stack([points[:, 1] + 2 * points[:, 0], points[:, 0]]), 1e-6)
-
-
-def test_second_derivatives_with_relu2(x):
-    u = f2r.interpolate(f2r.Mesh(*shapes.lshape(2)), "x**2 * y", degree=3)
-    module = f2r.to_torch(f2r.compile(u, activation="relu2"))
-    a, b = x.T
-    close(vmap(hessian(module))(x), torch.stack([2 * b, 2 * a, 2 * a, 0 * a], 1).reshape(-1, 2, 2), 1e-8)
-    assert torch.autograd.gradgradcheck(module, x.requires_grad_())
-
-
-@SPARSE
-def test_gradcheck(u, x, trainable):
-    module = f2r.to_torch(f2r.compile(u), trainable=trainable)
+def test_gradcheck(u, x, form):
+    module = f2r.to_torch(f2r.compile(u), **form)
     assert torch.autograd.gradcheck(module, x.requires_grad_(), check_forward_ad=True, check_batched_grad=True)
     assert torch.autograd.gradgradcheck(module, x)
 
@@ -166,7 +133,7 @@ def test_a_state_loads_whatever_values_were_zero(u, x):
     module = f2r.to_torch(net.with_values(0 * u.values))
     module.load_state_dict(f2r.to_torch(net).state_dict())
     close(module(x), u(x.numpy()))
-    with pytest.raises(InputError, match="other layers"):
+    with pytest.raises(InputError, match="other inputs, outputs or nodes"):
         module.load_state_dict(f2r.to_torch(f2r.calculus.identity(2, 2)).state_dict())
 
 
@@ -175,17 +142,6 @@ def test_the_module_computes_from_its_own_weights(u, x):
     assert not list(module.parameters())
     module.output_weight *= 2
     close(module(x), 2 * u(x.numpy()))
-
-
-@SPARSE
-def test_other_types_and_devices(u, x, trainable):
-    module = f2r.to_torch(f2r.compile(u), trainable=trainable)
-    close(module(x.float()), u(x.float().numpy()))
-    single = module.to(torch.float32)(x.float())
-    assert single.dtype == torch.float32
-    close(single, u(x.numpy()), 1e-5)
-    moved = module.to("meta")(x.to("meta"))
-    assert (moved.device.type, moved.shape) == ("meta", (len(x),))
 
 
 @SPARSE
@@ -245,10 +201,41 @@ def test_every_weight_trains_and_converts_back(u, x):
 
 def test_the_dense_form_is_ordinary_and_limited(u, random_function):
     module = f2r.to_torch(f2r.compile(u), dense=True)
-    assert type(module) is torch.nn.Sequential
+    assert isinstance(module, torch.nn.Sequential)
     assert {type(part) for part in module} == {torch.nn.Linear, torch.nn.ReLU}
     with pytest.raises(LimitError, match=r"would take [\d.]+ GB"):
         f2r.to_torch(f2r.compile(random_function(shapes.grid(100))), dense=True)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::torch.jit.TracerWarning")
+def test_other_tools_see_only_the_children_of_the_dense_form(u, x):
+    module = f2r.to_torch(f2r.compile(u), dense=True)
+    expected = u(x.numpy())[:, None]
+    traced = torch.jit.trace(module, x)
+    with torch.no_grad():
+        program = torch.export.export(module, (x,))
+    for converted in traced, torch.jit.script(module), torch.fx.symbolic_trace(module), program.module():
+        close(converted(x), expected)
+    assert {node.kind() for node in traced.inlined_graph.nodes()} == {"prim::GetAttr", "aten::linear", "aten::relu"}
+    operators = {str(node.target) for node in program.graph.nodes if node.op == "call_function"}
+    assert operators == {"aten.linear.default", "aten.relu.default"}
+
+
+def test_the_dense_form_can_be_sliced_extended_and_watched(u, x):
+    module = f2r.to_torch(f2r.compile(u), dense=True)
+    seen = []
+    module[1].register_forward_hook(lambda child, inputs, output: seen.append(output))
+    close(module[2:](module[:2](x.requires_grad_())), u(x.detach().numpy())[:, None])
+    close(seen[0], module[0](x).relu())
+    last = torch.nn.Linear(1, 1, bias=False)
+    module.extend([torch.nn.Identity(), last]).double()
+    close(gradient(module, x.detach().numpy()), last.weight.item() * u.gradient(x.detach().numpy()))
+
+
+def test_an_old_torch_is_refused(u, monkeypatch):
+    monkeypatch.setattr(torch, "__version__", torch.torch_version.TorchVersion("2.8.1+cpu"))
+    with pytest.raises(MissingExtraError, match=r"2\.8\.1\+cpu is too old.*pip install"):
+        f2r.to_torch(f2r.compile(u))
 
 
 def test_refusals(u, random_function):

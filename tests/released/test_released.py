@@ -8,6 +8,7 @@ import pytest
 import shapes
 import torch
 from safetensors import safe_open
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 import fem2relu as f2r
 
@@ -110,6 +111,31 @@ def test_a_state_dict(kind):
             parameter.zero_()
     module.load_state_dict(torch.load(FOLDER / f"state_{kind}.pt"))
     assert_computes(module, name)
+
+
+@pytest.mark.parametrize("kind", ["fixed", "values", "all"])
+def test_a_pickled_module_survives_averaging_and_casts(kind):
+    module = torch.load(FOLDER / f"module_{kind}.pt", weights_only=False)
+    averaged = AveragedModel(module, multi_avg_fn=get_ema_multi_avg_fn(0.9), use_buffers=True)
+    for _ in range(3):
+        averaged.update_parameters(module)
+    assert_computes(averaged.half(), "fans")
+
+
+def test_a_state_that_was_cast_gets_its_digits_back():
+    state = torch.load(FOLDER / "state_fixed.pt")
+    module = f2r.to_torch(f2r.load(FOLDER / "min_trees.safetensors"))
+    module.load_state_dict(
+        {name: value.half() if value.is_floating_point() else value for name, value in state.items()}
+    )
+    assert_computes(module, "fans")
+
+
+@pytest.mark.parametrize("kind", MODULES)
+def test_the_keys_of_a_state_dict_stay(kind):
+    name, options = MODULES[kind]
+    module = f2r.to_torch(f2r.load(FOLDER / f"{name}.safetensors"), **options)
+    assert list(module.state_dict()) == list(torch.load(FOLDER / f"state_{kind}.pt"))
 
 
 @pytest.mark.parametrize("kind", ["fixed", "values"])

@@ -1,7 +1,8 @@
 """A network as a torch module.
 
-`plain` has the modules that run every neuron. Those of `live` run only the active set: `operator` gives them the
-`gather_tables` that the kernel in `active_set` fills in. torch is optional, so this file imports it late.
+The modules of `plain` and `dense` run every neuron, with a `probe` for gradients on faces. Those of `live` run only the
+active set: `operator` gives them the `gather_tables` that the kernel in `active_set` fills in, from the module's
+`stored_network`. `tensors` has the rules for types and shapes. torch is optional, so this file imports it late.
 """
 
 from typing import TYPE_CHECKING, Literal
@@ -9,12 +10,15 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from fem2relu.backends.limits import MAX_BYTES, check_dense_size
-from fem2relu.errors import InputError
+from fem2relu.errors import InputError, MissingExtraError
 from fem2relu.network.network import Network, check_network
 from fem2relu.support.checks import positive_number, require_extra
 
 if TYPE_CHECKING:
     from torch import nn
+
+# As in the `torch` extra. Older versions cannot map the operators, or cannot save a program that has them.
+_OLDEST_TORCH = "2.9"
 
 
 def to_torch(
@@ -24,15 +28,17 @@ def to_torch(
     dense: bool = False,
     max_bytes: float = MAX_BYTES,
 ) -> "nn.Module":
-    """A float64 module from points (..., d) to values (...) or (..., k). It runs only the live neurons.
+    """A module from points (..., d) to values (...) or (..., k) of their type. It computes in float64, even if cast.
 
-    `trainable="values"` makes the nodal values of a network of degree 1 its parameters. `trainable="all"` frees every
-    weight and takes the plain pass. `dense=True` gives an `nn.Sequential` of `Linear` and `ReLU`, up to `max_bytes`.
+    It runs only the live neurons. `trainable="values"` makes the nodal values of a network of degree 1 its parameters.
+    `trainable="all"` frees every weight and takes the plain pass. `dense=True` gives an `nn.Sequential` of `Linear`
+    and `ReLU`, up to `max_bytes`. Each form has `contains(x)`.
     """
     check_network(net, "to_torch")
-    require_extra("torch", "Export to torch")
+    _require_torch()
+    from fem2relu.backends.pytorch.dense import DenseNetwork
     from fem2relu.backends.pytorch.live import LiveNetwork, NodalNetwork
-    from fem2relu.backends.pytorch.plain import PlainNetwork, sequential
+    from fem2relu.backends.pytorch.plain import PlainNetwork
 
     if trainable not in (None, False, "values", "all"):
         raise InputError(f'trainable must be None, "values" or "all", not {trainable!r}.')
@@ -41,7 +47,17 @@ def to_torch(
             raise InputError('The dense form has no nodal values. Leave out dense=True or trainable="values".')
         positive_number(max_bytes, "max_bytes")
         check_dense_size(net, np.dtype(np.float64).itemsize, max_bytes)
-        return sequential(net)
+        return DenseNetwork.of(net)
     if trainable == "all":
         return PlainNetwork(net)
     return NodalNetwork(net) if trainable else LiveNetwork(net)
+
+
+def _require_torch() -> None:
+    """Refuse to go on without torch, or with one that is too old."""
+    require_extra("torch", "Export to torch")
+    import torch
+
+    # torch's version compares as a version, and not as text.
+    if torch.__version__ < _OLDEST_TORCH:
+        raise MissingExtraError(f"torch {torch.__version__} is too old. Export to torch", "torch")

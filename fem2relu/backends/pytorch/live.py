@@ -9,9 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from fem2relu.backends.pytorch.activations import activate
 from fem2relu.backends.pytorch.active_set import GatherTable
-from fem2relu.backends.pytorch.operator import builder_of, network_tensor, trace
-from fem2relu.backends.pytorch.sparse_module import SparseModule, activate, in_func_transform, to_array, to_tensor
+from fem2relu.backends.pytorch.gather_tables import GatherTableBuilder
+from fem2relu.backends.pytorch.operator import in_meshes, trace
+from fem2relu.backends.pytorch.sparse_module import SparseModule
+from fem2relu.backends.pytorch.stored_network import decoded, network_words
+from fem2relu.backends.pytorch.tensors import check_shape, in_func_transform, to_array, to_tensor
 from fem2relu.errors import InputError
 from fem2relu.fem.function import FEFunction
 from fem2relu.fem.mesh import Mesh
@@ -26,7 +30,7 @@ _PRODUCTS_AN_OUTPUT = 4
 class _ActiveSetModule(SparseModule):
     """Computes what the gather tables of each batch list. A subclass adds up the terms of the last layer."""
 
-    #: The network that the tables are made from, as bytes.
+    #: The network that the tables are made from, as `network_words`.
     network: Tensor
     #: The weights and the biases of all its hidden layers, end to end.
     weight: Tensor
@@ -36,20 +40,19 @@ class _ActiveSetModule(SparseModule):
 
     def __init__(self, net: Network, gathered: Network) -> None:
         """The module stands for `net`. The tables come from `gathered`, which has the same hidden layers."""
-        network = network_tensor(gathered)
-        builder = builder_of(network)
-        super().__init__(net, builder.cost + _PRODUCTS_AN_OUTPUT * net.num_outputs)
-        self.register_buffer("network", network)
-        self.register_buffer("weight", to_tensor(net.hidden.rows.data))
-        self.register_buffer("bias", to_tensor(net.hidden.rows.bias))
-        self.register_buffer("output_weight", to_tensor(builder.output_weight.data))
+        super().__init__(net)
+        self._take_on(gathered)
+
+    def contains(self, x: Tensor) -> Tensor:
+        """(...) bool: whether each point lies in the mesh, as `net.contains` with the precision of the type of x."""
+        return in_meshes(x, self.in_features, self.network)
 
     def evaluate(self, x: Tensor) -> Tensor:
-        """(n, k): the outputs at the points x, (n, d), and NaN where a point is not finite."""
-        finite = x.isfinite().all(dim=1, keepdim=True)
-        x = x.where(finite, 0)
+        """(n, k): the outputs at the finite points x, (n, d). Both are float64."""
+        for name, shape in self._shapes.items():
+            check_shape(getattr(self, name), shape, name)
         arrays = trace(x.detach(), self.network, len(self.activations) + 1)
-        values = x.to(self.weight.dtype).flatten()
+        values = x.flatten()
         for layer, activation in enumerate(self.activations):
             start = layer * _ARRAYS_A_LAYER
             rows, targets, sources, entries = arrays[start : start + _ARRAYS_A_LAYER]
@@ -58,7 +61,7 @@ class _ActiveSetModule(SparseModule):
             values = activate(sums, activation, all_active=True)
         rows, points, sources, entries = arrays[-_ARRAYS_A_LAYER:]
         terms = self.output_weight.index_select(0, entries) * _take(values, sources)
-        return self.sum_outputs(x.shape[0], points, rows, terms).where(finite, torch.nan)
+        return self.sum_outputs(x.shape[0], points, rows, terms)
 
     def sum_outputs(self, num_points: int, points: Tensor, rows: Tensor, terms: Tensor) -> Tensor:
         """(num_points, k): the outputs, from the terms of the last layer, with the point and the row of each.
@@ -67,16 +70,47 @@ class _ActiveSetModule(SparseModule):
         """
         raise NotImplementedError
 
+    def _buffers_of(self, builder: GatherTableBuilder) -> dict[str, Floats]:
+        """The contents of all buffers that follow from a network, apart from `network` itself."""
+        hidden = builder.net.hidden.rows
+        return {"weight": hidden.data, "bias": hidden.bias, "output_weight": builder.output_weight.data}
+
+    def _take_on(self, gathered: Network, device: torch.device | None = None) -> dict[str, Tensor]:
+        """Make the buffers anew on `device`, from the network that the tables come from. Return them on the CPU."""
+        network = network_words(gathered)
+        builder = decoded(network).builder
+        buffers = {"network": network} | {name: to_tensor(array) for name, array in self._buffers_of(builder).items()}
+        for name, buffer in buffers.items():
+            self.register_buffer(name, buffer.to(device))
+        self._shapes = {name: tuple(buffer.shape) for name, buffer in buffers.items()}
+        self._gathered_outputs = gathered.num_outputs
+        self.activations = gathered.hidden.activations
+        self._set_cost(builder.cost + _PRODUCTS_AN_OUTPUT * self.out_features)
+        return buffers
+
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *others: Any) -> None:
-        """Resize the buffers first. Zeros are not stored, so another field on the mesh may have more weights."""
-        if (network := state_dict.get(prefix + "network")) is not None:
-            net = builder_of(network).net
-            if net.num_inputs != self.in_features or net.hidden.activations != self.activations:
-                raise InputError("The state is that of a network with other layers. Make the module from that network.")
-            for name in ("network", "weight", "bias", "output_weight"):
-                if prefix + name in state_dict:
-                    setattr(self, name, self.get_buffer(name).new_empty(state_dict[prefix + name].shape))
+        """Take on the state's network first, since that of another field on the mesh may have other sizes."""
+        if prefix + "network" in state_dict:
+            gathered = decoded(state_dict[prefix + "network"]).net
+            if (gathered.num_inputs, gathered.num_outputs) != (self.in_features, self._gathered_outputs):
+                raise InputError(
+                    "The state is that of a module with other inputs, outputs or nodes. Make this module from the same "
+                    "network, and with the same `trainable`."
+                )
+            # Version 0.1 saved the network as bytes, and the weights in whatever type they had been cast to.
+            for name, buffer in self._take_on(gathered, self.network.device).items():
+                saved = state_dict.get(prefix + name)
+                if saved is not None and (name == "network" or saved.dtype != torch.float64):
+                    state_dict[prefix + name] = buffer
         super()._load_from_state_dict(state_dict, prefix, *others)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Bring a pickle of version 0.1 up to date, as its state dict would be."""
+        super().__setstate__(state)
+        if self.network.dtype == torch.uint8:
+            self._gathered_outputs = decoded(self.network).net.num_outputs
+            self.load_state_dict(self.state_dict())
+            self.double()
 
 
 class LiveNetwork(_ActiveSetModule):
@@ -86,7 +120,6 @@ class LiveNetwork(_ActiveSetModule):
 
     def __init__(self, net: Network) -> None:
         super().__init__(net, net)
-        self.register_buffer("output_bias", to_tensor(net.last.rows.bias))
 
     def sum_outputs(self, num_points: int, points: Tensor, rows: Tensor, terms: Tensor) -> Tensor:
         """Each row is an output."""
@@ -96,7 +129,10 @@ class LiveNetwork(_ActiveSetModule):
 
     def to_network(self) -> Network:
         """The network that the module, or the state that it last loaded, was made from."""
-        return builder_of(self.network).net
+        return decoded(self.network).net
+
+    def _buffers_of(self, builder: GatherTableBuilder) -> dict[str, Floats]:
+        return super()._buffers_of(builder) | {"output_bias": builder.net.last.rows.bias}
 
 
 class NodalNetwork(_ActiveSetModule):
@@ -115,18 +151,21 @@ class NodalNetwork(_ActiveSetModule):
 
     def sum_outputs(self, num_points: int, points: Tensor, rows: Tensor, terms: Tensor) -> Tensor:
         """Each row is the hat of a node, and is multiplied by that node's values."""
-        nodal_values = self.values.reshape(-1, self.out_features).index_select(0, rows)
+        values = self.values
+        num_nodes = self._gathered_outputs
+        check_shape(values, (num_nodes,) if self.scalar else (num_nodes, self.out_features), "values")
+        nodal_values = values.reshape(num_nodes, self.out_features).index_select(0, rows)
         products = terms[:, None] * nodal_values
         sums = products.new_zeros(num_points + 1, self.out_features)
         return sums.scatter_add(0, points.long()[:, None].expand_as(products), products)[:-1]
 
     def to_network(self) -> Network:
         """The network of the present values."""
-        return builder_of(self.network).net.with_values(to_array(self.values), self.names)
+        return decoded(self.network).net.with_values(to_array(self.values), self.names)
 
     def to_function(self, mesh: Mesh | None = None) -> FEFunction:
         """The function of the present values. Pass the mesh that was compiled to keep its named parts."""
-        points, cells = _mesh_arrays(builder_of(self.network).net)
+        points, cells = _mesh_arrays(decoded(self.network).net)
         if mesh is not None and not (np.array_equal(mesh.points, points) and np.array_equal(mesh.cells, cells)):
             raise InputError("This is not the mesh that the network was compiled on. Leave it out.")
         return FEFunction(mesh or Mesh(points, cells), to_array(self.values), names=self.names)

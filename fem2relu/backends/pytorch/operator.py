@@ -1,50 +1,25 @@
-"""The torch operator `fem2relu::trace`, which gives the gather tables at some points.
+"""The torch operators `fem2relu::trace`, `contains` and `moved_inward`, which locate points in a network's meshes.
 
-As an operator, vmap, torch.export and torch.compile can pass through it. An operator takes only tensors and numbers,
-so the network goes in as a tensor of bytes: a digest, then its file. A module is therefore whole in its state dict,
-and an exported program runs in any process that has imported this file. Saved programs hold the operator's name and
-the layout of its result, so neither may change.
+As operators, vmap, torch.export and torch.compile can pass through them. Each takes the network as a tensor, so an
+exported program runs in any process that has imported this file. Saved programs hold the operators' names and the
+layouts of their results, so neither may change.
 """
 
-from collections.abc import Sequence
-from hashlib import sha256
+from collections.abc import Callable, Sequence
+from functools import partial
 from math import prod
-from weakref import WeakKeyDictionary
+from typing import TypeVar
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from fem2relu.backends.pytorch.gather_tables import GatherTableBuilder, split_and_padded
+from fem2relu.backends.pytorch.gather_tables import split_and_padded
+from fem2relu.backends.pytorch.stored_network import decoded, digest_of
+from fem2relu.backends.pytorch.tensors import batch_shape
 from fem2relu.errors import InputError
-from fem2relu.io.network_file import from_bytes, to_bytes
-from fem2relu.network.network import Network
+from fem2relu.support.arrays import Floats
 
-_DIGEST_SIZE = sha256().digest_size
-
-# A builder lives as long as the bytes that it was made from. The digest shows whether they were overwritten since.
-_builders: WeakKeyDictionary[torch.UntypedStorage, tuple[bytes, GatherTableBuilder]] = WeakKeyDictionary()
-
-
-def network_tensor(net: Network) -> Tensor:
-    """A network as the operator takes it: a uint8 tensor with the SHA-256 digest of its file, and then the file."""
-    file = to_bytes(net)
-    digest = sha256(file).digest()
-    network = torch.from_numpy(np.concatenate([np.frombuffer(part, np.uint8) for part in (digest, file)]))
-    _builders[network.untyped_storage()] = digest, GatherTableBuilder(net)
-    return network
-
-
-def builder_of(network: Tensor) -> GatherTableBuilder:
-    """The builder of gather tables for a `network_tensor`. The bytes are decoded only the first time."""
-    storage = network.untyped_storage()
-    digest = bytes(network[:_DIGEST_SIZE].tolist())
-    known = _builders.get(storage)
-    if known is not None and known[0] == digest:
-        return known[1]
-    builder = GatherTableBuilder(from_bytes(network[_DIGEST_SIZE:].numpy(force=True).tobytes()))
-    _builders[storage] = digest, builder
-    return builder
+Result = TypeVar("Result")
 
 
 @torch.library.custom_op("fem2relu::trace", mutates_args=())
@@ -54,8 +29,8 @@ def trace(x: Tensor, network: Tensor, layers: int) -> list[Tensor]:
     Under vmap the points are (..., n, d), and each array is (..., length), padded to one length.
     """
     *batch_shape, batch_size, dim = x.shape
-    points = x.reshape(-1, dim).cpu().double().contiguous().numpy(force=True)
-    builder = builder_of(network)
+    points = _as_array(x)
+    builder = decoded(network).builder
     if batch_shape:
         tables = split_and_padded(builder.build(points), prod(batch_shape), batch_size, dim)
     else:
@@ -82,18 +57,57 @@ def _trace_shapes(x: Tensor, network: Tensor, layers: int) -> list[Tensor]:
 
 @trace.register_vmap
 def _trace_under_vmap(
-    _: object, in_dims: tuple[int | None, ...], x: Tensor, network: Tensor, layers: int
+    info: object, in_dims: tuple[int | None, ...], x: Tensor, network: Tensor, layers: int
 ) -> tuple[list[Tensor], Sequence[int | None]]:
-    """The arrays of `trace`, and the mapped dimension of each. `in_dims` has that of each argument, or None."""
+    """The arrays of `trace` under vmap, and the mapped dimension of each."""
+    arrays, mapped_dim = _under_vmap(partial(trace, layers=layers), info, in_dims, x, network)
+    return arrays, [mapped_dim] * len(arrays)
+
+
+@torch.library.custom_op("fem2relu::contains", mutates_args=())
+def contains(x: Tensor, network: Tensor) -> Tensor:
+    """(...): what the network's `contains` gives at the points x, (..., d), with the precision of their type."""
+    inside = decoded(network).net.contains(_as_array(x))
+    return torch.from_numpy(inside.reshape(x.shape[:-1])).to(x.device)
+
+
+@torch.library.custom_op("fem2relu::moved_inward", mutates_args=())
+def moved_inward(x: Tensor, network: Tensor) -> Tensor:
+    """The points x, (..., d), in float64, with those on a face moved into the cell that `net.gradient` takes."""
+    index = decoded(network).net.index
+    assert index is not None
+    return torch.tensor(index.moved_inward(_as_array(x)).reshape(x.shape), device=x.device)
+
+
+def _under_vmap(
+    operator: Callable[[Tensor, Tensor], Result], _: object, in_dims: tuple[int | None, ...], x: Tensor, network: Tensor
+) -> tuple[Result, int | None]:
+    """What an operator gives under vmap, and its mapped dimension. `in_dims` has that of each argument, or None."""
     x_dim, network_dim = in_dims[:2]
     if network_dim is not None:
-        networks = network.movedim(network_dim, 0)
-        digests = networks[:, :_DIGEST_SIZE]
-        if (digests != digests[0]).any():
+        networks = network.unbind(network_dim)
+        if len({digest_of(each) for each in networks}) > 1:
             raise InputError('Stacked modules must come from one network. Use trainable="values" for their fields.')
         network = networks[0]
     if x_dim is None:
-        arrays = trace(x, network, layers)
-        return arrays, [None] * len(arrays)
-    arrays = trace(x.movedim(x_dim, 0), network, layers)
-    return arrays, [0] * len(arrays)
+        return operator(x, network), None
+    return operator(x.movedim(x_dim, 0), network), 0
+
+
+contains.register_fake(lambda x, network: x.new_empty(x.shape[:-1], dtype=torch.bool))
+contains.register_vmap(partial(_under_vmap, contains))
+moved_inward.register_fake(lambda x, network: x.new_empty(x.shape, dtype=torch.float64))
+moved_inward.register_vmap(partial(_under_vmap, moved_inward))
+
+
+def in_meshes(x: Tensor, dim: int, network: Tensor | None) -> Tensor:
+    """`contains` for the points that a module takes, with the stored network that it has."""
+    if network is None:
+        raise InputError("This module does not hold its mesh. Make it anew with to_torch, and load its state.")
+    shape = batch_shape(x, dim)
+    return contains(x.detach().reshape(*shape, dim), network)
+
+
+def _as_array(x: Tensor) -> Floats:
+    """(n, d): the points x, (..., d), as the kernels take them."""
+    return x.reshape(-1, x.shape[-1]).cpu().double().contiguous().numpy(force=True)

@@ -1,24 +1,28 @@
-"""Modules that run every neuron, so any weight may change. On a face, their gradient may be that of no cell.
+"""The sparse module that runs every neuron, so that any weight may change.
 
 Pickles and state dicts hold the names of this file, of its classes and of their attributes.
 """
 
-from typing import cast
+from typing import Any, cast
 
-import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor, nn
 
-from fem2relu.backends.pytorch.sparse_module import SparseModule, activate, to_array, to_tensor
+from fem2relu.backends.pytorch.activations import activate
+from fem2relu.backends.pytorch.operator import in_meshes
+from fem2relu.backends.pytorch.probe import Probe, needs_probe
+from fem2relu.backends.pytorch.sparse_module import SparseModule
+from fem2relu.backends.pytorch.stored_network import mesh_bytes
+from fem2relu.backends.pytorch.tensors import Float64Module, check_shape, to_array, to_indices, to_tensor
 from fem2relu.network.domain import domain
 from fem2relu.network.info import Info
 from fem2relu.network.layers import Layer
 from fem2relu.network.network import Network
 
 
-class SparseLayer(nn.Module):
-    """A layer whose parameters are its biases and its non-zero weights, at `rows` and `columns`."""
+class SparseLayer(Float64Module):
+    """A layer whose parameters are its biases and its non-zero weights, at the whole numbers `rows` and `columns`."""
 
     rows: Tensor
     columns: Tensor
@@ -30,38 +34,70 @@ class SparseLayer(nn.Module):
         self.activation = layer.activation
         self.weight = nn.Parameter(to_tensor(matrix.data))
         self.bias = nn.Parameter(to_tensor(layer.bias))
-        self.register_buffer("rows", to_tensor(matrix.row.astype(np.int64)))
-        self.register_buffer("columns", to_tensor(matrix.col.astype(np.int64)))
+        self.register_buffer("rows", to_tensor(matrix.row))
+        self.register_buffer("columns", to_tensor(matrix.col))
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, probe: Probe | None = None) -> Tensor:
         """Map (inputs, n) to (neurons, n). With the points last, each weight reads and writes one run of memory."""
-        terms = self.weight[:, None] * x.to(self.weight.dtype).index_select(0, self.columns)
-        biases = self.bias[:, None].expand(-1, x.shape[1])
-        return activate(biases.index_add(0, self.rows, terms), self.activation)
+        check_shape(self.weight, self.rows.shape, "weight")
+        check_shape(self.bias, self.shape[:1], "bias")
+        rows, columns = to_indices(self.rows), to_indices(self.columns)
+
+        def affine(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+            terms = weight[:, None] * inputs.index_select(0, columns)
+            start = terms.new_zeros(()) if bias is None else bias.double()[:, None]
+            return start.expand(self.shape[0], inputs.shape[1]).index_add(0, rows, terms)
+
+        sums = affine(x, self.weight, self.bias)
+        if probe is None:
+            return activate(sums, self.activation)
+        probe.apply_weights(affine, self.weight, self.bias)
+        return probe.activate(sums, self.activation)
 
     def to_layer(self) -> Layer:
         """The layer with the present weights."""
-        coordinates = self.rows.numpy(force=True), self.columns.numpy(force=True)
+        coordinates = to_indices(self.rows).numpy(force=True), to_indices(self.columns).numpy(force=True)
         weight = sparse.csr_array((to_array(self.weight), coordinates), self.shape)
         return Layer(weight, to_array(self.bias), self.activation)
 
     def extra_repr(self) -> str:
         return f"{self.shape[1]} to {self.shape[0]}, weights={len(self.weight)}, {self.activation}"
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Version 0.1 pickled integers, and weights of any type."""
+        super().__setstate__(state)
+        nn.Module._apply(self, torch.Tensor.double)
+
 
 class PlainNetwork(SparseModule):
     """The plain pass, with every weight a parameter."""
 
+    # The network's `mesh_bytes`. A pickle of version 0.1 has none.
+    _meshes: Tensor | None = None
+
     def __init__(self, net: Network) -> None:
-        super().__init__(net, net.num_weights + net.num_neurons)
+        super().__init__(net)
+        self._set_cost(net.num_weights + net.num_neurons)
         self.layers = nn.Sequential(*map(SparseLayer, net.layers))
+        self._meshes = mesh_bytes(net)
         # `to_network` gives a network with no mesh, so a box says where it is meant to be used.
         box = domain(net).pairs
         self._info = Info(names=net.names, axes=net.info.axes, scalar=net.info.scalar, box=box)
 
+    def contains(self, x: Tensor) -> Tensor:
+        """(...) bool: whether each point lies in the mesh that the module was made from, as `net.contains`."""
+        return in_meshes(x, self.in_features, self._meshes)
+
     def evaluate(self, x: Tensor) -> Tensor:
-        """(n, k): the outputs at the points x, (n, d)."""
-        return self.layers(x.T.contiguous()).T
+        """(n, k): the outputs at the finite points x, (n, d). Both are float64."""
+        probe = None
+        if needs_probe(x):
+            by_point = Probe.at(x, self._meshes)
+            probe = Probe(by_point.values.T.contiguous(), by_point.rises.T.contiguous())
+        values = x.T.contiguous()
+        for layer in self.layers:
+            values = layer(values, probe)
+        return values.T
 
     def to_network(self) -> Network:
         """The network of the present weights. It has no index and no error bound, since training voids both."""
@@ -69,7 +105,7 @@ class PlainNetwork(SparseModule):
 
 
 class Activation(nn.Module):
-    """An activation that torch has no module for, such as ρ²."""
+    """An activation of the dense form that torch has no module for, such as ρ²."""
 
     def __init__(self, name: str) -> None:
         super().__init__()
@@ -80,22 +116,3 @@ class Activation(nn.Module):
 
     def extra_repr(self) -> str:
         return self.name
-
-
-def sequential(net: Network) -> nn.Sequential:
-    """The dense form: a `Linear` for each layer, and then its activation unless that is the identity."""
-    modules: list[nn.Module] = []
-    for weight, bias, activation in net.layers:
-        num_neurons, num_inputs = weight.shape
-        # On the meta device, Linear neither allocates nor draws random numbers.
-        linear = nn.Linear(num_inputs, num_neurons, device="meta")
-        linear.weight = nn.Parameter(torch.from_numpy(weight.toarray()))
-        linear.bias = nn.Parameter(to_tensor(bias))
-        modules.append(linear)
-        if activation == "relu":
-            modules.append(nn.ReLU())
-        elif activation == "tanh":
-            modules.append(nn.Tanh())
-        elif activation != "identity":
-            modules.append(Activation(activation))
-    return nn.Sequential(*modules)

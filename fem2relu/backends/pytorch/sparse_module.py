@@ -1,16 +1,13 @@
-"""What the sparse modules share: batches of any shape, bounded memory, and the activations."""
+"""What the sparse modules share: batches of any shape and type, and bounded memory."""
 
 from math import prod
 
-import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from fem2relu.errors import InputError
-from fem2relu.network.activations import IDENTITY, RELU, SIGMOIDAL, TANH, parse_activation
+from fem2relu.backends.pytorch.tensors import Float64Module, batch_shape, in_func_transform, result_type
 from fem2relu.network.network import Network
-from fem2relu.support.arrays import Floats, Ints
 
 # A batch runs in parts of about this many products, which take 64 MiB in float64.
 PRODUCTS_AT_ONCE = 1 << 23
@@ -18,43 +15,37 @@ PRODUCTS_AT_ONCE = 1 << 23
 PARTS_KEPT = 4
 
 
-class SparseModule(nn.Module):
-    """Maps points (..., d) to (...) or (..., k), in its own dtype. In 1D a last axis of 1 may be left out."""
+class SparseModule(Float64Module):
+    """Maps points (..., d) to (...) or (..., k) of the same type. In 1D a last axis of 1 may be left out."""
 
-    def __init__(self, net: Network, products_a_point: int) -> None:
+    def __init__(self, net: Network) -> None:
         super().__init__()
         self.in_features = net.num_inputs
         self.out_features = net.num_outputs
         self.activations = net.hidden.activations
         self.scalar = net.num_outputs == 1 and net.info.scalar
-        self._points_at_once = max(1, PRODUCTS_AT_ONCE // max(1, products_a_point))
 
     def forward(self, x: Tensor) -> Tensor:
-        """The outputs at a batch of points of any shape. A large batch runs in parts, unless it is being compiled."""
-        batch_shape = self._batch_shape(x)
-        points = x.reshape(prod(batch_shape), self.in_features)
-        if torch.compiler.is_compiling() or len(points) <= self._points_at_once:
-            values = self.evaluate(points)
-        else:
-            values = self._evaluate_in_parts(points)
-        return values.reshape(batch_shape if self.scalar else (*batch_shape, self.out_features))
+        """The outputs at a batch of points of any shape, and NaN where a point is not finite."""
+        shape = batch_shape(x, self.in_features)
+        points = x.reshape(prod(shape), self.in_features).double()
+        # Left as it is, such a point would spoil the gradients of all parameters.
+        finite = points.isfinite().all(dim=1, keepdim=True)
+        values = self._evaluate_in_parts(points.where(finite, 0)).where(finite, torch.nan)
+        return values.to(result_type(x)).reshape(shape if self.scalar else (*shape, self.out_features))
 
     def evaluate(self, x: Tensor) -> Tensor:
-        """(n, k): the outputs at the points x, (n, d)."""
+        """(n, k): the outputs at the finite points x, (n, d). Both are float64."""
         raise NotImplementedError
 
-    def _batch_shape(self, x: Tensor) -> torch.Size:
-        """The shape of the points x without their axis of coordinates."""
-        if not isinstance(x, Tensor) or x.is_complex():
-            raise InputError("The module takes a tensor of real numbers. Convert the points with torch.as_tensor.")
-        if x.ndim and x.shape[-1] == self.in_features:
-            return x.shape[:-1]
-        if self.in_features == 1:
-            return x.shape
-        raise InputError(f"Points must have shape (..., {self.in_features}), not {tuple(x.shape)}.")
+    def _set_cost(self, products_a_point: int) -> None:
+        """Choose the size of the parts of a large batch."""
+        self._points_at_once = max(1, PRODUCTS_AT_ONCE // max(1, products_a_point))
 
     def _evaluate_in_parts(self, x: Tensor) -> Tensor:
-        """What `evaluate` gives, with bounded memory."""
+        """What `evaluate` gives, with bounded memory unless it is being compiled."""
+        if torch.compiler.is_compiling() or len(x) <= self._points_at_once:
+            return self.evaluate(x)
         parts = x.split(self._points_at_once)
         # torch.func's transforms cannot pass through a checkpoint.
         if len(parts) > PARTS_KEPT and torch.is_grad_enabled() and not in_func_transform():
@@ -63,31 +54,3 @@ class SparseModule(nn.Module):
 
     def extra_repr(self) -> str:
         return f"in_features={self.in_features}, out_features={self.out_features}, layers={len(self.activations) + 1}"
-
-
-def in_func_transform() -> bool:
-    """Whether this runs inside vmap, jacrev or another transform of torch.func."""
-    return torch._C._are_functorch_transforms_active()
-
-
-def activate(x: Tensor, activation: str, *, all_active: bool = False) -> Tensor:
-    """The named activation of x. With `all_active`, ρ is taken to be on, even where x is zero or just below."""
-    kind, order = parse_activation(activation)
-    if kind == IDENTITY:
-        return x
-    if kind == TANH:
-        return x.tanh()
-    if kind == SIGMOIDAL:
-        return x**order * x.sigmoid()
-    rectified = x if all_active else x.relu()
-    return rectified if kind == RELU else rectified**order
-
-
-def to_tensor(array: Floats | Ints) -> Tensor:
-    """An array as a tensor. It is a copy, since a network's arrays are read-only."""
-    return torch.from_numpy(np.array(array))
-
-
-def to_array(values: Tensor) -> Floats:
-    """A float64 copy of a tensor on any device."""
-    return values.detach().cpu().double().numpy().copy()

@@ -1,0 +1,94 @@
+"""The dense form: torch's own `Linear` and `ReLU`, in sequence.
+
+Pickles hold the names of this file, of its class and of its attributes.
+"""
+
+from typing import cast
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import linear
+
+from fem2relu.backends.pytorch.operator import in_meshes
+from fem2relu.backends.pytorch.plain import Activation
+from fem2relu.backends.pytorch.probe import Probe, needs_probe
+from fem2relu.backends.pytorch.stored_network import mesh_bytes
+from fem2relu.backends.pytorch.tensors import Float64Module, check_shape, result_type, to_tensor
+from fem2relu.network.network import Network
+
+_TORCH_ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh}
+_ACTIVATION_NAMES = {module: name for name, module in _TORCH_ACTIVATIONS.items()}
+
+
+class DenseNetwork(Float64Module, nn.Sequential):
+    """Maps points (..., d) to (..., k) of the same type. It is made as any `Sequential` is, so it can be sliced."""
+
+    # The network's `mesh_bytes`. A slice has none.
+    _meshes: Tensor | None = None
+
+    @classmethod
+    def of(cls, net: Network) -> "DenseNetwork":
+        """A `Linear` for each layer, and then its activation unless that is the identity."""
+        dense = cls()
+        dense._meshes = mesh_bytes(net)
+        for weight, bias, activation in net.layers:
+            num_neurons, num_inputs = weight.shape
+            # On the meta device, Linear neither allocates nor draws random numbers.
+            layer = nn.Linear(num_inputs, num_neurons, device="meta")
+            layer.weight = nn.Parameter(torch.from_numpy(weight.toarray()))
+            layer.bias = nn.Parameter(to_tensor(bias))
+            dense.append(layer)
+            if activation in _TORCH_ACTIVATIONS:
+                dense.append(_TORCH_ACTIVATIONS[activation]())
+            elif activation != "identity":
+                dense.append(Activation(activation))
+        return dense
+
+    def forward(self, x: Tensor) -> Tensor:
+        """The outputs at the points x. TorchScript and torch.fx, which passes no tensor, see only the children."""
+        if not torch.jit.is_scripting():  # noqa: SIM102, since TorchScript skips only a test of this form
+            if isinstance(x, Tensor):
+                return self._forward_in_float64(x)
+        for child in self:
+            x = child(x)
+        return x
+
+    def contains(self, x: Tensor) -> Tensor:
+        """(...) bool: whether each point lies in the mesh that the module was made from, as `net.contains`."""
+        return in_meshes(x, cast(nn.Linear, self[0]).in_features, self._meshes)
+
+    def _forward_in_float64(self, x: Tensor) -> Tensor:
+        """The children in turn, with a probe beside the points if these may be differentiated."""
+        dtype = result_type(x)
+        values = _in_type(x, torch.float64)
+        probe = Probe.at(values, self._meshes) if needs_probe(x) else None
+        for child in self:
+            if isinstance(child, nn.Linear):
+                values = _apply_linear(child, values, probe)
+            elif probe is not None and isinstance(child, Activation):
+                values = probe.activate(values, child.name)
+            elif probe is not None and type(child) in _ACTIVATION_NAMES:
+                decided = probe.activate(values, _ACTIVATION_NAMES[type(child)])
+                # The two agree where the result is positive. The child is called for the sake of its hooks.
+                values = child(values).where(decided > 0, decided)
+            else:
+                # A probe cannot follow a module that a user has added.
+                probe = None
+                values = child(values)
+        return _in_type(values, dtype)
+
+
+def _apply_linear(layer: nn.Linear, x: Tensor, probe: Probe | None) -> Tensor:
+    """layer(x). The probe passes through it too."""
+    check_shape(layer.weight, (layer.out_features, layer.in_features), "weight")
+    if layer.bias is not None:
+        check_shape(layer.bias, (layer.out_features,), "bias")
+    result = layer(x)
+    if probe is not None:
+        probe.apply_weights(linear, layer.weight, layer.bias)
+    return result
+
+
+def _in_type(x: Tensor, dtype: torch.dtype) -> Tensor:
+    """x in that type. A trace would record `to` even where it does nothing."""
+    return x if x.dtype == dtype else x.to(dtype)

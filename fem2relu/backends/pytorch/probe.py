@@ -1,0 +1,64 @@
+"""Right gradients on faces, for the modules that run every neuron.
+
+On a face many neurons sit at their kinks, and ρ′(0) = 0 for all of them gives the gradient of no cell. So a *probe*
+runs beside each point, and decides which neurons are on. It starts slightly inside one adjacent cell. At a kink that it
+still meets, as in a product, ρ is on if its input rises along a fixed direction. That is the rule of `net.gradient`.
+The values are computed at the point itself.
+"""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
+
+from fem2relu.backends.pytorch.activations import activate, chain_rule, has_kink
+from fem2relu.backends.pytorch.operator import moved_inward
+from fem2relu.backends.pytorch.tensors import in_func_transform
+from fem2relu.network.evaluation.live_kernel import TIE_BREAK
+
+#: (x, weight, bias or None) ↦ the sums of a layer.
+Affine = Callable[[Tensor, Tensor, Tensor | None], Tensor]
+
+
+class Probe:
+    """The values of the present layer at the moved points, and their derivatives along the direction of ties."""
+
+    def __init__(self, values: Tensor, rises: Tensor) -> None:
+        self.values = values
+        self.rises = rises
+
+    @classmethod
+    def at(cls, x: Tensor, meshes: Tensor | None) -> "Probe":
+        """The probe of the float64 points x, (..., d). `meshes` are the network's `mesh_bytes`, if they are known."""
+        moved = x.detach() if meshes is None else moved_inward(x.detach(), meshes)
+        direction = x.new_tensor([TIE_BREAK**axis for axis in range(x.shape[-1])])
+        return cls(moved, direction.expand_as(moved))
+
+    def apply_weights(self, affine: Affine, weight: Tensor, bias: Tensor | None) -> None:
+        """Pass through x ↦ affine(x, weight, bias)."""
+        weight = weight.detach()
+        self.values = affine(self.values, weight, None if bias is None else bias.detach())
+        self.rises = affine(self.rises, weight, None)
+
+    def activate(self, x: Tensor, activation: str) -> Tensor:
+        """Pass through the named activation, and return that of x with the same neurons on."""
+        if has_kink(activation):
+            on = self.values.where(self.values != 0, self.rises) > 0
+            self.values = self.values * on
+            self.rises = self.rises * on
+            x = x * on
+        self.rises = chain_rule(self.values, self.rises, activation)
+        self.values = activate(self.values, activation, all_active=True)
+        return activate(x, activation, all_active=True)
+
+
+def needs_probe(x: Tensor) -> bool:
+    """Whether a derivative with respect to the points x may be taken."""
+    # These write the network in standard operators, for tools that know no others.
+    if torch.jit.is_tracing() or torch.onnx.is_in_onnx_export():
+        return False
+    if in_func_transform() or unpack_dual(x).tangent is not None:
+        return True
+    # An exported program may later be differentiated, whatever its example.
+    return torch.is_grad_enabled() and (x.requires_grad or torch.compiler.is_exporting())

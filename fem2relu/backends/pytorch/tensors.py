@@ -1,0 +1,76 @@
+"""The rules for a module's own tensors and for its points.
+
+A weight of 1 / h on a coordinate of size |x| loses log10(|x| / h) digits, and float32 has only seven. So a module
+computes in float64, whatever it is cast to, and only its result has the type of the points.
+
+Averaging weights, as `AveragedModel` does, truncates integers. So whole numbers are kept in float64 too, and are
+rounded where they are used.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fem2relu.errors import InputError
+from fem2relu.support.arrays import Floats, Ints
+
+
+class Float64Module(nn.Module):
+    """A module whose tensors, and those of its children, move to other devices but stay in float64."""
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """torch calls this for `.float()`, `.to(...)`, `.type(...)` and the like, also on a module around this one."""
+
+        def without_cast(tensor: Tensor) -> Tensor:
+            trial = fn(tensor.new_empty(0))
+            return fn(tensor) if trial.dtype in (tensor.dtype, torch.float64) else tensor.to(trial.device)
+
+        return super()._apply(without_cast, recurse)
+
+
+def check_shape(tensor: Tensor, expected: Sequence[int], name: str) -> None:
+    """Refuse a tensor that has replaced a module's own, as in `functional_call`, and has another shape."""
+    if tensor.shape != expected:
+        raise InputError(
+            f"`{name}` has shape {tuple(tensor.shape)}, and the module needs {tuple(expected)}. "
+            "For a batch of them, use torch.func.vmap."
+        )
+
+
+def batch_shape(x: Tensor, dim: int) -> torch.Size:
+    """The shape of the points x, (..., dim), without their axis of coordinates. In 1D they need not have one."""
+    if not isinstance(x, Tensor) or x.is_complex():
+        raise InputError("The module takes a tensor of real numbers. Convert the points with torch.as_tensor.")
+    if x.ndim and x.shape[-1] == dim:
+        return x.shape[:-1]
+    if dim == 1:
+        return x.shape
+    raise InputError(f"Points must have shape (..., {dim}), not {tuple(x.shape)}.")
+
+
+def result_type(x: Tensor) -> torch.dtype:
+    """The type of a module's result at the points x: theirs, or float64 if they are integers."""
+    return x.dtype if x.is_floating_point() else torch.float64
+
+
+def in_func_transform() -> bool:
+    """Whether this runs inside vmap, jacrev or another transform of torch.func."""
+    return torch._C._are_functorch_transforms_active()
+
+
+def to_tensor(array: Floats | Ints) -> Tensor:
+    """An array as a float64 tensor. It is a copy, since a network's arrays are read-only."""
+    return torch.from_numpy(np.array(array, np.float64))
+
+
+def to_array(values: Tensor) -> Floats:
+    """A float64 copy of a tensor on any device."""
+    return values.detach().cpu().double().numpy().copy()
+
+
+def to_indices(whole_numbers: Tensor) -> Tensor:
+    """Whole numbers that are kept in float64, as int64."""
+    return whole_numbers.round().long()

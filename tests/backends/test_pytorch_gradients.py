@@ -1,0 +1,106 @@
+"""Derivatives of every form of module where neurons sit at their kinks: at nodes, on faces and on lattices."""
+
+import numpy as np
+import pytest
+import shapes
+import torch
+from numpy.testing import assert_allclose
+from torch.autograd import forward_ad
+from torch.func import hessian, jacfwd, jacrev, vmap
+
+import fem2relu as f2r
+
+ANY_DEGREE = pytest.mark.parametrize("form", [{}, {"trainable": "all"}, {"dense": True}], ids=str)
+
+
+def gradient(module, points):
+    x = torch.tensor(points, requires_grad=True)
+    return torch.autograd.grad(module(x).sum(), x)[0].numpy()
+
+
+def lattice(n, dim=2):
+    return shapes.grid(n, dim)[0]
+
+
+@ANY_DEGREE
+def test_jacobians_under_vmap_are_the_networks(case, form):
+    points = case.points[::4] if form else case.points
+    expected = case.net.gradient(points)
+    found = vmap(jacrev(f2r.to_torch(case.net, **form)))(torch.tensor(points)).detach()
+    # The dense form sums in another order. On a kink of a product it may take the other side, which is as right.
+    tol = 1e-3 if "dense" in form and case.net.info.degree == 2 else 1e-9
+    assert_allclose(found.reshape(expected.shape), expected, rtol=tol, atol=tol)
+
+
+@pytest.mark.parametrize("name", ["grid", "unstructured L", "3D grid", "interval", "bow tie"])
+def test_the_gradient_at_nodes_and_midpoints_is_that_of_an_adjacent_cell(name, random_function, form):
+    u = random_function(shapes.HARD[name]())
+    corners = u.mesh.points[u.mesh.cells]
+    inverses = np.linalg.inv(corners[:, 1:] - corners[:, :1])
+    slopes = np.einsum("cdk,ck->cd", inverses, u.values[u.mesh.cells[:, 1:]] - u.values[u.mesh.cells[:, :1]])
+    points = np.vstack([u.mesh.points, corners[:, :2].mean(axis=1)])
+    weights = np.einsum("ncd,cdk->nck", points[:, None] - corners[:, 0], inverses)
+    adjacent = (weights.min(axis=2) > -1e-9) & (weights.sum(axis=2) < 1 + 1e-9)
+    gaps = abs(gradient(f2r.to_torch(f2r.compile(u), **form), points)[:, None] - slopes).max(axis=2)
+    assert np.where(adjacent, gaps, np.inf).min(axis=1).max() < 1e-8
+
+
+@pytest.mark.parametrize("construction", ["min-tree", "fan"])
+@pytest.mark.parametrize(("scale", "shift", "tol"), [(1, 0, 1e-11), (1e-9, 0, 1e-11), (128, 5e6, 1e-8)])
+def test_a_plane_on_a_lattice(form, construction, scale, shift, tol):
+    points, cells = shapes.grid(8)
+    u = f2r.FEFunction(f2r.Mesh(scale * points + shift, cells), 1 + points @ [2, 3])
+    module = f2r.to_torch(f2r.compile(u, construction=construction), **form)
+    x = scale * lattice(32) + shift
+    assert abs(scale * gradient(module, x) - [2, 3]).max() < tol
+    values = module(torch.tensor(x, requires_grad=True)).detach().ravel()
+    assert_allclose(values, 1 + lattice(32) @ [2, 3], rtol=0, atol=tol)
+
+
+def test_the_axes_through_the_origin_of_a_split_input(form):
+    points, cells = shapes.graded(600, 1e-20)
+    net = f2r.compile(f2r.FEFunction(f2r.Mesh(points, cells), points @ [2, 3]))
+    on_axes = np.kron(0.1 ** np.arange(1, 22)[:, None], [[1, 0], [0, 1], [-1, 0], [0, -1]])
+    assert abs(gradient(f2r.to_torch(net, **form), np.vstack([points, on_axes])) - [2, 3]).max() < 1e-9
+
+
+@ANY_DEGREE
+def test_the_kinks_of_a_product(form):
+    u = f2r.interpolate(f2r.Mesh(*shapes.grid(2)), "x*y + x**2", degree=2)
+    x, y = lattice(24).T
+    found = gradient(f2r.to_torch(f2r.compile(u, tol=1e-8, norm="h1"), **form), lattice(24))
+    assert abs(found - np.column_stack([y + 2 * x, x])).max() < 1e-6
+
+
+@ANY_DEGREE
+@pytest.mark.parametrize(
+    ("smooth", "at", "value", "slope"),
+    [("identity", 0, 0, 1), ("tanh", 0, 0, 1), ("relu2", 1, 1, 2), ("sigmoidal2", 50, 2500, 100)],
+)
+def test_kinks_that_cancel_in_a_network_with_no_mesh(form, smooth, at, value, slope):
+    """The network is ρ(y) − ρ(−y) with y = smooth(at − x) − value, which is 0 at x = 0."""
+    net = f2r.Network([([[-1.0]], [at], smooth), ([[1.0], [-1.0]], [-value, value]), ([[1.0, -1.0]], 0)])
+    assert gradient(f2r.to_torch(net, **form), np.zeros((1, 1))) == pytest.approx(-slope)
+
+
+@ANY_DEGREE
+def test_second_derivatives_with_relu2(form):
+    u = f2r.interpolate(f2r.Mesh(*shapes.grid(2)), "x**2 * y", degree=3)
+    module = f2r.to_torch(f2r.compile(u, activation="relu2"), **form)
+    x, y = lattice(6).T
+    found = vmap(hessian(module))(torch.tensor(lattice(6))).detach().reshape(-1, 4)
+    assert_allclose(found, np.column_stack([2 * y, 2 * x, 2 * x, 0 * x]), rtol=0, atol=1e-8)
+    assert torch.autograd.gradgradcheck(module, torch.tensor([[0.1, 0.27], [0.8, 0.63]], requires_grad=True).double())
+
+
+def test_every_way_to_differentiate(form):
+    module = f2r.to_torch(f2r.compile(f2r.interpolate(f2r.Mesh(*shapes.grid(2)), "1 + 2*x + 3*y")), **form)
+    x = torch.tensor(lattice(4))
+    with forward_ad.dual_level():
+        tangent = forward_ad.unpack_dual(module(forward_ad.make_dual(x, torch.ones_like(x)))).tangent
+    assert abs(tangent - 5).max() < 1e-12
+    program = torch.export.export(module, (x,)).module()
+    compiled = torch.compile(module, backend="aot_eager")
+    found = [gradient(way, lattice(4)) for way in (vmap(module), program, compiled)]
+    found += [gradient(module, lattice(4).astype(np.float32)), vmap(jacfwd(module))(x).detach().reshape(-1, 2)]
+    assert abs(np.array(found) - [2, 3]).max() < 1e-12
