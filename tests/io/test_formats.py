@@ -102,7 +102,6 @@ def test_messages_use_the_numbers_of_the_file(tmp_path):
     ("name", "text"),
     [
         ("a.msh", GMSH.replace("$Nodes\n4", "$Nodes\n9000000000")),
-        ("a.msh", GMSH.replace("40 0 1 0", "2000000000 0 1 0")),
         ("a.mesh", "MeshVersionFormatted 2\nDimension 2\nVertices\n9000000000\n"),
         ("a.su2", "NDIME= 2\nNPOIN= 9000000000\n"),
         ("a.vtk", "# vtk DataFile Version 2.0\n\nASCII\nDATASET STRUCTURED_POINTS\nDIMENSIONS 9000 9000 9000\n"),

@@ -1,33 +1,24 @@
-"""gmsh 2.2, 4.0 and 4.1, section by section. A tag is gmsh's word for the number of a node, element or group.
+"""gmsh 2.2, 4.0 and 4.1, as text or binary. A tag is gmsh's word for the number of a node, element or group."""
 
-meshio reads the nodes and the elements. As a whole its reader drops the node tags that values are matched by, all steps
-but one, all groups of an entity but one and the numbers of the elements; and it fails on elements in no group.
-"""
-
-import os
 import re
-from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from fem2relu.errors import FileError, LimitError
+from fem2relu.errors import Fem2ReluError, FileError
 from fem2relu.io.contents.fields import FileContents
-from fem2relu.io.contents.markers import positions_by_value
-from fem2relu.io.contents.raw_mesh import CellBlock, PhysicalGroup, RawMesh
+from fem2relu.io.contents.raw_mesh import PhysicalGroup, RawMesh
 from fem2relu.io.formats import minor
-from fem2relu.io.formats.from_meshio import cell_blocks_of
-from fem2relu.io.formats.gmsh_sections import GmshFile, read_tagged_rows
-from fem2relu.io.formats.gmsh_views import cell_view_components, cell_views, nodal_views
-from fem2relu.io.formats.meshio_adapter import gmsh_elements_2, gmsh_elements_4, gmsh_entities, gmsh_nodes
-from fem2relu.io.reading import check_size
-from fem2relu.support.arrays import Floats, Ints
+from fem2relu.io.formats.file_numbers import FileNumbers
+from fem2relu.io.formats.gmsh_mesh_2 import read_mesh_2
+from fem2relu.io.formats.gmsh_mesh_4 import read_mesh_4
+from fem2relu.io.formats.gmsh_sections import GmshChapter, read_chapters
+from fem2relu.io.formats.gmsh_views import VIEW_SECTIONS, GmshView, cell_values, nodal_series, read_view, steps_by_name
 
-#: meshio makes a table as long as the largest node tag, which at this limit takes 1.6 GB.
-MAX_TAG = 200_000_000
-
-#: The ids of the cells in each physical group, in one array or several, by the group's dimension and tag.
-_GroupCells = dict[tuple[int, int], list[Ints]]
+#: The sections that make a mesh. Where they are the same bytes in two chapters, they are read once.
+_MESH_SECTIONS = ("Nodes", "ParametricNodes", "Elements")
 
 
 def read(path: Path) -> FileContents:
@@ -36,132 +27,85 @@ def read(path: Path) -> FileContents:
         # Ansys Fluent uses the suffix .msh too, for a format of nested parentheses.
         if stream.read(100).lstrip().startswith(b"("):
             return minor.read(path, "ansys")
-        file = GmshFile(path, stream)
-        check_size(points=file.read_count("Nodes"))
-        check_size(cells=file.read_count("Elements"))
-        points, node_tags = _nodes(file)
-        cell_blocks, group_cells = _elements(file, node_tags)
-        names = _group_names(file)
-        # The tag 0 means no group.
-        groups = [
-            PhysicalGroup(names.get((dim, tag), ""), tag, np.concatenate(ids))
-            for (dim, tag), ids in sorted(group_cells.items())
-            if tag != 0
-        ]
-        notes: tuple[str, ...] = ()
-        if file.sections["PartitionedEntities"] and names:
-            notes = ("The physical groups of a partitioned mesh are not read; save it whole to keep them.",)
-        element_tags = _element_tags(file, cell_blocks)
-        cell_data = cell_views(file, element_tags)
-        mesh = RawMesh(points, cell_blocks, groups, node_tags, element_tags, cell_data=cell_data, notes=notes)
-        return FileContents(mesh, nodal_views(file, mesh, node_tags), cell_view_components(file))
+    chapters = read_chapters(path)
+    meshes = _meshes(chapters)
+    views = [read_view(chapter, section) for chapter in chapters for section in chapter.named(*VIEW_SECTIONS)]
+    mesh = meshes[chapters[-1]]
+    if len(distinct := set(meshes.values())) > 1:
+        if distinct != {meshes[view.chapter] for view in views}:
+            raise FileError(f"the file holds {len(distinct)} different meshes. Save each to a file of its own.")
+        mesh = replace(mesh, notes=(*mesh.notes, f"Took the last of the {len(distinct)} meshes that views are on."))
+
+    on_cells = [view for view in views if view.section.name == "ElementData"]
+    with_cell_data = _with_cell_data(mesh, [view for view in on_cells if meshes[view.chapter] is meshes[chapters[-1]]])
+    if len(distinct) == 1:
+        meshes = dict.fromkeys(meshes, with_cell_data)
+    nodal_steps = steps_by_name([view for view in views if view.section.name != "ElementData"])
+    fields = {name: nodal_series(steps, meshes) for name, steps in nodal_steps.items()}
+    return FileContents(with_cell_data, fields, {view.name: view.components for view in on_cells})
 
 
-def _nodes(file: GmshFile) -> tuple[Floats, Ints]:
-    """The points (n, 3) and their tags, once those are known to be distinct and within the limit."""
-    if file.layout.version == "2" and not file.layout.is_text:
-        # meshio would insist on the tags 1, 2, 3 and so on.
-        count = file.read_count("Nodes")
-        points, tags = read_tagged_rows(file.stream, is_text=False, count=count, width=3)
-    else:
-        points, tags = gmsh_nodes(file.seek("Nodes"), file.layout)
-    if not len(tags):
+def _meshes(chapters: Sequence[GmshChapter]) -> dict[GmshChapter, RawMesh]:
+    """The mesh that the views of each chapter are on: its own, or else the one before. Equal meshes are one object."""
+    with_mesh = [chapter for chapter in chapters if chapter.named(*_MESH_SECTIONS)]
+    if not with_mesh:
+        raise FileError("there is no $Nodes section, so the file is truncated or holds no mesh. Save it with its mesh.")
+    source = with_mesh[0]
+    mesh = _mesh(source)
+    meshes = {}
+    for chapter in chapters:
+        if chapter is not source and _mesh_bytes(chapter) not in ([], _mesh_bytes(source)):
+            source, other = chapter, _mesh(chapter)
+            mesh = mesh if _same_mesh(mesh, other) else other
+        meshes[chapter] = mesh
+    return meshes
+
+
+def _mesh_bytes(chapter: GmshChapter) -> list[bytes]:
+    return [chapter.body(section) for section in chapter.named(*_MESH_SECTIONS)]
+
+
+def _same_mesh(mesh: RawMesh, other: RawMesh) -> bool:
+    tags = [(mesh.node_numbers, other.node_numbers), (mesh.cell_numbers, other.cell_numbers)]
+    return mesh.same_geometry(other) and all(np.array_equal(np.asarray(one), np.asarray(two)) for one, two in tags)
+
+
+def _mesh(chapter: GmshChapter) -> RawMesh:
+    """The mesh of one chapter, with its physical groups."""
+    if chapter.named("ParametricNodes"):
+        raise FileError("$ParametricNodes is not read. Save version 4.1, or set Mesh.SaveParametric = 0.")
+    mesh, group_cells = read_mesh_2(chapter) if chapter.version == "2" else read_mesh_4(chapter)
+    if not len(mesh.points):
         raise FileError("there are no nodes. Generate the mesh before saving it.")
-    if not 0 < tags.min() <= tags.max() <= MAX_TAG:
-        raise LimitError(f"node tags must lie between 1 and {MAX_TAG:,}. Renumber the nodes in gmsh.")
-    ordered = np.sort(tags)
-    repeated = ordered[1:][np.diff(ordered) == 0]
-    if len(repeated):
-        raise FileError(f"node {repeated[0]} is defined twice. Give each node its own tag.")
-    return points, tags
+    if len(twice := FileNumbers(np.asarray(mesh.node_numbers)).contradicted(mesh.points)):
+        raise FileError(f"node {twice[0]} is defined twice. Give each node its own tag.")
+    names = _group_names(chapter)
+    # The tag 0 means no group, and the sign of a tag gives only an orientation.
+    groups = [
+        PhysicalGroup(names.get((dim, abs(tag)), ""), abs(tag), np.concatenate(group_cells[dim, tag]))
+        for dim, tag in sorted(group_cells, key=lambda key: (key[0], abs(key[1])))
+        if tag != 0
+    ]
+    return replace(mesh, groups=groups)
 
 
-def _elements(file: GmshFile, node_tags: Ints) -> tuple[list[CellBlock], _GroupCells]:
-    """The cells of all dimensions, and those of each physical group."""
-    try:
-        return _elements_2(file, node_tags) if file.layout.version == "2" else _elements_4(file, node_tags)
-    except IndexError as error:
-        raise FileError("an element is incomplete, or refers to a node that is not defined. Save it again.") from error
-
-
-def _elements_2(file: GmshFile, node_tags: Ints) -> tuple[list[CellBlock], _GroupCells]:
-    """In version 2 each element carries one physical tag, and is repeated for each further group."""
-    cells, physical_tags = gmsh_elements_2(file.seek("Elements"), file.layout, node_tags)
-    cell_blocks = cell_blocks_of(cells)
-    blocks_by_type = defaultdict(list)
-    for (cell_type, _), cell_block in zip(cells, cell_blocks, strict=True):
-        blocks_by_type[cell_type].append(cell_block)
-    group_cells = defaultdict(list)
-    for cell_type, tags in physical_tags.items():
-        ids = np.concatenate([cell_block.ids for cell_block in blocks_by_type[cell_type]])
-        if len(ids) != len(tags):
-            raise FileError(
-                f"only some of the {cell_type} elements have tags. Give each one a physical tag, if only 0."
-            )
-        dim = blocks_by_type[cell_type][0].dim
-        for tag, rows in positions_by_value(tags).items():
-            # The sign of a tag gives only an orientation.
-            group_cells[dim, abs(tag)].append(ids[rows])
-    return cell_blocks, group_cells
-
-
-def _elements_4(file: GmshFile, node_tags: Ints) -> tuple[list[CellBlock], _GroupCells]:
-    """In version 4 each block of elements is one geometrical entity, and $Entities lists the groups of each."""
-    # The blocks of a partitioned mesh belong to other entities, which are not read.
-    has_groups = file.sections["Entities"] and not file.sections["PartitionedEntities"]
-    physical_tags = gmsh_entities(file.seek("Entities"), file.layout) if has_groups else None
-    cells, entities = gmsh_elements_4(file.seek("Elements"), file.layout, node_tags)
-    cell_blocks = cell_blocks_of(cells)
-    group_cells = defaultdict(list)
-    if physical_tags:
-        for cell_block, entity in zip(cell_blocks, entities, strict=True):
-            for tag in physical_tags[cell_block.dim].get(entity, ()):
-                group_cells[cell_block.dim, abs(int(tag))].append(cell_block.ids)
-    return cell_blocks, group_cells
-
-
-def _element_tags(file: GmshFile, cell_blocks: list[CellBlock]) -> Ints:
-    """(cells,): the file's number for each cell id. In binary files before 4.1, the cells are just counted from 1."""
-    if cell_blocks and file.layout.is_text:
-        return _element_tags_in_text(file, cell_blocks)
-    if cell_blocks and file.layout.version == "4.1":
-        return _element_tags_in_binary(file, cell_blocks)
-    return np.arange(sum(len(cell_block.ids) for cell_block in cell_blocks)) + 1
-
-
-def _element_tags_in_text(file: GmshFile, cell_blocks: list[CellBlock]) -> Ints:
-    """The first number on each line of $Elements, but for its header and, in version 4, that of each block."""
-    stream = file.seek("Elements")
-    stream.readline()
-    header_lines = []
-    if file.layout.version != "2":
-        header_lines = [cell_block.ids[0] + i for i, cell_block in enumerate(cell_blocks)]
-    line_count = len(header_lines) + sum(len(cell_block.ids) for cell_block in cell_blocks)
-    first_numbers = np.loadtxt(stream, np.int64, usecols=0, ndmin=1, max_rows=line_count)
-    return np.delete(first_numbers, header_lines)
-
-
-def _element_tags_in_binary(file: GmshFile, cell_blocks: list[CellBlock]) -> Ints:
-    """The first word of each element's record in version 4.1."""
-    word_size = file.layout.word_size
-    stream = file.seek("Elements")
-    # The header of the section has four words, and that of a block has three 4-byte integers and a word.
-    stream.seek(4 * word_size, os.SEEK_CUR)
-    block_header_size = 3 * 4 + word_size
-    tags = []
-    for cell_block in cell_blocks:
-        record_words = 1 + cell_block.size
-        words = np.fromfile(stream, f"i{word_size}", len(cell_block.ids) * record_words, offset=block_header_size)
-        tags.append(words[::record_words])
-    return np.concatenate(tags)
-
-
-def _group_names(file: GmshFile) -> dict[tuple[int, int], str]:
+def _group_names(chapter: GmshChapter) -> dict[tuple[int, int], str]:
     """The name of each physical group by its dimension and tag. A curve and a surface may share a name, or a tag."""
     names = {}
-    for section in file.sections["PhysicalNames"]:
-        file.stream.seek(section.start)
-        text = file.stream.read(section.end - section.start).decode(errors="replace")
-        for dim, tag, name in re.findall(r"^\s*(\d)[ \t]+(\d+)[ \t]+(.*\S)", text, re.MULTILINE):
+    for section in chapter.named("PhysicalNames"):
+        text = chapter.body(section).decode(errors="replace")
+        for dim, tag, name in re.findall(r"^[ \t]*(\d)[ \t]+-?(\d{1,20})[ \t]+(.*\S)", text, re.MULTILINE):
             names[int(dim), int(tag)] = name.strip('"')
     return names
+
+
+def _with_cell_data(mesh: RawMesh, views: Sequence[GmshView]) -> RawMesh:
+    """The mesh with the last step of each view on its cells, which may mark groups of them."""
+    cell_data = {}
+    notes = list(mesh.notes)
+    for name, steps in steps_by_name(views).items():
+        try:
+            cell_data[name] = cell_values(steps[-1], mesh)
+        except Fem2ReluError as error:
+            notes.append(f"Left out the view {name!r}: {error}")
+    return replace(mesh, cell_data=cell_data, notes=tuple(notes))

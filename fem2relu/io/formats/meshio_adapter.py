@@ -18,13 +18,11 @@ from importlib.util import find_spec, module_from_spec
 from io import IOBase
 from pathlib import Path
 from types import ModuleType
-from typing import IO, BinaryIO, NamedTuple, Protocol
+from typing import IO, Protocol
 from xml.etree.ElementTree import Element
 
-import numpy as np
-
 from fem2relu.io.contents.raw_mesh import Stored
-from fem2relu.support.arrays import Floats, Ints
+from fem2relu.support.arrays import Ints
 
 #: Blocks of cells, each as meshio's name for their type, such as "triangle6", and their nodes (cells, size).
 TypedCells = list[tuple[str, Ints]]
@@ -178,68 +176,3 @@ def vtu_array(item: Element, compressor: str | None, header_type: str, byte_orde
 def vtu_number_size(number_type: str) -> int:
     """The bytes of one number of a type such as "UInt32"."""
     return _meshio("vtu._vtu").vtu_to_numpy_type[number_type].itemsize
-
-
-class GmshLayout(NamedTuple):
-    """How a gmsh file is written. The functions that take one read from just after the line that opens a section."""
-
-    #: As the file gives it, until the reader has settled on "2", "4.0" or "4.1".
-    version: str
-    #: The bytes of a count or a tag in binary version 4.
-    word_size: int
-    is_text: bool
-
-
-def gmsh_layout(stream: BinaryIO) -> GmshLayout:
-    """The $MeshFormat section."""
-    return GmshLayout(*_meshio("gmsh.main")._read_header(stream))
-
-
-def gmsh_nodes(stream: BinaryIO, layout: GmshLayout) -> tuple[Floats, Ints]:
-    """The $Nodes section: the points (n, 3) and their tags. In binary version 2 the tags must be 1, 2, 3 and so on."""
-    if layout.version == "4.1":
-        points, tags_from_0, _ = _meshio("gmsh._gmsh41")._read_nodes(stream, layout.is_text, layout.word_size)
-        return points, tags_from_0 + 1
-    parser = _meshio("gmsh._gmsh22" if layout.version == "2" else "gmsh._gmsh40")
-    points, tags = parser._read_nodes(stream, layout.is_text)
-    return points, tags.astype(np.int64)
-
-
-def gmsh_entities(stream: BinaryIO, layout: GmshLayout) -> Sequence[Mapping[int, Sequence[int]]]:
-    """The $Entities section of version 4: for each dimension, the physical tags of each entity."""
-    if layout.version == "4.0":
-        return _meshio("gmsh._gmsh40")._read_entities(stream, layout.is_text)
-    physical_tags, _ = _meshio("gmsh._gmsh41")._read_entities(stream, layout.is_text, layout.word_size)
-    return physical_tags
-
-
-def gmsh_elements_2(stream: BinaryIO, layout: GmshLayout, node_tags: Ints) -> tuple[TypedCells, dict[str, Ints]]:
-    """The $Elements section of version 2: the cells, and for each type the physical tags of those that have one.
-
-    The nodes of the cells are positions in `node_tags`.
-    """
-    cells: TypedCells = []
-    _, tags = _meshio("gmsh._gmsh22")._read_cells(stream, cells, node_tags, layout.is_text)
-    return cells, tags.get("gmsh:physical", {})
-
-
-def gmsh_elements_4(stream: BinaryIO, layout: GmshLayout, node_tags: Ints) -> tuple[TypedCells, list[int]]:
-    """The $Elements section of version 4: the blocks of cells that are not empty, and the entity of each block.
-
-    The nodes of the cells are positions in `node_tags`.
-    """
-    # Given the physical tags, meshio would keep one for each entity, and fail on entities that have none.
-    if layout.version == "4.0":
-        cell_blocks, tags = _meshio("gmsh._gmsh40")._read_elements(stream, node_tags, None, layout.is_text)
-    else:
-        cell_blocks, tags, _ = _meshio("gmsh._gmsh41")._read_elements(
-            stream,
-            node_tags - 1,
-            physical_tags=None,
-            bounding_entities=None,
-            is_ascii=layout.is_text,
-            data_size=layout.word_size,
-            field_data={},
-        )
-    cells = [(cell_type, nodes) for cell_type, nodes in typed_cells(cell_blocks) if len(nodes)]
-    return cells, [entities[0] for entities in tags.get("gmsh:geometrical", ()) if len(entities)]
