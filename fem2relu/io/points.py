@@ -1,20 +1,30 @@
 """The points in a text table, a .npy array or a mesh file."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from fem2relu.errors import FileError, InputError
 from fem2relu.io.meshes import MeshFile, is_mesh_file
 from fem2relu.io.reading import check_file, check_size, explained, text_of
-from fem2relu.io.text_table import TextTable
+from fem2relu.io.text_table import table_coordinates
 from fem2relu.support.arrays import Floats
 from fem2relu.support.checks import as_floats
 from fem2relu.support.files import PathLike
-from fem2relu.support.text import axis_names
+from fem2relu.support.text import axis_names, counted
 
 # A coordinate counts as constant if it varies by less than this share of the points' size. float32 rounds at 1e-7.
 _FLATNESS = 1e-6
+
+
+class FilePoints(NamedTuple):
+    """The points of a file."""
+
+    #: (n, dim)
+    points: Floats
+    #: What was assumed or passed over, as sentences.
+    notes: tuple[str, ...] = ()
 
 
 def read_points(path: PathLike, dim: int, axes: str = "") -> Floats:
@@ -22,28 +32,22 @@ def read_points(path: PathLike, dim: int, axes: str = "") -> Floats:
 
     `axes` names the coordinates that are wanted, such as "xz"; by default the first `dim`.
     """
-    path = Path(path)
-    if is_mesh_file(path):
-        return mesh_file_points(MeshFile(path), dim, axes)
-    with explained(path):
+    return points_in(MeshFile(path) if is_mesh_file(path) else Path(path), dim, axes).points
+
+
+def points_in(source: MeshFile | Path, dim: int, axes: str = "") -> FilePoints:
+    """As `read_points`, for a mesh file that has been read already, or the path of a table or an array."""
+    if isinstance(source, MeshFile):
+        with explained(source.path):
+            return FilePoints(_keep_axes(source.points, dim, axes))
+    with explained(source):
         # A pipe has no size, and can be read only once.
-        if not path.is_fifo():
-            check_file(path)
-        points = _read_array(path, dim) if path.suffix.lower() == ".npy" else _read_text(path, dim, axes)
-        return _keep_axes(points, dim, axes)
-
-
-def mesh_file_points(file: MeshFile, dim: int, axes: str = "") -> Floats:
-    """(n, dim): as `read_points`, for a mesh file that has been read already."""
-    with explained(file.path):
-        return _keep_axes(file.points, dim, axes)
-
-
-def _read_text(path: Path, dim: int, axes: str) -> Floats:
-    """(n, any): the coordinates in a text table."""
-    # Past three dimensions other programs have no agreed names for the columns, so all are taken in order.
-    wanted = "".join(axis_names(dim, axes)) if dim <= 3 else ""
-    return TextTable(text_of(path)).coordinates(wanted)
+        if not source.is_fifo():
+            check_file(source)
+        if source.suffix.lower() == ".npy":
+            return FilePoints(_keep_axes(_read_array(source, dim), dim, axes))
+        table, notes = table_coordinates(text_of(source), axis_names(dim, axes))
+        return FilePoints(_keep_axes(table, dim, axes), tuple(notes))
 
 
 def _read_array(path: Path, dim: int) -> Floats:
@@ -70,8 +74,8 @@ def _keep_axes(points: Floats, dim: int, axes: str) -> Floats:
     kept = ["xyz".index(axis) for axis in axes] if axes else list(range(dim))
     if num_columns > 3 or num_columns <= max(kept):
         raise InputError(
-            f"the points have {num_columns} columns, but the network has {dim} inputs. Give one point to a row, "
-            "or name the columns x, y and z in a header."
+            f"the points have {counted(num_columns, 'column')}, but the network has {dim} inputs. "
+            "Give one point to a row, or name the columns x, y and z in a header."
         )
     _refuse_varying_columns(points, kept)
     return points[:, kept]

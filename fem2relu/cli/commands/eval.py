@@ -20,7 +20,7 @@ from fem2relu.cli.options import flag, option
 from fem2relu.cli.output_guard import check_replaceable
 from fem2relu.cli.output_paths import check_outputs
 from fem2relu.cli.progress import show_progress
-from fem2relu.cli.summaries import WrittenFile
+from fem2relu.cli.summaries import WrittenFile, note_rows
 from fem2relu.errors import FileError
 from fem2relu.support.text import axis_names, counted, stage
 
@@ -61,7 +61,7 @@ def run(
             exit_with_report(report, rows, as_json)
         # Standard output holds only the table, so a report goes beside it, and only if it has a warning.
         report.results.print_csv()
-        if report.outside or report.not_finite:
+        if report.notes or report.outside or report.not_finite:
             sys.stdout.flush()
             print_rows(rows, stderr)
 
@@ -73,6 +73,7 @@ def _evaluate_file(
     import numpy as np
 
     from fem2relu.io.meshes import is_mesh_file
+    from fem2relu.io.points import points_in
 
     mesh_file = f2r.MeshFile(points_path) if is_mesh_file(points_path) else None
     point_sources = mesh_file.sources if mesh_file else (points_path,)
@@ -83,7 +84,8 @@ def _evaluate_file(
     if output is not None and output.resolve().name == (net.info.source or {}).get("file"):
         # The file that the network was compiled from holds the same values too, but it is the user's.
         check_replaceable(output, needs_mark=True)
-    points = _read_points(net, points_path, mesh_file)
+    stage("reading the points")
+    points, notes = points_in(mesh_file or points_path, net.num_inputs, net.info.axes)
 
     stage("evaluating")
     inside = net.contains(points)
@@ -103,6 +105,7 @@ def _evaluate_file(
         count=len(points),
         outside=num_finite - int(inside.sum()),
         not_finite=len(points) - num_finite,
+        notes=notes,
         output=None if output is None else WrittenFile.at(output),
         results=results if output is None else None,
     )
@@ -116,16 +119,6 @@ def _check_suffix(output: Path, *, has_mesh: bool) -> None:
             f"{output}: results cannot be written in this form. End the name in .csv, .tsv or .npy, "
             "or, if the points come from a mesh file, in .vtu or .vtk."
         )
-
-
-def _read_points(net: f2r.Network, path: Path, mesh_file: f2r.MeshFile | None) -> Floats:
-    """(n, d): the network's inputs from `mesh_file`, or else from the table at `path`."""
-    from fem2relu.io.points import mesh_file_points, read_points
-
-    if mesh_file is not None:
-        return mesh_file_points(mesh_file, net.num_inputs, net.info.axes)
-    stage("reading the points")
-    return read_points(path, net.num_inputs, net.info.axes)
 
 
 def _output_names(net: f2r.Network) -> tuple[str, ...]:
@@ -200,6 +193,8 @@ class EvalReport:
     count: int
     outside: int
     not_finite: int
+    #: What was assumed about the table, or passed over in it.
+    notes: tuple[str, ...]
     #: The results are in a file or here, not in both.
     output: WrittenFile | None
     results: PointResults | None
@@ -212,6 +207,7 @@ class EvalReport:
 
     def rows(self, nan_outside: bool) -> Iterator[ReportRow]:
         yield ReportRow("Evaluated", counted(self.count, "point"))
+        yield from note_rows(self.notes)
         if self.outside:
             own_value = "the network's own value"
             value = f"NaN; --outside network gives {own_value}" if nan_outside else own_value
