@@ -10,7 +10,7 @@ from itertools import combinations
 import numpy as np
 from scipy.special import comb, roots_jacobi
 
-from fem2relu.support.arrays import Floats, Ints, frozen
+from fem2relu.support.arrays import Floats, Ints, batches, frozen
 
 # Up to this degree, interpolation uses the evenly spaced points of the usual Lagrange elements.
 _EVENLY_SPACED = 4
@@ -43,7 +43,7 @@ def from_reference(points: Floats) -> Floats:
 
 def basis(exponents: Ints, barycentric: Floats) -> Floats:
     """(polynomials, points): each B_α at each point."""
-    return multinomials(exponents)[:, None] * _monomials(exponents, barycentric)
+    return _monomials(multinomials(exponents), exponents, barycentric)
 
 
 def derivatives(exponents: Ints, barycentric: Floats, *corners: int) -> Floats:
@@ -53,7 +53,7 @@ def derivatives(exponents: Ints, barycentric: Floats, *corners: int) -> Floats:
     for corner in corners:
         factors *= lowered[:, corner]
         lowered[:, corner] = np.maximum(lowered[:, corner] - 1, 0)
-    return factors[:, None] * _monomials(lowered, barycentric)
+    return _monomials(factors, lowered, barycentric)
 
 
 def slopes(exponents: Ints, barycentric: Floats) -> Floats:
@@ -72,7 +72,11 @@ def curvatures(exponents: Ints, barycentric: Floats) -> Floats:
 def elevation(exponents: Ints, degree: int) -> Floats:
     """The matrix that turns coefficients of these B_α into those of `all_exponents(corners, degree)`."""
     elevated = all_exponents(exponents.shape[1], degree)
-    return comb(elevated[:, None], exponents).prod(axis=2) / comb(degree, exponents.sum(axis=1))
+    binomials = comb(*np.ogrid[: degree + 1, : degree + 1])
+    matrix = np.tile(1 / binomials[degree, exponents.sum(axis=1)], (len(elevated), 1))
+    for corner in range(exponents.shape[1]):
+        matrix *= binomials[:, exponents[:, corner]][elevated[:, corner]]
+    return matrix
 
 
 @cache
@@ -91,14 +95,17 @@ def bubble_points(corners: int, degree: int) -> Floats:
     return frozen(unbalanced + (1 - unbalanced.sum(axis=1, keepdims=True)) / corners)
 
 
-def _monomials(exponents: Ints, barycentric: Floats) -> Floats:
-    """(polynomials, points): each λ^α at each point."""
+def _monomials(factors: Floats, exponents: Ints, barycentric: Floats) -> Floats:
+    """(polynomials, points): each λ^α at each point, times its factor."""
     num_points, num_corners = barycentric.shape
     highest = exponents.max(initial=0)
     powers = np.ones((num_corners, highest + 1, num_points))
     for n in range(highest):
         np.multiply(powers[:, n], barycentric.T, out=powers[:, n + 1])
-    product = powers[0, exponents[:, 0]]
-    for corner in range(1, num_corners):
-        product *= powers[corner, exponents[:, corner]]
+    product = np.empty((len(exponents), num_points))
+    for rows in batches(len(exponents), num_points + 1):
+        in_cache = powers[0, exponents[rows, 0]]
+        for corner in range(1, num_corners):
+            in_cache *= powers[corner, exponents[rows, corner]]
+        np.multiply(factors[rows, None], in_cache, out=product[rows])
     return product

@@ -77,7 +77,7 @@ def patch_defects(mesh: SortedMesh, *, stop_early: bool) -> tuple[Floats, float]
 
     hubs = np.flatnonzero(defects == _HUB)
     defects[hubs] = 0.0
-    for hub in hubs:
+    for hub in hubs.tolist():
         if stop_early and defects.any():
             break
         of_facets, rounding = _defects_at_hub(mesh, hub)

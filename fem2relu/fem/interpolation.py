@@ -1,6 +1,6 @@
 """The coefficients that interpolate given values: at the nodes, and at `bernstein.bubble_points` inside each face."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -8,10 +8,16 @@ from fem2relu.fem import bernstein
 from fem2relu.fem.expansion import BasisExpansion
 from fem2relu.fem.expression import Expression, points_in_cells
 from fem2relu.fem.space import FaceModes, Space
-from fem2relu.support.arrays import Bools, Floats, Ints, batches
+from fem2relu.support.arrays import EPS, Bools, Floats, Ints, batches
 
 #: From cells (n,) and barycentric coordinates (n, d + 1), in the order of `mesh.cells`, to values (n, ...).
 CellSampler = Callable[[Ints, Floats], Floats]
+
+# Each degree doubles what the rounding of the samples does to the coefficients. Above degree 12 that hides from the
+# compiler which degree a function really has. So these degrees are tried first.
+_TRIED_DEGREES = (1, 2, 4, 8, 12)
+# An interpolant that is off by this share of its size in a cell is off only by rounding.
+_ROUNDING = 256 * EPS
 
 
 def interpolant(space: Space, expression: Expression, wanted: Bools | None = None) -> Floats:
@@ -39,8 +45,19 @@ def interpolant(space: Space, expression: Expression, wanted: Bools | None = Non
 def fit_coefficients(space: Space, nodal_values: Floats, sample: CellSampler, wanted: Bools | None = None) -> Floats:
     """(space.size, ...): the coefficients that interpolate `nodal_values` (nodes, ...), and `sample` inside the faces.
 
-    From the edges upward, each face's bubbles make up what its smaller faces leave. `wanted` is as in `interpolant`.
+    `wanted` is as in `interpolant`.
     """
+    if wanted is None and space.degrees.min() == space.degree > max(_TRIED_DEGREES):
+        for degree in _TRIED_DEGREES:
+            lower_space = Space(space.mesh, degree)
+            lower = BasisExpansion(lower_space, _fitted_face_by_face(lower_space, nodal_values, sample, None))
+            if _interpolates(lower, space, sample):
+                return _elevated(lower, space).reshape(space.size, *nodal_values.shape[1:])
+    return _fitted_face_by_face(space, nodal_values, sample, wanted)
+
+
+def _fitted_face_by_face(space: Space, nodal_values: Floats, sample: CellSampler, wanted: Bools | None) -> Floats:
+    """From the edges upward, each face's bubbles make up what its smaller faces leave."""
     coefficients = np.zeros((space.size, *nodal_values.shape[1:]))
     coefficients[: len(nodal_values)] = nodal_values
     for modes in space.modes():
@@ -49,27 +66,73 @@ def fit_coefficients(space: Space, nodal_values: Floats, sample: CellSampler, wa
             modes = FaceModes(
                 modes.faces[is_wanted], modes.nodes[is_wanted], modes.exponents, modes.unknowns[is_wanted]
             )
-        _fit_bubbles(space, modes, sample, coefficients)
+        bubbles_at_points = bernstein.basis(modes.exponents, _points_of(modes)).T
+        for rows, _, residuals in _residuals(BasisExpansion(space, coefficients), space, modes, sample):
+            num_faces, num_bubbles, _ = residuals.shape
+            solution = np.linalg.solve(bubbles_at_points, residuals.swapaxes(0, 1).reshape(num_bubbles, -1))
+            coefficients[modes.unknowns[rows].T] = solution.reshape(num_bubbles, num_faces, *coefficients.shape[1:])
     return coefficients
 
 
-def _fit_bubbles(space: Space, modes: FaceModes, sample: CellSampler, coefficients: Floats) -> None:
-    """Fill in the `coefficients` of `modes`, once those of all smaller faces are there."""
-    num_bubbles, corners = modes.exponents.shape
-    face_points = bernstein.bubble_points(corners, int(modes.exponents[0].sum()))
-    bubbles_at_points = bernstein.basis(modes.exponents, face_points).T
-    so_far = BasisExpansion(space, coefficients)
-    hosts, local_faces = space.faces.hosts(corners)
+def _points_of(modes: FaceModes) -> Floats:
+    """(bubbles, corners): the barycentric points at which these faces are sampled."""
+    return bernstein.bubble_points(modes.exponents.shape[1], int(modes.exponents[0].sum()))
+
+
+def _residuals(
+    u: BasisExpansion, space: Space, modes: FaceModes, sample: CellSampler
+) -> Iterator[tuple[Ints, Ints, Floats]]:
+    """`sample` less u at the points of the faces of `modes`, which belong to `space`.
+
+    They come in batches of f faces: their rows (f,) in `modes`, a cell (f,) that has each, and (f, bubbles, k) values.
+    """
+    face_points = _points_of(modes)
+    num_bubbles, corners = face_points.shape
+    all_hosts, all_local_faces = space.faces.hosts(corners)
+    hosts, local_faces = all_hosts[modes.faces], all_local_faces[modes.faces]
     cell_corners = np.eye(space.mesh.dim + 1)
 
-    for batch in batches(len(modes.faces), num_bubbles):
-        faces = modes.faces[batch]
-        # Where each face's corners stand in the row of `mesh.cells` of its host.
-        columns = space.faces.order[hosts[faces, None], space.faces.local(corners)[local_faces[faces]]]
-        cells = np.repeat(hosts[faces], num_bubbles)
-        barycentric = (face_points @ cell_corners[columns]).reshape(len(cells), -1)
+    for group, entries, group_rows in u.space.by_degree(hosts):
+        for number, local_face in enumerate(space.faces.local(corners)):
+            chosen = np.flatnonzero(local_faces[entries] == number)
+            if not len(chosen):
+                continue
+            # These faces lie alike in their cells, so one table of the face's shape functions serves them all.
+            has_trace = ~np.delete(group.exponents, local_face, axis=1).any(axis=1)
+            shapes = bernstein.basis(group.exponents[has_trace][:, local_face], face_points)
+            for batch in batches(len(chosen), num_bubbles):
+                rows = entries[chosen[batch]]
+                coefficients = u.coefficients_of(group.unknowns[group_rows[chosen[batch]]][:, has_trace])
+                values = np.tensordot(coefficients, shapes, (1, 0)).swapaxes(1, 2)
+                # Where each face's corners stand in the row of `mesh.cells` of its host.
+                columns = space.faces.order[hosts[rows, None], local_face]
+                cells = np.repeat(hosts[rows], num_bubbles)
+                barycentric = (face_points @ cell_corners[columns]).reshape(len(cells), -1)
+                yield rows, hosts[rows], sample(cells, barycentric).reshape(values.shape) - values
 
-        by_face = (len(faces), num_bubbles, -1)
-        residuals = sample(cells, barycentric).reshape(by_face) - so_far.evaluate(cells, barycentric).reshape(by_face)
-        solution = np.linalg.solve(bubbles_at_points, residuals.swapaxes(0, 1).reshape(num_bubbles, -1))
-        coefficients[modes.unknowns[batch].T] = solution.reshape(num_bubbles, len(faces), *coefficients.shape[1:])
+
+def _interpolates(u: BasisExpansion, space: Space, sample: CellSampler) -> bool:
+    """Whether u equals `sample` to rounding at all the points that determine a function in `space`."""
+    (group,) = u.space.degree_groups
+    allowed = _ROUNDING * abs(u.coefficients_of(group.unknowns)).max(axis=1)
+    batches_of_faces = (batch for modes in space.modes() for batch in _residuals(u, space, modes, sample))
+    return all((abs(residuals).max(axis=1) <= allowed[cells]).all() for _, cells, residuals in batches_of_faces)
+
+
+def _elevated(u: BasisExpansion, space: Space) -> Floats:
+    """(space.size, k): the coefficients of u in a space of higher degree. Each has one degree in all cells."""
+    (group,) = u.space.degree_groups
+    (higher_group,) = space.degree_groups
+    corners = space.mesh.dim + 1
+    # The hats stay. A bubble of the higher degree is one of its Bernstein polynomials, and takes that coefficient.
+    polynomials = bernstein.all_exponents(corners, space.degree)
+    row_of = {tuple(exponents): row for row, exponents in enumerate(polynomials.tolist())}
+    rows = [row_of[tuple(exponents)] for exponents in higher_group.exponents[corners:].tolist()]
+    matrix = bernstein.elevation(group.exponents[corners:], space.degree)[rows]
+
+    coefficients = np.empty((space.size, u.components))
+    coefficients[: len(space.mesh.points)] = u.values.reshape(-1, u.components)
+    for batch in batches(len(group.cells), len(rows) * u.components):
+        bubbles = u.coefficients_of(group.unknowns[batch, corners:].T)
+        coefficients[higher_group.unknowns[batch, corners:].T] = np.tensordot(matrix, bubbles, 1)
+    return coefficients

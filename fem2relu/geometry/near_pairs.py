@@ -59,7 +59,7 @@ def near_pairs(faces: FacesToPair, tree: BoxTree) -> Iterator[tuple[Ints, Ints]]
         return
 
     rng = np.random.default_rng(0)
-    crowds = [(np.arange(len(faces.queries)), np.arange(len(faces.targets)))]
+    crowds: list[tuple[Ints, Ints]] = [(np.arange(len(faces.queries)), np.arange(len(faces.targets)))]
     while crowds:
         queries, targets = crowds.pop()
         boxes = query_boxes[queries]
@@ -122,7 +122,7 @@ def _sides(mesh: SortedMesh, faces: Ints, slack: Floats, cells: Ints, corners: I
     coordinate_size = max(abs(x).max(), abs(mesh.points[facets]).max())
     tolerances = abs(gradients).sum(axis=1)[:, None, None] * (slack + _ROUNDING * coordinate_size)
 
-    is_foreign = (faces.T != facets.T[:, :, None, None]).all(axis=0)
+    is_foreign = (facets.T[:, :, None, None] != faces.T).all(axis=0)
     is_inner = (is_foreign & (heights >= -tolerances)).any(axis=1)
     is_outer = (is_foreign & (heights <= tolerances)).any(axis=1)
     return np.stack([is_inner | ~is_outer, is_outer | ~is_inner])

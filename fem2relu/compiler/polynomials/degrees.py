@@ -4,6 +4,7 @@ Cells drop to the degree that the function really has. Each distinct degree then
 few cells have a degree they move up to the next.
 """
 
+from functools import cache
 from math import comb, factorial
 from typing import NamedTuple
 
@@ -17,6 +18,8 @@ from fem2relu.support.arrays import Floats, Ints, batches
 
 # A change of degrees takes time and adds rounding, so it must bring the estimated size below this share.
 _WORTHWHILE = 0.85
+# Testing a lower degree takes the square of its number of polynomials. This allows all in 2D, and up to 12 in 3D.
+_MAX_LOWER_POLYNOMIALS = 500
 
 
 class StandIn(NamedTuple):
@@ -88,22 +91,29 @@ def _cheapest_degrees(cell_counts: Ints, model: _SizeModel) -> tuple[float, list
 
 def _true_degrees(u: FEFunction, negligible: Floats) -> Ints:
     """(cells,): the least degree that fits the Bernstein coefficients to within `negligible` (cells, components)."""
+    dim = u.mesh.dim
+
+    @cache
+    def lower_basis(degree: int, higher: int) -> Floats:
+        """Orthonormal columns that span the polynomials of `degree`, in the Bernstein basis of the `higher` one."""
+        return np.linalg.qr(elevation(all_exponents(dim + 1, degree), higher)).Q
+
     degrees = u.space.degrees.copy()
     for group in u.space.degree_groups:
         elevated = _elevated_bubbles(group, group.degree)
-        # The rows of the group's cells that every degree so far has fitted.
-        rows = np.arange(len(group.cells))
-        for degree in range(group.degree - 1, 0, -1):
-            lower_basis = np.linalg.qr(elevation(all_exponents(u.mesh.dim + 1, degree), group.degree)).Q
-            residual_matrix = elevated - lower_basis @ (lower_basis.T @ elevated)
-            fits = np.zeros(len(rows), bool)
-            for batch in batches(len(rows), len(elevated) * u.components):
-                residuals = abs(_apply_to_bubbles(residual_matrix, u, group, rows[batch])).max(axis=0)
-                fits[batch] = (residuals <= negligible[group.cells[rows[batch]]]).all(axis=1)
-            rows = rows[fits]
-            if not len(rows):
-                break
-            degrees[group.cells[rows]] = degree
+        lower_degrees = [q for q in range(group.degree - 1, 0, -1) if comb(q + dim, dim) <= _MAX_LOWER_POLYNOMIALS]
+        for batch in batches(len(group.cells), len(elevated) * u.components):
+            # The cells that every degree so far has fitted, and their coefficients.
+            cells = group.cells[batch]
+            coefficients = _apply_to_bubbles(elevated, u, group, batch)
+            for degree in lower_degrees:
+                basis = lower_basis(degree, group.degree)
+                residuals = coefficients - np.tensordot(basis, np.tensordot(basis.T, coefficients, 1), 1)
+                fits = (abs(residuals).max(axis=0) <= negligible[cells]).all(axis=1)
+                cells, coefficients = cells[fits], coefficients[:, fits]
+                if not len(cells):
+                    break
+                degrees[cells] = degree
     return degrees
 
 
@@ -128,7 +138,7 @@ def _elevated_bubbles(group: DegreeGroup, degree: int) -> Floats:
     return elevation(group.exponents[corners:], degree)
 
 
-def _apply_to_bubbles(matrix: Floats, u: FEFunction, group: DegreeGroup, rows: Ints) -> Floats:
+def _apply_to_bubbles(matrix: Floats, u: FEFunction, group: DegreeGroup, rows: slice | Ints) -> Floats:
     """(m, cells, components): `matrix` (m, bubbles) times the coefficients of the bubbles in these rows."""
     corners = group.exponents.shape[1]
     return np.tensordot(matrix, u.coefficients_of(group.unknowns[rows, corners:].T), 1)

@@ -3,7 +3,6 @@
 Nothing here depends on the mesh. `cell_norms` defines the slope.
 """
 
-from collections import Counter
 from collections.abc import Sequence
 from functools import cache
 from itertools import permutations
@@ -32,8 +31,12 @@ Monomial = tuple[MonomialFactor, ...]
 
 def plain_monomial(colours: Colours, exponents: Sequence[int]) -> Monomial:
     """Π_a Φ_colours[a] ^ exponents[a]."""
-    powers = zip(colours, exponents, strict=True)
-    return tuple(MonomialFactor((colour,)) for colour, exponent in powers for _ in range(exponent))
+    return sum((_power(colour, exponent) for colour, exponent in zip(colours, exponents, strict=True)), ())
+
+
+@cache
+def _power(colour: int, exponent: int) -> Monomial:
+    return (MonomialFactor((colour,)),) * exponent
 
 
 def monomial_with_least(colours: Colours, exponents: Sequence[int]) -> Monomial:
@@ -73,11 +76,29 @@ def peak_and_slope(monomial: Monomial, dim: int) -> tuple[float, float]:
         # At each point the factor is one barycentric coordinate, and this is the length of its gradient in their plane.
         return peak, sqrt(dim / (dim + 1))
 
-    # Wherever the Φ keep their order, the monomial is a plain one. The bounds cover each plain form that it takes.
+    # The bounds depend only on the order of the colours. Numbered from 0, many monomials share them.
     fixed = [factor.colours[0] for factor in monomial if len(factor.colours) == 1]
     comparisons = monomial[len(fixed) :]
-    forms = {frozenset(Counter([*fixed, *outcome]).items()) for outcome in _outcomes(comparisons)}
-    form_exponents = [tuple(sorted(exponent for _, exponent in form)) for form in forms]
+    colours = tuple(sorted({*fixed, *colours_of(comparisons)}))
+    exponents = tuple(fixed.count(colour) for colour in colours)
+    return _bounds_of_forms(exponents, _renumbered(comparisons, colours), dim)
+
+
+@cache
+def _renumbered(factors: Monomial, colours: Colours) -> Monomial:
+    """The factors with each colour replaced by its place in `colours`."""
+    return tuple(factor._replace(colours=tuple(map(colours.index, factor.colours))) for factor in factors)
+
+
+@cache
+def _bounds_of_forms(fixed_exponents: tuple[int, ...], comparisons: Monomial, dim: int) -> tuple[float, float]:
+    """`peak_and_slope` for Π_a Φ_a ^ fixed_exponents[a] times the `comparisons`."""
+    # Wherever the Φ keep their order, the monomial is a plain one. The bounds cover each plain form that it takes.
+    forms = {
+        tuple(exponent + outcome.count(colour) for colour, exponent in enumerate(fixed_exponents))
+        for outcome in _outcomes(comparisons)
+    }
+    form_exponents = [tuple(sorted(filter(None, form))) for form in forms]
     peak = max(map(_plain_peak, form_exponents))
     squared_slope = sum(_plain_squared_slope(exponents, dim) for exponents in form_exponents)
     return peak, sqrt(squared_slope)

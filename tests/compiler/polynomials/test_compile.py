@@ -254,3 +254,20 @@ def test_a_point_gets_the_same_bits_alone_and_among_others(dim, nodes, degree):
         alone = np.vstack([function(point[None]) for point in x[::5]])
         np.testing.assert_array_equal(function(x)[::5], alone)
         np.testing.assert_array_equal(function(x[::5]), alone)
+
+
+@pytest.mark.parametrize(("formula", "degree"), [("x", 1), ("[1e9 + x*y, y*y]", 2), ("x^3 * y^2", 5)])
+def test_the_highest_degree_does_not_hide_a_polynomial(formula, degree):
+    mesh = f2r.Mesh(*shapes.lshape(1))
+    u, lean = (f2r.interpolate(mesh, formula, p) for p in (24, degree))
+    x = shapes.sample(mesh.points, mesh.cells, 200, np.random.default_rng(0))[0]
+    np.testing.assert_allclose(u(x), lean(x), rtol=1e-14, atol=1e-13)
+    assert f2r.compile(u).num_weights <= 1.2 * f2r.compile(lean).num_weights
+
+
+def test_a_lower_degree_is_taken_only_if_it_fits_everywhere():
+    mesh = f2r.Mesh(*shapes.grid(1))
+    # Zero on all edges, and tiny beside the linear part.
+    u = f2r.interpolate(mesh, "x + 1e-6 * x*y*(1-x)*(1-y)*(x-y) * x^10", 16)
+    x, y = 0.8, 0.3
+    assert u([x, y])[0] - x == pytest.approx(1e-6 * x * y * (1 - x) * (1 - y) * (x - y) * x**10, rel=1e-4)
