@@ -12,9 +12,9 @@ from fem2relu.support.text import log
 #: Without a terminal, work that ends within this many seconds shows no progress. That keeps the logs of scripts short.
 QUIET_SECONDS = 4.0
 
-_FIRST_RUN_NOTICE = (
-    "Compiling numerical kernels with numba. They are cached, so only the first run of each job waits for this."
-)
+_COMPILING = "Compiling numerical kernels with numba."
+_CACHED = "They are cached, so only the first run of each job waits for this."
+_NOT_CACHED = "No folder can take them, so every run waits for this. Set NUMBA_CACHE_DIR to one that you may write to."
 
 #: Shows the name of a stage that has begun, such as "verifying".
 ShowStage = Callable[[str], None]
@@ -67,10 +67,11 @@ def _notice_of_compilation() -> AbstractContextManager[object]:
     class FirstRunListener(event.Listener):
         has_told = False
 
-        def on_start(self, _: event.Event) -> None:
+        def on_start(self, compilation: event.Event) -> None:
             if not self.has_told:
                 self.has_told = True
-                stderr.print(escaped(_FIRST_RUN_NOTICE, "dim"))
+                has_cache = compilation.data["dispatcher"].stats.cache_path is not None
+                stderr.print(escaped(f"{_COMPILING} {_CACHED if has_cache else _NOT_CACHED}", "dim"))
 
         def on_end(self, _: event.Event) -> None:
             pass

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
 
@@ -113,6 +114,19 @@ def test_a_command_imports_only_what_it_needs(affine_network, line, unneeded):
     imported = modules_imported_by(line)
     assert "numpy" in imported
     assert not imported & {"fem2relu.pde", "skfem", "pyamg", "matplotlib", "onnx", "torch", *unneeded}
+
+
+def test_a_picture_needs_no_home():
+    """Not even root can make a folder inside a file."""
+    settings = {name: value for name, value in os.environ.items() if not name.startswith(("XDG_", "MPL"))}
+    result = process("plot meshes/grid.msh -o u.png", env=settings | {"HOME": os.path.abspath("meshes/grid.msh/home")})
+    assert result.returncode == 0 and Path("u.png").exists()
+
+
+def test_kernels_that_no_folder_takes_are_not_called_cached(capsys):
+    with progress.show_progress():
+        numba.njit(lambda: 0)()
+    assert "Set NUMBA_CACHE_DIR" in capsys.readouterr().err
 
 
 def test_long_work_names_its_stages(run, monkeypatch):
