@@ -12,7 +12,7 @@ import numpy as np
 
 from fem2relu.builders.input_channel import InputChannel, InputTaps
 from fem2relu.network.layers import PackedCSR, PackedLayers
-from fem2relu.support.arrays import Floats, Ints, offsets
+from fem2relu.support.arrays import Floats, Ints
 from fem2relu.support.intrinsics import no_unroll, pointer
 from fem2relu.support.jit import inlined, kernel
 from fem2relu.support.ragged import Ragged
@@ -68,25 +68,26 @@ def sensitivity(layers: PlaneLayers, shifts: Floats) -> Floats:
 
 
 def lower(
-    branches: Sequence[PlaneLayers], points: Floats, channels: Sequence[InputChannel]
+    branches: Sequence[PlaneLayers], points: Floats, channels: Sequence[InputChannel], origin_of: Ints | None = None
 ) -> tuple[PackedLayers, list[Ints]]:
     """Ordinary ReLU layers, one for each channel. Each holds its channel, then its share of each branch in turn.
 
     All branches end in the last layer, so a shorter one starts later. Also returns, for each branch, the number among
     all hidden neurons of the first neuron of each of its layers. The branches are emptied on the way, so that their
-    memory is not needed twice.
+    memory is not needed twice. `origin_of`, int32, has the channel's origin for each anchor; by default the first.
     """
+    origin_of = np.zeros(1, np.int32) if origin_of is None else origin_of
     depth = len(channels)
     packed = _allocate(branches, points.shape[1], channels)
     rows = packed.rows
     first_neurons: list[list[int]] = [[] for _ in branches]
     for layer, channel in enumerate(channels):
-        row = _write_dense(rows, rows.first[layer], channel.weight, channel.bias)
+        row = _write_channel(rows, rows.first[layer], channel)
         for branch, firsts in zip(branches, first_neurons, strict=True):
             if len(branch) == depth - layer:
                 planes = branch.pop(0)
                 first_link = firsts[-1] - rows.first[layer - 1] if firsts else 0
-                _write_planes(planes, points, channel.taps, first_link, rows, row)
+                _write_planes(planes, points, origin_of, channel.taps, first_link, rows, row)
                 firsts.append(row)
                 row += len(planes.slopes)
     entries = rows.indptr[-1]
@@ -98,7 +99,7 @@ def _allocate(branches: Sequence[PlaneLayers], dim: int, channels: Sequence[Inpu
     """Empty layers with room for the channels and the branches."""
     depth = len(channels)
     widths = [len(channel.bias) for channel in channels]
-    entries = sum(np.count_nonzero(channel.weight) for channel in channels)
+    entries = sum(channel.weight.nnz for channel in channels)
     for branch in branches:
         for layer, planes in enumerate(branch, depth - len(branch)):
             widths[layer] += len(planes.slopes)
@@ -106,15 +107,15 @@ def _allocate(branches: Sequence[PlaneLayers], dim: int, channels: Sequence[Inpu
     return PackedLayers.allocate(dim, widths, ["relu"] * depth, int(entries))
 
 
-def _write_dense(rows: PackedCSR, row: int, weight: Floats, bias: Floats) -> int:
-    """Write the rows of a dense matrix from `row` on. Return the next free row."""
+def _write_channel(rows: PackedCSR, row: int, channel: InputChannel) -> int:
+    """Write the neurons of one part of the channel from `row` on. Return the next free row."""
     start = rows.indptr[row]
-    stop = row + len(bias)
-    rows.indptr[row + 1 : stop + 1] = start + offsets((weight != 0).sum(axis=1))[1:]
-    rows.bias[row:stop] = bias
+    stop = row + len(channel.bias)
+    rows.indptr[row + 1 : stop + 1] = start + channel.weight.indptr[1:]
+    rows.bias[row:stop] = channel.bias
     entries = slice(start, rows.indptr[stop])
-    rows.indices[entries] = weight.nonzero()[1]
-    rows.data[entries] = weight[weight != 0]
+    rows.indices[entries] = channel.weight.indices
+    rows.data[entries] = channel.weight.data
     return stop
 
 
@@ -135,21 +136,22 @@ def _squared_sensitivity(layer: PlaneLayer, shifts: Floats, squares_before: Floa
 
 @kernel
 def _write_planes(
-    layer: PlaneLayer, points: Floats, taps: InputTaps, first_link: int, rows: PackedCSR, row: int
+    layer: PlaneLayer, points: Floats, origin_of: Ints, taps: InputTaps, first_link: int, rows: PackedCSR, row: int
 ) -> None:
     """Write the neurons of `layer` from `row` on. Link n reads column first_link + n."""
     indices = pointer(rows.indices)
     data = pointer(rows.data)
     end = np.int64(rows.indptr[row])
     dim = points.shape[1]
-    terms = taps.columns.shape[2]
+    terms = taps.columns.shape[3]
     for i in range(len(layer.slopes)):
         bias = layer.height
+        origin = min(origin_of[min(layer.anchors[i], len(origin_of) - 1)], len(taps.origins) - 1)
         for j in range(dim):
             slope = pointer(layer.slopes)[i * dim + j]
             if slope == 0:
                 continue
-            tap = j + dim * (slope > 0)
+            tap = (2 * origin + (slope > 0)) * dim + j
             bias -= slope * (pointer(points)[layer.anchors[i] * dim + j] - pointer(taps.origins)[tap])
             for term in range(tap * terms, (tap + 1) * terms):
                 no_unroll()

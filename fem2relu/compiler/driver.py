@@ -8,18 +8,21 @@ from numpy.typing import ArrayLike
 from fem2relu.calculus.pruning import prune
 from fem2relu.compiler.constructions import CHOICES
 from fem2relu.compiler.input_origin import offset_ratio
-from fem2relu.compiler.plan import build_hats, make_plan
-from fem2relu.compiler.polynomials import compile_polynomial
-from fem2relu.errors import InputError, ToleranceError
+from fem2relu.compiler.linear import LinearAttempt
+from fem2relu.compiler.margin.extended_mesh import ExtendedMesh
+from fem2relu.compiler.plan import HatRequest, Plan, build_hats, make_plan
+from fem2relu.compiler.polynomials import PolynomialAttempt
+from fem2relu.compiler.remedies import Attempt, most_exact
+from fem2relu.errors import InputError
 from fem2relu.fem.function import FEFunction
 from fem2relu.fem.mesh import Mesh
 from fem2relu.network.error_budget import ErrorBudget, ErrorTerm
 from fem2relu.network.network import Network
+from fem2relu.network.rounding import DEFAULT_TOL, Tolerances
 from fem2relu.support.arrays import Ints
 from fem2relu.support.checks import one_of, positive_number
-from fem2relu.support.text import stage
+from fem2relu.support.text import counted, stage
 
-DEFAULT_TOL = 1e-8
 # Polynomials amplify the rounding of the hats by up to about this factor.
 _POLYNOMIAL_GAIN = 100
 
@@ -31,56 +34,78 @@ def compile(
     tol: float | None = None,
     norm: Literal["max", "h1"] = "max",
     activation: Literal["relu", "relu2"] = "relu",
+    margin: float | None = None,
 ) -> Network:
     """A network that equals `u` on its mesh at degree 1, and is within `tol` times the size of `u` in `norm` above.
 
-    With `activation="relu2"` it has ρ² neurons too, and equals `u` at any degree. It is zero away from the mesh.
-    `tol` is 1e-8 by default. At degree 1 only rounding is left, and it is refused only for passing a given `tol`.
+    With `activation="relu2"` it has ρ² neurons too, and equals `u` at any degree. Without a `tol` it aims at 1e-8, and
+    refuses if rounding alone passes 1e-6. Around the mesh the field goes on for a `margin`: a width, 0 for none, or by
+    default enough for the true curved wall and for float32 points. Further out the network is zero.
     """
-    _check_options(u, construction, tol, norm, activation)
+    _check_options(u, construction, norm, activation)
+    tol = None if tol is None else positive_number(tol, "tol")
+    margin = _checked_margin(margin)
     stage("compiling")
-    plan = make_plan(u.mesh, construction, _rounding_goal(u.mesh, u.degree, tol), u.degree)
-    hats = build_hats(u.mesh, plan)
-    if u.degree == 1:
-        net = hats.combine(u.values)
-        _refuse_rounding_above(tol, net, u)
-    else:
-        net = compile_polynomial(u, hats, float(tol or DEFAULT_TOL), norm, activation)
-    return net.with_info(names=u.names, axes=u.mesh.origin.axes, notes=(*u.mesh.notes, *u.notes, *net.info.notes))
+
+    def plan_for(aim: float | None) -> Plan:
+        return make_plan(u.mesh, HatRequest(construction, margin, u.degree, _hat_goal(u.mesh, u.degree, aim)))
+
+    def attempt(plan: Plan, tolerances: Tolerances) -> Attempt:
+        hats = build_hats(plan)
+        if u.degree == 1:
+            return LinearAttempt(u, plan.mesh, hats, tolerances)
+        return PolynomialAttempt(u, plan.mesh, hats, tolerances, norm, activation)
+
+    plan, best = most_exact(plan_for, attempt, tol)
+    net = best.network()
+    notes = (*u.mesh.notes, *u.notes, *_margin_notes(plan.mesh), *net.info.notes)
+    return net.with_info(names=u.names, axes=u.mesh.origin.axes, notes=notes)
 
 
-def courant(mesh: Mesh, nodes: ArrayLike | None = None, *, construction: str = "auto") -> Network:
-    """A network with the hat of each of `nodes` as an output; of all nodes by default."""
+def courant(
+    mesh: Mesh, nodes: ArrayLike | None = None, *, construction: str = "auto", margin: float | None = 0
+) -> Network:
+    """A network with the hat of each of `nodes` as an output; of all nodes by default.
+
+    With a `margin`, as for `compile`, each hat goes on beyond the mesh, where it may be negative or above 1.
+    """
     if not isinstance(mesh, Mesh):
         raise InputError(f"courant takes a Mesh, not {type(mesh).__name__}. Make one with Mesh(points, cells).")
     chosen = _checked_nodes(nodes, len(mesh.points))
     one_of(construction, "construction", CHOICES)
-    hats = build_hats(mesh, make_plan(mesh, construction, _rounding_goal(mesh, 1, None), 1))
-    budget = ErrorBudget.of(ErrorTerm.of("rounding", hats.basis.rounding[chosen].max(), proved=False))
-    net = hats.combine(np.zeros(len(mesh.points)))
-    net = net.with_output(hats.basis.matrix[chosen], error_budget=budget, scalar=False, axes=mesh.origin.axes)
+    plan = make_plan(mesh, HatRequest(construction, _checked_margin(margin), 1, _hat_goal(mesh, 1, None)))
+    zero = FEFunction(mesh, np.zeros(len(mesh.points)))
+    net = LinearAttempt(zero, plan.mesh, build_hats(plan), Tolerances(None, None)).network()
+    assert net.basis is not None
+    rounding = net.basis.rounding[chosen].max() if plan.mesh.margin is None else net.basis.rounding.max()
+    budget = ErrorBudget.of(ErrorTerm.of("rounding", rounding, proved=False))
+    net = net.with_output(net.basis.mesh_hats()[chosen], error_budget=budget, scalar=False, axes=mesh.origin.axes)
     return net if nodes is None else prune(net)
 
 
-def _rounding_goal(mesh: Mesh, degree: int, tol: float | None) -> float:
-    """The rounding error that a hat may have."""
+def _hat_goal(mesh: Mesh, degree: int, aim: float | None) -> float:
+    """The rounding error that a hat may have, if the function's should stay below `aim` or the default."""
     if degree > 1:
-        return (tol or DEFAULT_TOL) / _POLYNOMIAL_GAIN
+        return (aim or DEFAULT_TOL) / _POLYNOMIAL_GAIN
     # Far from the origin the points themselves are coarse, and no layer is spent unasked on outdoing them.
-    return tol or DEFAULT_TOL * offset_ratio(mesh.sorted)
+    return aim or DEFAULT_TOL * offset_ratio(mesh.sorted)
 
 
-def _refuse_rounding_above(tol: float | None, net: Network, u: FEFunction) -> None:
-    size = float(abs(u.values).max())
-    bound = net.error_bound or 0.0
-    if tol is not None and bound > tol * size:
-        raise ToleranceError(
-            f"tol={tol:g} is out of reach: rounding in the thinnest cells leaves {1.1 * bound / size:.1e} as the best "
-            "reachable tolerance. Ask for that or for none, or improve those cells."
-        )
+def _checked_margin(margin: float | None) -> float | None:
+    if margin is None or (np.ndim(margin) == 0 and margin == 0):
+        return margin
+    return positive_number(margin, "A margin other than 0")
 
 
-def _check_options(u: FEFunction, construction: str, tol: float | None, norm: str, activation: str) -> None:
+def _margin_notes(mesh: ExtendedMesh) -> list[str]:
+    if not len(mesh.open_nodes):
+        return []
+    first = mesh.own.origin.node(int(mesh.open_nodes.min()), mesh.own.points)
+    nodes = counted(len(mesh.open_nodes), "boundary node", first)
+    return [f"The margin has a gap at {nodes}, where the space outside the mesh is too narrow for it."]
+
+
+def _check_options(u: FEFunction, construction: str, norm: str, activation: str) -> None:
     if not isinstance(u, FEFunction):
         raise InputError(
             f"compile takes an FEFunction, not {type(u).__name__}. Make one with FEFunction(mesh, values)."
@@ -88,8 +113,6 @@ def _check_options(u: FEFunction, construction: str, tol: float | None, norm: st
     one_of(construction, "construction", CHOICES)
     one_of(norm, "norm", ("max", "h1"))
     one_of(activation, "activation", ("relu", "relu2"))
-    if tol is not None:
-        positive_number(tol, "tol")
 
 
 def _checked_nodes(nodes: ArrayLike | None, count: int) -> Ints:

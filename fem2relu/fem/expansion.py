@@ -58,6 +58,12 @@ class BasisExpansion:
         """The values at the nodes, (nodes,) or (nodes, k)."""
         return self.coefficients[: len(self.mesh.points)]
 
+    def rough_range(self) -> tuple[Floats, Floats]:
+        """(k,) twice: the least and the greatest nodal value, moved outward by the largest bubble's coefficient."""
+        nodal, bubbles = np.split(self._table, [len(self.mesh.points)])
+        swing = np.array([abs(column).max() for column in bubbles.T])
+        return nodal.min(axis=0) - swing, nodal.max(axis=0) + swing
+
     def coefficients_of(self, unknowns: Ints) -> Floats:
         """(..., k): the coefficients of `unknowns` (...), as a `DegreeGroup` lists them."""
         return self._table.take(unknowns, axis=0)

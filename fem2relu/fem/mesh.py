@@ -21,7 +21,7 @@ from fem2relu.fem.validation import checked_arrays, refuse_false_facets, validat
 from fem2relu.geometry.barycentric import coordinates
 from fem2relu.geometry.sorted_mesh import SortedMesh
 from fem2relu.support.arrays import EPS, Floats, Ints, frozen
-from fem2relu.support.checks import as_points
+from fem2relu.support.checks import as_points, precision_of
 from fem2relu.support.text import html_table, suggestion
 
 #: A test on points (n, d) that returns n truth values.
@@ -45,7 +45,7 @@ class Mesh:
         regions: Mapping[str, ArrayLike] | None = None,
         origin: Origin | None = None,
     ) -> None:
-        self.origin = origin or Origin()
+        self.origin = origin or Origin(precision=precision_of(points))
         self.points, self.cells = checked_arrays(points, cells, self.origin)
         #: The same mesh renumbered along a space-filling curve, as the compiler and point location use it.
         self.sorted: SortedMesh = validated(self.points, self.cells, self.origin)
@@ -101,9 +101,15 @@ class Mesh:
         return frozen(self.sorted.gradients[self.sorted.cell_rank])
 
     def locate(self, x: ArrayLike) -> tuple[Ints, Floats]:
-        """The cell (n,) that holds each point, and the barycentric coordinates (n, d + 1); −1 and NaN outside."""
+        """The cell (n,) that holds each point, and the barycentric coordinates (n, d + 1); −1 and NaN outside.
+
+        A point counts as inside if it is outside only by the precision of its type, or by that of the mesh's file.
+        """
         points = as_points(x, self.dim)
         sorted_cells = self.sorted.locate(points)
+        if (precision := max(precision_of(x), self.origin.precision)) > EPS:
+            lost = np.flatnonzero(sorted_cells < 0)
+            sorted_cells[lost] = self.sorted.nearest(points[lost], precision)
         cells = np.where(sorted_cells < 0, -1, self.sorted.cell_order[sorted_cells])
         return cells, coordinates(self.sorted.maps, sorted_cells, points)
 
@@ -131,6 +137,17 @@ class Mesh:
         """This mesh with more named regions, each chosen by a test on the midpoints of the cells."""
         mesh = copy(self)
         mesh._regions = self._regions | _select(parts, self.points[self.cells], "cell")
+        return mesh
+
+    def extended(self, whole: SortedMesh) -> "Mesh":
+        """The mesh of `self.sorted.extended(...)`, with no named parts. It is not validated again."""
+        mesh = Mesh.__new__(Mesh)
+        mesh.origin = Origin(self.origin.name, axes=self.origin.axes, precision=self.origin.precision)
+        mesh.points = frozen(np.concatenate([self.points, whole.points[len(self.points) :]]))
+        mesh.cells = frozen(np.concatenate([self.cells, whole.node_order[whole.cells[len(self.cells) :]]]))
+        mesh.sorted = whole
+        mesh._boundaries = {}
+        mesh._regions = {}
         return mesh
 
     def refined(self, times: int = 1) -> "Mesh":

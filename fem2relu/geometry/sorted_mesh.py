@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fem2relu.geometry.adjacency import Adjacency, match_facets
-from fem2relu.geometry.barycentric import barycentric_maps, steepness
+from fem2relu.geometry.barycentric import barycentric_maps, coordinates, steepness
 from fem2relu.geometry.box_tree import BoxTree
 from fem2relu.geometry.boxes import bounding_boxes, widened
 from fem2relu.geometry.buckets import sort_into_buckets
@@ -25,6 +25,8 @@ _WORTH_SORTING = 1 << 15
 _RUN_BITS = 8
 # A point on the boundary may have been rounded to just outside, by this share of the size of its coordinates.
 _BOUNDARY_ROUNDING = 8 * EPS
+# A point that was computed in a coarse precision has been rounded a few times, and so has the wall.
+_ROUNDINGS_OFF = 2
 
 
 class BoundaryFacets(NamedTuple):
@@ -79,6 +81,25 @@ class SortedMesh:
         self.points = points.take(self.node_order, axis=0)
 
         self.maps, self.volumes = barycentric_maps(self.points, self.cells)
+
+    def extended(self, points: Floats, cells: Ints) -> "SortedMesh":
+        """This mesh with further points and cells after its own, in both numberings. `cells` use the numbers here."""
+        nodes = np.arange(len(self.points), len(self.points) + len(points))
+        more_cells = np.arange(len(self.cells), len(self.cells) + len(cells))
+        whole = SortedMesh.__new__(SortedMesh)
+        whole.dim = self.dim
+        whole.static_dim = self.static_dim
+        whole.points = np.concatenate([self.points, points])
+        whole.cells = np.concatenate([self.cells, cells], dtype=np.int32)
+        whole.cell_order = np.concatenate([self.cell_order, more_cells], dtype=np.int32)
+        whole.node_order = np.concatenate([self.node_order, nodes])
+        whole.node_rank = np.concatenate([self.node_rank, nodes], dtype=np.int32)
+        maps, volumes = barycentric_maps(whole.points, whole.cells[len(self.cells) :])
+        whole.maps = np.concatenate([self.maps, maps])
+        whole.volumes = np.concatenate([self.volumes, volumes])
+        # A walk that starts in one of the old cells reaches the new ones.
+        whole._buckets = self._buckets
+        return whole
 
     @property
     def gradients(self) -> Floats:
@@ -178,6 +199,26 @@ class SortedMesh:
         inside = np.zeros(len(x), bool)
         cells[sought], inside[sought] = self._search(x.take(sought, axis=0))
         return cells, lost[~inside[lost]]
+
+    def nearest(self, x: Floats, precision: float) -> Ints:
+        """(n,) int32: for points outside the mesh, a cell that each misses only by this relative precision, or −1.
+
+        The precision is relative to the coordinate or to the extent of the mesh, whichever is larger, since a
+        coordinate near zero may be the difference of larger ones. Of several cells, it takes the one in which the
+        point has the largest least coordinate.
+        """
+        low, high = self.bounds
+        slack = _ROUNDINGS_OFF * precision * np.maximum(abs(x), high - low)
+        nearest = np.full(len(x), -1, np.int32)
+        for run, found in self.boundary_tree.batches(np.hstack([x - slack, x + slack])):
+            points = found.owners + run.start
+            cells = self.boundary.cells[found.items]
+            barycentric = coordinates(self.maps, cells, x[points])
+            allowed = np.einsum("nkj,nj->nk", abs(self.gradients[cells]), slack[points])
+            near = np.flatnonzero((barycentric >= -allowed).all(axis=1))
+            best_last = near[np.argsort(barycentric[near].min(axis=1), kind="stable")]
+            nearest[points[best_last]] = cells[best_last]
+        return nearest
 
     def moved_inward(self, x: Floats, cells: Ints, clearances: Floats) -> Floats:
         """(n, d): the points, with those on or near a face of their cell moved toward its centre.

@@ -1,9 +1,9 @@
 """The index: which neurons matter where.
 
 Hidden neurons are numbered from 0, layer after layer. A *block* is a rising list of them. An *index region* is a cell
-of a mesh, or a box around a piece of its collar, and lists blocks. The *live* neurons at a point are those in the
-blocks of all index regions that hold it, and in the blocks of `always`. Every other neuron is read as zero, so each
-non-zero input of a live neuron must be live.
+of a mesh or of its margin, or a box around a piece of its collar, and lists blocks. The *live* neurons at a point are
+those in the blocks of all index regions that hold it, and in the blocks of `always`. Every other neuron is read as
+zero, so each non-zero input of a live neuron must be live.
 
 For example, on two triangles with one collar box:
 
@@ -19,8 +19,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fem2relu.geometry.box_tree import BoxTree
-from fem2relu.geometry.sorted_mesh import SortedMesh
+from fem2relu.network.chart import Chart
 from fem2relu.network.layers import PackedLayers
 from fem2relu.support.arrays import Floats, Ints
 from fem2relu.support.ragged import Ragged
@@ -29,48 +28,6 @@ from fem2relu.support.ragged import Ragged
 NO_REGION = -1
 
 _ONE_EMPTY_LIST = Ragged.empty(1)
-
-
-@dataclass(frozen=True, eq=False)
-class Chart:
-    """The index regions of one mesh of dimension m: its cells, and then its collar boxes."""
-
-    mesh: SortedMesh
-    #: (boxes, 2m): lower, then upper bounds. Outside the mesh, they cover all points at which a hat is not zero.
-    collars: Floats
-    #: The blocks of each cell, in the numbering of the sorted mesh, and then those of each collar box.
-    regions: Ragged
-    #: (nodes,): how far into the cells at each node a point must lie, in barycentric coordinates, for rounding to
-    #: leave no doubt about which neurons are on.
-    clearances: Floats
-    #: (A, b), of shapes (m, d) and (m,), if the network's input x lies at A x + b in the mesh.
-    embedding: tuple[Floats, Floats] | None = None
-
-    @property
-    def clearance(self) -> float:
-        """The largest clearance of any node."""
-        return float(self.clearances.max())
-
-    @cached_property
-    def collar_tree(self) -> BoxTree:
-        """The tree that finds the collar boxes at a point."""
-        return BoxTree.over(self.collars)
-
-    def embedded(self, x: Floats) -> Floats:
-        """(n, m): where the inputs x, (n, d), lie in the mesh."""
-        if self.embedding is None:
-            return x
-        matrix, offset = self.embedding
-        return x @ matrix.T + offset
-
-    def moved_inward(self, x: Floats) -> Floats:
-        """(n, d): the inputs x, with those that lie on a face moved by the clearance into one adjacent cell."""
-        in_mesh = self.embedded(x)
-        moved = self.mesh.moved_inward(in_mesh, self.mesh.locate(in_mesh), self.clearances)
-        if self.embedding is None:
-            return moved
-        matrix, _ = self.embedding
-        return x + (moved - in_mesh) @ np.linalg.pinv(matrix).T
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,8 +55,9 @@ class Index:
     def find(self, x: Floats) -> tuple[Ints, Ragged]:
         """The index regions that hold the points x, (n, d), as `keys`, (n, charts) int32, and `lists`.
 
-        In each chart a point lies in one cell, or else in any number of collar boxes. For a cell, its key is the
-        number of that index region. For boxes, it is −1 − i, and list i holds their numbers. List 0 is empty.
+        In each chart a point lies in one cell, of the mesh or its margin, or else in any number of collar boxes.
+        For a cell, its key is the number of that index region. For boxes, it is −1 − i, and list i holds their
+        numbers. List 0 is empty.
 
         Take two cells and three boxes, which are the index regions 0 to 4. A point in cell 1, a point in the first and
         the last box, and a point far away give
@@ -116,13 +74,17 @@ class Index:
             cells, outside = chart.mesh.find(in_mesh)
             # The usual case of one chart saves a pass over the points.
             keys[:, column] = cells + first_region if first_region else cells
+            if len(outside) and chart.margin is not None:
+                cells, beyond = chart.margin.mesh.find(in_mesh.take(outside, axis=0))
+                keys[outside, column] = cells + (first_region + len(chart.mesh.cells))
+                outside = outside[beyond]
             if len(outside):
                 keys[outside, column] = NO_REGION
                 near = chart.collar_tree.worth_searching(in_mesh, outside)
                 boxes = chart.collar_tree.meeting(in_mesh.take(near, axis=0))
                 list_keys = -1 - num_lists - np.arange(len(near))
                 keys[near, column] = np.where(boxes.sizes, list_keys, NO_REGION)
-                lists.append(boxes.shifted(first_region + len(chart.mesh.cells)))
+                lists.append(boxes.shifted(first_region + chart.num_cells))
                 num_lists += len(near)
             first_region += chart.regions.length
         return keys, lists[0] if len(lists) == 1 else Ragged.stacked(lists)

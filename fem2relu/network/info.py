@@ -2,12 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
-
-from scipy import sparse
+from typing import Any
 
 from fem2relu.network.error_budget import ErrorBudget
-from fem2relu.support.arrays import Floats
 
 
 @dataclass(frozen=True)
@@ -56,12 +53,3 @@ class Info:
     def guaranteed(self) -> bool:
         """Whether there is an error budget, and each of its terms is proved."""
         return self.error_budget is not None and self.error_budget.proved
-
-
-class NodalBasis(NamedTuple):
-    """How a network of degree 1 reads the hats from its last hidden layer."""
-
-    #: (nodes, neurons): row w gives the hat of node w, in the numbering of the mesh that was compiled.
-    matrix: sparse.csr_array
-    #: (nodes,): the estimated rounding error of each hat. That of the network is the largest |value| · rounding.
-    rounding: Floats

@@ -1,23 +1,25 @@
 """A feed-forward network with sparse layers."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 
 from fem2relu.errors import InputError, LimitError
+from fem2relu.network.basis import NodalBasis
 from fem2relu.network.error_budget import ErrorBudget, ErrorTerm
 from fem2relu.network.evaluation.live import LiveEvaluator
 from fem2relu.network.evaluation.plain import plain_pass
-from fem2relu.network.index import Index
-from fem2relu.network.info import Info, NodalBasis
+from fem2relu.network.index import Chart, Index
+from fem2relu.network.info import Info
 from fem2relu.network.layers import Layer, MatrixLike, PackedLayers, checked_layer, checked_layers
+from fem2relu.network.nodal import NodalLayers, checked_values, nodal_layers
+from fem2relu.network.rounding import Tolerances
 from fem2relu.support.arrays import Bools, Floats
-from fem2relu.support.checks import as_floats, as_points
+from fem2relu.support.checks import as_points, precision_of
 from fem2relu.support.intrinsics import no_unroll, pointer
 from fem2relu.support.jit import kernel
 from fem2relu.support.text import html_table, text_table
@@ -137,27 +139,45 @@ class Network:
         return self._finished(self._evaluator.gradients(points), points)
 
     def contains(self, x: ArrayLike) -> Bools:
-        """(n,): whether each point is finite and lies in the mesh, or in every mesh of a combination."""
+        """(n,): whether each point lies in the mesh, or in every mesh of a combination. NaN lies in none.
+
+        A point in the margin counts too if it is off the mesh only by its own precision or by that of the mesh's file.
+        """
         points = as_points(x, self.num_inputs)
-        inside = np.asarray(np.isfinite(points).all(axis=1))
-        if self.index is not None:
-            for chart in self.index.charts:
-                inside &= chart.mesh.locate(chart.embedded(points)) >= 0
-        return inside
+        return self._in_all_charts(points, lambda chart: chart.contains(points, precision_of(x)))
+
+    def covers(self, x: ArrayLike) -> Bools:
+        """(n,): whether each point lies in the mesh or its margin, where the network gives the field."""
+        points = as_points(x, self.num_inputs)
+        return self._in_all_charts(points, lambda chart: chart.covers(points))
 
     def with_values(self, values: ArrayLike, names: Sequence[str] | None = None) -> "Network":
-        """The network of other nodal values, (nodes,) or (nodes, k), on the same mesh. It shares the hidden layers."""
-        if self.basis is None:
+        """The network of other nodal values, (nodes,) or (nodes, k), on the same mesh.
+
+        It shares the hidden layers, unless it needs one more for an offset in the values.
+        """
+        index, basis = self._index_and_basis()
+        nodal = checked_values(values, basis.mesh_nodes)
+        tolerances = Tolerances(aim=self.info.tol, given=self.info.tol)
+        layers = nodal_layers(self.hidden, index, basis, nodal.reshape(len(nodal), -1), tolerances)
+        if names is not None and len(names) != layers.last.num_neurons:
             raise InputError(
-                "Only a network compiled from a function of degree 1 takes new nodal values. Compile again."
+                f"There are {len(names)} names for {layers.last.num_neurons} components. Give one for each."
             )
-        last, budget, scalar = nodal_output(self.basis, values)
-        if names is not None and len(names) != last.num_neurons:
-            raise InputError(f"There are {len(names)} names for {last.num_neurons} components. Give one for each.")
+        layers.check.refuse_past_limit("Compile these values, so that the hidden layers suit them.")
         names = None if names is None else tuple(names)
-        return self._with_last(
-            last, error_budget=budget, scalar=scalar, names=names, notes=(), problem=None, source=None
-        )
+        info = replace(self.info, scalar=nodal.ndim == 1, names=names, notes=(), problem=None, source=None)
+        return nodal_network(layers, info)
+
+    def nodal_values(self) -> Floats:
+        """(nodes,) or (nodes, k): the values of a network of degree 1 at the nodes of its mesh, in their order."""
+        index, basis = self._index_and_basis()
+        if basis.matrix.nnz != basis.matrix.shape[0]:
+            return self(index.charts[0].mesh.given_arrays()[0])
+        # Where each hat is one neuron, they are the weights of the last layer, with no rounding.
+        weight, offsets, _ = self.layers[-1]
+        values = (basis.matrix[: basis.mesh_nodes] @ weight.T).toarray() + offsets
+        return values[:, 0] if self.num_outputs == 1 and self.info.scalar else values
 
     def with_output(self, weight: MatrixLike, bias: ArrayLike = 0.0, **changes: Any) -> "Network":
         """The network with the last layer (weight, bias), and with `changes` to `info`. It shares the hidden layers."""
@@ -177,6 +197,18 @@ class Network:
     def _with_last(self, last: PackedLayers, /, **changes: Any) -> "Network":
         """The network with a last layer that is packed already, and with `changes` to `info`."""
         return Network.assemble(self.hidden, last, self.index, replace(self.info, **changes), self.basis)
+
+    def _index_and_basis(self) -> tuple[Index, NodalBasis]:
+        if self.index is None or self.basis is None:
+            raise InputError("Only a network compiled from a function of degree 1 has nodal values. Compile again.")
+        return self.index, self.basis
+
+    def _in_all_charts(self, points: Floats, test: Callable[[Chart], Bools]) -> Bools:
+        """(n,): whether each point is finite and passes the test of every chart."""
+        passed = np.asarray(np.isfinite(points).all(axis=1))
+        for chart in self.index.charts if self.index else ():
+            passed &= test(chart)
+        return passed
 
     @cached_property
     def _evaluator(self) -> LiveEvaluator:
@@ -229,27 +261,18 @@ def check_network(net: object, job: str) -> None:
         raise InputError(f"{job} takes a Network, not {type(net).__name__}. Make one with compile(u) or load(path).")
 
 
-def nodal_output(basis: NodalBasis, values: ArrayLike) -> tuple[PackedLayers, ErrorBudget, bool]:
-    """The last layer for nodal values (nodes,) or (nodes, k), its error budget, and whether they are (nodes,)."""
-    num_nodes, num_neurons = basis.matrix.shape
-    nodal = as_floats(values, "The nodal values")
-    if nodal.ndim not in (1, 2) or len(nodal) != num_nodes or not nodal.size:
-        raise InputError(
-            f"The nodal values have shape {nodal.shape}. Give ({num_nodes},) or ({num_nodes}, k): a row a node."
-        )
-    if not np.isfinite(nodal).all():
-        node = np.argwhere(~np.isfinite(nodal))[0, 0]
-        raise InputError(f"The value at node {node} is not finite. Correct it.")
-    by_neuron = basis.matrix.T @ nodal.reshape(num_nodes, -1)
-    last = _output_layer(num_neurons, sparse.csr_array(by_neuron.T), 0.0)
-    rounding = (basis.rounding * abs(nodal.T)).max(axis=-1)
-    budget = ErrorBudget.of(ErrorTerm.of("rounding", rounding, proved=False))
-    return last, budget, nodal.ndim == 1
+def nodal_network(layers: NodalLayers, info: Info) -> Network:
+    """The network of these layers, with their rounding as its error budget."""
+    budget = ErrorBudget.of(ErrorTerm.of("rounding", layers.check.bounds, proved=False))
+    return Network.assemble(layers.hidden, layers.last, layers.index, replace(info, error_budget=budget), layers.basis)
 
 
 def _output_layer(inputs: int, weight: MatrixLike, bias: ArrayLike) -> PackedLayers:
     """(weight, bias) as a checked and packed last layer, over a hidden layer of `inputs` neurons."""
-    return PackedLayers.of(inputs, [checked_layer(weight, bias, "identity", "the last layer")])
+    layer = checked_layer(weight, bias, "identity", "the last layer")
+    if layer.weight.shape[1] != inputs:
+        raise InputError(f"The last layer must read {inputs:,} neurons, not {layer.weight.shape[1]:,}.")
+    return PackedLayers.of(inputs, [layer])
 
 
 @kernel

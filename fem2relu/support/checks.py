@@ -4,12 +4,13 @@ from collections.abc import Collection, Sequence
 from importlib import import_module
 from math import inf
 from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fem2relu.errors import InputError, LimitError, MissingExtraError
-from fem2relu.support.arrays import Floats
+from fem2relu.support.arrays import EPS, Floats
 from fem2relu.support.text import listed
 
 #: The modules that each optional extra installs.
@@ -40,6 +41,12 @@ def as_points(x: ArrayLike, dim: int) -> Floats:
         raise InputError(f"Points must have shape (n, {dim}), not {points.shape}. {advice}")
     # numba compiles a kernel again for read-only arrays.
     return points if points.flags.c_contiguous and points.flags.writeable else points.copy()
+
+
+def precision_of(values: ArrayLike) -> float:
+    """The relative precision of the type of an array or a tensor: that of float64 unless it is a shorter float."""
+    dtype: np.dtype[Any] = np.asarray(values).dtype if hasattr(values, "dtype") else np.dtype(float)
+    return max(float(np.finfo(dtype).eps), EPS) if dtype.kind == "f" else EPS
 
 
 def whole_number(value: object, name: str, least: int, most: float = inf) -> int:

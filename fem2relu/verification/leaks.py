@@ -30,22 +30,24 @@ def check_boundary_hats(net: Network, mesh: SortedMesh, rng: np.random.Generator
     if net.basis is None or net.index is None:
         return LargestError()
     chart = net.index.charts[0]
-    one_neuron_a_hat = net.basis.matrix.nnz == len(mesh.points)
-    if not (one_neuron_a_hat and _same_mesh(chart.mesh, mesh)):
+    basis = net.basis
+    one_neuron_a_hat = basis.matrix.nnz == basis.matrix.shape[0]
+    if not (one_neuron_a_hat and same_mesh(chart.mesh, mesh)):
         return LargestError()
 
-    nodes = mesh.boundary_nodes
-    points = _points_near_boundary(mesh, nodes, rng)
-    hat_of_point = np.repeat(np.arange(len(nodes), dtype=np.int32), _POINTS_A_HAT)
+    # The hats of the margin are among them, and are zero on the whole mesh.
+    hats = np.append(mesh.node_order[mesh.boundary_nodes], np.arange(basis.mesh_nodes, basis.matrix.shape[0]))
+    points = _points_near_boundary(mesh, mesh.node_rank[basis.nearby_mesh_nodes()[hats]], rng)
+    hat_of_point = np.repeat(np.arange(len(hats), dtype=np.int32), _POINTS_A_HAT)
     # A hat is the barycentric coordinate of its node, in a cell that has that node.
-    is_own_corner = mesh.cells[points.cells] == nodes[hat_of_point, None]
+    is_own_corner = mesh.node_order[mesh.cells[points.cells]] == hats[hat_of_point, None]
     expected = (points.barycentric * is_own_corner).sum(axis=1)
-    neurons = net.basis.matrix.indices[mesh.node_order[nodes]]
-    found = _run_alone(net, chart, neurons, points.x, hat_of_point)
+    found = _run_alone(net, chart, basis.matrix.indices[hats], points.x, hat_of_point)
     return LargestError().including(points.x, found - expected)
 
 
-def _same_mesh(first: SortedMesh, second: SortedMesh) -> bool:
+def same_mesh(first: SortedMesh, second: SortedMesh) -> bool:
+    """Whether both were made from equal arrays."""
     return first is second or all(map(np.array_equal, first.given_arrays(), second.given_arrays()))
 
 
@@ -73,11 +75,10 @@ def _points_near_boundary(mesh: SortedMesh, nodes: Ints, rng: np.random.Generato
 def _facets_near(mesh: SortedMesh, nodes: Ints, rng: np.random.Generator) -> Ints:
     """(nodes, _POINTS_A_HAT): boundary facets, spread evenly over those near each node.
 
-    Near means in the box around the cells of the node's own boundary facets, widened by half of its longest side.
+    Near means in the box around the node's patch, widened by half of its longest side.
     """
-    own_facets = mesh.boundary_stars.take(nodes)
-    cell_boxes = bounding_boxes(mesh.points, mesh.cells[mesh.boundary.cells[own_facets.items]])
-    boxes = enclosing(cell_boxes, own_facets.starts)
+    patches = mesh.stars.take(nodes)
+    boxes = enclosing(bounding_boxes(mesh.points, mesh.cells[patches.items]), patches.starts)
     low, high = np.hsplit(boxes, 2)
     boxes = widened(boxes, (high - low).max(axis=1) / 2)
 

@@ -1,5 +1,6 @@
 """What verification found: the largest error of each check, and the verdict on all of them."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
@@ -10,10 +11,12 @@ from fem2relu.support.text import html_table, place, text_table
 
 
 class LargestError(NamedTuple):
-    """The largest error that a check has met so far, where, and among how many points."""
+    """For each of k components, the largest error that a check has met so far, where, and among how many points."""
 
-    error: float = 0.0
-    point: tuple[float, ...] = ()
+    #: (k,)
+    errors: Floats = np.zeros(1)
+    #: (k, d)
+    points: Floats = np.zeros((1, 0))
     num_points: int = 0
 
     def including(self, x: Floats, differences: Floats) -> "LargestError":
@@ -21,15 +24,28 @@ class LargestError(NamedTuple):
         if not len(x):
             return self
         errors = np.nan_to_num(abs(differences).reshape(len(x), -1), nan=np.inf, posinf=np.inf)
-        row, column = np.unravel_index(errors.argmax(), errors.shape)
-        num_points = self.num_points + len(x)
-        if self.num_points and errors[row, column] <= self.error:
-            return self._replace(num_points=num_points)
-        return LargestError(float(errors[row, column]), tuple(x[row].tolist()), num_points)
+        rows = errors.argmax(axis=0)
+        return self.joined(LargestError(errors[rows, np.arange(len(rows))], x[rows], len(x)))
 
-    def failure(self, limit: float, complaint: str) -> str | None:
-        """If the error passes `limit`, a sentence that starts with `complaint` and says by how much and where."""
-        return f"{complaint} by {self.error:.1e} at {place(self.point)}." if self.error > limit else None
+    def joined(self, other: "LargestError") -> "LargestError":
+        """The result of both checks together."""
+        if not (self.num_points and other.num_points):
+            return self if self.num_points else other
+        larger = other.errors > self.errors
+        points = np.where(larger[:, None], other.points, self.points)
+        return LargestError(np.maximum(self.errors, other.errors), points, self.num_points + other.num_points)
+
+    def failure(self, limits: Floats | float, complaint: str, names: Sequence[str] = ()) -> str | None:
+        """If a component passes its limit, a sentence that starts with `complaint` and says by how much and where.
+
+        `names` has a name for each component.
+        """
+        failed = np.flatnonzero(self.errors > limits)
+        if not len(failed):
+            return None
+        worst = failed[self.errors[failed].argmax()]
+        component = f" in component {names[worst]!r}" if len(self.errors) > 1 else ""
+        return f"{complaint} by {self.errors[worst]:.1e}{component} at {place(self.points[worst])}."
 
 
 @dataclass(frozen=True, repr=False)
@@ -50,6 +66,9 @@ class Verification:
     hat_points: int
     #: Each check that failed, in a sentence.
     failures: tuple[str, ...]
+    #: The error of each component in `norm`, and how large it may be.
+    component_errors: tuple[float, ...]
+    component_allowed: tuple[float, ...]
 
     def __bool__(self) -> bool:
         return self.ok

@@ -22,7 +22,7 @@ def test_size_of_fans(dim, nodes, most):
 @pytest.mark.parametrize(("dim", "boxes", "most"), [(2, 60, 24), (3, 12, 50)])
 def test_size_of_min_trees(dim, boxes, most):
     points, cells = shapes.grid(boxes, dim)
-    net = f2r.compile(random_function(points, cells))
+    net = f2r.compile(random_function(points, cells), margin=0)
     assert net.info.construction == "min-tree"
     assert net.num_layers <= np.ceil(np.log2(np.bincount(cells.ravel()).max())) + 2
     assert net.num_weights <= most * len(points)
@@ -30,7 +30,7 @@ def test_size_of_min_trees(dim, boxes, most):
 
 def test_fans_on_a_grid_take_12_weights_a_triangle():
     points, cells = shapes.grid(60)
-    assert f2r.compile(random_function(points, cells), construction="fan").num_weights <= 12 * len(cells)
+    assert f2r.compile(random_function(points, cells), construction="fan", margin=0).num_weights <= 12 * len(cells)
 
 
 def test_1d_takes_one_layer_only_where_rounding_allows():
@@ -49,7 +49,9 @@ def test_each_further_component_costs_one_weight_a_node():
     points, cells = shapes.lshape(4)
     one, three = (random_function(points, cells, shape) for shape in [(), (3,)])
     net = f2r.compile(three)
-    assert net.num_weights - f2r.compile(one).num_weights == 2 * len(points)
+    # The margin has one node for each of the boundary.
+    nodes = len(points) + len(np.unique(one.mesh.boundary_facets))
+    assert net.num_weights - f2r.compile(one).num_weights == 2 * nodes
     assert abs(net.forward(points) - three.values).max() < 1e-12
     assert net.gradient(points).shape == (len(points), 3, 2)
 
@@ -74,11 +76,12 @@ def test_a_given_tolerance_is_met_or_refused_at_degree_1():
         f2r.compile(u, tol=1e-20)
 
 
-def test_the_bound_follows_the_values_in_the_thin_cells():
+@pytest.mark.parametrize(("margin", "most"), [(0, 1e-12), (None, 1e-11)])
+def test_the_bound_follows_the_values_in_the_thin_cells(margin, most):
     points, cells = shapes.boundary_layer()
     u = f2r.FEFunction(f2r.Mesh(points, cells), np.linalg.norm(points, axis=1) - 1)
-    report = f2r.verify(f2r.compile(u), u)
-    assert report.ok and report.allowed < 1e-12
+    report = f2r.verify(f2r.compile(u, margin=margin), u)
+    assert report.ok and report.allowed < most
 
 
 def test_zero_function():

@@ -1,5 +1,7 @@
 """Networks of degree 1 equal their functions, in the plain pass and with random nodal values."""
 
+import re
+
 import numpy as np
 import pytest
 import shapes
@@ -10,6 +12,7 @@ from shapes import HARD, PUBLIC, sample
 
 import fem2relu as f2r
 from fem2relu.compiler.constructions import CHOICES, CONSTRUCTIONS
+from fem2relu.errors import ToleranceError
 
 
 def compiled(points, cells, seed=0, **options):
@@ -198,7 +201,13 @@ def meshes(draw):
 @given(meshes())
 def test_any_valid_mesh_gives_an_exact_network(mesh):
     points, cells = mesh
-    net, values = compiled(points, cells)
+    try:
+        net, values = compiled(points, cells)
+    except ToleranceError as refusal:
+        # Only cells far thinner than the coordinates may be refused, and the tolerance on offer must hold.
+        heights = np.linalg.svd(points[cells[:, 1:]] - points[cells[:, :1]], compute_uv=False)
+        assert heights.min() < 1e-6 * abs(points).max()
+        net, values = compiled(points, cells, tol=float(re.search(r"is tol=(\S+)\.", str(refusal))[1]))
     rng = np.random.default_rng(0)
     chosen = np.repeat(np.arange(len(cells)), 4)
     x = np.einsum("nk,nkd->nd", rng.dirichlet(np.full(cells.shape[1], 0.7), len(chosen)), points[cells[chosen]])

@@ -200,7 +200,7 @@ def put_term(**entries):
         (put_term(sizes=[1e-9, 1e-9]), "too few or too many sizes"),
         (put_term(sizes=[-1e-9]), "negative or not a number"),
         (put_term(sizes=[np.nan]), "negative or not a number"),
-        (lambda header, tensors: header.update(version=2), "version 2.*Upgrade fem2relu"),
+        (lambda header, tensors: header.update(version=3), "version 3.*Upgrade fem2relu"),
         (lambda header, tensors: header.pop("version"), "no format version"),
     ],
 )

@@ -143,11 +143,12 @@ class NodalNetwork(_ActiveSetModule):
             raise InputError(
                 'Only a network compiled from a function of degree 1 has nodal values to train. Try trainable="all".'
             )
-        hats = net.with_output(net.basis.matrix, names=None, error_budget=None, notes=(), problem=None, source=None)
+        hats = net.with_output(
+            net.basis.mesh_hats(), names=None, error_budget=None, notes=(), problem=None, source=None
+        )
         super().__init__(net, hats)
         self.names = net.names
-        values = _nodal_values(net)
-        self.values = nn.Parameter(to_tensor(values[:, 0] if self.scalar else values))
+        self.values = nn.Parameter(to_tensor(net.nodal_values()))
 
     def sum_outputs(self, num_points: int, points: Tensor, rows: Tensor, terms: Tensor) -> Tensor:
         """Each row is the hat of a node, and is multiplied by that node's values."""
@@ -189,15 +190,3 @@ def _mesh_arrays(net: Network) -> tuple[Floats, Ints]:
     """The points and cells of the mesh that a network was compiled on, in the user's numbering."""
     assert net.index is not None
     return net.index.charts[0].mesh.given_arrays()
-
-
-def _nodal_values(net: Network) -> Floats:
-    """(nodes, k): the values of a network of degree 1 at its nodes."""
-    assert net.basis is not None
-    hats = net.basis.matrix
-    each_hat_is_a_neuron = (np.diff(hats.indptr) == 1).all() and (hats.data == 1).all()
-    if each_hat_is_a_neuron:
-        # They are the last layer's weights, with no rounding.
-        return (hats @ net.layers[-1].weight.T).toarray()
-    points, _ = _mesh_arrays(net)
-    return net(points).reshape(hats.shape[0], -1)

@@ -2,21 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import sparse
 
 from fem2relu.builders.input_channel import InputChannel, clipped_channels, split_channels
 from fem2relu.builders.planes import lower, sensitivity
-from fem2relu.compiler.hats.index import HatGroup, LoweredHats, index_of
-from fem2relu.compiler.input_origin import InputOrigin
+from fem2relu.compiler.hats.index import HatGroup, LoweredHats, index_of, local_origins_of_cells
+from fem2relu.compiler.input_origin import InputOrigins
 from fem2relu.geometry.sorted_mesh import SortedMesh
+from fem2relu.network.basis import NodalBasis
 from fem2relu.network.index import Index
-from fem2relu.network.info import Info, NodalBasis
+from fem2relu.network.info import Info
 from fem2relu.network.layers import PackedLayers, checked_layer
-from fem2relu.network.network import Network, nodal_output
+from fem2relu.network.network import Network
+from fem2relu.network.offset import outside_row, with_always_live
 from fem2relu.support.arrays import EPS, Floats, Ints
 from fem2relu.support.ragged import Ragged
 
@@ -25,6 +26,12 @@ _SQUARES_TO_SUM = 2.0**16
 # The box of the input channel is this share wider than the collars on each side. So its kinks lie strictly outside
 # every hat, and automatic differentiation meets no ρ'(0) there.
 _CHANNEL_PAD = 1 / 64
+# By dimension, up to how many cells at a node the estimate of rounding has room for. Delaunay meshes stay about there.
+_USUAL_CELLS_A_NODE = {1: 2, 2: 16, 3: 64, 4: 256}
+
+
+#: (A, b, activation)
+LayerLike = tuple[sparse.csr_array, Floats, str]
 
 
 class Assessment(NamedTuple):
@@ -53,21 +60,22 @@ class Hats:
         """(nodes,): the estimated rounding error of each hat."""
         return self.basis.rounding / _hats_at_once(self.hidden.inputs)
 
-    def combine(self, values: ArrayLike) -> Network:
-        """The network Σ values · hats, for values (nodes,) or (nodes, k)."""
-        last, budget, scalar = nodal_output(self.basis, values)
-        info = replace(self.info, error_budget=budget, scalar=scalar)
-        return Network.assemble(self.hidden, last, self.index, info, self.basis)
-
-    def attach(self, layers: Sequence[Any], blocks: Ragged, of_cells: Ragged, of_nodes: Ragged, **info: Any) -> Network:
-        """The network that applies `layers`, each (A, b, activation), to the hats. `info` has changes to its info.
+    def attach(
+        self, layers: Sequence[LayerLike], blocks: Ragged, of_cells: Ragged, of_nodes: Ragged, offsets: Floats
+    ) -> Network:
+        """The network that applies `layers` to the hats, and adds `offsets`, (k,), on the mesh.
 
         `blocks` are rising lists of the hidden neurons of `layers`. `of_cells` gives the blocks that matter in each
         cell, and `of_nodes` those that matter outside the mesh where a node's hat is not zero.
         """
         (weight, bias, activation), *later = layers
-        given = [(weight @ self.basis.matrix, bias, activation), *later]
-        *added, last = [checked_layer(a, b, name, "the polynomial layers") for a, b, name in given]
+        layers = [(weight @ self.basis.matrix, bias, activation), *later]
+        ends = np.cumsum([len(bias) for _, bias, _ in layers[:-1]], dtype=np.int32)
+        if offsets.any():
+            layers = _with_offsets(layers, outside_row(self.basis), offsets)
+            # Each hidden layer has gained a neuron at its end.
+            blocks = Ragged(blocks.starts, blocks.items + np.searchsorted(ends, blocks.items, "right").astype(np.int32))
+        *added, last = [checked_layer(a, b, name, "the polynomial layers") for a, b, name in layers]
         hidden = PackedLayers.of(self.hidden.inputs, [*self.hidden.layers, *added])
 
         (chart,) = self.index.charts
@@ -75,27 +83,45 @@ class Hats:
         regions = Ragged.joined([chart.regions, of_regions.shifted(self.index.blocks.length)])
         all_blocks = Ragged.stacked([self.index.blocks, blocks.shifted(self.hidden.num_neurons)])
         index = Index(all_blocks, (replace(chart, regions=regions),), self.index.always)
-        output = PackedLayers.of(hidden.widths[-1], [last])
-        return Network.assemble(hidden, output, index, replace(self.info, **info), None)
+        if offsets.any():
+            index = with_always_live(index, (self.hidden.num_neurons + ends + np.arange(len(ends))).tolist())
+        return Network.assemble(hidden, PackedLayers.of(hidden.widths[-1], [last]), index, self.info, None)
 
 
-def assemble(mesh: SortedMesh, groups: list[HatGroup], origin: InputOrigin, info: Info, defect: float = 0.0) -> Hats:
+def _with_offsets(layers: Sequence[LayerLike], outside: sparse.csr_array, offsets: Floats) -> list[LayerLike]:
+    """The layers with the outside neuron, which has the weights `outside`, carried through to take `offsets` off again.
+
+    It is 0 or 1 except in the collar, so a ρ² layer carries it as well as a ρ layer. See `network.offset`.
+    """
+    (weight, bias, activation), *middle, (last_weight, last_bias, identity) = layers
+    first = sparse.vstack([weight, outside], format="csr"), np.append(bias, 1.0), activation
+    carried = [(sparse.block_diag([a, [[1.0]]], format="csr"), np.append(b, 0.0), name) for a, b, name in middle]
+    last = (
+        sparse.hstack([last_weight, sparse.csr_array(-offsets[:, None])], format="csr"),
+        last_bias + offsets,
+        identity,
+    )
+    return [first, *carried, last]
+
+
+def assemble(mesh: SortedMesh, groups: list[HatGroup], origins: InputOrigins, info: Info, defect: float = 0.0) -> Hats:
     """Lower groups that together have one neuron for each node, and index them. See `Assessment` for `defect`."""
     nodes = np.concatenate([group.nodes for group in groups])
     rounding = np.empty(len(nodes))
     rounding[nodes] = EPS * np.concatenate([group.rounding for group in groups]) + defect
-    rounding *= _hats_at_once(mesh.dim)
+    rounding *= _hats_at_once(mesh.dim) * _crowding(mesh)
 
-    channels = _input_channels(mesh, groups, origin)
-    hidden, first_neurons = lower([group.layers for group in groups], mesh.points, channels)
-    index = index_of(mesh, LoweredHats(hidden, groups, first_neurons, channels), origin.split_at, rounding)
+    channels = _input_channels(mesh, groups, origins)
+    local_origins = local_origins_of_cells(mesh, groups, origins)
+    hidden, first_neurons = lower([group.layers for group in groups], mesh.points, channels, origins.origin_of)
+    index = index_of(mesh, LoweredHats(hidden, groups, first_neurons, channels, local_origins), origins, rounding)
 
     neurons = np.empty(len(nodes), np.int32)
     neurons[mesh.node_order[nodes]] = np.arange(len(nodes))
     matrix = sparse.csr_array((np.ones(len(nodes)), neurons, np.arange(len(nodes) + 1, dtype=np.int32)))
     basis = NodalBasis(matrix, rounding[mesh.node_rank])
     collar_nodes = mesh.node_order[np.concatenate([group.nodes[group.outer] for group in groups])]
-    if origin.split_at is not None:
+    if origins.split_at is not None:
         info = replace(info, reason=f"{info.reason}; a first layer splits x at the finest cells, to keep them accurate")
     return Hats(hidden, index, basis, info, collar_nodes)
 
@@ -105,11 +131,26 @@ def _hats_at_once(dim: int) -> int:
     return 2 * (dim + 1)
 
 
-def _input_channels(mesh: SortedMesh, groups: list[HatGroup], origin: InputOrigin) -> list[InputChannel]:
+def _crowding(mesh: SortedMesh) -> Floats | float:
+    """(nodes,), or 1 for all: how many times more cells than usual meet at each node or at one of its neighbours.
+
+    At a node, the neurons of all its cells are at their kinks. What rounding leaves of them has one sign, and adds up.
+    """
+    crowds = mesh.stars.sizes / _USUAL_CELLS_A_NODE[min(mesh.dim, 4)]
+    if crowds.max() <= 1:
+        return 1.0
+    crowded = np.flatnonzero(crowds > 1)
+    patches = mesh.stars.take(crowded)
+    factors = np.ones(len(crowds))
+    np.maximum.at(factors, mesh.cells[patches.items], crowds[crowded][patches.owners, None])
+    return factors
+
+
+def _input_channels(mesh: SortedMesh, groups: list[HatGroup], origins: InputOrigins) -> list[InputChannel]:
     """The channel that carries x to the groups: split if the origin asks for it, and else clipped, which is cheaper."""
     depth = max(len(group.layers) for group in groups)
-    if origin.split_at is not None:
-        return split_channels(origin.split_at, depth + 1)
+    if origins.split_at is not None:
+        return split_channels(origins.split_at, depth + 1)
     if depth < 3:
         return split_channels(mesh.bounds[0], depth)
     collars = np.concatenate([group.collars for group in groups])

@@ -14,7 +14,7 @@ import numpy as np
 from fem2relu.builders.minmax import max_trees
 from fem2relu.builders.planes import PlaneLayer, sensitivity
 from fem2relu.compiler.hats.index import HatGroup
-from fem2relu.compiler.input_origin import InputOrigin
+from fem2relu.compiler.input_origin import InputOrigins
 from fem2relu.geometry.barycentric import coordinate, corner_of
 from fem2relu.geometry.boxes import bounding_boxes, enclosing
 from fem2relu.geometry.sorted_mesh import SortedMesh
@@ -51,14 +51,14 @@ class _MeshArrays(NamedTuple):
     coordinate_size: Floats
 
 
-def maximum_hats(mesh: SortedMesh, nodes: Ints, origin: InputOrigin) -> HatGroup:
+def maximum_hats(mesh: SortedMesh, nodes: Ints, origins: InputOrigins) -> HatGroup:
     """The hats of these nodes, in ⌈log2 k⌉ + 3 layers for at most k cells at a node."""
     stars = mesh.stars.take(nodes)
     tents = _Tents(nodes[stars.owners].astype(np.int32), stars.items, np.full(len(stars.items), _LEAST_K))
     supports = _supports(mesh, tents)
-    _steepen(mesh, tents, supports, origin)
+    _steepen(mesh, tents, supports, origins)
     layers = _tent_layers(mesh, tents)
-    rounding = np.maximum.reduceat(sensitivity(layers, origin.coordinate_size), stars.starts[:-1])
+    rounding = np.maximum.reduceat(sensitivity(layers, origins.coordinate_size), stars.starts[:-1])
     layers += max_trees(stars.sizes, mesh.dim)
     collars = enclosing(supports, stars.starts)
     return HatGroup(nodes, layers, ROUNDINGS_A_PLANE * rounding, np.arange(len(nodes)), collars)
@@ -73,12 +73,12 @@ def _supports(mesh: SortedMesh, tents: _Tents) -> Floats:
     return enclosing(np.stack([far, mirrored], axis=1).reshape(-1, 2 * dim), 2 * np.arange(len(far) + 1))
 
 
-def _steepen(mesh: SortedMesh, tents: _Tents, supports: Floats, origin: InputOrigin) -> None:
+def _steepen(mesh: SortedMesh, tents: _Tents, supports: Floats, origins: InputOrigins) -> None:
     """Raise each tent's K until it stays below its hat on the whole mesh.
 
     A tent's support is convex, so it reaches a cell beyond the patch only through the patch or a boundary facet.
     """
-    arrays = _MeshArrays(mesh.points, mesh.cells, mesh.maps, origin.coordinate_size)
+    arrays = _MeshArrays(mesh.points, mesh.cells, mesh.maps, origins.coordinate_size)
     work = np.empty((_MOST_POINTS, mesh.dim + 2))
     _steepen_on(arrays, tents, mesh.cells, mesh.stars, tents.tips, work, mesh.static_dim)
     # The support is also open, so facets that only touch its box are left out.

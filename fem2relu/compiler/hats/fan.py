@@ -20,8 +20,8 @@ from fem2relu.compiler.hats.fan_bases import ClosedMesh, FanNeurons, Ring, choos
 from fem2relu.compiler.hats.fan_shortcuts import with_shortcuts
 from fem2relu.compiler.hats.ghosts import Ghosts, ghost_boxes, place_ghosts
 from fem2relu.compiler.hats.index import HatGroup
-from fem2relu.compiler.input_origin import InputOrigin
-from fem2relu.fem.mesh import Mesh
+from fem2relu.compiler.input_origin import InputOrigins
+from fem2relu.compiler.margin.extended_mesh import ExtendedMesh
 from fem2relu.geometry.barycentric import barycentric_maps, corner_of, steepness
 from fem2relu.geometry.sorted_mesh import SortedMesh
 from fem2relu.network.info import Info
@@ -49,29 +49,37 @@ class _KnownNeurons(NamedTuple):
         return cls(columns, np.full((len(mesh.cells), columns.max() + 1), -1, np.int32))
 
 
-def assess(mesh: Mesh, goal: float, *, explain: bool) -> Assessment:
+def assess(mesh: ExtendedMesh, goal: float, *, explain: bool) -> Assessment:
     """It suits any mesh."""
     return Assessment(True)
 
 
-def build(mesh: SortedMesh, origin: InputOrigin, assessment: Assessment) -> Hats:
-    """A fan for each node, but a maximum over cells for each boundary node that no ghost closes."""
-    ghosts = place_ghosts(mesh)
+def build(mesh: ExtendedMesh, origins: InputOrigins, assessment: Assessment) -> Hats:
+    """The hats of all nodes."""
+    whole = mesh.whole.sorted
+    groups, remark = fan_groups(mesh, np.arange(len(whole.points)), origins)
+    return assemble(whole, groups, origins, Info("fan", assessment.reason + remark, degree=1))
+
+
+def fan_groups(extended: ExtendedMesh, nodes: Ints, origins: InputOrigins) -> tuple[list[HatGroup], str]:
+    """The hats of rising nodes that include the boundary's, and a remark for `info.reason`.
+
+    Each is a fan, but a maximum over cells at a node that no ghost closes.
+    """
+    mesh = extended.whole.sorted
+    ghosts = place_ghosts(extended)
     unclosed = len(ghosts.unclosed)
-    groups = []
-    reason = assessment.reason
-    if unclosed < len(mesh.points):
-        groups.append(_fan_hats(mesh, ghosts, origin))
-    if unclosed:
-        groups.append(maximum_hats(mesh, ghosts.unclosed, origin))
-        reason += f"; no ghost point closes {unclosed:,} of its nodes, which take a maximum over cells"
-    return assemble(mesh, groups, origin, Info("fan", reason, degree=1))
+    closed = np.delete(nodes, np.searchsorted(nodes, ghosts.unclosed)).astype(np.int32)
+    groups = [_fan_hats(mesh, closed, ghosts, origins)] if len(closed) else []
+    if not unclosed:
+        return groups, ""
+    remark = f"; no ghost point closes {unclosed:,} nodes, which take a maximum over cells"
+    return [*groups, maximum_hats(mesh, ghosts.unclosed, origins)], remark
 
 
-def _fan_hats(mesh: SortedMesh, ghosts: Ghosts, origin: InputOrigin) -> HatGroup:
-    """The hats of all nodes but those that no ghost closes."""
-    closed_mesh = _closed_mesh(mesh, ghosts, origin)
-    nodes = np.delete(np.arange(len(mesh.points), dtype=np.int32), ghosts.unclosed)
+def _fan_hats(mesh: SortedMesh, nodes: Ints, ghosts: Ghosts, origins: InputOrigins) -> HatGroup:
+    """The hats of rising nodes whose patches are closed, with or without a ghost."""
+    closed_mesh = _closed_mesh(mesh, ghosts, origins)
     ghost_counts = np.zeros(len(mesh.points), np.int64)
     ghost_counts[ghosts.closed] = np.diff(ghosts.starts)
     ghost_cells = Ragged.of(ghost_counts, np.arange(len(mesh.cells), len(closed_mesh.cells)))
@@ -79,7 +87,7 @@ def _fan_hats(mesh: SortedMesh, ghosts: Ghosts, origin: InputOrigin) -> HatGroup
     # A ring has the hat's node, at most d more for each cell, and one spare entry.
     ring = Ring.empty(len(closed_mesh.points), 2 + mesh.dim * int(stars.sizes.max()))
 
-    around = stars.take(nodes) if len(ghosts.unclosed) else stars
+    around = stars.take(nodes) if len(nodes) < stars.length else stars
     neurons = FanNeurons(nodes[:, None].astype(np.uint32), _viewed(around, np.uint32))
     layers: PlaneLayers = []
     cells: list[Ragged] = []
@@ -87,11 +95,11 @@ def _fan_hats(mesh: SortedMesh, ghosts: Ghosts, origin: InputOrigin) -> HatGroup
         cells.insert(0, _viewed(neurons.around, np.int32))
         layer, neurons = _layer(closed_mesh, neurons, ring)
         layers.insert(0, layer)
-    rounding = ROUNDINGS_A_PLANE * sensitivity(layers, origin.coordinate_size)
+    rounding = ROUNDINGS_A_PLANE * sensitivity(layers, origins.coordinate_size)
     return HatGroup(nodes, layers, rounding, np.searchsorted(nodes, ghosts.closed), ghost_boxes(ghosts), cells)
 
 
-def _closed_mesh(mesh: SortedMesh, ghosts: Ghosts, origin: InputOrigin) -> ClosedMesh:
+def _closed_mesh(mesh: SortedMesh, ghosts: Ghosts, origins: InputOrigins) -> ClosedMesh:
     ghost_maps = barycentric_maps(ghosts.points, ghosts.cells)[0]
     return ClosedMesh(
         points=ghosts.points,
@@ -100,7 +108,7 @@ def _closed_mesh(mesh: SortedMesh, ghosts: Ghosts, origin: InputOrigin) -> Close
         steepness=np.concatenate([mesh.steepness, steepness(ghost_maps)]),
         preference=np.concatenate([preferences(mesh), np.zeros(len(ghost_maps))]),
         real_cells=len(mesh.cells),
-        coordinate_size=origin.coordinate_size,
+        coordinate_size=origins.coordinate_size,
     )
 
 

@@ -31,7 +31,7 @@ class ClosedMesh(NamedTuple):
     preference: Floats
     #: The number of cells before the first ghost cell.
     real_cells: int
-    #: See `InputOrigin`.
+    #: See `InputOrigins`.
     coordinate_size: Floats
 
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fem2relu.compiler.margin.extended_mesh import ExtendedMesh
 from fem2relu.geometry.barycentric import barycentric_maps, flatness
 from fem2relu.geometry.boxes import bounding_boxes, enclosing
 from fem2relu.geometry.contact import pairs_of, touching
@@ -15,8 +16,11 @@ from fem2relu.support.ragged import Ragged
 # The least cosine between a ghost's direction and the normals at its node. In 3D a saddle corner may open by a hair.
 # A ghost there would be nearly flat, while a maximum over cells stays steady.
 _LEAST_COSINE = {1: 64 * EPS, 2: 64 * EPS, 3: 1e-2}
+_LEAST_EUCLIDEAN_COSINE = 0.05
 # A ghost cell is too flat if rounding could change its barycentric coordinates by this much.
 _TOO_FLAT = 1e-2
+# A ghost lies at most this many times as far out as the node's largest cell is long.
+_LONGEST_STEP = 2.0
 
 
 class Ghosts(NamedTuple):
@@ -34,10 +38,15 @@ class Ghosts(NamedTuple):
     starts: Ints
 
 
-def place_ghosts(mesh: SortedMesh) -> Ghosts:
+def place_ghosts(extended: ExtendedMesh) -> Ghosts:
     """A ghost for each boundary node that can have one. It starts half an edge out, and comes in until it is clear."""
+    mesh = extended.whole.sorted
     nodes = mesh.boundary_nodes
     steps = _first_steps(mesh, nodes)
+    # The cells of a margin can be far from the shape of its surface, and then their measure misleads.
+    misled = np.flatnonzero(np.isnan(steps[:, 0]) & (nodes >= len(extended.own.points)))
+    if len(misled):
+        steps[misled] = _euclidean_steps(mesh, nodes[misled])
     closed = np.isfinite(steps.sum(axis=1))
     pending = np.flatnonzero(closed)
     while len(pending):
@@ -79,7 +88,21 @@ def _first_steps(mesh: SortedMesh, nodes: Ints) -> Floats:
     directions = outward_directions(normals, facets.starts, away_from_cells, _LEAST_COSINE[mesh.dim])
     lengths = np.linalg.norm(spokes, axis=2)
     shortest = np.minimum.reduceat(np.where(lengths > 0, lengths, np.inf).min(axis=1), facets.starts[:-1])
-    return np.einsum("wi,wij->wj", directions * (shortest / 2)[:, None], edges)
+    steps = np.einsum("wi,wij->wj", directions * (shortest / 2)[:, None], edges)
+    # Among many slivers, the spokes can be thousands of times the edges by that measure.
+    longest_edges = np.linalg.norm(edges, axis=2).max(axis=1)
+    return steps * np.minimum(1, _LONGEST_STEP * longest_edges / np.linalg.norm(steps, axis=1))[:, None]
+
+
+def _euclidean_steps(mesh: SortedMesh, nodes: Ints) -> Floats:
+    """(nodes, d): as `_first_steps`, but by plain angles. A step is as long as the node's cells are high."""
+    facets = mesh.boundary_stars.take(nodes)
+    inward = mesh.gradients[mesh.boundary.cells[facets.items], mesh.boundary.corners[facets.items]]
+    heights = 1 / np.linalg.norm(inward, axis=1)
+    normals = -inward * heights[:, None]
+    guesses = np.add.reduceat(normals, facets.starts[:-1])
+    directions = outward_directions(normals, facets.starts, guesses, _LEAST_EUCLIDEAN_COSINE)
+    return directions * (np.add.reduceat(heights, facets.starts[:-1]) / facets.sizes)[:, None]
 
 
 def _local_bases(mesh: SortedMesh, nodes: Ints) -> tuple[Floats, Floats]:

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from fem2relu.builders.input_channel import InputChannel
 from fem2relu.builders.planes import PlaneLayers
+from fem2relu.compiler.input_origin import InputOrigins
 from fem2relu.geometry.boxes import bounding_boxes, widened
 from fem2relu.geometry.sorted_mesh import SortedMesh
 from fem2relu.network.index import Chart, Index, ancestors
@@ -42,20 +44,46 @@ class LoweredHats(NamedTuple):
     #: For each group, the number of the first neuron of each of its layers.
     first_neurons: Sequence[Ints]
     channels: Sequence[InputChannel]
+    #: As `local_origins_of_cells` gives them.
+    local_origins: Ragged | None
 
     def channel_neurons(self) -> list[Ints]:
         """For each layer, the live neurons that carry x."""
         return [self.hidden.rows.first[n] + channel.live for n, channel in enumerate(self.channels)]
 
+    def local_origin_blocks(self) -> Ragged:
+        """For each origin but the first, the neurons that carry x from it through all layers."""
+        first = self.channels[0]
+        in_layer = np.arange(first.shared, len(first.bias)).reshape(-1, first.shared)
+        return Ragged.rows(np.hstack([start + in_layer for start in self.hidden.rows.first[:-2]]))
 
-def index_of(mesh: SortedMesh, hats: LoweredHats, split_at: Floats | None, rounding: Floats) -> Index:
+
+def local_origins_of_cells(mesh: SortedMesh, groups: Sequence[HatGroup], origins: InputOrigins) -> Ragged | None:
+    """For each cell, the further origins that its own block reads x from, counted from 0. None if there are none."""
+    if origins.split_at is None or len(origins.split_at) == 1:
+        return None
+    cells: list[Ints] = [np.empty(0, np.int32)]
+    local: list[Ints] = [np.empty(0, np.int32)]
+    for group in groups:
+        for layer, matters_in in zip(group.layers, group.cells or (), strict=False):
+            origin = origins.origin_of[layer.anchors][matters_in.owners]
+            used = (origin > 0) & (matters_in.items < len(mesh.cells))  # The others are ghost cells.
+            cells.append(matters_in.items[used])
+            local.append(origin[used] - 1)
+    pairs = np.concatenate(cells), np.concatenate(local)
+    table = sparse.csr_array((np.ones(len(pairs[0]), bool), pairs), shape=(len(mesh.cells), len(origins.split_at)))
+    return Ragged.of(np.diff(table.indptr), table.indices)
+
+
+def index_of(mesh: SortedMesh, hats: LoweredHats, origins: InputOrigins, rounding: Floats) -> Index:
     """The index for hats with this estimated `rounding` at each node.
 
     Block 0 carries x. Then each group adds a block for each hat that is run whole, with all that it depends on.
     A group that knows where its neurons matter runs only its outer hats whole, and adds a block for each cell.
+    Last comes a block for each further origin of x.
     """
     blocks = [Ragged.rows(np.concatenate(hats.channel_neurons())[None])]
-    channel_widths = [len(channel.bias) for channel in hats.channels]
+    channel_widths = [channel.shared for channel in hats.channels]
     of_cells = []
     of_collars = []
     if all(group.cells is None for group in hats.groups):
@@ -68,8 +96,10 @@ def index_of(mesh: SortedMesh, hats: LoweredHats, split_at: Floats | None, round
         if group.cells is None:
             of_cells.append(_blocks_of_corners(mesh, group.nodes, hat_blocks))
         else:
-            cell_blocks = _add(blocks, _cell_blocks(mesh, group.cells, first_neurons, hats, split_at))
+            cell_blocks = _add(blocks, _cell_blocks(mesh, group.cells, first_neurons, hats, origins.split_at))
             of_cells.append(Ragged.rows(cell_blocks[:, None]))
+    if hats.local_origins is not None:
+        of_cells.append(hats.local_origins.shifted(int(_add(blocks, hats.local_origin_blocks())[0])))
 
     collar_blocks = np.concatenate(of_collars)
     with_channel = np.column_stack([np.zeros_like(collar_blocks), collar_blocks])
@@ -103,7 +133,7 @@ def _cell_blocks(
     `cells` is emptied on the way, to free its memory.
     """
     count = len(mesh.cells)
-    reached = None if split_at is None else _sides_reached(mesh, split_at)
+    reached = None if split_at is None else _sides_reached(mesh, split_at[0])
     channel_neurons = hats.channel_neurons()
     parts = []
     # The group's layers are the last ones.

@@ -11,10 +11,11 @@ import numpy as np
 
 from fem2relu.builders.minmax import min_trees
 from fem2relu.compiler.hats.assemble import Assessment, Hats, assemble
+from fem2relu.compiler.hats.fan import fan_groups
 from fem2relu.compiler.hats.index import HatGroup
-from fem2relu.compiler.input_origin import InputOrigin
+from fem2relu.compiler.input_origin import InputOrigins
+from fem2relu.compiler.margin.extended_mesh import ExtendedMesh
 from fem2relu.fem.convexity import patch_defects
-from fem2relu.fem.mesh import Mesh
 from fem2relu.geometry.barycentric import barycentric_maps, corner_of
 from fem2relu.geometry.boxes import bounding_boxes, enclosing
 from fem2relu.geometry.contact import pairs_of, touching
@@ -46,37 +47,54 @@ class _Patches(NamedTuple):
     coordinate_size: Floats
 
 
-def assess(mesh: Mesh, goal: float, *, explain: bool) -> Assessment:
+def assess(mesh: ExtendedMesh, goal: float, *, explain: bool) -> Assessment:
     """It suits a mesh whose patches are all convex, to rounding."""
-    defects, let_pass = patch_defects(mesh.sorted, stop_early=True)
+    defects, let_pass = patch_defects(mesh.own.sorted, stop_early=True)
     if not defects.any():
         return Assessment(True, "the mesh is locally convex", let_pass)
     if not explain:
         return Assessment(False, "the mesh is not locally convex")
-    nodes = mesh.convexity().nonconvex_nodes
-    named = ", ".join(mesh.origin.node(node, mesh.points) for node in nodes[:_NAMED_NODES])
+    nodes = mesh.own.convexity().nonconvex_nodes
+    named = ", ".join(mesh.own.origin.node(node, mesh.own.points) for node in nodes[:_NAMED_NODES])
     more = f" and {len(nodes) - _NAMED_NODES:,} more" if len(nodes) > _NAMED_NODES else ""
     return Assessment(False, f"min trees need a locally convex mesh, but the patch is not convex at {named}{more}")
 
 
-def build(mesh: SortedMesh, origin: InputOrigin, assessment: Assessment) -> Hats:
-    """One tree for each node."""
-    info = Info("min-tree", assessment.reason, degree=1)
-    return assemble(mesh, [_min_tree_hats(mesh, origin)], origin, info, assessment.defect)
+def build(mesh: ExtendedMesh, origins: InputOrigins, assessment: Assessment) -> Hats:
+    """One tree for each node. Above 1D a margin makes patches that are not convex, so the nodes at it take fans."""
+    whole = mesh.whole.sorted
+    nodes = np.arange(len(whole.points))
+    reason = assessment.reason
+    if mesh.margin is None or whole.dim == 1:
+        groups = [_min_tree_hats(whole, nodes, origins)]
+    else:
+        at_margin = nodes >= len(mesh.own.points)
+        at_margin[mesh.own.sorted.boundary_nodes] = True
+        fans, remark = fan_groups(mesh, nodes[at_margin], origins)
+        # So few fans are run whole, like the trees, and need no block for each cell.
+        groups = [group._replace(cells=None) for group in fans]
+        if not at_margin.all():
+            groups.insert(0, _min_tree_hats(whole, nodes[~at_margin], origins))
+        reason += f"; the nodes at its margin take fans{remark}"
+    return assemble(whole, groups, origins, Info("min-tree", reason, degree=1), assessment.defect)
 
 
-def _min_tree_hats(mesh: SortedMesh, origin: InputOrigin) -> HatGroup:
-    nodes = np.arange(len(mesh.points))
-    fences, collars = _fences(mesh, mesh.boundary_nodes)
+def _min_tree_hats(mesh: SortedMesh, nodes: Ints, origins: InputOrigins) -> HatGroup:
+    """The hats of rising nodes with convex patches. They include all of the boundary's, or none."""
+    outer = np.flatnonzero(mesh.boundary_stars.sizes[nodes])
+    fences: Floats = np.empty((0, mesh.dim))
+    collars: Floats = np.empty((0, 2 * mesh.dim))
+    if len(outer):
+        fences, collars = _fences(mesh, mesh.boundary_nodes)
     patches = _Patches(
-        mesh.points, mesh.cells, mesh.maps, mesh.stars, mesh.boundary_stars.starts, fences, origin.coordinate_size
+        mesh.points, mesh.cells, mesh.maps, mesh.stars, mesh.boundary_stars.starts, fences, origins.coordinate_size
     )
     slopes = np.empty((len(mesh.stars.items) + len(fences), mesh.dim))
     sizes = np.empty(len(nodes), np.int64)
     rounding = np.empty(len(nodes))
-    count = _list_planes(patches, slopes, sizes, rounding, mesh.static_dim)
+    count = _list_planes(patches, nodes, slopes, sizes, rounding, mesh.static_dim)
     rounding *= 1 + np.ceil(np.log2(sizes))  # Each level of a tree rounds once more.
-    return HatGroup(nodes, min_trees(slopes[:count], sizes, nodes, 1.0), rounding, mesh.boundary_nodes, collars)
+    return HatGroup(nodes, min_trees(slopes[:count], sizes, nodes, 1.0), rounding, outer, collars)
 
 
 def _fences(mesh: SortedMesh, nodes: Ints) -> tuple[Floats, Floats]:
@@ -132,19 +150,22 @@ def _stretch_clear_of_other_bodies(mesh: SortedMesh, patches: Ragged, centres: F
 
 
 @kernel
-def _list_planes(patches: _Patches, slopes: Floats, sizes: Ints, rounding: Floats, static_dim: StaticDim) -> int:
+def _list_planes(
+    patches: _Patches, nodes: Ints, slopes: Floats, sizes: Ints, rounding: Floats, static_dim: StaticDim
+) -> int:
     """Write the slopes of each node's planes, those of its cells and then its fences, without repeats.
 
     Also write how many each node has, and the rounding of its steepest in units of eps. Return the number of all.
     """
     dim = len(static_dim)
     count = 0
-    for w in range(len(patches.points)):
+    for hat in range(len(nodes)):
+        w = nodes[hat]
         first = count
         cells = patches.stars.starts[w + 1] - patches.stars.starts[w]
         fences = patches.fence_starts[w + 1] - patches.fence_starts[w]
         size_row = min(w, len(patches.coordinate_size) - 1)
-        rounding[w] = 0.0
+        rounding[hat] = 0.0
         for n in range(cells + fences):
             if n < cells:
                 cell = patches.stars.items[patches.stars.starts[w] + n]
@@ -157,9 +178,9 @@ def _list_planes(patches: _Patches, slopes: Floats, sizes: Ints, rounding: Float
             plane_rounding = 0.0
             for j in range(dim):
                 plane_rounding += abs(slopes[count, j]) * patches.coordinate_size[size_row, j]
-            rounding[w] = max(rounding[w], plane_rounding)
+            rounding[hat] = max(rounding[hat], plane_rounding)
             count += not _is_repeat(patches, w, slopes, first, count, EPS * plane_rounding, static_dim)
-        sizes[w] = count - first
+        sizes[hat] = count - first
     return count
 
 

@@ -5,11 +5,12 @@ from scipy import sparse
 
 from fem2relu.compiler.hats.assemble import Assessment, Hats
 from fem2relu.compiler.hats.ghosts import Ghosts, ghost_boxes, place_ghosts
-from fem2relu.compiler.input_origin import InputOrigin
-from fem2relu.fem.mesh import Mesh
+from fem2relu.compiler.input_origin import InputOrigins
+from fem2relu.compiler.margin.extended_mesh import ExtendedMesh
 from fem2relu.geometry.sorted_mesh import SortedMesh
+from fem2relu.network.basis import NodalBasis
 from fem2relu.network.index import Chart, Index
-from fem2relu.network.info import Info, NodalBasis
+from fem2relu.network.info import Info
 from fem2relu.network.layers import PackedLayers, checked_layer
 from fem2relu.support.arrays import EPS, Floats, Ints
 from fem2relu.support.ragged import Ragged
@@ -20,21 +21,22 @@ _LARGEST_ROUNDING = 1e-10
 _ROUNDINGS_A_KNOT = 12
 
 
-def assess(mesh: Mesh, goal: float, *, explain: bool) -> Assessment:
+def assess(mesh: ExtendedMesh, goal: float, *, explain: bool) -> Assessment:
     """It suits a 1D mesh whose estimated rounding is below 1e-10 and `goal`."""
     allowed = min(goal, _LARGEST_ROUNDING)
-    rounding = _rounding_of_cells(mesh.sorted)
+    rounding = _rounding_of_cells(mesh.whole.sorted)
     if rounding <= allowed:
-        ghosts = place_ghosts(mesh.sorted)
-        rounding = np.inf if len(ghosts.unclosed) else rounding + _rounding_of_steepest(mesh.sorted, ghosts)
+        ghosts = place_ghosts(mesh)
+        rounding = np.inf if len(ghosts.unclosed) else rounding + _rounding_of_steepest(mesh.whole.sorted, ghosts)
     if rounding > allowed:
         return Assessment(False, f"with one hidden layer, rounding on this mesh would pass {allowed:.0e}")
     return Assessment(True, "the mesh is 1D, and rounding allows one hidden layer", rounding)
 
 
-def build(mesh: SortedMesh, origin: InputOrigin, assessment: Assessment) -> Hats:
+def build(extended: ExtendedMesh, origins: InputOrigins, assessment: Assessment) -> Hats:
     """One neuron for each node and each ghost, from left to right. All are live everywhere."""
-    ghosts = place_ghosts(mesh)
+    mesh = extended.whole.sorted
+    ghosts = place_ghosts(extended)
     knots = ghosts.points[:, 0]
     layer = checked_layer(np.ones((len(knots), 1)), -np.sort(knots), "relu", "the hidden layer")
 
@@ -44,8 +46,11 @@ def build(mesh: SortedMesh, origin: InputOrigin, assessment: Assessment) -> Hats
     matrix = sparse.csr_array((np.concatenate([slopes, -slopes]), places), shape=(len(mesh.points), len(knots)))
 
     collars = ghost_boxes(ghosts)
-    rounding = np.full(len(mesh.points), assessment.defect)
-    chart = Chart(mesh, collars, Ragged.empty(len(mesh.cells) + len(collars)), rounding)
+    clearances = np.full(len(mesh.points), assessment.defect)
+    chart = Chart(mesh, collars, Ragged.empty(len(mesh.cells) + len(collars)), clearances)
+    # The estimate is for all terms together. The value of a node of the margin, which may be larger, is in three.
+    rounding = clearances.copy()
+    rounding[len(extended.own.points) :] = _rounding_of_steepest(mesh, ghosts)
     index = Index.everything(len(knots), (chart,))
     info = Info("one-layer", assessment.reason, degree=1)
     return Hats(PackedLayers.of(1, [layer]), index, NodalBasis(matrix, rounding), info, np.empty(0, np.int64))

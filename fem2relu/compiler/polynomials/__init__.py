@@ -13,6 +13,6 @@ hats is the same monomial of the colour sums Φ, and all faces with the same col
 - `layers` builds the neurons, and `owners` says in which cells each of them matters.
 """
 
-from fem2relu.compiler.polynomials.driver import compile_polynomial
+from fem2relu.compiler.polynomials.driver import PolynomialAttempt
 
-__all__ = ["compile_polynomial"]
+__all__ = ["PolynomialAttempt"]

@@ -1,12 +1,16 @@
 """From a function of degree p and a tolerance to a small network that is sure to meet it, with its error budget."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from fem2relu.builders.arithmetic import levels_for
 from fem2relu.compiler.hats.assemble import Hats
+from fem2relu.compiler.linear import LinearAttempt
+from fem2relu.compiler.margin.extended_mesh import ExtendedMesh
+from fem2relu.compiler.margin.extrapolation import extrapolated
 from fem2relu.compiler.polynomials.cell_norms import cell_norms
 from fem2relu.compiler.polynomials.colouring import node_colours
 from fem2relu.compiler.polynomials.degrees import StandIn, with_cheapest_degrees
@@ -18,8 +22,10 @@ from fem2relu.errors import ToleranceError
 from fem2relu.fem.function import FEFunction
 from fem2relu.network.error_budget import ErrorBudget, ErrorTerm
 from fem2relu.network.network import Network
+from fem2relu.network.offset import OFFSET_ROUNDING, dominant_offsets
+from fem2relu.network.rounding import DEFAULT_TOL, LARGEST_TOL, Tolerances
 from fem2relu.support.arrays import Floats
-from fem2relu.support.text import rounded_up
+from fem2relu.support.text import place, rounded_up
 
 # Higher terms below this share of the function's size are taken for what a solver's rounding leaves, and are dropped.
 _NEGLIGIBLE = 1e-10
@@ -31,6 +37,8 @@ _DROPPED_SHARE = 1 / 64
 _PRODUCT_SHARE = 1 / 64
 # The products get what the other errors leave of the tolerance. Adding those back may round up.
 _SUM_ROUNDING = 1 + 1e-12
+# Rounding may take this share of the tolerance. Beyond it the products would need many more levels.
+_ROUNDING_SHARE = 0.9
 
 
 class PolynomialDesign(NamedTuple):
@@ -50,52 +58,123 @@ class PolynomialDesign(NamedTuple):
         return self.rounding + self.lower_degrees + self.products
 
 
-def compile_polynomial(u: FEFunction, hats: Hats, tol: float, norm: str, activation: str) -> Network:
-    """A network on top of `hats` whose components are each within `tol` of `u`, relative to their own size in `norm`.
+class PolynomialAttempt:
+    """The network of `u` on the hats of one plan. See `compiler.remedies.Attempt`.
 
-    With the activation "relu2" the products are exact, and otherwise ReLU networks.
+    Each component is held to `tol` times its own size in `norm`, less any dominant offset. With the activation "relu2"
+    the products are exact, and otherwise ReLU networks.
     """
-    exact = activation == "relu2"
+
+    def __init__(
+        self, u: FEFunction, mesh: ExtendedMesh, hats: Hats, tolerances: Tolerances, norm: str, activation: str
+    ) -> None:
+        self._mesh = mesh
+        self._hats = hats
+        self._aim = tolerances.aim or DEFAULT_TOL
+        self._given_tol = tolerances.given
+        self._tol = tolerances.given or DEFAULT_TOL
+        self._exact = activation == "relu2"
+        self._scalar = u.values.ndim == 1
+        self._norm = NORMS[norm](mesh.whole)
+        self._offsets, self._scales, unit = _normalised(u)
+        #: (u − offsets) / scales on the whole mesh. All sizes and errors here are those of this function.
+        self._unit = extrapolated(unit, mesh)
+
+        measured = cell_norms(self._unit, hats.rounding, with_gradients=self._norm.has_gradients)
+        self._rounding = self._norm.of_cells(measured.value_rounding, measured.slope_rounding)
+        worst_cell = measured.value_rounding.max(axis=1).argmax()
+        self._worst_point = mesh.whole.points[mesh.whole.cells[worst_cell]].mean(axis=0)
+        margin = slice(len(u.mesh.cells), None)
+        measured.peak[margin] = 0.0
+        measured.h1_density[margin] = 0.0
+        self._sizes = self._norm.size(measured)
+        on_mesh = np.ones_like(measured.peak)
+        on_mesh[margin] = 0.0
+        offset_sizes = self._norm.of_cells(on_mesh, 0 * on_mesh) * abs(self._offsets) / self._scales
+        self._offset_rounding = OFFSET_ROUNDING * offset_sizes
+        #: The size of the function with its offset is at least this.
+        self._full_sizes = np.maximum(self._sizes, offset_sizes - self._sizes)
+
+        # The default tolerance gives way to rounding, up to a limit.
+        goals = self._tol * self._sizes
+        limits = (tolerances.given or LARGEST_TOL) * self._full_sizes - self._offset_rounding
+        self._allowed = np.minimum(
+            np.where(self._rounding > _ROUNDING_SHARE * goals, 2 * self._rounding, goals), limits
+        )
+
+    @property
+    def excess(self) -> float:
+        goals = _ROUNDING_SHARE * self._aim * self._sizes
+        return float((self._rounding[goals > 0] / goals[goals > 0]).max(initial=0))
+
+    @property
+    def reachable(self) -> float:
+        nonzero = self._full_sizes > 0
+        errors = self._design.error + self._offset_rounding
+        return float((errors[nonzero] / self._full_sizes[nonzero]).max(initial=0))
+
+    @property
+    def passes(self) -> bool:
+        return bool((self._design.error <= self._allowed * _SUM_ROUNDING).all())
+
+    @property
+    def scores(self) -> Floats:
+        return self._hats.rounding * (self.excess / self._hats.rounding.max())
+
+    def network(self) -> Network:
+        if not self.passes:
+            raise ToleranceError(
+                f"Rounding near {place(self._worst_point)} puts tol={self._given_tol or LARGEST_TOL:g} in the "
+                f"{self._norm.name} norm out of reach. The best reachable is tol={rounded_up(self.reachable):.1e}. "
+                "Ask for that, or improve the thin cells or the narrow gap there."
+            )
+        design = self._design
+        if design.layers is None:
+            net = self._linear_network()
+            summary = "the function is really linear"
+        else:
+            lowered, blocks = design.layers.build(self._scales)
+            net = self._hats.attach(lowered.layers, blocks.blocks, blocks.of_cells, blocks.of_nodes, self._offsets)
+            assert net.index is not None
+            net = Network.assemble(net.hidden, net.last, self._mesh.separated(net.index), net.info, None)
+            summary = design.layers.summary
+        design = design._replace(rounding=design.rounding + self._offset_rounding)
+        return net.with_info(
+            reason=f"{self._hats.info.reason}; {summary}",
+            error_budget=_error_budget(design, self._scales, self._norm.name, self._exact),
+            tol=self._given_tol or max(self._tol, self.reachable),
+            degree=self._unit.degree,
+            scalar=self._scalar,
+        )
+
+    @cached_property
+    def _design(self) -> PolynomialDesign:
+        """The cheapest design within what is allowed, or else the most accurate."""
+        for function, distance in _stand_ins(self._unit, self._norm, self._sizes, self._tol, self._exact):
+            budget = self._allowed - self._rounding - distance
+            layers, product_error = _plan_layers(function, self._norm, budget, self._exact)
+            design = PolynomialDesign(layers, self._rounding, distance, product_error)
+            if (design.error <= self._allowed * _SUM_ROUNDING).all():
+                break
+        return design
+
+    def _linear_network(self) -> Network:
+        own = self._mesh.own
+        values = self._unit.values[: len(own.points)] * self._scales + self._offsets
+        return LinearAttempt(FEFunction(own, values), self._mesh, self._hats, Tolerances(1.0, 1.0)).network()
+
+
+def _normalised(u: FEFunction) -> tuple[Floats, Floats, FEFunction]:
+    """Offsets (k,), scales (k,), and the function (u − offsets) / scales, whose coefficients are of order one."""
+    low, high = u.rough_range()
+    is_constant = high - low <= _NEGLIGIBLE_IF_EXACT * abs(high)
+    offsets = np.where(is_constant, 0.0, dominant_offsets(np.array([low, high])))
+    coefficients = u.coefficients.reshape(-1, u.components).copy()
+    coefficients[: len(u.mesh.points)] -= offsets
     # Powers of two bring the largest coefficient of each component into [1, 2) without rounding.
-    _, binary_exponents = np.frexp(abs(u.coefficients).max(axis=0))
-    scales = np.ldexp(0.5, np.atleast_1d(binary_exponents))
-    scaled = FEFunction.from_coefficients(u.space, u.coefficients / scales)
-
-    design = _design(scaled, hats.rounding, tol, NORMS[norm](u.mesh), exact)
-    if design.layers is None:
-        net = hats.combine(u.values)
-        summary = "the function is really linear"
-    else:
-        lowered, blocks = design.layers.build(scales)
-        net = hats.attach(lowered.layers, blocks.blocks, blocks.of_cells, blocks.of_nodes)
-        summary = design.layers.summary
-    return net.with_info(
-        reason=f"{hats.info.reason}; {summary}",
-        error_budget=_error_budget(design, scales, norm, exact),
-        tol=tol,
-        degree=u.degree,
-        scalar=u.values.ndim == 1,
-    )
-
-
-def _design(u: FEFunction, hat_rounding: Floats, tol: float, norm: ToleranceNorm, exact: bool) -> PolynomialDesign:
-    """The cheapest design that keeps each component within `tol` of its size. `u` has coefficients of order one."""
-    measured = cell_norms(u, hat_rounding, with_gradients=norm.has_gradients)
-    sizes = norm.size(measured)
-    rounding = norm.of_cells(measured.value_rounding, measured.slope_rounding)
-    for function, distance in _stand_ins(u, norm, sizes, tol, exact):
-        layers, product_error = _plan_layers(function, norm, tol * sizes - rounding - distance, exact)
-        design = PolynomialDesign(layers, rounding, distance, product_error)
-        if (design.error <= tol * sizes * _SUM_ROUNDING).all():
-            return design
-
-    # The last design was for `u` itself, and as accurate as any can be.
-    reachable = (design.error[sizes > 0] / sizes[sizes > 0]).max()
-    raise ToleranceError(
-        f"Rounding puts tol={tol:g} in the {norm.name} norm out of reach for this function on this mesh. The best "
-        f"reachable is tol={rounded_up(reachable):.1e}. Ask for that, or avoid cells that are tiny or thin for their "
-        "distance from the origin."
-    )
+    _, binary_exponents = np.frexp(abs(coefficients).max(axis=0))
+    scales = np.ldexp(0.5, binary_exponents)
+    return offsets, scales, FEFunction.from_coefficients(u.space, coefficients / scales)
 
 
 def _stand_ins(u: FEFunction, norm: ToleranceNorm, sizes: Floats, tol: float, exact: bool) -> Iterator[StandIn]:

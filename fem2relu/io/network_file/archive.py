@@ -19,7 +19,8 @@ from safetensors import SafetensorError
 from fem2relu.errors import FileError, InputError
 from fem2relu.support.files import PathLike, replacing
 
-VERSION = 1
+#: The latest format version. Each file has the earliest that can hold its network.
+VERSION = 2
 
 # safetensors writes its metadata in a random order, so equal files need everything under one key.
 _HEADER_KEY = "fem2relu"
@@ -36,7 +37,7 @@ Shape = tuple[int | None, ...]
 
 def write_archive(path: PathLike, header: Mapping[str, Any], tensors: Tensors) -> None:
     """Write the file whole or not at all."""
-    tensors, metadata = _with_version_and_checksums(header, tensors)
+    tensors, metadata = _with_checksums(header, tensors)
     with replacing(path) as scratch:
         # safetensors makes its file private to the owner; a file made in the usual way tells the mode to restore.
         scratch.touch()
@@ -51,13 +52,13 @@ def write_archive(path: PathLike, header: Mapping[str, Any], tensors: Tensors) -
 
 def archive_to_bytes(header: Mapping[str, Any], tensors: Tensors) -> bytes:
     """The contents of the file that `write_archive` writes."""
-    tensors, metadata = _with_version_and_checksums(header, tensors)
+    tensors, metadata = _with_checksums(header, tensors)
     return safetensors.numpy.save(tensors, metadata)
 
 
-def _with_version_and_checksums(header: Mapping[str, Any], tensors: Tensors) -> tuple[Tensors, dict[str, str]]:
+def _with_checksums(header: Mapping[str, Any], tensors: Tensors) -> tuple[Tensors, dict[str, str]]:
     """The tensors and the metadata as safetensors is to store them."""
-    text = _json_text({"version": VERSION, **header})
+    text = _json_text(header)
     tensors = {name: np.ascontiguousarray(tensors[name]) for name in sorted(tensors)}
     checksums = [zlib.crc32(text.encode())]
     checksums += [zlib.crc32(tensor.data) for tensor in tensors.values()]

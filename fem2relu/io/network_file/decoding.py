@@ -10,10 +10,11 @@ from fem2relu.errors import InputError
 from fem2relu.fem.validation import MAX_DIM
 from fem2relu.geometry.sorted_mesh import SortedMesh
 from fem2relu.io.network_file.archive import Archive, Shape
-from fem2relu.io.network_file.header import decode_info, typed_entry
+from fem2relu.io.network_file.header import Entries, decode_info, typed_entry
 from fem2relu.network.activations import parse_activation
+from fem2relu.network.basis import NodalBasis
+from fem2relu.network.chart import Margin
 from fem2relu.network.index import Chart, Index
-from fem2relu.network.info import NodalBasis
 from fem2relu.network.layers import MAX_COUNT, PackedLayers
 from fem2relu.network.network import Network
 from fem2relu.support.arrays import Floats, Ints
@@ -31,7 +32,7 @@ def decode(archive: Archive) -> Network:
 
     index = _read_index(archive, hidden)
     info = decode_info(archive, last.num_neurons)
-    basis = _read_basis(archive, last.inputs)
+    basis = _read_basis(archive, last.inputs, index)
     return Network.assemble(hidden, last, index, info, basis)
 
 
@@ -90,30 +91,46 @@ def _read_index(archive: Archive, hidden: PackedLayers) -> Index | None:
     _check_range(archive, "index.always", always, blocks.length)
     charts = []
     for number, chart_entries in enumerate(typed_entry(archive, entries, "charts", tuple[Mapping, ...])):
-        embedded = typed_entry(archive, chart_entries, "embedded", bool)
-        charts.append(_read_chart(archive, f"index.charts.{number}", hidden.inputs, blocks.length, embedded=embedded))
+        charts.append(_read_chart(archive, f"index.charts.{number}", chart_entries, hidden.inputs, blocks.length))
     return Index(blocks, tuple(charts), always)
 
 
-def _read_chart(archive: Archive, name: str, num_inputs: int, num_blocks: int, *, embedded: bool) -> Chart:
+def _read_chart(archive: Archive, name: str, entries: Entries, num_inputs: int, num_blocks: int) -> Chart:
     """One chart, taken from the user's numbering of nodes and cells, which the file has, to that of the sorted mesh."""
+    embedded = typed_entry(archive, entries, "embedded", bool)
     mesh = _read_mesh(archive, name, None if embedded else num_inputs)
-    clearances = _read_finite(archive, f"{name}.margins", (len(mesh.points),))[mesh.node_order]
+    margin = _read_margin(archive, f"{name}.margin", entries, mesh.dim)
 
     collars = archive.read(f"{name}.collars", np.float64, (None, 2 * mesh.dim))
     low, high = np.hsplit(collars, 2)
     archive.require((low <= high).all(), f"a row of {name}.collars is no box")
 
+    order = [mesh.cell_order] if margin is None else [mesh.cell_order, len(mesh.cells) + margin.mesh.cell_order]
+    num_cells = sum(map(len, order))
     regions = _read_lists(archive, f"{name}.regions", np.int64, num_blocks, rising=False)
-    archive.require(regions.length == len(mesh.cells) + len(collars), f"{name} needs one region a cell and a collar")
-    collar_regions = np.arange(len(mesh.cells), regions.length)
-    regions = regions.take(np.concatenate([mesh.cell_order, collar_regions]))
+    archive.require(regions.length == num_cells + len(collars), f"{name} needs one region a cell and a collar")
+    regions = regions.take(np.concatenate([*order, np.arange(num_cells, regions.length)]))
 
-    if not embedded:
-        return Chart(mesh, collars, regions, clearances)
-    matrix = _read_finite(archive, f"{name}.matrix", (mesh.dim, num_inputs))
-    offset = _read_finite(archive, f"{name}.offset", (mesh.dim,))
-    return Chart(mesh, collars, regions, clearances, (matrix, offset))
+    embedding = None
+    if embedded:
+        matrix = _read_finite(archive, f"{name}.matrix", (mesh.dim, num_inputs))
+        embedding = matrix, _read_finite(archive, f"{name}.offset", (mesh.dim,))
+    return Chart(mesh, collars, regions, _read_clearances(archive, name, mesh), embedding, margin)
+
+
+def _read_margin(archive: Archive, name: str, chart_entries: Entries, dim: int) -> Margin | None:
+    """The margin of a chart, if it has one."""
+    entries = typed_entry(archive, chart_entries, "margin", Mapping | None)
+    if entries is None:
+        return None
+    precision = typed_entry(archive, entries, "precision", float)
+    archive.require(0 <= precision < 1, f"the precision of {name} is not between 0 and 1")
+    mesh = _read_mesh(archive, name, dim)
+    return Margin(mesh, _read_clearances(archive, name, mesh), precision)
+
+
+def _read_clearances(archive: Archive, name: str, mesh: SortedMesh) -> Floats:
+    return _read_finite(archive, f"{name}.margins", (len(mesh.points),))[mesh.node_order]
 
 
 def _read_mesh(archive: Archive, name: str, expected_dim: int | None) -> SortedMesh:
@@ -134,15 +151,28 @@ def _read_mesh(archive: Archive, name: str, expected_dim: int | None) -> SortedM
     return mesh
 
 
-def _read_basis(archive: Archive, num_columns: int) -> NodalBasis | None:
+def _read_basis(archive: Archive, num_columns: int, index: Index | None) -> NodalBasis | None:
     """The nodal basis, if the file has one. `num_columns` is the width of the last hidden layer."""
     if not typed_entry(archive, archive.header, "basis", bool):
         return None
-    rows = _read_lists(archive, "basis", np.int32, num_columns, rising=False)
-    data = _read_finite(archive, "basis.data", rows.items.shape)
-    rounding = _read_finite(archive, "basis.rounding", (rows.length,))
-    matrix = sparse.csr_array((data, rows.items, rows.starts), shape=(rows.length, num_columns))
-    return NodalBasis(matrix, rounding)
+    if index is None or len(index.charts) != 1:
+        archive.refuse("its basis belongs to no single mesh")
+    (chart,) = index.charts
+    nodes = len(chart.mesh.points)
+    matrix = _read_matrix(archive, "basis", num_columns)
+    rounding = _read_finite(archive, "basis.rounding", (matrix.shape[0],))
+    extrapolation = chart.margin and _read_matrix(archive, "basis.extrapolation", nodes)
+    margin_nodes = 0 if extrapolation is None else extrapolation.shape[0]
+    archive.require(matrix.shape[0] == nodes + margin_nodes, "its basis needs one hat for each node")
+    outside = typed_entry(archive, archive.header, "outside", int | None)
+    archive.require(outside is None or 0 <= outside < num_columns, "its outside neuron is out of range")
+    return NodalBasis(matrix, rounding, extrapolation, outside)
+
+
+def _read_matrix(archive: Archive, name: str, num_columns: int) -> sparse.csr_array:
+    rows = _read_lists(archive, name, np.int32, num_columns, rising=False)
+    data = _read_finite(archive, f"{name}.data", rows.items.shape)
+    return sparse.csr_array((data, rows.items, rows.starts), shape=(rows.length, num_columns))
 
 
 def _vector_length(archive: Archive, name: str) -> int:

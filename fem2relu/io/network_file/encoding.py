@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from fem2relu.geometry.sorted_mesh import SortedMesh
 from fem2relu.io.network_file.archive import Tensors
 from fem2relu.io.network_file.header import encode_info
 from fem2relu.network.index import Chart, Index
 from fem2relu.network.network import Network
+from fem2relu.support.arrays import Floats
 from fem2relu.support.ragged import Ragged
 
 
@@ -18,17 +20,24 @@ def encode(net: Network) -> tuple[dict[str, Any], Tensors]:
 
 
 def _header(net: Network) -> dict[str, Any]:
-    """All entries of the header but the version, which the archive adds."""
-    index = None
-    if net.index is not None:
-        index = {"charts": [{"embedded": chart.embedding is not None} for chart in net.index.charts]}
-    return {
+    """A reader of version 1 would misread a margin or an offset, so only those files have version 2."""
+    charts = net.index.charts if net.index else ()
+    outside = net.basis and net.basis.outside
+    has_margin = any(chart.margin for chart in charts)
+    header = {
+        "version": 2 if has_margin or outside is not None else 1,
         "inputs": net.num_inputs,
         "activations": [layer.activation for layer in net.layers],
         "info": encode_info(net.info),
-        "index": index,
+        "index": net.index and {"charts": [_chart_entries(chart) for chart in charts]},
         "basis": net.basis is not None,
     }
+    return header if outside is None else header | {"outside": outside}
+
+
+def _chart_entries(chart: Chart) -> dict[str, Any]:
+    entries: dict[str, Any] = {"embedded": chart.embedding is not None}
+    return entries if chart.margin is None else entries | {"margin": {"precision": chart.margin.precision}}
 
 
 def _tensors(net: Network) -> Tensors:
@@ -42,6 +51,8 @@ def _tensors(net: Network) -> Tensors:
     if net.basis is not None:
         tensors |= _matrix_tensors("basis", net.basis.matrix)
         tensors["basis.rounding"] = net.basis.rounding
+        if net.basis.extrapolation is not None:
+            tensors |= _matrix_tensors("basis.extrapolation", net.basis.extrapolation)
     return tensors
 
 
@@ -55,22 +66,24 @@ def _index_tensors(index: Index) -> Tensors:
 
 def _chart_tensors(name: str, chart: Chart) -> Tensors:
     """The chart with its nodes and cells in the user's numbering, so that a file outlives the way of sorting them."""
-    mesh = chart.mesh
-    points, cells = mesh.given_arrays()
-    collar_regions = np.arange(len(cells), chart.regions.length)
-    regions = chart.regions.take(np.concatenate([mesh.cell_rank, collar_regions]))
-    tensors: Tensors = {
-        f"{name}.points": points,
-        f"{name}.cells": cells,
-        f"{name}.collars": chart.collars,
-        f"{name}.margins": chart.clearances[mesh.node_rank],
-    }
-    tensors |= _ragged_tensors(f"{name}.regions", regions)
+    tensors = _mesh_tensors(name, chart.mesh, chart.clearances)
+    order = [chart.mesh.cell_rank]
+    if chart.margin is not None:
+        tensors |= _mesh_tensors(f"{name}.margin", chart.margin.mesh, chart.margin.clearances)
+        order.append(len(chart.mesh.cells) + chart.margin.mesh.cell_rank)
+    order.append(np.arange(chart.num_cells, chart.regions.length))
+    tensors[f"{name}.collars"] = chart.collars
+    tensors |= _ragged_tensors(f"{name}.regions", chart.regions.take(np.concatenate(order)))
     if chart.embedding is not None:
         matrix, offset = chart.embedding
         tensors[f"{name}.matrix"] = np.asarray(matrix, np.float64)
         tensors[f"{name}.offset"] = np.asarray(offset, np.float64)
     return tensors
+
+
+def _mesh_tensors(name: str, mesh: SortedMesh, clearances: Floats) -> Tensors:
+    points, cells = mesh.given_arrays()
+    return {f"{name}.points": points, f"{name}.cells": cells, f"{name}.margins": clearances[mesh.node_rank]}
 
 
 def _matrix_tensors(name: str, matrix: sparse.csr_array) -> Tensors:

@@ -197,11 +197,12 @@ def test_a_lower_degree_costs_what_that_degree_costs(true, options):
 
 
 @pytest.mark.parametrize(("dim", "size", "degree"), [(1, 5, 16), (2, 2, 2), (2, 2, 9), (2, 14, 4), (3, 1, 5)])
-def test_squared_neurons_are_exact_at_logarithmic_depth(dim, size, degree):
+@pytest.mark.parametrize(("margin", "most"), [(0, 1e-11), (None, 1e-10)])
+def test_squared_neurons_are_exact_at_logarithmic_depth(dim, size, degree, margin, most):
     u = random_function(shapes.lshape(size, dim), degree)
     x, exact = samples(u)
-    net = f2r.compile(u, activation="relu2")
-    assert abs(net.forward(x) - exact).max() <= net.error_bound < 1e-11
+    net = f2r.compile(u, activation="relu2", margin=margin)
+    assert abs(net.forward(x) - exact).max() <= net.error_bound < most
     error, size = h1_norms(net, u, 5)
     assert error < 1e-12 * size
     assert {layer.activation for layer in net.layers} == {"relu", "relu2", "identity"}

@@ -27,10 +27,11 @@ def test_the_l_shape_reaches_1e_6_in_few_weights():
 
     mesh = f2r.Mesh(*shapes.lshape(1))
     u = f2r.solve_hp(mesh, 20, corners=[[0, 0]], dirichlet=exact)
-    net = f2r.compile(u, norm="h1", tol=1e-7)
-    assert u.error(exact, "h1") + net.error_bound < 1e-6
-    assert net.num_weights < 250_000
-    assert f2r.verify(net, u).ok
+    for margin, most in [(0, 250_000), (None, 350_000)]:
+        net = f2r.compile(u, norm="h1", tol=1e-7, margin=margin)
+        assert u.error(exact, "h1") + net.error_bound < 1e-6
+        assert net.num_weights < most
+        assert f2r.verify(net, u).ok
 
 
 @pytest.mark.parametrize("options", [{}, {"norm": "h1"}, {"activation": "relu2"}])
