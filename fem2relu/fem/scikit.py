@@ -3,7 +3,9 @@
 scikit-fem's arrays are the transposes of ours: its points `p` are (d, nodes), and its cells `t` are (d + 1, cells).
 """
 
+from copy import copy
 from math import comb, factorial
+from typing import Any
 
 import numpy as np
 import skfem
@@ -17,8 +19,11 @@ from fem2relu.fem.mesh import Mesh
 from fem2relu.fem.quadrature import rule
 from fem2relu.fem.space import Space
 from fem2relu.geometry.topology import Faces
-from fem2relu.support.arrays import EPS, Floats, Ints
-from fem2relu.support.checks import as_floats
+from fem2relu.support.arrays import EPS, Floats, Ints, batches
+from fem2relu.support.checks import as_floats, whole_number
+
+#: scikit-fem stores every component of every shape function, so its memory grows with the square of their number.
+MAX_COMPONENTS = 256
 
 _MESH_TYPES = {1: skfem.MeshLine1, 2: skfem.MeshTri1, 3: skfem.MeshTet1}
 _LAGRANGE_ELEMENTS = (
@@ -29,8 +34,9 @@ _LAGRANGE_ELEMENTS = (
 # The Lagrange elements that scikit-fem builds on each cell, and the same elements on the reference cell.
 _ON_REFERENCE_CELL = {skfem.ElementTriP1G: skfem.ElementTriP1, skfem.ElementTriP2G: skfem.ElementTriP2}
 
-# A continuous function is reproduced to far less than this share of its largest dof. A jump shows as far more.
-_CONTINUITY = 1e-7
+# A continuous function is reproduced to far less than this share of its variation, plus this share of its size.
+_CONTINUITY = 1e-9
+_VALUE_ROUNDING = 64 * EPS
 # A node of a straight cell may be off its place by this share of the cell's size, and this share of its coordinates.
 _STRAIGHTNESS = 1e-9
 _NODE_ROUNDING = 8 * EPS
@@ -69,6 +75,30 @@ class ElementBernstein(skfem.element.ElementH1):
         return values.reshape(X.shape[1:]), gradients.reshape(X.shape)
 
 
+class _BasisOfAnyVector(skfem.CellBasis):
+    """A basis that keeps all unknowns of a vector element, also in the bases that are derived from it.
+
+    scikit-fem takes the number of a vector's components for the dimension. Where the two differ, it can leave out the
+    unknowns on edges or facets.
+    """
+
+    def __init__(self, mesh: skfem.Mesh, element: skfem.Element, *arguments: Any, **options: Any) -> None:
+        if type(element) is skfem.ElementVector and "dofs" not in options:
+            # The scalar element has the right dimension, and the vector element the right counts.
+            for_counting = copy(element.elem)
+            for counts in "nodal_dofs", "edge_dofs", "facet_dofs", "interior_dofs":
+                setattr(for_counting, counts, getattr(element, counts))
+            options["dofs"] = skfem.assembly.Dofs(mesh, for_counting)
+            options["dofs"].element = element
+        super().__init__(mesh, element, *arguments, **options)
+
+    def boundary(self, facets: Any = None, intorder: int | None = None, quadrature: Any = None) -> skfem.FacetBasis:
+        """The basis on facets, with the same unknowns."""
+        if self.tind is not None:
+            return super().boundary(facets, intorder, quadrature)
+        return skfem.FacetBasis(self.mesh, self.elem, self.mapping, intorder, quadrature, facets, dofs=self.dofs)
+
+
 def skfem_basis(mesh: Mesh, degree: int = 1, *, components: int | None = None) -> skfem.CellBasis:
     """A scikit-fem basis of any degree on `mesh`, with its named parts and a quadrature rule of high enough order.
 
@@ -78,12 +108,13 @@ def skfem_basis(mesh: Mesh, degree: int = 1, *, components: int | None = None) -
     if mesh.dim > 3 or np.ndim(degree):
         raise InputError("scikit-fem takes one degree for all cells, in up to three dimensions.")
     element = ElementBernstein(mesh.dim, degree)
-    if components:
-        element = skfem.ElementVector(element, components)
+    if components is not None:
+        element = skfem.ElementVector(element, whole_number(components, "components", 1, MAX_COMPONENTS))
     # The rule is exact for two shape functions times a quadratic. Its weights must sum to the reference cell's volume.
     barycentric, weights = rule(mesh.dim, 2 * degree + 2)
     quadrature = (barycentric[:, 1:].T.copy(), weights / factorial(mesh.dim))
-    return skfem.Basis(_to_skfem_mesh(mesh, space.faces), element, quadrature=quadrature)
+    kind = skfem.CellBasis if components in (None, mesh.dim) else _BasisOfAnyVector
+    return kind(_to_skfem_mesh(mesh, space.faces), element, quadrature=quadrature)
 
 
 def _to_skfem_mesh(mesh: Mesh, faces: Faces) -> skfem.Mesh:
@@ -103,11 +134,16 @@ def expansion_from_skfem(basis: skfem.CellBasis, dofs: ArrayLike) -> BasisExpans
     is_vector = type(basis.elem) is skfem.ElementVector
     element = _reference_element(basis.elem.elem if is_vector else basis.elem)
     given = as_floats(dofs, "The dofs")
-    if given.shape[:1] != (basis.N,) or not np.isfinite(given).all():
+    if given.shape[:1] != (basis.N,) or not given.size or not np.isfinite(given).all():
         raise InputError(f"The dofs must be {basis.N:,} finite numbers, one for each unknown of the basis.")
     mesh = _from_skfem_mesh(basis)
 
     num_shapes = basis.Nbfun // basis.elem.dim if is_vector else basis.Nbfun
+    if num_shapes != comb(element.maxdeg + mesh.dim, mesh.dim):
+        raise InputError(
+            f"scikit-fem has left out unknowns of this ElementVector, as its {basis.elem.dim} components are not the "
+            f"{mesh.dim} of the dimension. Solve again in skfem_basis(mesh, degree, components={basis.elem.dim})."
+        )
     # (cells, shape functions, components), as a vector element numbers its components fastest.
     cell_dofs = given[basis.element_dofs.T].reshape(len(mesh.cells), num_shapes, -1)
 
@@ -120,8 +156,7 @@ def expansion_from_skfem(basis: skfem.CellBasis, dofs: ArrayLike) -> BasisExpans
     is_scalar = not is_vector and given.ndim == 1
     space = Space(mesh, element.maxdeg)
     u = BasisExpansion(space, fit_coefficients(space, nodal_values[:, 0] if is_scalar else nodal_values, sample))
-    # From degree 3 an edge has several unknowns, which two cells may order differently.
-    if u.degree > 2 and _largest_mismatch(u, sample) > _CONTINUITY * abs(given).max():
+    if not _is_continuous(u, sample):
         raise InputError(
             f"{type(element).__name__} is discontinuous on this mesh, whose cells have unsorted corners. "
             "Build the scikit-fem mesh with sort_t=True, and solve again."
@@ -129,13 +164,22 @@ def expansion_from_skfem(basis: skfem.CellBasis, dofs: ArrayLike) -> BasisExpans
     return u
 
 
-def _largest_mismatch(u: BasisExpansion, sample: CellSampler) -> float:
-    """The largest difference between u and `sample`, at one inner point of each cell."""
-    cells = np.arange(len(u.mesh.cells))
-    inner_point = rule(u.mesh.dim, 3).points[0]
-    barycentric = np.tile(inner_point, (len(cells), 1))
-    values = u.evaluate(cells, barycentric).reshape(len(cells), -1)
-    return abs(values - sample(cells, barycentric)).max()
+def _is_continuous(u: BasisExpansion, sample: CellSampler) -> bool:
+    """Whether the continuous function u equals `sample`. Each component is held to its own variation in each cell."""
+    mesh = u.mesh
+    # With rising corners, two cells order the unknowns of a face alike. Below degree 3 a face has only one.
+    if u.degree < 3 or mesh.dim == 1 or (np.diff(mesh.cells) > 0).all():
+        return True
+    lattice = bernstein.all_exponents(mesh.dim + 1, u.degree) / u.degree
+    for batch in batches(len(mesh.cells), len(lattice) * u.components):
+        cells = np.arange(len(mesh.cells))[batch].repeat(len(lattice))
+        barycentric = np.resize(lattice, (len(cells), mesh.dim + 1))
+        by_cell = (-1, len(lattice), u.components)
+        given = sample(cells, barycentric).reshape(by_cell)
+        mismatch = abs(u.evaluate(cells, barycentric).reshape(by_cell) - given).max(axis=1)
+        if (mismatch > _CONTINUITY * np.ptp(given, axis=1) + _VALUE_ROUNDING * abs(given).max(axis=1)).any():
+            return False
+    return True
 
 
 def _reference_element(element: skfem.Element) -> skfem.Element:

@@ -76,3 +76,41 @@ def test_scikit_fem_assembles_the_same_solution_with_the_bernstein_element(name,
     dofs = skfem.solve(*skfem.condense(laplace.assemble(basis), unit_load.assemble(basis), D=basis.get_dofs(part)))
     ours = f2r.solve(mesh, source=1, dirichlet={part: 0}, degree=degree)
     np.testing.assert_allclose(f2r.FEFunction.from_skfem(basis, dofs).coefficients, ours.coefficients, atol=1e-9)
+
+
+@pytest.mark.parametrize("element", [skfem.ElementTriP3(), skfem.ElementTriP4()], ids=["P3", "P4"])
+@pytest.mark.parametrize("fault", ["beside a large component", "on an offset", "beside a large value"])
+def test_a_jump_is_held_to_the_variation_of_its_own_component_in_its_own_cell(element, fault):
+    basis = skfem.Basis(their_mesh(2, sort_t=False), skfem.ElementVector(element))
+    dofs = np.random.default_rng(0).random((basis.N // 2, 2))
+    if fault == "beside a large component":
+        dofs[:, 0] = 1e9
+    elif fault == "on an offset":
+        dofs += 1e9
+    else:
+        dofs[0] = 1e12
+    with pytest.raises(InputError, match="discontinuous"):
+        f2r.FEFunction.from_skfem(basis, dofs.ravel())
+    constant = f2r.FEFunction.from_skfem(basis, np.resize([1e9, 0.1], basis.N))
+    np.testing.assert_allclose(constant([0.5, 0.5]), [[1e9, 0.1]], rtol=1e-14)
+
+
+@pytest.mark.parametrize("components", [1, 2, 3, 4])
+@pytest.mark.parametrize("dim", [1, 2, 3])
+def test_a_basis_of_any_number_of_components_holds_every_cubic(dim, components):
+    def cubics(x):
+        return np.array([(x[0] + k * x[-1]) ** 3 for k in range(components)])
+
+    mesh = f2r.Mesh(*delaunay(7, dim))
+    basis = f2r.skfem_basis(mesh, 3, components=components)
+    assert basis.N == basis.with_elements([0]).N == basis.boundary().N == components * f2r.skfem_basis(mesh, 3).N
+    assert len(basis.get_dofs().all()) == components * len(f2r.skfem_basis(mesh, 3).get_dofs().all())
+    u = f2r.FEFunction.from_skfem(basis, basis.project(cubics))
+    x = mesh.points[mesh.cells].mean(axis=1)
+    np.testing.assert_allclose(u(x), cubics(x.T).T, atol=1e-8)
+
+
+def test_a_vector_element_that_has_lost_unknowns_is_refused():
+    basis = skfem.Basis(their_mesh(3), skfem.ElementVector(skfem.ElementTetP2(), 2))
+    with pytest.raises(InputError, match="components=2"):
+        f2r.FEFunction.from_skfem(basis, basis.zeros())
