@@ -5,12 +5,11 @@ of its support. All others are live everywhere. The box is cut along those two a
 with a block of the neurons that matter in it. The chart's mesh splits the resulting coarse boxes into simplices.
 """
 
-from itertools import permutations
-
 import numpy as np
 
-from fem2relu.approximate.sampling import Grid, coordinate_sizes, points_at, points_of
+from fem2relu.approximate.sampling import coordinate_sizes, points_at
 from fem2relu.approximate.splines import PlateauHeights, SplineSpace
+from fem2relu.geometry.grids import grid_simplices, points_of
 from fem2relu.geometry.sorted_mesh import SortedMesh
 from fem2relu.network.evaluation.live_tables import LONG_ROW
 from fem2relu.network.index import Chart, Index, blocks_by_tag
@@ -57,7 +56,7 @@ def spline_index(space: SplineSpace, heights: PlateauHeights, tags: Ints) -> Ind
     first_block_of_axis = np.cumsum([part.length for part in blocks[:-1]])
 
     # Positions (n, d) count the boxes of the outer grid.
-    cells, box_of_cell = _simplices(grid)
+    cells, box_of_cell = grid_simplices(grid)
     mesh = SortedMesh(points_of(grid), cells)
     cell_positions = box_of_cell[mesh.cell_order] + 1
     collar_positions = np.argwhere(np.pad(np.zeros(stretches, bool), 1, constant_values=True))
@@ -96,17 +95,3 @@ def _blocks_along(axis: int, ends: Floats, space: SplineSpace, by_tag: Ragged) -
     starts = by_tag.starts[tags[first_splines]]
     sizes = by_tag.starts[tags[last_splines] + 1] - starts
     return Ragged.of(sizes, by_tag.items[runs(starts, sizes)]).as_sets(len(by_tag.items))
-
-
-def _simplices(grid: Grid) -> tuple[Ints, Ints]:
-    """The cells (n, d + 1) that split each box of a grid into d! simplices, and the position (n, d) of each one's box.
-
-    A simplex is a path from the lowest corner of its box to the highest, one axis at a time.
-    """
-    dim = len(grid)
-    shape = [len(x) for x in grid]
-    paths = np.array([np.tri(dim + 1, dim, -1, int)[:, order] for order in permutations(range(dim))])
-    boxes = np.argwhere(np.ones(np.subtract(shape, 1)))
-    corners = (boxes[:, None, None] + paths).reshape(-1, dim)
-    cells = np.ravel_multi_index(tuple(corners.T), shape).reshape(-1, dim + 1)
-    return cells, boxes.repeat(len(paths), axis=0)

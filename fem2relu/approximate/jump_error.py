@@ -7,7 +7,8 @@ import numpy as np
 from scipy.optimize import elementwise
 
 from fem2relu.approximate.level_sets import BandSpline
-from fem2relu.approximate.sampling import Grid, TargetFunction, points_at, points_of, trapezoid_weights
+from fem2relu.approximate.sampling import Grid, TargetFunction, points_at, trapezoid_weights
+from fem2relu.geometry.grids import points_of
 from fem2relu.support.arrays import Floats
 
 # The sliver is measured on at most this many random segments along each axis, which gives its mean to a few percent.

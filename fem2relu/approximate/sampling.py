@@ -10,6 +10,7 @@ from fem2relu.fem.expression import Expression, ExpressionLike
 from fem2relu.fem.mesh import Mesh
 from fem2relu.fem.origin import Origin
 from fem2relu.geometry.boxes import Box
+from fem2relu.geometry.grids import points_of
 from fem2relu.support.arrays import EPS, Floats, Ints
 
 #: A tensor-product grid, as its rising coordinates along each axis.
@@ -76,11 +77,6 @@ def random_grid(box: Box, cells: Ints | None = None) -> Grid:
     coordinates_a_cell = max(2, int(np.ceil((_LEAST_SAMPLES / cells.prod()) ** (1 / box.dim))))
     rng = np.random.default_rng(0)
     return [np.concatenate([x[:1], rng.uniform(x[:-1], x[1:]), x[-1:]]) for x in box.grid(cells * coordinates_a_cell)]
-
-
-def points_of(grid: Grid) -> Floats:
-    """(n, d): all points of the grid, with the last axis running fastest."""
-    return np.stack(np.meshgrid(*grid, indexing="ij", copy=False), axis=-1).reshape(-1, len(grid))
 
 
 def points_at(grid: Grid, positions: Iterable[Ints]) -> Floats:
