@@ -48,7 +48,13 @@ def draw_error(canvas: Canvas, view: SliceView, component: int | str | None, ref
     samples = []
     for number, name in subject.chosen_components(component, MAX_COMPONENTS[view.dim]).items():
         errors = view.sample(partial(subject.errors, component=number, reference=reference))
-        samples.append((f"error of {name}, up to {np.nanmax(abs(errors)):.2g}", errors))
+        # At a jump the largest error is the jump itself, however good the network is.
+        size = (
+            f"{subject.distance_to(reference):.2g} in L²"
+            if subject.norm == "l2"
+            else f"up to {np.nanmax(abs(errors)):.2g}"
+        )
+        samples.append((f"error of {name}, {size}", errors))
     # An error changes sign from cell to cell, so its line is thin.
     _draw_samples(canvas, view, samples, cmap="RdBu_r", colour_range=_symmetric_range, linewidth=0.8)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,10 +11,12 @@ from fem2relu.errors import InputError
 from fem2relu.fem.formula import Formula
 from fem2relu.fem.function import FEFunction
 from fem2relu.fem.mesh import Mesh
+from fem2relu.fem.norms import distance
 from fem2relu.geometry.boxes import Box
 from fem2relu.geometry.sorted_mesh import SortedMesh
-from fem2relu.network.domain import OVERLAP, domain, sample_points
+from fem2relu.network.domain import domain
 from fem2relu.network.network import Network
+from fem2relu.plotting.several_meshes import box_around, in_any_mesh
 from fem2relu.support.arrays import Bools, Floats
 from fem2relu.support.checks import as_floats, output_number
 from fem2relu.support.text import axis_names
@@ -22,9 +25,6 @@ Drawable = Mesh | FEFunction | Network
 #: What an error is measured against: a formula, or a callable on points (n, d) such as a function or a network.
 #: A list has one of these for each component.
 ReferenceLike = str | Callable[[Floats], ArrayLike] | Sequence["ReferenceLike"]
-
-# Enough points to tell, to about a percent, what share of a network's meshes is common to all of them.
-_OVERLAP_SAMPLES = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,17 +59,14 @@ class Subject:
 
     @classmethod
     def _of_network(cls, net: Network) -> "Subject":
-        """A network is drawn on its own box if it has one, or else on its mesh, or on the common part of its meshes."""
+        """A network is drawn on its own box if it has one, or else on all of its meshes, without their margins."""
         names_every_input = len(net.info.axes) == net.num_inputs
         axes = axis_names(net.num_inputs, net.info.axes if names_every_input else "")
-        box = domain(net)
         charts = net.index.charts if net.index else ()
-        if net.info.box:
-            return cls(net, axes, box, mesh=None, contains=_everywhere)
-        if len(charts) == 1 and charts[0].embedding is None:
-            return cls(net, axes, box, mesh=charts[0].mesh, contains=net.contains)
-        meshes_overlap = net.contains(sample_points(net, _OVERLAP_SAMPLES)).mean() > OVERLAP
-        return cls(net, axes, box, mesh=None, contains=net.contains if meshes_overlap else _everywhere)
+        if net.info.box or not charts:
+            return cls(net, axes, domain(net), mesh=None, contains=_everywhere)
+        mesh = charts[0].mesh if len(charts) == 1 and charts[0].embedding is None else None
+        return cls(net, axes, box_around(net, charts), mesh, contains=partial(in_any_mesh, charts))
 
     def required_mesh(self) -> SortedMesh:
         """`mesh`, for a picture that cannot do without."""
@@ -106,10 +103,15 @@ class Subject:
         return FEFunction.from_coefficients(field.space, coefficients)(x)
 
     def errors(self, x: Floats, component: int, reference: ReferenceLike | None) -> Floats:
-        """(n,): one component less the reference at points (n, d). NaN where the reference has no value.
+        """(n,): one component less the reference at points (n, d). NaN where the reference has no value."""
+        errors = self.values(x, component) - self.exact_values(x, reference)[:, component]
+        is_finite = np.isfinite(errors)
+        if not is_finite.any():
+            raise InputError("The reference has no value at the points drawn. Check that it has the same domain.")
+        return np.where(is_finite, errors, np.nan)
 
-        A reference with one value at each point serves every component.
-        """
+    def exact_values(self, x: Floats, reference: ReferenceLike | None) -> Floats:
+        """(n, components): the reference at points (n, d). One with a single value serves every component."""
         exact = self._reference_values(reference, x)
         has_row_for_each_point = exact.shape[:1] == (len(x),)
         if not has_row_for_each_point or exact.size not in (len(x), len(x) * self.num_components):
@@ -117,12 +119,20 @@ class Subject:
                 f"The reference gave shape {exact.shape} at {len(x):,} points. It needs a row for each point, with "
                 f"{self.num_components} value(s)."
             )
-        exact = np.broadcast_to(exact.reshape(len(x), -1), (len(x), self.num_components))
-        errors = self.values(x, component) - exact[:, component]
-        is_finite = np.isfinite(errors)
-        if not is_finite.any():
-            raise InputError("The reference has no value at the points drawn. Check that it has the same domain.")
-        return np.where(is_finite, errors, np.nan)
+        return np.broadcast_to(exact.reshape(len(x), -1), (len(x), self.num_components))
+
+    @property
+    def norm(self) -> str:
+        """The norm in which a network was built to be accurate: "max", "l2" or "h1"."""
+        return self.source.info.norm if isinstance(self.source, Network) else "max"
+
+    def distance_to(self, reference: ReferenceLike | None) -> float:
+        """The error of all components together in `norm`, on the mesh or else on the box."""
+        mesh = self.box.pairs if self.mesh is None else Mesh(*self.mesh.given_arrays())
+        # A function or a network knows its own gradient and its own cells.
+        knows_more = isinstance(reference, FEFunction | Network)
+        exact = reference if knows_more else partial(self.exact_values, reference=reference)
+        return distance(self.required_field(), exact, mesh, self.norm)
 
     def _reference_values(self, reference: ReferenceLike | None, x: Floats) -> Floats:
         """What the reference gives at points (n, d), with its shape not yet checked."""
@@ -131,7 +141,13 @@ class Subject:
         function = Formula(reference, "".join(self.axes)) if isinstance(reference, str) else reference
         if not callable(function):
             raise InputError("An error needs a reference: a function, a network, a formula or a callable on points.")
-        return as_floats(function(x), "The reference's values")
+        try:
+            values = function(x)
+        except (TypeError, IndexError, ValueError) as error:
+            raise InputError(
+                f"The reference must take one array of points, of shape (n, {x.shape[1]}): {error}"
+            ) from error
+        return as_floats(values, "The reference's values")
 
 
 def _everywhere(x: Floats) -> Bools:

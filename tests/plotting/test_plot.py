@@ -132,3 +132,54 @@ def test_drawing_into_given_axes():
 def test_refusals(options, message):
     with pytest.raises(InputError, match=message):
         f2r.plot(compiled(shapes.grid(2, 3), "x"), **options)
+
+
+def legend(*arguments, **options):
+    return [text.get_text() for text in f2r.plot(*arguments, **options).axes[0].get_legend().get_texts()]
+
+
+def test_networks_of_a_jump_are_measured_in_their_own_norm():
+    nets = [f2r.approximate.piecewise("x", 1, "x - 0.3", [(0, 1)], tol=tol) for tol in (1e-2, 1e-4)]
+    ax = f2r.plot(nets, reference="x + (x < 0.3)").axes[0]
+    # The trapezoidal rule on points that crowd toward the jump from both sides.
+    x = np.unique(np.r_[np.linspace(0, 1, 1001), 0.3 + np.outer([-1, 1], np.geomspace(1e-15, 0.2, 20_000)).ravel()])
+    expected = [np.sqrt(np.trapezoid((net(x) - x - (x < 0.3)) ** 2, x)) for net in nets]
+    assert_allclose(ax.lines[0].get_ydata(), expected, rtol=0.05)
+    assert ax.get_ylabel() == "error in L²"
+    assert f2r.plot(nets[0], reference="x + (x < 0.3)").axes[0].get_title().endswith(" in L²")
+    with pytest.raises(InputError, match="own label"):
+        f2r.plot([nets[0], f2r.calculus.square(3)])
+    assert legend({"a": nets[:1], "b": [f2r.calculus.square(3)]}) == ["a, error bound in L²", "b, error bound"]
+
+
+def test_networks_for_h1_are_measured_in_h1():
+    u = f2r.interpolate(f2r.Mesh(*shapes.grid(2)), "x^3", 2)
+    (line,) = f2r.plot([f2r.compile(u, norm="h1")], reference="x^3").axes[0].lines
+    assert line.get_ydata()[0] == pytest.approx(u.error("x^3", "h1"), rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    "curve",
+    [([100, 101, 103], [1, 0.4, 0.1]), ([10, 20], [1, 1e-16]), ([10, 100, 1000], [1, 1e-6, 0.1]), ([5, 5], [1, 2])],
+)
+def test_a_curve_that_follows_no_power_has_no_slope(curve):
+    assert legend({"errors": curve}) == ["errors"]
+
+
+def test_rounding_has_no_slope():
+    assert legend({"P1": [compiled(shapes.grid(n), "0.3 + x") for n in (3, 6, 12)]}, reference="0.3 + x") == ["P1"]
+
+
+def test_every_mesh_of_a_combination_is_drawn_whole():
+    points, cells = shapes.grid(2)
+    left, right = compiled((points, cells), 1), compiled((points + 0.5, cells), 2, degree=2)
+    ax = f2r.plot(f2r.calculus.add(left, right)).axes[0]
+    x, y, values = pixels(ax)
+    assert ax.get_xlim() == ax.get_ylim() == (0, 1.5)
+    assert (np.isfinite(values) == ((np.maximum(x, y) < 1) | (np.minimum(x, y) > 0.5))).all()
+
+    line = compiled(shapes.grid(3, 1), "x")
+    moved = f2r.calculus.concatenate(line, f2r.calculus.affine(0.5, -2))
+    ax = f2r.plot(f2r.calculus.full_parallel(line, moved), component=1).axes[0]
+    assert_allclose([ax.get_xlim(), ax.get_ylim()], [(0, 1), (4, 6)])
+    assert np.isfinite(pixels(ax)[2]).all()

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fem2relu.fem.norms.difference import SquaredDifference
+from fem2relu.fem.mesh import Mesh
+from fem2relu.fem.norms.difference import Operand, SquaredDifference
 from fem2relu.fem.norms.pieces import CellPieces, PointsInPieces
 from fem2relu.support.arrays import Floats, Ints
 
@@ -35,23 +36,18 @@ class AcrossJumps(NamedTuple):
 class _Chords(NamedTuple):
     """Segments starts + t · directions, t in [0, 1], in the barycentric coordinates (n, d + 1) of n pieces."""
 
-    difference: SquaredDifference
+    mesh: Mesh
     pieces: CellPieces
     starts: Floats
     directions: Floats
 
     def points(self, rows: Ints, t: Floats) -> PointsInPieces:
         in_piece = self.starts[rows] + t[:, None] * self.directions[rows]
-        return PointsInPieces(self.difference.mesh, self.pieces.take(rows), in_piece.clip(0, 1)[:, None])
+        return PointsInPieces(self.mesh, self.pieces.take(rows), in_piece.clip(0, 1)[:, None])
 
-    def sums(self, rows: Ints, t: Floats) -> Floats:
-        """(n, k): u + exact, which jumps where they do."""
-        at = self.points(rows, t)
-        u, exact = (side.values(at).reshape(len(rows), -1) for side in (self.difference.u, self.difference.exact))
-        return u + exact
-
-    def squares(self, rows: Ints, t: Floats) -> Floats:
-        return self.difference.at(self.points(rows, t))[0]
+    def values(self, side: Operand, rows: Ints, t: Floats) -> Floats:
+        """(n, k): the values of one of the two functions."""
+        return side.values(self.points(rows, t)).reshape(len(rows), -1)
 
 
 class _Stretches(NamedTuple):
@@ -66,9 +62,13 @@ def across_jumps(difference: SquaredDifference, pieces: CellPieces) -> AcrossJum
     """The integral and the maximum of a squared difference of values. Both are zero if no jump is found."""
     rng = np.random.default_rng(0)
     chosen = _spread_over(pieces.volumes)
-    stretches = _bisected(_random_chords(difference, pieces.take(chosen), rng), _BISECTIONS_OF_JUMP)
-    with_jump = chosen[stretches.chords[stretches.lengths == 0.5**_BISECTIONS_OF_JUMP]]
-    if not len(with_jump):
+    chords = _random_chords(difference.mesh, pieces.take(chosen), rng)
+    for side in difference.exact, difference.u:
+        stretches = _bisected(chords, side, _BISECTIONS_OF_JUMP)
+        with_jump = chosen[stretches.chords[stretches.lengths == 0.5**_BISECTIONS_OF_JUMP]]
+        if len(with_jump):
+            break
+    else:
         return AcrossJumps(0.0, 0.0)
 
     # Now most chords go where jumps were seen. Pieces with consecutive numbers are mostly neighbours, and count too.
@@ -77,9 +77,9 @@ def across_jumps(difference: SquaredDifference, pieces: CellPieces) -> AcrossJum
     shares = _SHARE_NEAR_JUMPS * near_jump / near_jump.sum()
     shares += (1 - _SHARE_NEAR_JUMPS) * pieces.volumes / pieces.volumes.sum()
     chosen = _spread_over(shares)
-    chords = _random_chords(difference, pieces.take(chosen), rng)
-    rows, starts, lengths = _bisected(chords, _BISECTIONS)
-    squares = chords.squares(rows, starts + lengths * rng.random(len(rows)))
+    chords = _random_chords(difference.mesh, pieces.take(chosen), rng)
+    rows, starts, lengths = _bisected(chords, side, _BISECTIONS)
+    squares, _ = difference.at(chords.points(rows, starts + lengths * rng.random(len(rows))))
     volumes_of_chords = pieces.volumes[chosen] / (shares[chosen] * _CHORDS)
     return AcrossJumps(float((volumes_of_chords[rows] * lengths) @ squares), float(squares.max()))
 
@@ -90,12 +90,12 @@ def _spread_over(shares: Floats) -> Ints:
     return np.searchsorted(so_far, (np.arange(_CHORDS) + 0.5) / _CHORDS * so_far[-1])
 
 
-def _random_chords(difference: SquaredDifference, pieces: CellPieces, rng: np.random.Generator) -> _Chords:
+def _random_chords(mesh: Mesh, pieces: CellPieces, rng: np.random.Generator) -> _Chords:
     """A chord of each piece, in a random direction through a random point.
 
     A random point of such a chord is again spread evenly over the piece, so its mean estimates that of the piece.
     """
-    dim = difference.mesh.dim
+    dim = mesh.dim
     through = rng.dirichlet(np.ones(dim + 1), len(pieces.cells))
     directions = rng.normal(size=through.shape)
     directions -= directions.mean(axis=1, keepdims=True)
@@ -104,20 +104,20 @@ def _random_chords(difference: SquaredDifference, pieces: CellPieces, rng: np.ra
     back = to_zero.max(axis=1, where=directions > 0, initial=-np.inf, keepdims=True)
     forth = to_zero.min(axis=1, where=directions < 0, initial=np.inf, keepdims=True)
     pieces = pieces._replace(corners=pieces.all_corners(dim))
-    return _Chords(difference, pieces, through + back * directions, (forth - back) * directions)
+    return _Chords(mesh, pieces, through + back * directions, (forth - back) * directions)
 
 
-def _bisected(chords: _Chords, times: int) -> _Stretches:
-    """The chords, each halved up to this many times toward its jump, for as long as it seems to have one."""
-    # The chords that are still bisected, where their stretches with the jump start, and the sums at both ends of those.
+def _bisected(chords: _Chords, side: Operand, times: int) -> _Stretches:
+    """The chords, each halved up to this many times toward a jump of `side`, for as long as there seems to be one."""
+    # The chords that are still bisected, the starts of their stretches with the jump, and the values at both ends.
     rows = np.arange(len(chords.starts))
     starts = np.zeros(len(rows))
-    at_start, at_end = chords.sums(rows, starts), chords.sums(rows, starts + 1)
+    at_start, at_end = chords.values(side, rows, starts), chords.values(side, rows, starts + 1)
     length = 1.0
     left_behind = []
     while len(rows) and length > 0.5**times:
         half = length / 2
-        at_middle = chords.sums(rows, starts + half)
+        at_middle = chords.values(side, rows, starts + half)
         first, second = abs(at_middle - at_start).max(axis=1), abs(at_end - at_middle).max(axis=1)
         least = np.maximum(_SHARE_OF_JUMP * (first + second), _LEAST_JUMP * abs(at_middle).max(axis=1))
         has_jump = np.maximum(first, second) > least
