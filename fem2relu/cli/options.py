@@ -120,13 +120,26 @@ Activation = Annotated[
     ActivationChoice | None,
     option("--activation", help="relu2 adds ρ² neurons, and is exact at any degree. Default: relu.", panel=_NETWORK),
 ]
+MarginWidth = Annotated[
+    float | None,
+    option(
+        "--margin",
+        help="How far the field goes on outside the mesh, or 0 for not at all. Default: enough for curved walls.",
+        metavar="WIDTH",
+        panel=_NETWORK,
+    ),
+]
 
 
-def compile_keywords(construction: Construction, tol: Tol, norm: Norm, activation: Activation) -> dict[str, Any]:
+def compile_keywords(
+    construction: Construction, tol: Tol, norm: Norm, activation: Activation, margin: MarginWidth = None
+) -> dict[str, Any]:
     """These options as keywords of `f2r.compile`."""
     from fem2relu.support.checks import positive_number
 
-    # `f2r.compile` would refuse it too, but only after a long solve, or once for every file.
+    # `f2r.compile` would refuse these too, but only after a long solve, or once for every file.
     if tol is not None:
         positive_number(tol, "--tol")
-    return given(construction=construction, tol=tol, norm=norm, activation=activation)
+    if margin:
+        positive_number(margin, "--margin, unless it is 0,")
+    return given(construction=construction, tol=tol, norm=norm, activation=activation, margin=margin)

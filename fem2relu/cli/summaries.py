@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from rich import filesize
 
 import fem2relu as f2r
-from fem2relu.cli.console import BAD, GOOD, NOTICE, ReportRow, short_list
+from fem2relu.cli.console import BAD, GOOD, MOST_LISTED, NOTICE, ReportRow, short_list
 from fem2relu.support.text import axis_names, counted
 
 if TYPE_CHECKING:
@@ -115,6 +115,8 @@ class NetworkSummary(NamedTuple):
     num_layers: int
     num_neurons: int
     num_weights: int
+    #: Whether the field goes on outside the mesh, or outside every mesh of a combination.
+    has_margin: bool
     #: The sum of the error budget and its terms. Both are None if the network stands for no function.
     error_bound: float | None
     error_terms: tuple[ErrorTerm, ...] | None
@@ -133,6 +135,7 @@ class NetworkSummary(NamedTuple):
     @classmethod
     def of(cls, net: f2r.Network) -> NetworkSummary:
         info = net.info
+        charts = net.index.charts if net.index else ()
         return cls(
             construction=info.construction,
             reason=info.reason,
@@ -142,6 +145,7 @@ class NetworkSummary(NamedTuple):
             num_layers=net.num_layers,
             num_neurons=net.num_neurons,
             num_weights=net.num_weights,
+            has_margin=bool(charts) and all(chart.margin is not None for chart in charts),
             error_bound=info.error_bound,
             error_terms=None if info.error_budget is None else info.error_budget.terms,
             gradient_bound=info.gradient_bound,
@@ -165,27 +169,31 @@ class NetworkSummary(NamedTuple):
         yield ReportRow("Network", f"L = {layers}, N = {self.num_neurons:,} neurons, M = {self.num_weights:,} weights")
         if self.error_bound is not None:
             kind = "at most" if self.guaranteed else "estimated as"
-            total = f"{kind} {_error_text(self.error_bound, self.guaranteed)} in the {_norm_name(self.norm)}"
-            terms = short_list([_term_text(term, self.norm) for term in self.error_terms or ()])
-            yield ReportRow("Error", [total, terms])
+            shown = [(term, _shown_size(term, self.norm)) for term in self.error_terms or ()]
+            # A proved term is rounded up, and the sum must not look smaller than it.
+            total = max([_two_digits(self.error_bound, self.guaranteed), *(size for _, size in shown)])
+            terms = short_list([_term_text(term, size) for term, size in shown])
+            yield ReportRow("Error", [f"{kind} {total:.1e} in the {_norm_name(self.norm)}", terms])
 
 
-def _term_text(term: ErrorTerm, norm: str) -> str:
-    """As in "rounding 3.1e-14 (estimated, on the mesh)", with one size for all outputs."""
+def _term_text(term: ErrorTerm, size: float) -> str:
+    """As in "rounding 3.1e-14 (estimated, on the mesh)"."""
+    kind = "proved" if term.proved else "estimated"
+    return f"{term.name} {size:.1e} ({kind}, on {term.holds_on})"
+
+
+def _shown_size(term: ErrorTerm, norm: str) -> float:
+    """One size for all outputs, to two digits."""
     from fem2relu.network.error_budget import ErrorBudget
 
-    size = ErrorBudget((term,), norm).total
-    kind = "proved" if term.proved else "estimated"
-    return f"{term.name} {_error_text(size, term.proved)} ({kind}, on {term.holds_on})"
+    return _two_digits(ErrorBudget((term,), norm).total, term.proved)
 
 
-def _error_text(size: float, proved: bool) -> str:
-    """A size to two digits. A proved one is rounded up, so that the figure shown is a bound too."""
-    from decimal import ROUND_CEILING, Context
+def _two_digits(size: float, proved: bool) -> float:
+    """A proved size is rounded up, so that the figure shown is a bound too."""
+    from decimal import ROUND_CEILING, ROUND_HALF_EVEN, Context
 
-    if proved:
-        size = float(Context(prec=2, rounding=ROUND_CEILING).create_decimal(repr(size)))
-    return f"{size:.1e}"
+    return float(Context(prec=2, rounding=ROUND_CEILING if proved else ROUND_HALF_EVEN).create_decimal(repr(size)))
 
 
 def _norm_name(norm: str) -> str:
@@ -204,13 +212,24 @@ class WrittenFile(NamedTuple):
         return ReportRow("Saved", f"{self.path} ({filesize.decimal(self.bytes)})")
 
 
-def verification_row(verification: f2r.Verification) -> ReportRow:
-    """The error found beside the one allowed, and then the points that were tried or the checks that failed."""
-    error = f"error {verification.error:.1e}, bound {verification.allowed:.1e}, in the {_norm_name(verification.norm)}"
+def verification_row(verification: f2r.Verification, names: Sequence[str] | None) -> ReportRow:
+    """The error found beside the one allowed, and then the points that were tried or the checks that failed.
+
+    `names` are those of the components, each of which is held to an allowance of its own.
+    """
+    norm = f"in the {_norm_name(verification.norm)}"
+    pairs = zip(verification.component_errors, verification.component_allowed, strict=True)
+    errors = [f"error {error:.1e}, allowed {allowed:.1e}" for error, allowed in pairs]
+    if len(errors) == 1:
+        lines = [f"{errors[0]}, {norm}"]
+    else:
+        labels = names or [f"component {k}" for k in range(len(errors))]
+        lines = [f"{label}: {error}" for label, error in zip(labels, errors[:MOST_LISTED], strict=False)]
+        lines.append(f"and {len(errors) - MOST_LISTED:,} more, {norm}" if len(errors) > MOST_LISTED else f"each {norm}")
     if not verification.ok:
-        return ReportRow("FAILED", [error, *verification.failures], BAD)
-    plain_points = f"{verification.plain_points:,} points by the plain pass"
-    return ReportRow("Verified", [error, f"{plain_points}, {verification.live_points:,} by the live neurons"], GOOD)
+        return ReportRow("FAILED", [*lines, *verification.failures], BAD)
+    points = f"{verification.plain_points:,} points by the plain pass, {verification.live_points:,} by the live neurons"
+    return ReportRow("Verified", [*lines, points], GOOD)
 
 
 def note_rows(notes: Sequence[str]) -> list[ReportRow]:

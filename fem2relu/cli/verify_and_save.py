@@ -40,7 +40,7 @@ class BuildReport(NamedTuple):
         yield from note_rows(self.network.notes)
         yield ReportRow("Solution" if self.network.problem else "Function", self.function.text())
         yield from self.network.rows()
-        yield verification_row(self.verification)
+        yield verification_row(self.verification, self.function.names)
         if self.output is not None:
             yield self.output.row()
         else:

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fem2relu.errors import FileError, InputError
+from fem2relu.io.contents.raw_mesh import Stored
+from fem2relu.io.contents.rounding import stored_precision, type_precision
 from fem2relu.io.meshes import MeshFile, is_mesh_file
 from fem2relu.io.reading import check_file, check_size, explained, text_of
 from fem2relu.io.text_table import table_coordinates
@@ -23,8 +25,10 @@ class FilePoints(NamedTuple):
 
     #: (n, dim)
     points: Floats
+    #: How coarsely they were rounded, relative to their size: by their number type, or by the digits of their text.
+    precision: float
     #: What was assumed or passed over, as sentences.
-    notes: tuple[str, ...] = ()
+    notes: tuple[str, ...]
 
 
 def read_points(path: PathLike, dim: int, axes: str = "") -> Floats:
@@ -37,28 +41,31 @@ def read_points(path: PathLike, dim: int, axes: str = "") -> Floats:
 
 def points_in(source: MeshFile | Path, dim: int, axes: str = "") -> FilePoints:
     """As `read_points`, for a mesh file that has been read already, or the path of a table or an array."""
-    if isinstance(source, MeshFile):
-        with explained(source.path):
-            return FilePoints(_keep_axes(source.points, dim, axes))
-    with explained(source):
-        # A pipe has no size, and can be read only once.
-        if not source.is_fifo():
-            check_file(source)
-        if source.suffix.lower() == ".npy":
-            return FilePoints(_keep_axes(_read_array(source, dim), dim, axes))
-        table, notes = table_coordinates(text_of(source), axis_names(dim, axes))
-        return FilePoints(_keep_axes(table, dim, axes), tuple(notes))
+    notes: list[str] = []
+    with explained(source.path if isinstance(source, MeshFile) else source):
+        if isinstance(source, MeshFile):
+            stored = source.points
+        else:
+            # A pipe has no size, and can be read only once.
+            if not source.is_fifo():
+                check_file(source)
+            if source.suffix.lower() == ".npy":
+                stored = _read_array(source, dim)
+            else:
+                stored, notes = table_coordinates(text_of(source), axis_names(dim, axes))
+        points = _keep_axes(as_floats(stored, "the points"), dim, axes)
+        return FilePoints(points, max(type_precision(stored), stored_precision(points)), tuple(notes))
 
 
-def _read_array(path: Path, dim: int) -> Floats:
-    """(n, any): the array in a .npy file. A vector is many points in 1D, and one point otherwise."""
+def _read_array(path: Path, dim: int) -> Stored:
+    """(n, any): the array in a .npy file, in its own type. A vector is many points in 1D, and one point otherwise."""
     try:
         # The file is mapped, so that its size is checked before it is read.
         mapped = np.load(path, mmap_mode="r", allow_pickle=False)
         check_size(values=mapped.size)
     except (ValueError, EOFError, AttributeError) as error:
         raise FileError("this is no whole array of numbers. Save the points again with numpy.save.") from error
-    points = np.array(as_floats(mapped, "the points"))
+    points = np.array(mapped)
     if points.ndim > 2:
         raise InputError(f"the array has shape {points.shape}. Reshape it to (n, {dim}).")
     if points.ndim == 2:

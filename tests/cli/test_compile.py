@@ -1,4 +1,5 @@
 import os
+import re
 from pathlib import Path
 
 import meshio
@@ -88,8 +89,38 @@ def test_a_reused_mesh_is_held_to_the_tolerance_too(report, write_result):
     write_result("a.vtu", (points, cells), u=1.0 * (points[:, 0] == 2))
     write_result("b.vtu", (points, cells), u=np.ones(len(points)))
     bounds = [report(f"compile {name}.vtu")["network"]["error_bound"] for name in "ab"]
-    first, second = report(f"compile a.vtu b.vtu --tol {np.sqrt(np.prod(bounds))}", 2)["results"]
-    assert first["ok"] and "out of reach" in second["error"]
+    tol = np.sqrt(np.prod(bounds))
+    first, second = report(f"compile a.vtu b.vtu --tol {tol}")["results"]
+    assert first["ok"] and not second["reused"] and second["network"]["error_bound"] <= tol
+
+    write_result("zero.vtu", (points, cells), u=np.zeros(len(points)))
+    first, second = report("compile zero.vtu b.vtu --tol 1e-17", 2)["results"]
+    assert first["ok"] and "best reachable" in second["error"] and "Compile these values" not in second["error"]
+
+
+@pytest.mark.parametrize("gap", [1e-12, 1])
+def test_a_batch_gives_the_networks_that_single_runs_give(run, report, write_result, gap):
+    """Across a narrow gap the margin costs digits, unless the field is zero there. An offset adds a layer."""
+    points, cells = grid(4)
+    arrays = np.vstack([points, points + np.array([1 + gap, 0])]), np.vstack([cells, cells + len(points)])
+    x, y = arrays[0].T
+    fields = {"a": 1e5 + x * y, "b": (x < 0.1) * y, "c": 5 * y - x, "d": 300 + y, "e": (x > 1.9) * y}
+    for name, values in fields.items():
+        write_result(f"{name}.vtu", arrays, u=values)
+    for order in ("abcde", "bcdae", "cb"):
+        batch = report(f"compile {' '.join(name + '.vtu' for name in order)} --seams crack -o nets")
+        assert batch["results"][-1]["reused"]
+        for name, result in zip(order, batch["results"], strict=True):
+            alone = report(f"compile {name}.vtu --seams crack")
+            assert (result["network"], result["verification"]) == (alone["network"], alone["verification"])
+
+
+def test_each_component_is_shown_beside_its_own_allowance(run):
+    run("compile meshes/grid.msh --formula 1e8*x^2 --formula 1e-3*y^2 --degree 2 -o u.safetensors")
+    text = run("verify u.safetensors meshes/grid.msh --formula 1e8*x^2 --formula 0", 1).stdout
+    (first, first_allowed), (second, second_allowed) = np.array(re.findall(r"error (\S+), allowed (\S+)", text), float)
+    assert second_allowed < second == pytest.approx(1e-3, rel=0.1) and second < first <= first_allowed
+    assert "bound" not in text
 
 
 def test_files_of_one_name_get_networks_of_their_own(run, write_result):

@@ -27,6 +27,11 @@ def save_with_budget(budget):
         (ErrorBudget.of(FOLDS), "at most 1.3e-04 in the maximum norm folds 1.3e-04 (proved, on the box)"),
         (ErrorBudget.of(FOLDS, norm="h1"), "at most 1.6e-04 in the H¹ norm folds 1.6e-04 (proved, on the box)"),
         (
+            ErrorBudget.of(FOLDS, ErrorTerm.of("rounding", 1e-9, proved=False)),
+            "estimated as 1.3e-04 in the maximum norm "
+            "folds 1.3e-04 (proved, on the box), rounding 1.0e-09 (estimated, on the mesh)",
+        ),
+        (
             ErrorBudget.of(FOLDS, ROUNDING),
             "estimated as 1.4e-04 in the maximum norm "
             "folds 1.3e-04 (proved, on the box), rounding 2.0e-05 (estimated, on the mesh)",

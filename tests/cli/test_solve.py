@@ -13,7 +13,7 @@ def test_the_demo_reports_what_it_saved(run):
     net = f2r.load("out/u.safetensors")
     for fact in ("fan, since", "not locally convex", "L = 4", f"N = {net.num_neurons:,}", f"M = {net.num_weights:,}"):
         assert fact in text
-    assert f"bound {net.error_bound:.1e}" in text
+    assert f"allowed {net.error_bound:.1e}" in text
     assert f"estimated as {net.error_bound:.1e}" in text and "(estimated, on the mesh)" in text
     assert "at most" not in text
     assert len(text.splitlines()) < 10

@@ -2,36 +2,23 @@
 
 from __future__ import annotations
 
-import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 from rich.text import Text
 from typer import Argument
 
-import fem2relu as f2r
 from fem2relu.cli import options
 from fem2relu.cli.console import BAD, GOOD, NOTICE, ReportRow, escaped, short_list, stderr, stdout
 from fem2relu.cli.exit_status import ExitStatus, exit_with_report, report_errors
+from fem2relu.cli.file_compiler import FileCompiler
 from fem2relu.cli.input_function import FunctionSelection
-from fem2relu.cli.output_paths import (
-    NETWORK_SUFFIX,
-    check_distinct,
-    check_network_output,
-    check_outputs,
-    is_folder,
-    network_paths,
-)
+from fem2relu.cli.output_paths import NETWORK_SUFFIX, check_distinct, is_folder, network_paths
 from fem2relu.cli.progress import show_progress
-from fem2relu.cli.verify_and_save import BuildReport, verify_and_save
+from fem2relu.cli.verify_and_save import BuildReport
 from fem2relu.errors import Fem2ReluError, FileError
 from fem2relu.support.text import counted
-
-# For files that alternate between a few meshes, earlier networks are kept up to this number and this total size.
-# Both trade memory for the time to compile again. A weight takes 12 bytes, so these weights take 600 MB.
-_KEPT_MESHES = 8
-_KEPT_WEIGHTS = 50_000_000
 
 
 def run(
@@ -47,6 +34,7 @@ def run(
     tol: options.Tol = None,
     norm: options.Norm = None,
     activation: options.Activation = None,
+    margin: options.MarginWidth = None,
     thorough: options.Thorough = False,
     as_json: options.Json = False,
 ) -> None:
@@ -56,7 +44,7 @@ def run(
     """
     with report_errors(as_json):
         selection = FunctionSelection.from_options(field, formula, degree, step, split, seams)
-        keywords = options.compile_keywords(construction, tol, norm, activation)
+        keywords = options.compile_keywords(construction, tol, norm, activation, margin)
         compiler = FileCompiler(selection, keywords, thorough=thorough)
         target = None if output is None else Path(output)
         if len(paths) > 1 or is_folder(output):
@@ -67,61 +55,6 @@ def run(
             with show_progress():
                 report = compiler.compile(paths[0], target)
             exit_with_report(report, report.rows(), as_json, ExitStatus.of_verification(report.ok))
-
-
-class _CompiledFunction(NamedTuple):
-    function: f2r.FEFunction
-    net: f2r.Network
-
-
-class FileCompiler:
-    """Compiles files in one way. A mesh that comes again is not validated again, and at degree 1 not compiled again."""
-
-    def __init__(self, selection: FunctionSelection, compile_keywords: Mapping[str, Any], *, thorough: bool) -> None:
-        self._selection = selection
-        self._compile_keywords = compile_keywords
-        self._thorough = thorough
-        #: By a checksum of the file's points, oldest first. The reader tells whether the mesh is really the same.
-        self._earlier: dict[int, _CompiledFunction] = {}
-
-    def compile(self, path: Path, output: Path | None) -> BuildReport:
-        """Read, compile, verify and save one file."""
-        file = f2r.MeshFile(path)
-        check_outputs([output], inputs=file.sources)
-        check_network_output(output)
-
-        checksum = zlib.crc32(file.points.tobytes())
-        earlier = self._earlier.get(checksum)
-        u = self._selection.function(file, reuse=earlier.function.mesh if earlier else None)
-        net = self._on_earlier_layers(earlier, u) if earlier else None
-        reused = net is not None
-        if net is None:
-            self._make_room()
-            net = f2r.compile(u, **self._compile_keywords)
-            self._earlier[checksum] = _CompiledFunction(u, net)
-
-        net = net.with_info(source={"file": path.name, **self._selection.record()})
-        report = verify_and_save(net, u, path, output, thorough=self._thorough)
-        return report._replace(reused=reused)
-
-    def _on_earlier_layers(self, earlier: _CompiledFunction, u: f2r.FEFunction) -> f2r.Network | None:
-        """The network of `u` on the earlier hidden layers, or None if they do not suit it or miss the tolerance."""
-        if earlier.function.mesh is not u.mesh or earlier.function.degree != 1 or u.degree != 1:
-            return None
-        net = earlier.net.with_values(u.values, u.names).with_info(notes=(*u.mesh.notes, *u.notes))
-        tol = self._compile_keywords.get("tol")
-        if tol is not None and net.error_bound > tol * abs(u.values).max():
-            return None
-        return net
-
-    def _make_room(self) -> None:
-        """Forget the oldest networks until one more may be kept."""
-        while len(self._earlier) >= _KEPT_MESHES or self._kept_weights() > _KEPT_WEIGHTS:
-            oldest = next(iter(self._earlier))
-            del self._earlier[oldest]
-
-    def _kept_weights(self) -> int:
-        return sum(compiled.net.num_weights for compiled in self._earlier.values())
 
 
 class RefusedFile(NamedTuple):

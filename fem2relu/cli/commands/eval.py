@@ -25,7 +25,7 @@ from fem2relu.errors import FileError
 from fem2relu.support.text import axis_names, counted, stage
 
 if TYPE_CHECKING:
-    from fem2relu.support.arrays import Floats
+    from fem2relu.support.arrays import Bools, Floats
 
 _TABLE_SUFFIXES = ("", ".csv", ".tsv", ".txt", ".dat", ".npy")
 _MESH_SUFFIXES = (".vtu", ".vtk")
@@ -44,7 +44,7 @@ def run(
     ] = None,
     gradient: Annotated[bool, flag("--gradient", help="Add the partial derivatives.")] = False,
     outside: Annotated[
-        OutsideChoice, option(help="Outside the mesh, give NaN (the default) or the network's own value.")
+        OutsideChoice, option(help="Beyond the mesh and its margin, give NaN (the default) or the network's own value.")
     ] = OutsideChoice.NAN,
     as_json: options.Json = False,
 ) -> None:
@@ -61,7 +61,7 @@ def run(
             exit_with_report(report, rows, as_json)
         # Standard output holds only the table, so a report goes beside it, and only if it has a warning.
         report.results.print_csv()
-        if report.notes or report.outside or report.not_finite:
+        if report.notes or report.in_margin or report.outside or report.not_finite:
             sys.stdout.flush()
             print_rows(rows, stderr)
 
@@ -85,16 +85,16 @@ def _evaluate_file(
         # The file that the network was compiled from holds the same values too, but it is the user's.
         check_replaceable(output, needs_mark=True)
     stage("reading the points")
-    points, notes = points_in(mesh_file or points_path, net.num_inputs, net.info.axes)
+    points, precision, notes = points_in(mesh_file or points_path, net.num_inputs, net.info.axes)
 
     stage("evaluating")
-    inside = net.contains(points)
+    inside, covered = _in_mesh_and_covered(net, points, precision)
     values = net(points)
     gradients = net.gradient(points) if gradient else None
     if nan_outside:
-        values[~inside] = nan
+        values[~covered] = nan
         if gradients is not None:
-            gradients[~inside] = nan
+            gradients[~covered] = nan
     results = PointResults(axis_names(net.num_inputs, net.info.axes), _output_names(net), points, values, gradients)
 
     if output is not None:
@@ -103,7 +103,8 @@ def _evaluate_file(
     num_finite = int(np.isfinite(points).all(axis=1).sum())
     return EvalReport(
         count=len(points),
-        outside=num_finite - int(inside.sum()),
+        in_margin=int(covered.sum() - inside.sum()),
+        outside=num_finite - int(covered.sum()),
         not_finite=len(points) - num_finite,
         notes=notes,
         output=None if output is None else WrittenFile.at(output),
@@ -119,6 +120,16 @@ def _check_suffix(output: Path, *, has_mesh: bool) -> None:
             f"{output}: results cannot be written in this form. End the name in .csv, .tsv or .npy, "
             "or, if the points come from a mesh file, in .vtu or .vtk."
         )
+
+
+def _in_mesh_and_covered(net: f2r.Network, points: Floats, precision: float) -> tuple[Bools, Bools]:
+    """As `net.contains` and `net.covers`, for points of any relative `precision`, such as that of six digits."""
+    covered = net.covers(points)
+    inside = covered.copy()
+    for chart in net.index.charts if net.index else ():
+        if chart.margin is not None:
+            inside &= chart.contains(points, precision)
+    return inside, covered
 
 
 def _output_names(net: f2r.Network) -> tuple[str, ...]:
@@ -189,8 +200,9 @@ class PointResults(NamedTuple):
 
 @dataclass(frozen=True)
 class EvalReport:
-    #: How many points there are, how many lie outside the mesh, and how many have a coordinate that is not finite.
+    #: How many points there are; and how many lie in the margin, beyond it, and have a coordinate that is not finite.
     count: int
+    in_margin: int
     outside: int
     not_finite: int
     #: What was assumed about the table, or passed over in it.
@@ -208,6 +220,9 @@ class EvalReport:
     def rows(self, nan_outside: bool) -> Iterator[ReportRow]:
         yield ReportRow("Evaluated", counted(self.count, "point"))
         yield from note_rows(self.notes)
+        if self.in_margin:
+            points = counted(self.in_margin, "point")
+            yield ReportRow("In margin", f"{points} just outside the mesh, given the field as it goes on there", NOTICE)
         if self.outside:
             own_value = "the network's own value"
             value = f"NaN; --outside network gives {own_value}" if nan_outside else own_value

@@ -16,9 +16,14 @@ from fem2relu.cli.progress import show_progress
 from fem2relu.cli.summaries import LayerSummary, MeshSummary, NetworkSummary, note_rows
 from fem2relu.support.text import text_table
 
+_MARGIN_TEXTS = {
+    True: "yes, so the field goes on a little way outside the mesh",
+    False: "none, so the network falls to zero just outside the mesh",
+}
+
 
 def run(network: options.NetworkFile, as_json: options.Json = False) -> None:
-    """Describe a saved network: its making, size, error bound and layers."""
+    """Describe a saved network: its making, size, error and layers."""
     with report_errors(as_json):
         with show_progress():
             report = _describe(network)
@@ -49,6 +54,8 @@ class InfoReport(NamedTuple):
             yield ReportRow("Source", _entries_text(network.source))
         for mesh in self.meshes:
             yield ReportRow("Mesh", f"{mesh.text()} in {mesh.box_text()}")
+        if self.meshes:
+            yield ReportRow("Margin", _MARGIN_TEXTS[network.has_margin])
         yield from note_rows(network.notes)
         yield ReportRow("Inputs", short_list(network.axes) if network.axes else f"{network.num_inputs:,}")
         outputs = short_list(network.names) if network.names else f"{network.num_outputs:,}"

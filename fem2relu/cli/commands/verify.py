@@ -69,4 +69,4 @@ class VerifyReport(NamedTuple):
         yield ReportRow("Against", self.reference)
         yield ReportRow("Mesh", self.mesh.text())
         yield ReportRow("Function", self.function.text())
-        yield verification_row(self.verification)
+        yield verification_row(self.verification, self.function.names)
