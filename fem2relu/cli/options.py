@@ -132,7 +132,7 @@ MarginWidth = Annotated[
 
 
 def compile_keywords(
-    construction: Construction, tol: Tol, norm: Norm, activation: Activation, margin: MarginWidth = None
+    construction: Construction, tol: Tol, norm: Norm, activation: Activation, margin: MarginWidth
 ) -> dict[str, Any]:
     """These options as keywords of `f2r.compile`."""
     from fem2relu.support.checks import positive_number

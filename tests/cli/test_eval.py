@@ -51,8 +51,10 @@ def test_points_on_the_true_wall_get_the_field_and_are_counted(run, report):
 
 def test_a_margin_has_the_width_that_is_asked_for(run, report, refusal):
     Path("near.csv").write_text("x,y\n1.009,0.5\n1.02,0.5\n")
-    run("compile meshes/grid.msh --formula x --margin 0.01 -o u.safetensors")
-    assert report("eval u.safetensors near.csv")["values"] == [pytest.approx(1.009), None]
+    for command in ("compile meshes/grid.msh --formula x", "solve meshes/grid.msh --dirichlet x"):
+        run(f"{command} --margin 0.01 -o u.safetensors")
+        assert report("eval u.safetensors near.csv")["values"] == [pytest.approx(1.009), None]
+        assert not report(f"{command} --margin 0")["network"]["has_margin"]
     for width in ("-1", "nan", "inf"):
         assert "--margin" in refusal(f"compile gone.msh --margin {width}")
 

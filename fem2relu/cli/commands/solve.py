@@ -60,6 +60,7 @@ def run(
     tol: options.Tol = None,
     norm: options.Norm = None,
     activation: options.Activation = None,
+    margin: options.MarginWidth = None,
     seams: options.Seams = None,
     split: Annotated[bool, flag("--split", help="What solve does anyway.", hidden=True)] = False,
     save_solution: Annotated[Path | None, option(help="Also write the solution for ParaView.", metavar="U.vtu")] = None,
@@ -82,7 +83,7 @@ def run(
                 seams=seams,
                 split=split,
                 refine=given(uniform=refine, graded=graded, hp=hp, max_nodes=max_nodes, tol=max_error),
-                network=options.compile_keywords(construction, tol, norm, activation),
+                network=options.compile_keywords(construction, tol, norm, activation, margin),
             )
             report = _solve(path, settings, _network_path(path, output), save_solution, thorough=thorough)
         exit_with_report(report, report.rows(), as_json, ExitStatus.of_verification(report.ok))

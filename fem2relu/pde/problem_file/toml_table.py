@@ -30,7 +30,7 @@ _SECTIONS: dict[str, dict[str, type]] = {
         "tol": float,
     },
     "solver": {"method": str, "rtol": float, "max_iterations": int},
-    "network": {"construction": str, "tol": float, "norm": str, "activation": str},
+    "network": {"construction": str, "tol": float, "norm": str, "activation": str, "margin": float},
 }
 _TOP_LEVEL_KEYS = (*_SETTINGS, *DATA_KEYS, "constants", *_SECTIONS)
 
