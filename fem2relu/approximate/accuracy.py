@@ -69,7 +69,7 @@ class Accuracy:
             return cls(order, positive_number(default_tol if tol is None else tol, "tol"), None)
         if tol is not None:
             raise InputError("Give either tol or cells, not both.")
-        counts = list(cells) if isinstance(cells, list | tuple | np.ndarray) and np.ndim(cells) else [cells] * dim
+        counts = list(cells) if isinstance(cells, list | tuple | np.ndarray) and np.iterable(cells) else [cells] * dim
         if len(counts) != dim:
             raise InputError(f"cells must be one number, or one for each of the {dim} axes, not {cells!r}.")
         return cls(order, None, np.array([whole_number(n, "cells", 1, MAX_CELLS_AN_AXIS) for n in counts]))

@@ -12,6 +12,7 @@ from fem2relu.approximate.relu_splines import relu_network
 from fem2relu.approximate.sampling import TargetFunction, box_to_sample
 from fem2relu.approximate.sigmoidal_splines import SigmoidalLayers, sigmoidal_network
 from fem2relu.fem.expression import ExpressionLike
+from fem2relu.network.activations import RELU, parse_activation
 from fem2relu.network.error_budget import ErrorTerm
 from fem2relu.network.network import Network
 
@@ -35,7 +36,8 @@ def smooth(
     """
     target = TargetFunction(f, box_to_sample(box), "f")
     accuracy = Accuracy.of(order, tol, cells, target.box.dim, DEFAULT_TOL)
-    return smooth_network(target, accuracy, None if activation == "relu" else SigmoidalLayers.named(activation))
+    is_relu = parse_activation(activation).kind == RELU
+    return smooth_network(target, accuracy, None if is_relu else SigmoidalLayers.named(activation))
 
 
 def smooth_network(f: TargetFunction, accuracy: Accuracy, rho: SigmoidalLayers | None = None) -> Network:

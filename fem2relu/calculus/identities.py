@@ -57,7 +57,7 @@ def approximate_identity(dim: int, activation: str, bound: float = 1.0, tol: flo
     bound = positive_number(bound, "bound")
     tol = positive_number(tol, "tol")
     # x*, a point at which the activation has a slope.
-    centre = 0.0 if activation == "tanh" else 1.0
+    centre = 0.0 if parse_activation(activation).kind == TANH else 1.0
     rho = Network([([[1.0]], centre, activation), ([[1.0]], 0.0)])
     value = rho([0.0])[0]
     slope = rho.gradient([0.0])[0, 0]

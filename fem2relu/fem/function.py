@@ -1,8 +1,9 @@
 """Continuous finite-element functions of any degree, as users make and measure them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from fem2relu.errors import InputError
@@ -62,7 +63,7 @@ class FEFunction(BasisExpansion):
     ) -> None:
         super().__init__(space, coefficients)
         self.names = None if names is None else _checked_names(names, self.components)
-        self.notes = tuple(notes)
+        self.notes = _texts(notes, "notes")
 
     def bubbles(self) -> Iterator[Bubbles]:
         """Everything beyond the linear interpolant, face by face."""
@@ -93,7 +94,7 @@ def interpolate(
     """
     space = Space(mesh, degree)
     if isinstance(f, FEFunction) and f.mesh.cells is mesh.cells:  # On the same cells, no point has to be located.
-        return fitted(space, f.values, f.evaluate, names=names or f.names)
+        return fitted(space, f.values, f.evaluate, names=f.names if names is None else names)
     coefficients = interpolant(space, Expression(f, mesh, "The function"))
     return FEFunction.from_coefficients(space, coefficients, names=names)
 
@@ -112,8 +113,17 @@ def fitted(
 
 
 def _checked_names(names: Sequence[str], components: int) -> tuple[str, ...]:
-    """`names` as a tuple with one for each component. A single text is one name."""
-    checked = (names,) if isinstance(names, str) else tuple(map(str, names))
+    """`names` as a tuple with one for each component."""
+    checked = _texts(names, "names")
     if len(checked) != components:
         raise InputError(f"There are {len(checked)} names for {components} components. Give one for each.")
     return checked
+
+
+def _texts(given: Iterable[str], what: str) -> tuple[str, ...]:
+    """A list as a tuple of texts. A single text is a list of one."""
+    if isinstance(given, str):
+        return (given,)
+    if isinstance(given, Mapping) or not np.iterable(given):
+        raise InputError(f"The {what} must be a list of texts, not {type(given).__name__}.")
+    return tuple(map(str, given))

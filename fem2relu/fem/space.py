@@ -172,11 +172,14 @@ def _distinct(degrees: Ints) -> list[int]:
 
 def _checked_degrees(degree: ArrayLike, mesh: Mesh) -> Ints:
     """(cells,): the read-only degree of each cell, from one for all or one for each."""
-    degrees = np.asarray(degree)
     count = len(mesh.cells)
+    wanted = f"The degree must be a whole number from 1, or one for each of the {count:,} cells"
+    try:
+        degrees = np.asarray(degree)
+    except ValueError:  # Lists of unequal lengths.
+        raise InputError(f"{wanted}.") from None
     if degrees.dtype.kind not in "iu" or degrees.shape not in ((), (count,)) or degrees.min() < 1:
-        given = f", not {degree!r}" if degrees.ndim == 0 else ""
-        raise InputError(f"The degree must be a whole number from 1, or one for each of the {count:,} cells{given}.")
+        raise InputError(f"{wanted}, not {degree!r:.80}." if degrees.ndim == 0 else f"{wanted}.")
     highest = int(degrees.max())
     if highest > MAX_DEGREE:
         raise LimitError(f"Degree {highest} is past the limit of {MAX_DEGREE}. Refine the mesh instead.")

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.image import AxesImage
 
+from fem2relu.errors import InputError
 from fem2relu.plotting.slice_view import SliceView
 from fem2relu.support.arrays import Floats
 
@@ -28,6 +29,10 @@ class Canvas:
     """
 
     def __init__(self, ax: Axes | None, *, shown: bool) -> None:
+        if not isinstance(ax, Axes | None):
+            raise InputError(
+                f"ax must be one of matplotlib's Axes, as from pyplot.subplots(), not {type(ax).__name__}."
+            )
         self._ax = ax
         self._shown = shown
         self._figure: Figure | SubFigure | None = None if ax is None else ax.figure

@@ -74,7 +74,7 @@ def draw_hat(canvas: Canvas, subject: Subject, node: int | None, given_slice: Sl
     network = _hat_network(subject, node)
     hat = Subject(network, subject.axes, _box_around_patch(mesh, sorted_node), mesh, network.contains)
     through_node = dict(zip(subject.axes[2:], mesh.points[sorted_node, 2:], strict=True))
-    view = SliceView.of(hat, given_slice or through_node)
+    view = SliceView.of(hat, through_node if given_slice is None else given_slice)
     values = view.sample(partial(hat.values, component=0), everywhere=True)
     samples = [(f"hat of node {node}", values)]
     (ax,) = _draw_samples(canvas, view, samples, cmap="Blues", colour_range=_whole_range, linewidth=1.5)
@@ -98,13 +98,13 @@ def _box_around_patch(mesh: SortedMesh, sorted_node: int) -> Box:
 
 
 def _hat_network(subject: Subject, node: int) -> Network:
-    """A network for the hat of `node`: on the subject's own hidden layers if they hold the hats, or else compiled."""
+    """A network for the hat of `node`: on the subject's layers if they hold hats and no margin, or else compiled."""
     source = subject.source
     sorted_mesh = subject.required_mesh()
-    if isinstance(source, Network) and source.basis:
+    if isinstance(source, Network) and source.basis and source.index and source.index.charts[0].margin is None:
         return source.with_values(np.arange(len(sorted_mesh.points)) == node)
     mesh = source if isinstance(source, Mesh) else Mesh(*sorted_mesh.given_arrays())
-    return courant(mesh, [node])
+    return courant(mesh, [node], margin=0)
 
 
 def _draw_samples(

@@ -1,5 +1,6 @@
 """The one public function for every picture."""
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -61,8 +62,8 @@ def plot(
     if kind is None:
         kind = _default_kind(subject, given_options)
     _check_kind(kind, given_options)
-    if path is not None and Path(path).suffix.lower() not in SUFFIXES:
-        raise InputError(f"{path}: the name of a picture must end in one of {', '.join(SUFFIXES)}.")
+    if path is not None:
+        _check_path(path)
 
     canvas = Canvas(ax, shown=path is None)
     if kind == "convergence":
@@ -85,6 +86,13 @@ def plot(
         with replacing(path) as scratch:
             canvas.figure.savefig(scratch, format=file_format, dpi=DPI, bbox_inches="tight")
     return canvas.figure
+
+
+def _check_path(path: PathLike) -> None:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f'path must be the name of a file, such as "u.png", not {type(path).__name__}.')
+    if Path(path).suffix.lower() not in SUFFIXES:
+        raise InputError(f"{path}: the name of a picture must end in one of {', '.join(SUFFIXES)}.")
 
 
 def _default_kind(subject: object, given_options: Sequence[str]) -> str:

@@ -183,3 +183,14 @@ def test_every_mesh_of_a_combination_is_drawn_whole():
     ax = f2r.plot(f2r.calculus.full_parallel(line, moved), component=1).axes[0]
     assert_allclose([ax.get_xlim(), ax.get_ylim()], [(0, 1), (4, 6)])
     assert np.isfinite(pixels(ax)[2]).all()
+
+
+def test_the_margin_is_not_drawn():
+    mesh = f2r.Mesh(*shapes.lshape(2))
+    net = f2r.compile(f2r.interpolate(mesh, "x + 3*y"), margin=0.1)
+    ax = f2r.plot(net).axes[0]
+    x, y, values = pixels(ax)
+    assert ax.get_xlim() == ax.get_ylim() == (-1, 1)
+    assert (np.isnan(values) == ((x > 0) & (y > 0))).all()
+    hats = [pixels(f2r.plot(subject, "hat", node=1).axes[0])[2] for subject in (net, mesh)]
+    assert_allclose(*hats, atol=1e-12)

@@ -143,6 +143,9 @@ def operand(f: ExpressionLike, gradient: ExpressionLike | None, mesh: Mesh, what
     if gradient is None and not is_on_cells(f, mesh):
         gradient = getattr(f, "gradient", None)
     gradient_expression = None if gradient is None else Expression(gradient, mesh, f"{what}'s gradient")
+    for given in filter(None, (expression, gradient_expression)):
+        if given.constant is not None and not given.constant.size:
+            raise InputError(f"{given.what} is empty. Give a number, a formula or a function for each component.")
     if isinstance(f, BasisExpansion) and is_on_cells(f, mesh):
         return _ExpansionOperand(f, gradient_expression)
     return _ExpressionOperand(expression, gradient_expression)
