@@ -51,10 +51,10 @@ def study(axes, title, mesh, problem, hp, levels, nodes, exact=None):
     error = gauge(finer.mesh, exact or (lambda x: (finer(x), finer.gradient(x))))
     halvings = [round(np.log2(n / len(mesh.points)) / mesh.dim) for n in nodes]
     curves = {
-        "uniform P1": (f2r.compile(f2r.solve(mesh.refined(k), **problem)) for k in halvings),
-        "adaptive P1": (f2r.compile(f2r.solve_adaptive(mesh, max_nodes=n, **problem)) for n in nodes),
+        "uniform P1": (f2r.compile(f2r.solve(mesh.refined(k), **problem), margin=0) for k in halvings),
+        "adaptive P1": (f2r.compile(f2r.solve_adaptive(mesh, max_nodes=n, **problem), margin=0) for n in nodes),
         # The network may add as much error as the finite elements have.
-        "hp": (f2r.compile(u, norm="h1", tol=error(u) / u.norm("h1")) for u in map(hp, levels)),
+        "hp": (f2r.compile(u, norm="h1", tol=error(u) / u.norm("h1"), margin=0) for u in map(hp, levels)),
     }
     for name, nets in curves.items():
         weights, errors = np.array([(net.num_weights, error(net)) for net in nets]).T

@@ -35,8 +35,8 @@ from fem2relu.support.intrinsics import LANES, no_unroll, plus, pointer, scaled,
 from fem2relu.support.jit import StaticDim, inlined, kernel
 
 #: At its kink, ρ counts as on if its input rises along the direction (1, t, t², ...), with this t. It solves
-#: t³ + t² = 1, so up to 3D that direction lies in no plane with a rational normal.
-TIE_BREAK = 0.7548776662466927
+#: cos t = t, and so is transcendental: in any dimension that direction lies in no plane with a rational normal.
+TIE_BREAK = 0.7390851332151607
 
 
 class LiveWorkspace(NamedTuple):
