@@ -22,6 +22,11 @@ class LinearAttempt:
         self._info = replace(hats.info, scalar=u.values.ndim == 1, tol=tolerances.given)
 
     @property
+    def likely_errors(self) -> Floats:
+        """(k,): the largest error of each component, as estimated or measured."""
+        return self._layers.check.likely
+
+    @property
     def excess(self) -> float:
         return self._layers.check.excess
 

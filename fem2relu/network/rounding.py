@@ -30,6 +30,9 @@ _INHERENT = 100
 # That change is taken from this many of the thinnest cells, which makes it a lower bound, and quick.
 _THINNEST_CELLS = 4096
 
+#: From this rounding on, a hat is always measured. In cells 1e8 times longer than high, the rounding of one weight times
+#: the size of its neuron can wake a neuron that should be off, and no estimate to first order shows that.
+FRAGILE = 2e-7
 # A hat is in doubt if its estimate is above this share of the goal. The others together cannot reach the goal.
 _IN_DOUBT = 1 / 16
 # These keep a measurement to about a tenth of a second: the hats that are run, the multiplications, and the points.
@@ -131,19 +134,21 @@ def check_rounding(
     """The rounding of the network that has these values, (nodes of the mesh, k), with `offsets` taken out of them."""
     by_node = estimated_rounding(basis, values, offsets)
     estimates = _largest(by_node)
-    if (estimates <= np.minimum(allowance.goals, allowance.limits)).all():
+    extended = basis.extended(values - offsets)
+    fragile = np.flatnonzero(basis.rounding > FRAGILE)
+    fragile = fragile[(abs(extended[fragile]) > allowance.goals).any(axis=1)]
+    if (estimates <= np.minimum(allowance.goals, allowance.limits)).all() and not len(fragile):
         return RoundingCheck(allowance, estimates, estimates, estimates, np.empty(0))
 
     scores = _ratios(by_node, allowance.goals).max(axis=1)
+    scores[fragile] = np.maximum(scores[fragile], _IN_DOUBT)
     doubtful = np.flatnonzero(scores >= min(_IN_DOUBT, _IN_DOUBT * scores.max()))
     doubtful = doubtful[np.argsort(-scores[doubtful], kind="stable")][:_MOST_HATS]
-    x, errors = _measure(
-        hidden, basis, mesh, basis.extended(values - offsets), doubtful, basis.nearby_mesh_nodes()[doubtful]
-    )
+    x, errors = _measure(hidden, basis, mesh, extended, doubtful, basis.nearby_mesh_nodes()[doubtful])
     measured = errors.max(axis=0) + OFFSET_ROUNDING * abs(offsets)
     distrust = np.minimum(estimates / _USUAL_OVERESTIMATE, _RAREST * measured)
     likely = np.minimum(np.maximum(_UNSEEN * measured, distrust), np.maximum(estimates, measured))
-    safe = np.minimum(_BOUND_OVER_LIKELY * likely, np.maximum(estimates, likely))
+    safe = np.minimum(_BOUND_OVER_LIKELY * likely, np.where(measured > estimates, _UNSEEN * measured, estimates))
     # A measurement may miss the worst point. So it lowers the bound only a little, or else to the limit.
     lowered = np.minimum(np.maximum(estimates / _MOST_LOWERED, allowance.goals), allowance.limits)
     bounds = np.maximum(safe, np.minimum(estimates, lowered))

@@ -165,3 +165,13 @@ def test_hp_at_many_corners_reaches_the_default_tolerance():
     u = f2r.solve_hp(f2r.read_mesh(shapes.MESHES / "plate.msh"), 12, source=1, robin=(1, "x"))
     net = f2r.compile(u)
     assert net.info.tol == 1e-8 and f2r.verify(net, u).ok
+
+
+@pytest.mark.parametrize(("degree", "tol"), [(1, None), (1, 0.05), (2, 0.05)])
+def test_a_hat_that_breaks_down_in_a_curved_layer_is_refused(degree, tol):
+    """To first order its rounding is 5e-3, but a neuron that should be off wakes, and the hat is off by 0.8."""
+    points, cells = shapes.boundary_layer(first=1e-11)
+    mesh = f2r.Mesh(points, cells)
+    rough = f2r.FEFunction(mesh, np.random.default_rng(0).uniform(-1, 1, len(points)))
+    with pytest.raises(ToleranceError):
+        f2r.compile(f2r.interpolate(mesh, rough, degree), tol=tol)

@@ -23,7 +23,7 @@ from fem2relu.fem.function import FEFunction
 from fem2relu.network.error_budget import ErrorBudget, ErrorTerm
 from fem2relu.network.network import Network
 from fem2relu.network.offset import OFFSET_ROUNDING, dominant_offsets
-from fem2relu.network.rounding import DEFAULT_TOL, LARGEST_TOL, Tolerances
+from fem2relu.network.rounding import DEFAULT_TOL, FRAGILE, LARGEST_TOL, Tolerances
 from fem2relu.support.arrays import Floats
 from fem2relu.support.text import place, rounded_up
 
@@ -82,6 +82,9 @@ class PolynomialAttempt:
 
         measured = cell_norms(self._unit, hats.rounding, with_gradients=self._norm.has_gradients)
         self._rounding = self._norm.of_cells(measured.value_rounding, measured.slope_rounding)
+        if hats.basis.rounding.max() > FRAGILE:
+            linear = LinearAttempt(FEFunction(u.mesh, unit.values), mesh, hats, Tolerances(None, None))
+            self._rounding = np.maximum(self._rounding, linear.likely_errors)
         worst_cell = measured.value_rounding.max(axis=1).argmax()
         self._worst_point = mesh.whole.points[mesh.whole.cells[worst_cell]].mean(axis=0)
         margin = slice(len(u.mesh.cells), None)
