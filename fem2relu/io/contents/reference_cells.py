@@ -13,10 +13,11 @@ import numpy as np
 
 from fem2relu.errors import MeshError
 from fem2relu.fem.bernstein import all_exponents
+from fem2relu.fem.space import MAX_DEGREE
 from fem2relu.support.arrays import Floats, Ints
 
-#: The highest degree that is read. gmsh defines no element beyond it.
-MAX_CELL_DEGREE = 10
+#: The highest degree that is read, which is the highest that a function can have.
+MAX_CELL_DEGREE = MAX_DEGREE
 #: The shape of the simplex of each dimension.
 SIMPLICES = ("vertex", "line", "triangle", "tetra")
 

@@ -13,19 +13,22 @@ from fem2relu.geometry.topology import first_equal
 from fem2relu.io.contents.markers import with_markers
 from fem2relu.io.contents.raw_mesh import CellBlock, RawMesh, merged_blocks
 from fem2relu.io.contents.reference_cells import SIMPLICES, in_reference_order, simplex_degree
-from fem2relu.io.contents.rounding import stored_precision
+from fem2relu.io.contents.rounding import Rounding
 from fem2relu.io.meshes.coincident import CoincidentPoints, find_coincident
 from fem2relu.io.meshes.cracks import CRACK_GAP, opened_points
 from fem2relu.io.meshes.flattening import varying_axes
 from fem2relu.io.meshes.physical_groups import CleanNumbering, mesh_with_groups
-from fem2relu.io.meshes.precision import curved_cells, flat_cells
+from fem2relu.io.meshes.precision import coordinate_rounding, flat_cells
 from fem2relu.io.meshes.splitting import split_cells, with_centres
+from fem2relu.io.meshes.straightness import node_layout
 from fem2relu.support.arrays import EPS, Floats, Ints
 from fem2relu.support.checks import as_floats, one_of
 from fem2relu.support.text import counted
 
 #: What to do with a seam of doubled nodes. None refuses it.
 Seams = Literal["join", "crack"] | None
+
+_NO_VOLUME = "no cell has any volume. Check the coordinates and the order of the cells' nodes."
 
 
 class CleanedMesh(NamedTuple):
@@ -49,6 +52,8 @@ class CleanedMesh(NamedTuple):
     node_points: Ints
     #: (cells, size): all points of each cell, in the order of `reference_nodes`. Above degree 1, more than the corners.
     cell_points: Ints
+    #: If those are not evenly spaced in every cell: `points` as they were before any crack was opened.
+    uneven_points: Floats | None
 
 
 @dataclass
@@ -61,6 +66,9 @@ class _MeshBeingCleaned:
     #: The cells of one dimension less, which carry the names of boundaries.
     facets: list[CellBlock]
     origin: Origin
+    rounding: Rounding
+    #: Whether the nodes of every cell are evenly spaced.
+    is_even: bool = True
 
     @property
     def dim(self) -> int:
@@ -94,11 +102,12 @@ def clean(raw: RawMesh, name: str, *, may_split: bool, seams: Seams, reuse: Mesh
     _check_coordinates(work)
     _drop_constant_coordinates(work)
     pieces = None if raw.pieces is None else raw.pieces[used]
-    coincident = find_coincident(work.points, work.cells, pieces, work.origin.precision)
+    coincident = find_coincident(work.points, work.cells, pieces, work.rounding)
     joined = _join_points(work, coincident, seams) if coincident else None
     simplices, centres = _make_simplices(work, may_split)
     kept, cell_of_simplex = _drop_flat_and_repeated_cells(work, simplices)
     corners = kept.nodes[:, : work.dim + 1]
+    uneven_points = None if work.is_even else work.points
     if coincident and seams == "crack" and coincident.on_seam.any():
         _open_cracks(work, corners, coincident)
 
@@ -116,13 +125,13 @@ def clean(raw: RawMesh, name: str, *, may_split: bool, seams: Seams, reuse: Mesh
         cell_numbers = kept.ids if raw.cell_numbers is None else raw.cell_numbers[kept.ids]
         origin = replace(work.origin, node_numbers=work.node_numbers[node_points], cell_numbers=cell_numbers)
         mesh = mesh_with_groups(points, cells, origin, raw.groups, numbering)
-    return CleanedMesh(mesh, used, work.points, work.origin, joined, centres, node_points, kept.nodes)
+    return CleanedMesh(mesh, used, work.points, work.origin, joined, centres, node_points, kept.nodes, uneven_points)
 
 
 def _cells_of_highest_dimension(raw: RawMesh, name: str) -> _MeshBeingCleaned:
     """The start of the clean-up: the cells and facets of `raw`, once they are known to use only points that exist."""
     node_numbers = np.arange(len(raw.points)) if raw.node_numbers is None else raw.node_numbers
-    origin = Origin(name, node_numbers, raw.cell_numbers, precision=stored_precision(raw.points), notes=raw.notes)
+    origin = Origin(name, node_numbers, raw.cell_numbers, notes=raw.notes)
     cell_blocks = merged_blocks(raw.cell_blocks)
     dim = max((cell_block.dim for cell_block in cell_blocks), default=0)
     if dim == 0:
@@ -132,7 +141,11 @@ def _cells_of_highest_dimension(raw: RawMesh, name: str) -> _MeshBeingCleaned:
     for cell_block in cells + facets:
         if not cell_block.refers_within(len(raw.points)):
             raise _undefined_point(raw, cell_block, origin)
-    return _MeshBeingCleaned(as_floats(raw.points, "The points"), cells, facets if raw.groups else [], origin)
+    points = as_floats(raw.points, "The points")
+    rounding, precision = coordinate_rounding(raw.points, cells[0])
+    return _MeshBeingCleaned(
+        points, cells, facets if raw.groups else [], replace(origin, precision=precision), rounding
+    )
 
 
 def _undefined_point(raw: RawMesh, cell_block: CellBlock, origin: Origin) -> MeshError:
@@ -216,10 +229,13 @@ def _join_points(work: _MeshBeingCleaned, coincident: CoincidentPoints, seams: S
 
 def _make_simplices(work: _MeshBeingCleaned, may_split: bool) -> tuple[CellBlock, list[Ints]]:
     """The cells as straight simplices of one degree, in the file's order, and the centres that splitting added."""
-    work.cells = [
-        cell_block._replace(nodes=in_reference_order(work.points, cell_block.shape, cell_block.nodes))
-        for cell_block in work.cells
-    ]
+    try:
+        work.cells = [
+            cell_block._replace(nodes=in_reference_order(work.points, cell_block.shape, cell_block.nodes))
+            for cell_block in work.cells
+        ]
+    except MeshError as error:
+        raise work.origin.error(str(error)) from error
     reason = _reason_to_split(work)
     if reason and not may_split:
         raise work.origin.error(
@@ -242,14 +258,20 @@ def _reason_to_split(work: _MeshBeingCleaned) -> str:
     if len(work.cells) > 1:
         return f"{SIMPLICES[work.dim]} cells of different degrees"
     (simplices,) = work.cells
-    curved = simplices.ids[curved_cells(work.points, simplices, work.origin.precision)]
-    return counted(len(curved), "curved cell", work.origin.cell(curved[0])) if len(curved) else ""
+    layout = node_layout(work.points, simplices, work.rounding)
+    curved = simplices.ids[layout.curved]
+    if len(curved):
+        return counted(len(curved), "curved cell", work.origin.cell(curved[0]))
+    work.is_even = layout.is_even
+    return ""
 
 
 def _split(work: _MeshBeingCleaned, reason: str) -> list[Ints]:
     """Cut the cells and facets into straight simplices. Returns the centres that were added to the points."""
     work.facets = split_cells(work.points, work.facets).cell_blocks
     work.cells, centres = split_cells(work.points, work.cells)
+    if not (work.cells and len(work.cells[0].ids)):
+        raise work.origin.error(_NO_VOLUME)
     work.points = with_centres(work.points, centres)
     added_count = sum(map(len, centres))
     added_numbers = work.node_numbers.max() + 1 + np.arange(added_count)
@@ -269,7 +291,7 @@ def _drop_flat_and_repeated_cells(work: _MeshBeingCleaned, simplices: CellBlock)
     corners = np.ascontiguousarray(simplices.nodes[:, : work.dim + 1])
     flat = flat_cells(work.points, corners, work.origin.precision)
     if flat.all():
-        raise work.origin.error("no cell has any volume. Check the coordinates and the order of the cells' nodes.")
+        raise work.origin.error(_NO_VOLUME)
     originals = first_equal(corners)
     repeated = (originals != np.arange(len(originals))) & ~flat
     for dropped, noun in ((flat, "cell{} without volume"), (repeated, "repeated cell{}")):

@@ -12,14 +12,19 @@ import numpy as np
 
 from fem2relu.io.contents.raw_mesh import CellBlock
 from fem2relu.io.contents.reference_cells import reference_corners
+from fem2relu.io.contents.rounding import Rounding
 from fem2relu.io.meshes.precision import edge_lengths
 from fem2relu.support.arrays import EPS, Bools, Floats, Ints
 
 # Points closer than this share of their shortest edge always coincide; farther than that, never.
 _ALWAYS_COINCIDENT = 1e-7
 _NEVER_COINCIDENT = 1e-3
+# Where a file is known to hold copies, the limit is wider. Nodes of degree 10 are still farther apart than this.
+_NEVER_A_COPY = 2e-2
 # In between, they may differ by this many roundings, which allows for a few operations before they were stored.
 _ROUNDINGS = 4
+# Each piece or cell computes its own copy of a node, so in the number type those differ by this many times more.
+_COMPUTED_COPY = 3
 # An edge of fewer roundings than this joins two copies of one corner.
 _COLLAPSED_EDGE = 16 * EPS
 # Each point is linked to this many others at most. More copies of a point still end up together, through chains.
@@ -39,20 +44,28 @@ class CoincidentPoints(NamedTuple):
 
 
 def find_coincident(
-    points: Floats, cell_blocks: Sequence[CellBlock], pieces: Ints | None, precision: float
+    points: Floats, cell_blocks: Sequence[CellBlock], pieces: Ints | None, rounding: Rounding
 ) -> CoincidentPoints | None:
-    """The points that coincide within the stored `precision`, or None if none do. Every point must be in a cell.
+    """The points that coincide within their `rounding`, or None if none do. Every point must be in a cell.
 
     `pieces` gives the piece that each point was written with.
     """
+    has_copies = pieces is not None or sum(cell_block.nodes.size for cell_block in cell_blocks) == len(points)
+    if has_copies:
+        rounding = rounding._replace(epsilon=_COMPUTED_COPY * rounding.epsilon)
     projections = np.einsum("nd,d->n", points, _SORT_DIRECTION[: points.shape[1]])
     first, distinct = _exact_copies(points, projections)
-    radius = _search_radius(points, cell_blocks, precision)
+    radius = _search_radius(points, cell_blocks, rounding)
     suspects = _points_with_neighbours(points, distinct, projections, radius)
     if len(suspects):
         shortest_edges = _shortest_edges(points, cell_blocks, first, suspects)
+        sizes = abs(points[suspects]).max(axis=1)
+        # A copy that was computed from a cell's corners has their rounding, even if it lies at the origin.
+        slack = _ROUNDINGS * rounding.error(np.maximum(sizes, shortest_edges) if has_copies else sizes)
+        most = _NEVER_A_COPY if has_copies else _NEVER_COINCIDENT
+        tolerances = np.clip(slack, _ALWAYS_COINCIDENT * shortest_edges, most * shortest_edges)
         first_nearby = np.arange(len(points))
-        first_nearby[suspects] = suspects[_first_of_cluster(points[suspects], shortest_edges, precision, radius)]
+        first_nearby[suspects] = suspects[_first_of_cluster(points[suspects], tolerances, radius)]
         first = first_nearby[first]
     if (first == np.arange(len(points))).all():
         return None
@@ -74,7 +87,7 @@ def _exact_copies(points: Floats, projections: Floats) -> tuple[Ints, Ints]:
     return first, first_of_run
 
 
-def _search_radius(points: Floats, cell_blocks: Sequence[CellBlock], precision: float) -> float:
+def _search_radius(points: Floats, cell_blocks: Sequence[CellBlock], rounding: Rounding) -> float:
     """A distance beyond which no two points coincide."""
     # The first edge of a cell is no shorter than its shortest, and at most √3 < 2 times its extent along one axis.
     longest_extent = max(
@@ -82,7 +95,7 @@ def _search_radius(points: Floats, cell_blocks: Sequence[CellBlock], precision: 
         for cell_block in cell_blocks
         for column in points.T
     )
-    return max(_ROUNDINGS * precision * abs(points).max(), 2 * _ALWAYS_COINCIDENT * longest_extent)
+    return max(_ROUNDINGS * float(rounding.error(abs(points).max())), 2 * _ALWAYS_COINCIDENT * longest_extent)
 
 
 def _points_with_neighbours(points: Floats, distinct: Ints, projections: Floats, radius: float) -> Ints:
@@ -100,14 +113,12 @@ def _points_with_neighbours(points: Floats, distinct: Ints, projections: Floats,
     return np.sort(candidates[np.isfinite(second_nearest[:, 0])])
 
 
-def _first_of_cluster(points: Floats, shortest_edges: Floats, precision: float, radius: float) -> Ints:
-    """(points,): the first point to which each is linked by a chain of points that coincide with the next."""
+def _first_of_cluster(points: Floats, tolerances: Floats, radius: float) -> Ints:
+    """(points,): the first point to which each is linked by a chain of points within both their `tolerances`."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
     from scipy.spatial import KDTree
 
-    rounding = _ROUNDINGS * precision * abs(points).max(axis=1)
-    tolerances = np.clip(rounding, _ALWAYS_COINCIDENT * shortest_edges, _NEVER_COINCIDENT * shortest_edges)
     distances, neighbours = KDTree(points).query(points, k=_NEIGHBOURS, distance_upper_bound=radius)
     # The tree gives a missing neighbour the index len(points).
     neighbour_tolerances = np.r_[tolerances, 0][neighbours]

@@ -13,9 +13,15 @@ from fem2relu.io.contents.rounding import MOST_EXCUSED, jump_tolerance
 from fem2relu.io.meshes.cleaning import CleanedMesh
 from fem2relu.io.meshes.coincident import CoincidentPoints
 from fem2relu.io.meshes.splitting import with_centres
+from fem2relu.io.meshes.straightness import node_places
 from fem2relu.support.arrays import Bools, Floats, Ints
 from fem2relu.support.checks import as_floats
 from fem2relu.support.text import counted, place
+
+# Uneven nodes may amplify the errors of their values this many times more than even ones do.
+_MOST_AMPLIFIED = 1e4
+# Bounds the temporary arrays to some megabytes, or to one cell of a very high degree.
+_MATRIX_ENTRIES_A_BATCH = 1 << 17
 
 
 def checked_values(cleaned: CleanedMesh, name: str, stored: Stored) -> Floats:
@@ -77,13 +83,59 @@ def function_on(cleaned: CleanedMesh, values: Floats, names: Sequence[str], note
     if degree == 1:
         return FEFunction(mesh, values[cleaned.node_points], names=names, notes=notes)
 
+    space = Space(mesh, degree)
     exponents = bernstein.all_exponents(mesh.dim + 1, degree)
-    # Row i holds the Bernstein coefficients of the Lagrange polynomial of reference node i.
-    lagrange_coefficients = np.linalg.inv(bernstein.basis(exponents, reference_nodes(shape, size)))
+    # Row i holds the Bernstein polynomials at reference node i.
+    even_matrix = bernstein.basis(exponents, reference_nodes(shape, size)).T
+    cell_values = values[cleaned.cell_points].reshape(len(mesh.cells), size, -1)
+    if cleaned.uneven_points is None:
+        by_node = cell_values.swapaxes(0, 1)
+        coefficients = np.linalg.solve(even_matrix, by_node.reshape(size, -1)).reshape(by_node.shape).swapaxes(0, 1)
+    else:
+        _refuse_unshared_nodes(cleaned, space)
+        coefficients = _through_uneven_nodes(cleaned, cleaned.uneven_points, exponents, cell_values, even_matrix)
 
     def evaluate(cells: Ints, barycentric: Floats) -> Floats:
-        """(cells, ...): the function at one point in each cell."""
-        lagrange_basis = lagrange_coefficients @ bernstein.basis(exponents, barycentric)
-        return np.einsum("mn,nm...->n...", lagrange_basis, values[cleaned.cell_points[cells]])
+        """(cells, components): the function at one point in each cell."""
+        return np.einsum("mn,nmk->nk", bernstein.basis(exponents, barycentric), coefficients[cells])
 
-    return fitted(Space(mesh, degree), values[cleaned.node_points], evaluate, names=names, notes=notes)
+    return fitted(space, values[cleaned.node_points], evaluate, names=names, notes=notes)
+
+
+def _refuse_unshared_nodes(cleaned: CleanedMesh, space: Space) -> None:
+    """Raise unless neighbouring cells have the same nodes on their common face, where jumps are sought."""
+    if np.count_nonzero(np.bincount(cleaned.cell_points.ravel())) != space.size:
+        raise cleaned.origin.error(
+            "neighbouring cells have their nodes at different places on a common face, so a field may jump there. "
+            "Interpolate it onto continuous Lagrange elements first."
+        )
+
+
+def _through_uneven_nodes(
+    cleaned: CleanedMesh, points: Floats, exponents: Ints, cell_values: Floats, even_matrix: Floats
+) -> Floats:
+    """(cells, size, components): the Bernstein coefficients of the polynomials that take `cell_values` at the nodes."""
+    size, corner_count = exponents.shape
+    coefficients = np.empty_like(cell_values)
+    # Random values of size 1 are interpolated too. Their coefficients show how much the nodes amplify errors.
+    probe = np.random.default_rng(0).uniform(-1, 1, size)
+    most_amplified = _MOST_AMPLIFIED * abs(np.linalg.solve(even_matrix, probe)).max()
+    batch_size = _MATRIX_ENTRIES_A_BATCH // size**2 + 1
+    for start in range(0, len(cell_values), batch_size):
+        batch = slice(start, start + batch_size)
+        places = node_places(points, cleaned.cell_points[batch])
+        matrices = bernstein.basis(exponents, places.reshape(-1, corner_count)).T.reshape(-1, size, size)
+        right_sides = np.dstack([cell_values[batch], np.broadcast_to(probe, (len(places), size))])
+        try:
+            solutions = np.linalg.solve(matrices, right_sides)
+            amplified = abs(solutions[..., -1]).max(axis=1)
+        except np.linalg.LinAlgError:
+            amplified = np.where(np.linalg.slogdet(matrices).sign == 0, np.inf, 0)
+        if not amplified.max() <= most_amplified:
+            cell = cleaned.mesh.origin.cell(start + int(amplified.argmax()))
+            raise cleaned.origin.error(
+                f"the nodes of {cell} lie so that their values determine no polynomial. "
+                "Interpolate the field onto ordinary Lagrange elements first."
+            )
+        coefficients[batch] = solutions[..., :-1]
+    return coefficients

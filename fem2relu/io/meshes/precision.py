@@ -1,4 +1,4 @@
-"""Which simplices are curved or flat beyond the rounding of their points."""
+"""How exactly a file stored its points, and which of its simplices are flat within that rounding."""
 
 from itertools import combinations
 
@@ -6,13 +6,15 @@ import numpy as np
 
 from fem2relu.fem.validation import FLAT
 from fem2relu.geometry.barycentric import barycentric_maps, steepness
-from fem2relu.io.contents.raw_mesh import CellBlock
-from fem2relu.io.contents.reference_cells import reference_nodes
+from fem2relu.io.contents.raw_mesh import CellBlock, Stored
+from fem2relu.io.contents.rounding import Rounding, stored_rounding, type_precision
 from fem2relu.support.arrays import EPS, Bools, Floats, Ints
 
-# A node that is off its place by less than this share of its cell is always in place; by more than that, never.
-_ALWAYS_STRAIGHT = 1e-8
-_NEVER_STRAIGHT = 1e-3
+# The sizes of the cells and of the coordinates are judged from about this many.
+_SAMPLED_CELLS = 200
+_SAMPLED_POINTS = 1000
+# Nobody rounds points by more than this share of a typical cell. Digits that suggest so are those of an exact grid.
+_COARSEST_ROUNDING = 0.1
 # Corners can be in line only if the cell's shortest edge is this many times its height.
 _IN_LINE_ASPECT = 1e3
 # Keeps the quotient finite if all points are at the origin.
@@ -21,25 +23,27 @@ _LEAST_COORDINATE_SIZE = 1e-200
 _CELLS_A_BATCH = 1 << 16
 
 
-def curved_cells(points: Floats, simplices: CellBlock, precision: float) -> Bools:
-    """(cells,): marks the simplices with a node farther from its evenly spaced place than rounding explains."""
-    corner_count = simplices.dim + 1
-    weights = reference_nodes(simplices.shape, simplices.size)[corner_count:]
-    curved = np.zeros(len(simplices.ids), bool)
-    if not len(weights):
-        return curved
-    for start in range(0, len(curved), _CELLS_A_BATCH):
-        batch = slice(start, start + _CELLS_A_BATCH)
-        nodes = points[simplices.nodes[batch].T]  # (nodes, cells, d)
-        coordinate_size = abs(nodes[0]).max(axis=1)
-        nodes -= nodes[0].copy()
-        corners = nodes[:corner_count]
-        cell_size = abs(corners).max(axis=0).max(axis=1)
-        deviation = abs(nodes[corner_count:] - np.tensordot(weights, corners, 1)).max(axis=0).max(axis=1)
-        # Both the node and the corners that place it were rounded.
-        rounding = 2 * precision * (coordinate_size + cell_size)
-        curved[batch] = deviation > np.clip(rounding, _ALWAYS_STRAIGHT * cell_size, _NEVER_STRAIGHT * cell_size)
-    return curved
+def coordinate_rounding(stored: Stored, cell_block: CellBlock) -> tuple[Rounding, float]:
+    """The rounding of the points that a block of cells uses, and their relative precision."""
+    rounding = stored_rounding(stored)
+    exact = Rounding(type_precision(stored))
+    if rounding == exact:
+        return exact, exact.precision
+    edges = stored[cell_block.nodes[:: len(cell_block.ids) // _SAMPLED_CELLS + 1, :2].T].astype(float)
+    # Points that are not finite or too large are refused later.
+    with np.errstate(all="ignore"):
+        coordinate_sizes = abs(edges).max(axis=(0, 2))
+        (lengths,) = edge_lengths(edges)
+        guesses = (rounding, Rounding(rounding.epsilon))
+        likely = (
+            guess for guess in guesses if np.median(guess.error(coordinate_sizes) / lengths) <= _COARSEST_ROUNDING
+        )
+        rounding = next(likely, exact)
+        if rounding.digits is None:
+            return rounding, rounding.precision
+        # Far from the origin all points begin with the same digit. The higher that is, the less a last digit weighs.
+        sizes = abs(stored[:: len(stored) // _SAMPLED_POINTS + 1]).max(axis=1).astype(float)
+        return rounding, float(np.fmin(rounding.precision, (rounding.error(sizes) / sizes).max()))
 
 
 def flat_cells(points: Floats, cells: Ints, precision: float) -> Bools:
