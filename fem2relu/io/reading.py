@@ -14,6 +14,9 @@ from math import inf
 from pathlib import Path
 from typing import cast
 
+import numpy as np
+from numpy.typing import NDArray
+
 from fem2relu.errors import Fem2ReluError, FileError, LimitError, MissingExtraError
 from fem2relu.fem.validation import MAX_CELLS
 
@@ -134,6 +137,23 @@ def mapped(path: Path) -> Iterator[mmap.mmap]:
     """The bytes of a file, to search without loading all of them."""
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         yield data
+
+
+def beside(path: Path, name: str) -> Path:
+    """The file that `path` refers to by `name`, which may have been written on Windows."""
+    return path.parent / name.replace("\\", "/")
+
+
+def text_number_type(code: str) -> str:
+    """The type in which to read text of the NumPy type `code`. Whole numbers get 64 bits, so that none wraps around."""
+    return code if code[0] == "f" or code == "u8" else "i8"
+
+
+def numbers_in(text: str, code: str) -> NDArray[np.number]:
+    """The numbers, with white space between them, of an array of the NumPy type `code`, such as "f4"."""
+    if not text or text.isspace():
+        return np.empty(0, code)
+    return np.fromstring(text, text_number_type(code), sep=" ")
 
 
 def text_of(path: Path) -> str:

@@ -14,35 +14,13 @@ FAULTS = Path(__file__).parent / "faults"
 ROWS = list(csv.DictReader((FAULTS / "expected.tsv").read_text(encoding="utf-8").splitlines(), delimiter="\t"))
 #: The files whose rows do not pass yet.
 PENDING = {
-    "p3_tri/p3_tri.pvd",
-    "p3_mpi2/p3_mpi2.pvd",
-    "p4_tri/p4_tri.pvd",
-    "p3_tet/p3_tet.pvd",
-    "f32_p2/f32_p2.pvd",
-    "f32_mpi2/f32_mpi2.pvd",
-    "c3d10_sixdigits.vtu",
-    "mesh_then_p1/mesh_then_p1.pvd",
-    "taylor_hood/taylor_hood.pvd",
-    "p1_and_dg0/p1_and_dg0.pvd",
-    "mesh_then_steps/mesh_then_steps.pvd",
-    "same_name_list/same_name_list.pvd",
-    "same_time/same_time.pvd",
-    "ng_square.vol",
-    "hidden_cells.vtk",
-    "two_grids.xdmf",
-    "mixed_base_offset.xdmf",
-    "xpointer_from_root.xdmf",
-    "late_times.med",
-    "one_step.med",
     "accented_group.med",
     "aster_node_profile.rmed",
     "element_nodes.med",
-    "lagrange_quad_3x1.vtu",
     "empty_marker.su2",
-    "no_final_newline.vtk",
-    "plate_0.1.vtu",
-    "float32_wall_0.7.vtu",
-    "disk42.vtu",
+    "late_times.med",
+    "ng_square.vol",
+    "one_step.med",
 }
 #: What the error must say, for the files that may be refused.
 CAUSES = {

@@ -89,8 +89,7 @@ def test_a_file_cut_anywhere_is_refused_or_still_whole(name, tmp_path):
         return f2r.read_function(path, "u", step=1 if "steps" in name else None).values
 
     data, whole, refused = (tmp_path / name).read_bytes(), read(), 0
-    # A legacy file that meshio fails on goes to VTK, which takes a while to start.
-    count = 4 if name.endswith(".vtk") else 40
+    count = 40
     ends = {*range(0, len(data), len(data) // count), *range(len(data) - 70, len(data), 70 // count)}
     for end in ends:
         (tmp_path / name).write_bytes(data[:end])
@@ -110,12 +109,12 @@ def test_files_on_which_vtk_crashes_or_invents_values(tmp_path):
         f2r.read_function(AWKWARD / "lost_bytes.vtk")
 
 
-@pytest.mark.parametrize("name", ["vtk_lz4.vtu", "polydata.vtk"])
-def test_without_vtk_the_error_names_the_extra(name, monkeypatch):
+def test_without_vtk_the_error_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "vtkmodules", None)
     with pytest.raises(f2r.Fem2ReluError, match=r"fem2relu\[vtk\]"):
-        f2r.read_mesh(AWKWARD / name)
-    assert len(f2r.read_mesh(AWKWARD / "parallel.pvtu").cells) == 8
+        f2r.read_mesh(AWKWARD / "vtk_lz4.vtu")
+    for name in ("parallel.pvtu", "polydata.vtk"):
+        assert len(f2r.read_mesh(AWKWARD / name).cells) == 8
 
 
 @pytest.mark.parametrize(

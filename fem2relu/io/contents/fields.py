@@ -1,14 +1,20 @@
 """The fields of a file and their time steps, and `FileContents`, which every reader returns."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping
 from math import prod
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
-import numpy as np
+from fem2relu.errors import FileError, InputError
+from fem2relu.io.contents.raw_mesh import RawMesh, Stored
 
-from fem2relu.errors import FileError
-from fem2relu.io.contents.raw_mesh import CellBlock, RawMesh, Stored
+#: The names of the arrays that meshio, scikit-fem, VTK and VisIt add for their own use.
+_LIBRARY_NAMES = re.compile(
+    r"(gmsh|medit|nastran|netgen|su2|tetgen|avsucd|ugrid|obj|flac3d|skfem):(?!attr)|(vtk|avt)[A-Z]"
+)
+#: Names such as node_id, "owner rank" and GlobalNodeIds.
+_INDEX_NAMES = re.compile(r"(?i:(^|[_ ])(ids?|tags?|groups?|rank|owner|index|indices|number))$|I[dD]s?$")
 
 
 class Snapshot(NamedTuple):
@@ -58,64 +64,46 @@ class FileContents(NamedTuple):
     cell_fields: Mapping[str, int]
     #: The other files that this one refers to.
     sources: tuple[Path, ...] = ()
+    #: The names of the arrays that hold text.
+    text_arrays: tuple[str, ...] = ()
 
-    @classmethod
-    def of_series(
-        cls, last: Snapshot, times: Sequence[float], load: Callable[[int], Snapshot], sources: Iterable[Path] = ()
-    ) -> "FileContents":
-        """The contents of a file that has the fields of its `last` step at every step."""
-        fields = {name: FieldSeries.like(values, times, load) for name, values in last.values.items()}
-        cell_fields = {name: _component_count(values) for name, values in last.mesh.cell_data.items()}
-        return cls(last.mesh, fields, cell_fields, tuple(sources))
+    def nodal_fields(self) -> dict[str, FieldSeries]:
+        """The fields, without bookkeeping such as node numbers."""
+        return {
+            name: series
+            for name, series in self.fields.items()
+            if not is_bookkeeping(name) and not (series.whole_numbers and _INDEX_NAMES.search(name))
+        }
 
     @classmethod
     def of_snapshot(cls, snapshot: Snapshot, sources: Iterable[Path] = ()) -> "FileContents":
         """The contents of a file without time steps."""
-        return cls.of_series(snapshot, (), lambda _: snapshot, sources)
+        fields = {name: FieldSeries.like(values, (), lambda _: snapshot) for name, values in snapshot.values.items()}
+        cell_fields = {name: _component_count(values) for name, values in snapshot.mesh.cell_data.items()}
+        return cls(snapshot.mesh, fields, cell_fields, tuple(sources))
 
 
 def _component_count(values: Stored) -> int:
     return prod(values.shape[1:])
 
 
-def joined_pieces(pieces: Sequence[Snapshot]) -> Snapshot:
-    """The pieces as one mesh, with the arrays that all of them have. Points that they share stay doubled."""
-    pieces = [piece for piece in pieces if len(piece.mesh.points)] or pieces[:1]
-    if len(pieces) == 1:
-        return pieces[0]
-    meshes = [piece.mesh for piece in pieces]
-    cell_blocks = []
-    groups = []
-    first_point = 0
-    first_id = 0
-    for mesh in meshes:
-        cell_blocks += [
-            _shifted(cell_block, len(mesh.points), first_point, first_id) for cell_block in mesh.cell_blocks
-        ]
-        for group in mesh.groups:
-            groups.append(group._replace(cells=group.cells + first_id, nodes=group.nodes + first_point))
-        first_point += len(mesh.points)
-        first_id += mesh.cell_count
-    whole = RawMesh(
-        np.concatenate([mesh.points for mesh in meshes]),
-        cell_blocks,
-        groups,
-        pieces=np.repeat(np.arange(len(meshes)), [len(mesh.points) for mesh in meshes]),
-        cell_data=_common_arrays([mesh.cell_data for mesh in meshes]),
-    )
-    return Snapshot(whole, _common_arrays([piece.values for piece in pieces]))
+def check_length(name: str, snapshot: Snapshot, components: int) -> Stored:
+    """(points, components): the values of a field, once they are known to have a row for each point."""
+    values = snapshot.values[name]
+    point_count = len(snapshot.mesh.points)
+    if len(values) != point_count:
+        raise InputError(
+            f"{name!r} has the wrong length: {len(values):,} values for {point_count:,} points. "
+            "Write one value or one row for each point."
+        )
+    if values.size != point_count * components:
+        raise InputError(
+            f"{name!r} has {_component_count(values)} components at this step, but {components} at the last. "
+            "Write them under different names."
+        )
+    return values.reshape(point_count, components)
 
 
-def _shifted(cell_block: CellBlock, point_count: int, first_point: int, first_id: int) -> CellBlock:
-    """A block of a piece with `point_count` points, in the numbering of the whole mesh."""
-    nodes = cell_block.nodes
-    # After the shift, a wrong index would pass for a point of another piece.
-    if not cell_block.refers_within(point_count):
-        raise LookupError(f"a piece of {point_count} points refers to points {nodes.min()} to {nodes.max()}")
-    return CellBlock(cell_block.shape, nodes.astype(np.int64) + first_point, cell_block.ids + first_id)
-
-
-def _common_arrays(tables: Sequence[Mapping[str, Stored]]) -> dict[str, Stored]:
-    """For each name that all tables have, their arrays end to end."""
-    names = [name for name in tables[0] if all(name in table for table in tables)]
-    return {name: np.concatenate([table[name] for table in tables]) for name in names}
+def is_bookkeeping(name: str) -> bool:
+    """Whether a library added the array of this name for its own use."""
+    return bool(_LIBRARY_NAMES.match(name))

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fem2relu.io.contents.raw_mesh import NO_INDICES, CellBlock, PhysicalGroup, RawMesh, Stored
+from fem2relu.io.contents.raw_mesh import CellBlock, PhysicalGroup, RawMesh, Stored
 from fem2relu.io.contents.reference_cells import SIDES, side_cells
 from fem2relu.support.arrays import Ints
+from fem2relu.support.text import listed
 
 #: An array with more distinct values than this numbers the cells, and does not mark groups of them.
 MAX_MARKERS = 100_000
@@ -21,7 +22,7 @@ _MARKER_NAMES = (
     r"mat(erial)?s?_?(ids?)?|attribute|cellentityids|(object|block|region|subdomain)_?ids?|labels?|boundar(y|ies)",
 )
 #: The names of integer arrays that only keep the books of a format or of a parallel run.
-_OTHER_NAMES = re.compile("^vtk|:|rank|owner|part|proc|ghost|global|ids?$", re.IGNORECASE)
+_OTHER_NAMES = re.compile("^vtk|^avt|:|rank|owner|part|proc|ghost|global|ids?$", re.IGNORECASE)
 
 #: The side that each bit of scikit-fem's boundary arrays stands for.
 _SKFEM_SIDES: dict[str, Sequence[Sequence[int]]] = {
@@ -70,8 +71,13 @@ def with_markers(mesh: RawMesh) -> RawMesh:
     if subdomains or boundaries:
         regions = [PhysicalGroup(name, cells=np.flatnonzero(inside)) for name, inside in subdomains.items()]
         return with_sides(replace(mesh, groups=regions), _skfem_sides(mesh, boundaries))
-    ids_by_marker = positions_by_value(_marker_array(scalars))
-    return replace(mesh, groups=[PhysicalGroup("", marker, ids) for marker, ids in ids_by_marker.items()])
+    names = _marker_names(scalars)
+    if not names:
+        return mesh
+    markers = scalars[names[0]]
+    if others := [name for name in names if not np.array_equal(scalars[name], markers)]:
+        mesh = mesh.with_notes(f"Took the regions from the cell data {names[0]!r}, and not from {listed(others)}.")
+    return replace(mesh, groups=[PhysicalGroup("", marker, ids) for marker, ids in positions_by_value(markers).items()])
 
 
 def _with_prefix(arrays: Mapping[str, Stored], prefix: str) -> dict[str, Ints]:
@@ -88,14 +94,12 @@ def _skfem_sides(mesh: RawMesh, boundaries: Mapping[str, Ints]) -> Iterator[Cell
                 yield CellSides(PhysicalGroup(name), cell_block, rows, corners)
 
 
-def _marker_array(arrays: Mapping[str, Stored]) -> Stored:
-    """The first array whose name says that it marks cells, or else the only array of integers, or an empty one."""
-    for pattern in _MARKER_NAMES:
-        for name, array in arrays.items():
-            if re.fullmatch(pattern, name, re.IGNORECASE) and np.array_equal(array, array.round()):
-                return array
-    integers = [array for name, array in arrays.items() if array.dtype.kind in "iu" and not _OTHER_NAMES.search(name)]
-    return integers[0] if len(integers) == 1 else NO_INDICES
+def _marker_names(arrays: Mapping[str, Stored]) -> list[str]:
+    """The arrays whose names say that they mark cells, the best first, or else the only array of integers."""
+    named = [name for pattern in _MARKER_NAMES for name in arrays if re.fullmatch(pattern, name, re.IGNORECASE)]
+    whole = [name for name in named if np.isfinite(arrays[name]).all() and not (arrays[name] % 1).any()]
+    integers = [name for name, array in arrays.items() if array.dtype.kind in "iu" and not _OTHER_NAMES.search(name)]
+    return whole or (integers if len(integers) == 1 else [])
 
 
 def positions_by_value(values: Stored) -> dict[int, Ints]:

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from hashlib import sha1
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -81,6 +82,14 @@ class RawMesh:
         in_blocks = [cell_block.ids.max(initial=-1) + 1 for cell_block in self.cell_blocks]
         return max(with_data + in_blocks, default=0)
 
+    def with_notes(self, *sentences: str) -> "RawMesh":
+        """The same mesh with further notes. None is repeated."""
+        return replace(self, notes=tuple(dict.fromkeys((*self.notes, *sentences))))
+
+    def fingerprint(self) -> bytes:
+        """A digest of the points and cells, to find the meshes of the same geometry among many."""
+        return fingerprint(self.points.astype(float), *(cells.nodes.astype(np.int64) for cells in self.cell_blocks))
+
     def same_geometry(self, other: "RawMesh") -> bool:
         """Whether both have the same points and the same cells, in the same order."""
         if self is other:
@@ -89,6 +98,14 @@ class RawMesh:
             return False
         pairs = zip(self.cell_blocks, other.cell_blocks, strict=True)
         return all(np.array_equal(mine.nodes, theirs.nodes) for mine, theirs in pairs)
+
+
+def fingerprint(*arrays: Stored) -> bytes:
+    """A digest that only arrays of the same types and values share."""
+    digest = sha1(usedforsecurity=False)
+    for array in arrays:
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.digest()
 
 
 def numbered_blocks(tables: Sequence[tuple[str, Ints]]) -> list[CellBlock]:

@@ -17,7 +17,8 @@ from fem2relu.support.files import PathLike
 #: A module is imported only when it is needed, since HDF5 and netCDF are slow to load.
 FORMATS = {
     "gmsh": ".msh .msh2 .msh4",
-    "vtk_xml": ".vtu .pvtu .pvd .vtp .pvtp .vts .pvts .vtr .pvtr .vti .pvti",
+    "vtk_xml": ".vtu .pvtu .vtp .pvtp .vts .pvts .vtr .pvtr .vti .pvti",
+    "vtk_series": ".pvd",
     "vtk_legacy": ".vtk",
     "xdmf": ".xdmf .xmf",
     "exodus": ".e .exo .ex2 .exii .g .gen",

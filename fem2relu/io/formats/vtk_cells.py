@@ -1,74 +1,184 @@
-"""VTK's flat arrays of cells as blocks of one shape each, whichever reader gave them."""
+"""VTK's cells as blocks of one shape each: those that are listed one by one, those of polydata, and those of grids."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
+from itertools import product
+from math import factorial, prod
+from typing import NamedTuple
 
 import numpy as np
 
 from fem2relu.errors import FileError
-from fem2relu.io.contents.fields import Snapshot
-from fem2relu.io.contents.markers import positions_by_value
-from fem2relu.io.contents.raw_mesh import CellBlock, RawMesh, Stored
-from fem2relu.io.formats.from_meshio import shape_and_nodes
-from fem2relu.io.formats.meshio_adapter import nodes_per_cell, vtk_cell_type
-from fem2relu.support.arrays import Ints
+from fem2relu.io.contents.raw_mesh import NO_INDICES, CellBlock, Stored
+from fem2relu.io.reading import check_size
+from fem2relu.support.arrays import Floats, Ints
 
-# VTK's numbers for the types of cells that are not read as they are.
-_EMPTY_CELL = 0
-_POLY_VERTEX = 2
-_POLY_LINE = 4
-_TRIANGLE_STRIP = 6
+#: VTK's numbers for some types of cells.
+EMPTY_CELL = 0
+POLY_VERTEX = 2
+POLY_LINE = 4
+TRIANGLE_STRIP = 6
+POLYGON = 7
+#: The type of the cells in each section of polydata, in the order in which VTK numbers them.
+POLYDATA_TYPES = (POLY_VERTEX, POLY_LINE, POLYGON, TRIANGLE_STRIP)
+#: The type of the cells of a grid of each dimension: vertex, line, pixel and voxel.
+_GRID_TYPES = (1, 3, 8, 11)
 # VTK stores a type in one byte.
 _TYPE_COUNT = 256
-#: The bits of vtkGhostType for a cell that another piece owns, that finer cells replace, and that is hidden.
-_GHOST_BITS = 1 | 8 | 32
+
+#: For each shape, the types that have it, with their numbers of nodes. None stands for any number.
+_TYPES_BY_SHAPE: dict[str, dict[int, int | None]] = {
+    "vertex": {1: 1},
+    "line": {3: 2, 21: 3, 35: 4, 68: None},
+    "triangle": {5: 3, 22: 6, 34: 7, 69: None},
+    "polygon": {POLYGON: None},
+    "quad": {8: 4, 9: 4, 23: 8, 28: 9, 30: 6, 70: None},
+    "tetra": {10: 4, 24: 10, 71: None},
+    "hexahedron": {11: 8, 12: 8, 25: 20, 29: 27, 33: 24, 72: None},
+    "wedge": {13: 6, 26: 15, 31: 12, 32: 18, 73: None},
+    "pyramid": {14: 5, 27: 13, 37: 19, 74: None},
+}
+_SHAPES_AND_SIZES = {
+    number: (shape, size) for shape, types in _TYPES_BY_SHAPE.items() for number, size in types.items()
+}
+#: The dimensions of the Lagrange quad, hexahedron and wedge, which may have a degree for each axis.
+_SWEPT_LAGRANGE_TYPES = {70: 2, 72: 3, 73: 3}
+#: The names of the types that are not read.
+_OTHER_TYPES = {
+    15: "pentagonal prism",
+    16: "hexagonal prism",
+    36: "quadratic polygon",
+    41: "convex point set",
+    42: "polyhedron",
+} | dict.fromkeys(range(75, 82), "Bézier")
+#: The polygons that have a shape of their own, by their number of corners.
+_POLYGON_SHAPES = {3: "triangle", 4: "quad"}
+#: VTK lists the corners of pixels and voxels row by row. These columns put them in cyclic order.
+_CYCLIC_COLUMNS = [0, 1, 3, 2, 4, 5, 7, 6]
 
 
-def vtk_snapshot(
-    points: Stored, cells: Mapping[str, Stored], point_data: Mapping[str, Stored], cell_data: Mapping[str, Stored]
-) -> Snapshot:
-    """The mesh and fields of one unstructured grid, without its ghost cells.
+class FlatCells(NamedTuple):
+    """Cells as VTK stores them. A triangle and a line might be [0, 1, 2, 2, 3], [3, 5] and [5, 3]."""
 
-    `cells` has VTK's three arrays. A triangle and a line might have the "connectivity" [0, 1, 2, 2, 3], the "offsets"
-    [3, 5] at which they end in it, and the "types" [5, 3].
-    """
-    connectivity = np.ravel(cells["connectivity"])
-    ends = np.ravel(cells["offsets"]).astype(np.int64)
-    types = np.ravel(cells["types"]).astype(np.int64)
+    #: The nodes of all cells, end to end.
+    connectivity: Ints
+    #: (cells,): where the nodes of each cell end.
+    ends: Ints
+    #: (cells,): VTK's number for the type of each.
+    types: Ints
+
+
+NO_CELLS = FlatCells(NO_INDICES, NO_INDICES, NO_INDICES)
+
+
+def concatenated_cells(sections: Sequence[FlatCells]) -> FlatCells:
+    """The cells of all sections, one after the other."""
+    whole = NO_CELLS
+    for connectivity, ends, types in sections:
+        shifted = (connectivity.astype(np.int64), ends.astype(np.int64) + len(whole.connectivity), types)
+        whole = FlatCells(*map(np.concatenate, zip(whole, shifted, strict=True)))
+    return whole
+
+
+def grid_cell_count(shape: Sequence[int]) -> int:
+    """The cells of a grid with `shape` points along x, y and z. One is refused if its simplices would be too many."""
+    if len(shape) != 3 or min(shape) < 0:
+        raise ValueError(f"a grid cannot have {' by '.join(map(str, shape))} points")
+    cell_count = prod(count - 1 for count in shape if count != 1) if min(shape) else 0
+    check_size(points=prod(shape), cells=cell_count * factorial(sum(count > 1 for count in shape)))
+    return cell_count
+
+
+def grid_cells(shape: Sequence[int]) -> FlatCells:
+    """The cells of a grid with `shape` points along x, y and z. In both points and cells, x runs fastest."""
+    numbers = np.arange(prod(shape)).reshape(shape[::-1]).squeeze()
+    corners = product([slice(-1), slice(1, None)], repeat=numbers.ndim)
+    nodes = np.column_stack([np.ravel(numbers[corner]) for corner in corners])
+    cell_count, size = nodes.shape
+    return FlatCells(nodes.ravel(), size * np.arange(1, cell_count + 1), np.full(cell_count, _GRID_TYPES[numbers.ndim]))
+
+
+def grid_points(x: Stored, y: Stored, z: Stored) -> Floats:
+    """(points, 3): the points of the grid with these coordinates along its axes. x runs fastest."""
+    return np.column_stack([column.ravel() for column in np.meshgrid(z, y, x, indexing="ij")[::-1]])
+
+
+def image_points(
+    indices: Sequence[range], origin: Floats | None, spacing: Floats | None, direction: Floats | None
+) -> Floats:
+    """(points, 3): the points of an evenly spaced grid with these indices. `direction` is a matrix of nine numbers."""
+    points = grid_points(*(np.arange(axis.start, axis.stop, dtype=float) for axis in indices))
+    if spacing is not None:
+        points *= spacing.reshape(3)
+    if direction is not None:
+        points = points @ direction.reshape(3, 3).T
+    return points if origin is None else points + origin.reshape(3)
+
+
+def cell_blocks_of_types(cells: FlatCells) -> list[CellBlock]:
+    """A block for each type and number of nodes. Cells without nodes or of single points are left out."""
+    connectivity = cells.connectivity
+    ends = cells.ends.astype(np.int64)
+    types = cells.types.astype(np.int64)
     sizes = np.diff(ends, prepend=0)
     if len(types) != len(sizes) or sizes.min(initial=0) < 0 or sizes.sum() != len(connectivity):
         raise ValueError("the connectivity, offsets and types of the cells do not fit together")
-    cell_data = {name: values for name, values in cell_data.items() if len(values) == len(types)}
-    if "vtkGhostType" in cell_data:
-        is_ghost = cell_data["vtkGhostType"].ravel().astype(int) & _GHOST_BITS
-        types = np.where(is_ghost, _EMPTY_CELL, types)
+    if connectivity.dtype.kind not in "iu":
+        raise ValueError("the nodes of the cells are no whole numbers")
+    if not len(types):
+        return []
+    if not 0 <= types.min() <= types.max() < _TYPE_COUNT:
+        raise ValueError(f"the types of the cells run from {types.min()} to {types.max()}")
 
+    kinds = sizes * _TYPE_COUNT + types
+    order = np.argsort(kinds, kind="stable")
     cell_blocks = []
-    for size_and_type, ids in positions_by_value(sizes * _TYPE_COUNT + types).items():
-        size, vtk_type = divmod(size_and_type, _TYPE_COUNT)
-        if vtk_type in (_EMPTY_CELL, _POLY_VERTEX):
+    for ids in np.split(order, np.flatnonzero(np.diff(kinds[order])) + 1):
+        size, vtk_type = divmod(int(kinds[ids[0]]), _TYPE_COUNT)
+        if vtk_type in (EMPTY_CELL, POLY_VERTEX):
             continue
         if len(ids) == len(types):
             nodes = connectivity.reshape(len(ids), size)
         else:
             nodes = connectivity[ends[ids, None] + np.arange(-size, 0)]
         cell_blocks.append(_cell_block(vtk_type, nodes, ids))
-    return Snapshot(RawMesh(points, cell_blocks, cell_data=cell_data), point_data)
+    return cell_blocks
 
 
 def _cell_block(vtk_type: int, nodes: Ints, ids: Ints) -> CellBlock:
     """The block of the cells `nodes` (cells, size), all of one type."""
-    if vtk_type == _POLY_LINE:
+    if vtk_type == POLY_LINE:
         return _chained_simplices("line", 2, nodes, ids)
-    if vtk_type == _TRIANGLE_STRIP:
+    if vtk_type == TRIANGLE_STRIP:
         return _chained_simplices("triangle", 3, nodes, ids)
-    cell_type = vtk_cell_type(vtk_type) or f"VTK type {vtk_type}:"
+    if vtk_type not in _SHAPES_AND_SIZES:
+        name = _OTHER_TYPES.get(vtk_type, f"VTK type {vtk_type}")
+        raise FileError(f"{name} cells are not supported. In ParaView, apply Tetrahedralize, and save the result.")
+    shape, expected_size = _SHAPES_AND_SIZES[vtk_type]
     size = nodes.shape[1]
-    if nodes_per_cell(cell_type) not in (None, size):
-        raise FileError(f"cell {ids[0]} is a {cell_type} but has {size} nodes. Correct the types of the cells.")
-    return CellBlock(*shape_and_nodes(cell_type, nodes), ids)
+    least_size = min(filter(None, _TYPES_BY_SHAPE[shape].values()), default=min(_POLYGON_SHAPES))
+    if expected_size not in (None, size) or size < least_size:
+        raise FileError(f"cell {ids[0]} is a {shape} but has {size} nodes. Correct the types of the cells.")
+    if vtk_type in _GRID_TYPES[2:]:
+        nodes = nodes[:, _CYCLIC_COLUMNS[:size]]
+    if shape == "polygon":
+        shape = _POLYGON_SHAPES.get(size, shape)
+    return CellBlock(shape, nodes, ids)
 
 
 def _chained_simplices(shape: str, corner_count: int, nodes: Ints, ids: Ints) -> CellBlock:
     """A simplex for every `corner_count` consecutive nodes of each cell, with that cell's id."""
-    windows = np.lib.stride_tricks.sliding_window_view(nodes, corner_count, axis=1)
-    return CellBlock(shape, windows.reshape(-1, corner_count), np.repeat(ids, windows.shape[1]))
+    starts = np.arange(nodes.shape[1] - corner_count + 1)
+    windows = nodes[:, starts[:, None] + np.arange(corner_count)]
+    return CellBlock(shape, windows.reshape(-1, corner_count), np.repeat(ids, len(starts)))
+
+
+def refuse_mixed_degrees(types: Ints, degrees: Stored) -> None:
+    """Raise for a Lagrange cell whose `degrees` (cells, 3) differ between its axes. It would pass for another cell."""
+    for vtk_type, dim in _SWEPT_LAGRANGE_TYPES.items():
+        mixed = np.flatnonzero((types == vtk_type) & (np.ptp(degrees[:, :dim], axis=1) > 0))
+        if len(mixed):
+            listing = " and ".join(f"{degree:g}" for degree in degrees[mixed[0], :dim])
+            raise FileError(
+                f"cell {mixed[0]} has the degrees {listing} along its axes, and only cells of one degree are "
+                "supported. In ParaView, apply Tessellate, and save the result."
+            )

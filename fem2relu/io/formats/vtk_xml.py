@@ -1,202 +1,188 @@
-"""VTK's XML files: .vtu and its kin, their parallel indices such as .pvtu, and ParaView's series .pvd.
+"""VTK's XML files of one step: .vtu, polydata and grids, and their parallel indices such as .pvtu."""
 
-meshio decodes the arrays. As a whole its reader keeps only the last piece, skips cells that it does not know, and can
-swap the arrays of a raw file.
-"""
-
-import base64
-import re
-from collections import defaultdict
-from functools import lru_cache
+from collections.abc import Sequence
+from math import prod
 from pathlib import Path
-from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 import numpy as np
 
 from fem2relu.errors import FileError
-from fem2relu.io.contents.fields import FileContents, Snapshot, joined_pieces
-from fem2relu.io.contents.raw_mesh import NO_INDICES, Stored
-from fem2relu.io.formats.meshio_adapter import vtu_array, vtu_number_size
-from fem2relu.io.formats.vtk_cells import vtk_snapshot
-from fem2relu.io.formats.vtk_legacy import read_legacy_snapshot
-from fem2relu.io.formats.vtk_library import read_with_vtk
-from fem2relu.io.reading import check_file, check_size, explained, truncated
+from fem2relu.io.contents.fields import FileContents
+from fem2relu.io.contents.pieces import joined_pieces
+from fem2relu.io.contents.raw_mesh import Stored
+from fem2relu.io.formats import vtk_legacy
+from fem2relu.io.formats.vtk_cells import (
+    NO_CELLS,
+    POLYDATA_TYPES,
+    FlatCells,
+    concatenated_cells,
+    grid_cell_count,
+    grid_cells,
+    grid_points,
+    image_points,
+)
+from fem2relu.io.formats.vtk_data_set import VtkArray, data_set_contents
+from fem2relu.io.formats.vtk_xml_document import VtkXmlDocument
+from fem2relu.io.reading import beside, check_file, check_size, explained
 
-_PARALLEL_SUFFIXES = (".pvtu", ".pvtp", ".pvts", ".pvtr", ".pvti")
-#: The compressors that meshio decodes. LZ4 is not among them.
-_KNOWN_COMPRESSORS = (None, "vtkZLibDataCompressor", "vtkLZMADataCompressor")
-# Enough of a file's end to hold its closing tag, and any blank lines or comment after it.
-_TAIL_BYTES = 1000
+_GRIDS = ("ImageData", "RectilinearGrid", "StructuredGrid")
+_KINDS = ("UnstructuredGrid", "PolyData", *_GRIDS)
+#: The sections of polydata, in the order of `POLYDATA_TYPES`.
+_POLYDATA_SECTIONS = ("Verts", "Lines", "Polys", "Strips")
 
 
 def read(path: Path) -> FileContents:
-    """The contents of one data set, of a parallel index and its pieces, or of a series."""
-    if path.suffix.lower() == ".pvd":
-        return _read_series(path)
-    return FileContents.of_snapshot(_read_data_set(path), _piece_files(path))
+    """The contents of one data set, or of a parallel index and its pieces."""
+    return _read_document(path, VtkXmlDocument(path))
 
 
-def _read_series(path: Path) -> FileContents:
-    """A .pvd file lists files and their times. The last step is read now, and the others when they are asked for."""
-    root, _ = _parse(path)
-    files_by_time = defaultdict(list)
-    for entry in root.iter("DataSet"):
-        files_by_time[float(entry.get("timestep") or 0)].append(_beside(path, entry.attrib["file"]))
-    times = sorted(files_by_time)
-    if not times:
-        raise FileError("this series lists no files. Let the solver write at least one step.")
-
-    @lru_cache(1)
-    def load(step: int) -> Snapshot:
-        """The files of one step hold either one field each, on the same mesh, or the pieces of a mesh."""
-        snapshots = [_read_listed_file(file) for file in files_by_time[times[step]]]
-        mesh = snapshots[0].mesh
-        if all(snapshot.mesh.same_geometry(mesh) for snapshot in snapshots):
-            return Snapshot(mesh, {name: array for snapshot in snapshots for name, array in snapshot.values.items()})
-        return joined_pieces(snapshots)
-
-    files = [file for step_files in files_by_time.values() for file in step_files]
-    piece_files = [piece for file in files if file.is_file() for piece in _piece_files(file)]
-    return FileContents.of_series(load(len(times) - 1), times, load, files + piece_files)
-
-
-def _beside(path: Path, name: str) -> Path:
-    """The file that `path` refers to by `name`, which may have been written on Windows."""
-    return path.parent / name.replace("\\", "/")
-
-
-def _piece_files(path: Path) -> list[Path]:
-    """The files that a parallel index lists. Any other file lists none."""
-    if path.suffix.lower() not in _PARALLEL_SUFFIXES:
-        return []
-    root, _ = _parse(path)
-    return [_beside(path, piece.attrib["Source"]) for piece in root.iter("Piece")]
-
-
-def _read_listed_file(path: Path) -> Snapshot:
-    """As `_read_data_set`, for a file that another one lists. Its errors name it too."""
+def read_listed(path: Path, *, is_piece: bool = False) -> FileContents:
+    """As `read`, for a file that another one lists, which may be a legacy file. Its errors name it too."""
     with explained(path):
         check_file(path)
-        return _read_data_set(path)
+        if path.suffix.lower() == ".vtk":
+            return vtk_legacy.read(path)
+        document = VtkXmlDocument(path, is_listed=True)
+        if is_piece and piece_files(path, document.root):
+            raise FileError("this piece is itself an index of pieces. List only the pieces.")
+        return _read_document(path, document)
 
 
-def _read_data_set(path: Path) -> Snapshot:
-    """The mesh and fields of any VTK file that holds one step."""
-    if piece_files := _piece_files(path):
-        if any(file.suffix.lower().startswith(".p") for file in piece_files):
-            raise FileError("a piece is itself an index of pieces. List only the pieces.")
-        return joined_pieces([_read_listed_file(file) for file in piece_files])
-    if path.suffix.lower() == ".vtk":
-        return read_legacy_snapshot(path)
+def piece_files(path: Path, root: Element) -> list[Path]:
+    """The files that a parallel index lists. Any other file lists none."""
+    return [beside(path, piece.attrib["Source"]) for piece in root.iterfind("*/Piece[@Source]")]
 
-    root, appended = _parse(path)
-    pieces = root.findall("*/Piece")
-    _check_declared_sizes(root, pieces)
-    kind = root.get("type", root.tag)
-    compressor = root.get("compressor") or None
-    if kind != "UnstructuredGrid":
-        return read_with_vtk(path, kind)
-    if compressor not in _KNOWN_COMPRESSORS:
-        return read_with_vtk(path, f"{kind} with {compressor}")
+
+def _read_document(path: Path, document: VtkXmlDocument) -> FileContents:
+    root = document.root
+    if files := piece_files(path, root):
+        # A file that is listed twice adds nothing.
+        pieces = [read_listed(file, is_piece=True) for file in dict.fromkeys(files)]
+        return joined_pieces(pieces)._replace(sources=tuple(files))
+    data_set = next((child for child in root if child.tag in _KINDS), None)
+    if data_set is None:
+        raise _no_data_set(root)
     if any(item.get("TimeStep") for item in root.iter("DataArray")):
-        raise FileError("this .vtu file holds several steps. In ParaView, save them as a .pvd series.")
-    if not pieces:
-        raise FileError("this grid has no piece. Write it again.")
-    decoder = _VtuDecoder(root, appended)
-    return joined_pieces([_read_piece(piece, decoder) for piece in pieces])
+        raise FileError("this file holds several steps. In ParaView, save them as a .pvd series.")
+    if "WholeExtent" in data_set.attrib:
+        check_size(points=prod(map(len, _index_ranges(data_set, "WholeExtent"))))
+    elements = data_set.findall("Piece")
+    if not elements:
+        raise FileError("this data set has no piece. Write it again.")
+    counts = [_declared_counts(data_set.tag, piece) for piece in elements]
+    check_size(points=sum(points for points, _ in counts), cells=sum(cells for _, cells in counts))
+    return joined_pieces([_read_piece(document, data_set, piece) for piece in elements])
 
 
-def _parse(path: Path) -> tuple[Element, bytes]:
-    """The root of the XML, and the data that is appended to it, which need not be text."""
-    data = path.read_bytes()
-    # A file of XML starts with <, or with a byte order mark.
-    starts_as_xml = data.lstrip()[:1] in b"<\xef"
-    if starts_as_xml and b"</VTKFile>" not in data[-_TAIL_BYTES:]:
-        raise truncated("it does not end in </VTKFile>")
-    opening_tag = data.find(b"<AppendedData")
-    if opening_tag < 0:
-        return ElementTree.fromstring(data), b""
-    start = data.index(b">", opening_tag) + 1
-    end = data.rindex(b"</AppendedData>")
-    # An underscore marks where the data begins.
-    return ElementTree.fromstring(data[:start] + data[end:]), data[data.index(b"_", start) + 1 : end]
+def _no_data_set(root: Element) -> FileError:
+    """The error for XML of another kind."""
+    kind = root.get("type", root.tag)
+    if kind == "Collection":
+        return FileError("this is a series. Give it the suffix .pvd, and list it in no other series.")
+    if kind.removeprefix("P") in _KINDS or kind in _KINDS:
+        return FileError("this data set has no piece. Write it again.")
+    return FileError(f"this holds a {kind!r}, which is not read. In ParaView, apply Merge Blocks, and save as .vtu.")
 
 
-def _check_declared_sizes(root: Element, pieces: list[Element]) -> None:
-    """Refuse a grid whose extent, or an unstructured mesh whose counts, are past the limits."""
-    for grid in root.iterfind("*[@WholeExtent]"):
-        extent = np.array(grid.attrib["WholeExtent"].split(), float)
-        first, last = extent[::2], extent[1::2]
-        check_size(points=int(np.prod(last - first + 1)))
-    check_size(points=sum(int(piece.get("NumberOfPoints", 0)) for piece in pieces))
-    check_size(cells=sum(int(piece.get("NumberOfCells", 0)) for piece in pieces))
+def _declared_counts(kind: str, piece: Element) -> tuple[int, int]:
+    """The numbers of points and of cells of a Piece element."""
+    if kind in _GRIDS:
+        shape = [len(indices) for indices in _index_ranges(piece)]
+        return prod(shape), grid_cell_count(shape)
+    sections = _POLYDATA_SECTIONS if kind == "PolyData" else ("Cells",)
+    return _count(piece, "Points"), sum(_count(piece, section) for section in sections)
 
 
-class _VtuDecoder:
-    """Decodes the arrays of one file. meshio is shown each as an element of its own, with its data inside."""
-
-    def __init__(self, root: Element, appended: bytes) -> None:
-        self._compressor = root.get("compressor") or None
-        self._header_type = root.get("header_type", "UInt32")
-        self._byte_order = root.get("byte_order")
-        self._appended = appended
-        self._appended_is_raw = root.find("AppendedData[@encoding='raw']") is not None
-        starts = sorted({int(item.attrib["offset"]) for item in root.iterfind(".//*[@format='appended']")})
-        #: Where each appended array ends, by where it starts.
-        self._ends = dict(zip(starts, [*starts[1:], len(appended)], strict=False))
-
-    def arrays(self, piece: Element, tag: str) -> dict[str, Stored]:
-        """The numeric arrays, by name, in the child `tag` of a piece, such as "PointData"."""
-        items = [item for item in piece.iterfind(f"{tag}/DataArray") if item.get("type") not in ("String", "Bit")]
-        return {item.get("Name") or f"array {i}": self.array(item) for i, item in enumerate(items)}
-
-    def array(self, item: Element) -> Stored:
-        """(rows,) or (rows, components): the numbers of one DataArray element."""
-        attributes = {name: value.strip() for name, value in item.attrib.items() if value.strip()}
-        if attributes.get("format") == "appended":
-            text = self._appended_text(int(attributes["offset"]))
-            attributes["format"] = "binary"
-        else:
-            # VTK puts notes about an array inside its element, before or after the numbers.
-            text = "".join([item.text or "", *(note.tail or "" for note in item)])
-        # meshio finds the header of binary data by counting characters, so line breaks must go.
-        if attributes.get("format") == "binary" and "\n" in text.strip():
-            text = re.sub(r"\s+", "", text)
-        plain = Element("DataArray", attributes)
-        plain.text = text
-        return vtu_array(plain, self._compressor, self._header_type, self._byte_order)
-
-    def _appended_text(self, start: int) -> str:
-        """The appended array that begins at `start`, in base64 as it would stand inside its element."""
-        data = self._appended[start : self._ends[start]]
-        if not self._appended_is_raw:
-            return data.decode()
-        header_size = 0
-        if self._compressor:
-            # This header is encoded on its own. Its words are the number of chunks, two sizes, and a size for each.
-            word_size = vtu_number_size(self._header_type)
-            chunk_count = int.from_bytes(data[:word_size], "big" if self._byte_order == "BigEndian" else "little")
-            header_size = word_size * (3 + chunk_count)
-        return (base64.b64encode(data[:header_size]) + base64.b64encode(data[header_size:])).decode()
+def _count(piece: Element, what: str) -> int:
+    count = int(piece.get(f"NumberOf{what}", 0))
+    if count < 0:
+        raise ValueError(f"NumberOf{what} is {count}")
+    return count
 
 
-def _read_piece(piece: Element, decoder: _VtuDecoder) -> Snapshot:
+def _index_ranges(element: Element, attribute: str = "Extent") -> list[range]:
+    """The indices of a grid's points along x, y and z, from an attribute such as "0 4 0 2 0 0"."""
+    limits = [int(word) for word in element.attrib[attribute].split()]
+    ranges = [range(first, last + 1) for first, last in zip(limits[::2], limits[1::2], strict=True)]
+    check_size(points=max(indices.stop - indices.start for indices in ranges))
+    return ranges
+
+
+def _read_piece(document: VtkXmlDocument, data_set: Element, piece: Element) -> FileContents:
     """One Piece element. In a parallel run it may have no points or no cells, and its arrays are then not read."""
-    point_count = int(piece.attrib["NumberOfPoints"])
-    cell_count = int(piece.attrib["NumberOfCells"])
-    points: Stored = np.empty((0, 3))
-    if point_count:
-        _, coordinates = decoder.arrays(piece, "Points").popitem()
-        points = coordinates.reshape(point_count, -1)
-    cells: dict[str, Stored] = dict.fromkeys(("connectivity", "offsets", "types"), NO_INDICES)
-    if cell_count:
-        for item in piece.iterfind("Cells/DataArray"):
-            # The faces of polyhedra are not needed, since those are refused.
-            if "face" not in item.attrib["Name"]:
-                cells[item.attrib["Name"]] = decoder.array(item)
-    if cells["types"].size != cell_count:
-        raise ValueError(f"{cell_count} cells are declared, but {cells['types'].size} are given")
-    point_data = decoder.arrays(piece, "PointData") if point_count else {}
-    cell_data = decoder.arrays(piece, "CellData") if cell_count else {}
-    return vtk_snapshot(points, cells, point_data, cell_data)
+    point_count, cell_count = _declared_counts(data_set.tag, piece)
+    if not point_count:
+        if cell_count:
+            raise ValueError(f"a piece has {cell_count:,} cells, but no points")
+        return data_set_contents(np.empty((0, 3)), NO_CELLS, [], [])
+    point_arrays = document.arrays(piece, "PointData", point_count)
+    cell_arrays = document.arrays(piece, "CellData", cell_count) if cell_count else []
+    if data_set.tag == "ImageData":
+        _check_image_size(point_arrays, point_count, cell_arrays, cell_count)
+        points = _image_points(data_set, piece)
+    elif data_set.tag == "RectilinearGrid":
+        points = _rectilinear_points(document, piece)
+    else:
+        points = _listed_points(document, piece, point_count)
+    if data_set.tag in _GRIDS:
+        cells = grid_cells([len(indices) for indices in _index_ranges(piece)])
+    elif data_set.tag == "PolyData":
+        sections = zip(_POLYDATA_SECTIONS, POLYDATA_TYPES, strict=True)
+        cells = concatenated_cells([_listed_cells(document, piece, *section) for section in sections])
+    else:
+        cells = _listed_cells(document, piece, "Cells")
+    return data_set_contents(points, cells, point_arrays, cell_arrays)
+
+
+def _check_image_size(
+    point_arrays: Sequence[VtkArray], point_count: int, cell_arrays: Sequence[VtkArray], cell_count: int
+) -> None:
+    """Refuse an extent that none of the arrays bears out, before its points are made. Nothing else vouches for it."""
+    counts = [(array, point_count) for array in point_arrays] + [(array, cell_count) for array in cell_arrays]
+    counts = [(array, count) for array, count in counts if array.kind != "U"]
+    if counts and not any(len(array.read()) == count for array, count in counts):
+        raise ValueError(f"no array fits the extent of {point_count:,} points")
+
+
+def _image_points(image: Element, piece: Element) -> Stored:
+    texts = map(image.get, ("Origin", "Spacing", "Direction"))
+    return image_points(_index_ranges(piece), *(np.array(text.split(), float) if text else None for text in texts))
+
+
+def _rectilinear_points(document: VtkXmlDocument, piece: Element) -> Stored:
+    axes = [array.read() for array in document.arrays(piece, "Coordinates")]
+    if [axis.shape for axis in axes] != [(len(indices),) for indices in _index_ranges(piece)]:
+        raise ValueError("the coordinates do not fit the extent")
+    return grid_points(*axes)
+
+
+def _listed_points(document: VtkXmlDocument, piece: Element, point_count: int) -> Stored:
+    arrays = document.arrays(piece, "Points")
+    if not arrays:
+        raise ValueError("a piece has no array of points")
+    points = arrays[0].read()
+    # Some writers do not say that a point has three components.
+    if points.shape == (3 * point_count,):
+        return points.reshape(point_count, 3)
+    if len(points) != point_count:
+        raise ValueError(f"{point_count:,} points are declared, but {len(points):,} are given")
+    return points.reshape(point_count, -1)
+
+
+def _listed_cells(document: VtkXmlDocument, piece: Element, section: str, vtk_type: int | None = None) -> FlatCells:
+    """The cells in the child `section` of a piece. Without `vtk_type` that lists their types."""
+    count = _count(piece, section)
+    if not count:
+        return NO_CELLS
+    arrays = {array.name: array for array in document.arrays(piece, section)}
+
+    def numbers(name: str) -> Stored:
+        if name not in arrays:
+            raise ValueError(f"the cells have no array {name!r}")
+        return arrays[name].read().ravel()
+
+    ends = numbers("offsets")
+    if len(ends) != count:
+        raise ValueError(f"{count:,} cells are declared, but {len(ends):,} are given")
+    return FlatCells(numbers("connectivity"), ends, numbers("types") if vtk_type is None else np.full(count, vtk_type))

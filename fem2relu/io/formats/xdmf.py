@@ -1,44 +1,162 @@
-"""XDMF as FEniCS, DOLFINx and meshio lay it out: fields that share a mesh, in series or not, with arrays in HDF5."""
+"""XDMF: grids with fields, in series or not. Grids of the same time are parts of one mesh, or have the same mesh."""
 
 from collections import defaultdict
-from functools import lru_cache
-from itertools import combinations
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import combinations, pairwise
 from math import prod
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from fem2relu.errors import FileError
-from fem2relu.io.contents.fields import FieldSeries, FileContents, Snapshot, joined_pieces
-from fem2relu.io.contents.raw_mesh import RawMesh
-from fem2relu.io.formats.xdmf_document import XdmfDocument, XdmfFrame
-from fem2relu.io.formats.xdmf_meshes import XdmfMeshes
+from fem2relu.errors import FileError, LimitError
+from fem2relu.io.contents.fields import FieldSeries, FileContents, Snapshot
+from fem2relu.io.contents.pieces import distinct_names, joined_parts
+from fem2relu.io.contents.raw_mesh import RawMesh, fingerprint
+from fem2relu.io.contents.series import SeriesEntry, series_contents
+from fem2relu.io.formats.xdmf_arrays import array_files, child_arrays, declared_shape
+from fem2relu.io.formats.xdmf_document import XdmfDocument, option
+from fem2relu.io.formats.xdmf_grids import XdmfGrid, XdmfMoment, all_grids
+from fem2relu.io.formats.xdmf_meshes import XdmfMeshes, is_part_of
+from fem2relu.support.text import listed
 
 
 def read(path: Path) -> FileContents:
-    """The fields, which XDMF calls attributes, and the mesh of the latest step of any. Other steps are read later."""
-    document = XdmfDocument(path)
-    frames = document.frames()
-    if not frames:
-        raise FileError("there is no grid. Write the mesh into this file too.")
-    frames_by_field = defaultdict(list)
-    cell_fields = {}
-    for frame in frames:
-        for attribute in frame.pieces[0].iterfind("Attribute"):
-            if _is_nodal(attribute):
-                frames_by_field[_name(attribute)].append(frame)
-            elif attribute.get("Center") != "Grid":
-                cell_fields[_name(attribute)] = prod(document.shape(attribute[0])[1:])
+    """The fields, which XDMF calls attributes, and the mesh of the latest step. Other steps are read later."""
+    reader = _XdmfReader(XdmfDocument(path))
+    contents = series_contents(reader.entries(), [*reader.document.files, *array_files(reader.document)])
+    if others := reader.steady_grids_outside(contents.mesh):
+        note = f"Left out the grids that are no part of the last step: {listed(others)}."
+        return contents._replace(mesh=contents.mesh.with_notes(note))
+    return contents
 
-    meshes = XdmfMeshes(document, frames)
-    fields = {name: _series(document, meshes, name, steps) for name, steps in frames_by_field.items()}
-    last_frames = [steps[-1] for steps in frames_by_field.values()]
-    if last_frames:
-        main_frame = max(last_frames, key=lambda frame: frame.time or 0)
-    else:
-        main_frame = meshes.frame_of_highest_dimension()
-    return FileContents(meshes.of_frame(main_frame), fields, cell_fields, document.sources)
+
+class _XdmfReader:
+    """Sorts the grids of a document into steps, and reads those."""
+
+    def __init__(self, document: XdmfDocument) -> None:
+        self.document = document
+        self._grids = all_grids(document)
+        if not self._grids:
+            raise FileError("there is no grid. Write the mesh into this file too.")
+        self._meshes = XdmfMeshes(document, self._grids)
+        self._attributes = {grid: document.children(grid.element, "Attribute") for grid in self._grids}
+        #: The steady grids that belong to no step.
+        self._steady_grids = [grid for grid in self._grids if grid.moment is None]
+        self._is_steady = len(self._steady_grids) == len(self._grids)
+
+    def _nodal_names(self, grid: XdmfGrid) -> list[str]:
+        return [_name(attribute) for attribute in self._attributes[grid] if _is_nodal(attribute)]
+
+    def entries(self) -> list[SeriesEntry]:
+        """The steady grids, and then those of each time."""
+        by_moment: dict[XdmfMoment, list[XdmfGrid]] = defaultdict(list)
+        times_by_name = defaultdict(list)
+        for grid in self._grids:
+            if grid.moment is not None:
+                by_moment[grid.moment].append(grid)
+                for name in self._nodal_names(grid):
+                    times_by_name[name, grid.outermost].append(grid.moment.time)
+        # A steady part of a field that changes elsewhere belongs to every step.
+        changing = {name for name, _ in times_by_name}
+        lasting = [grid for grid in self._steady_grids if changing.intersection(self._nodal_names(grid))]
+        self._steady_grids = [grid for grid in self._steady_grids if grid not in lasting]
+        # Beside a series, a steady grid without nodal fields is its mesh, its tags or a mesh of no concern.
+        steady = [grid for grid in self._steady_grids if self._is_steady or self._nodal_names(grid)]
+
+        direction = -1 if _run_backwards(times_by_name.values()) else 1
+        moments = sorted(by_moment, key=lambda moment: (direction * moment.time, moment.repeat))
+        entries = [self._entry(moment.time, by_moment[moment] + lasting) for moment in moments]
+        return [self._entry(None, steady), *entries] if steady else entries
+
+    def _entry(self, time: float | None, grids: Sequence[XdmfGrid]) -> SeriesEntry:
+        names = frozenset(_name(attribute) for grid in grids for attribute in self._attributes[grid])
+        return SeriesEntry(time, names, partial(self._read_grids, grids))
+
+    def _read_grids(self, grids: Sequence[XdmfGrid], wanted: str | None) -> FileContents:
+        """The grids of one time, with all fields or with those of the name `wanted`."""
+        if wanted is not None:
+            holders = {grid.outermost for grid in grids if wanted in self._nodal_names(grid)}
+            grids = [grid for grid in grids if grid.outermost in holders] or grids[:1]
+        parts = []
+        refusals: dict[XdmfGrid, FileError] = {}
+        for grid in self._without_mesh_tags(grids):
+            try:
+                parts.append(self._read_grid(grid, wanted))
+            except FileError as error:
+                refusals[grid] = error
+        if not any(part.mesh.cell_blocks for part in parts) and refusals:
+            raise next(iter(refusals.values()))
+
+        contents = joined_parts(parts)
+        cell_fields = {name: count for grid in grids for name, count in self._cell_fields(grid)}
+        contents = contents._replace(cell_fields=cell_fields)
+        for grid, refusal in refusals.items():
+            unusable = {name: FieldSeries.unusable(f"{name!r}: {refusal}") for name in self._nodal_names(grid)}
+            mesh = contents.mesh.with_notes(f"Left out the grid {grid.name!r}: {refusal}")
+            contents = contents._replace(mesh=mesh, fields={**contents.fields, **unusable})
+        return contents
+
+    def _without_mesh_tags(self, grids: Sequence[XdmfGrid]) -> list[XdmfGrid]:
+        """The grids, but for steady ones without nodal fields that list some cells or facets of another."""
+        if len(grids) == 1 or all(grid.moment or self._nodal_names(grid) for grid in grids):
+            return list(grids)
+        meshes = self._readable_meshes(grids)
+        by_points: dict[bytes, list[RawMesh]] = defaultdict(list)
+        tags = set()
+        # A mesh comes before its parts, and of two that are equal the one with fields comes first.
+        ranks = {grid: (*_extent(mesh), bool(self._nodal_names(grid))) for grid, mesh in meshes.items()}
+        for grid in sorted(ranks, key=ranks.__getitem__, reverse=True):
+            larger = by_points[fingerprint(meshes[grid].points)]
+            if not self._nodal_names(grid) and any(is_part_of(meshes[grid], mesh) for mesh in larger):
+                tags.add(grid)
+            else:
+                larger.append(meshes[grid])
+        return [grid for grid in grids if grid not in tags]
+
+    def _readable_meshes(self, grids: Sequence[XdmfGrid]) -> dict[XdmfGrid, RawMesh]:
+        meshes = {}
+        for grid in grids:
+            with suppress(FileError):
+                meshes[grid] = self._meshes.bare(grid)
+        return meshes
+
+    def steady_grids_outside(self, mesh: RawMesh) -> list[str]:
+        """The names of the steady grids that are left out of `mesh`, that of the last step."""
+        if self._is_steady:
+            return []
+        meshes = self._readable_meshes(self._steady_grids)
+        return [
+            grid.name
+            for grid in self._steady_grids
+            if grid not in meshes or not np.array_equal(meshes[grid].points, mesh.points)
+        ]
+
+    def _read_grid(self, grid: XdmfGrid, wanted: str | None) -> FileContents:
+        """The mesh and the nodal fields of one grid."""
+        mesh = self._meshes.tagged(grid)
+        attributes = [item for item in self._attributes[grid] if _is_nodal(item) and wanted in (None, _name(item))]
+        pairs = zip(distinct_names(map(_name, attributes)), attributes, strict=True)
+        return FileContents(mesh, {name: _field(self.document, name, item, mesh) for name, item in pairs}, {})
+
+    def _cell_fields(self, grid: XdmfGrid) -> Iterator[tuple[str, int]]:
+        """The name and the number of components of each field that is not nodal."""
+        for attribute in self._attributes[grid]:
+            if not _is_nodal(attribute) and option(attribute, "Center") != "grid":
+                yield _name(attribute), _declared_components(self.document, attribute)
+
+
+def _run_backwards(all_times: Iterable[Sequence[float]]) -> bool:
+    """Whether the series of a file go back in time, as those of an adjoint problem do."""
+    changes = [later - earlier for times in all_times for earlier, later in pairwise(times)]
+    return bool(changes) and max(changes) <= 0 and min(changes) < 0
+
+
+def _extent(mesh: RawMesh) -> tuple[int, int]:
+    """The highest dimension of the cells, and their number."""
+    return max((cell_block.dim for cell_block in mesh.cell_blocks), default=0), mesh.cell_count
 
 
 def _name(attribute: Element) -> str:
@@ -52,44 +170,45 @@ def _is_checkpoint(attribute: Element) -> bool:
 def _is_nodal(attribute: Element) -> bool:
     if _is_checkpoint(attribute):
         return attribute.get("ElementDegree") != "0"
-    return attribute.get("Center", "Node") == "Node"
+    return option(attribute, "Center", default="node") == "node"
 
 
-def _series(document: XdmfDocument, meshes: XdmfMeshes, name: str, frames: list[XdmfFrame]) -> FieldSeries:
-    """The nodal field `name`, which has a step in each of `frames`. A step without a time takes its position as one."""
-
-    @lru_cache(1)
-    def load(step: int) -> Snapshot:
-        return joined_pieces([_read_piece(document, meshes, name, piece) for piece in frames[step].pieces])
-
-    is_steady = len(frames) == 1 and frames[0].time is None
-    times = [step if frame.time is None else frame.time for step, frame in enumerate(frames)]
-    return FieldSeries.like(load(len(frames) - 1).values[name], () if is_steady else times, load)
+def _declared_components(document: XdmfDocument, attribute: Element) -> int:
+    item = document.child(attribute, "DataItem")
+    return 1 if item is None else prod(declared_shape(item)[1:])
 
 
-def _read_piece(document: XdmfDocument, meshes: XdmfMeshes, name: str, piece: Element) -> Snapshot:
-    """The nodal field `name` on the mesh of one Grid element."""
-    attribute = next(item for item in piece.iterfind("Attribute") if _name(item) == name and _is_nodal(item))
-    mesh = meshes.of_piece(piece)
-    if _is_checkpoint(attribute):
-        return _read_checkpoint(document, attribute, mesh)
-    values = document.array(attribute[0])
+def _field(document: XdmfDocument, name: str, attribute: Element, mesh: RawMesh) -> FieldSeries:
+    """The steady field of one nodal attribute. If it cannot be read, that is told only to those who ask for it."""
+    read = partial(_read_checkpoint if _is_checkpoint(attribute) else _read_values, document, name, attribute, mesh)
+    try:
+        snapshot = read()
+    except (FileError, LimitError, ValueError, LookupError, OSError):
+        return FieldSeries(_declared_components(document, attribute), False, (), lambda _: read())
+    return FieldSeries.like(snapshot.values[name], (), lambda _: snapshot)
+
+
+def _read_values(document: XdmfDocument, name: str, attribute: Element, mesh: RawMesh) -> Snapshot:
+    values, *others = child_arrays(document, attribute)
+    if others:
+        raise FileError(f"{name!r} has several data items, and only one is read. In ParaView, save the data as .vtu.")
     point_count = len(mesh.points)
-    is_flat_vector = values.ndim == 1 and values.size > point_count and values.size % point_count == 0
+    while values.ndim > 1 and len(values) == 1 < point_count:
+        values = values[0]
+    is_flat_vector = values.ndim == 1 and values.size > point_count > 0 and values.size % point_count == 0
     return Snapshot(mesh, {name: values.reshape(point_count, -1) if is_flat_vector else values})
 
 
-def _read_checkpoint(document: XdmfDocument, attribute: Element, mesh: RawMesh) -> Snapshot:
+def _read_checkpoint(document: XdmfDocument, name: str, attribute: Element, mesh: RawMesh) -> Snapshot:
     """A function from FEniCS's write_checkpoint, on a mesh in which each cell has points of its own.
 
     The attribute's first array lists each cell's unknowns, component by component: those at the corners, and then those
     on the edges. Its second array has the value of each unknown.
     """
-    name = _name(attribute)
     family = attribute.get("ElementFamily")
     degree = attribute.get("ElementDegree")
     cell_block = mesh.cell_blocks[0]
-    unknowns, coefficients = (document.array(item).ravel() for item in attribute[:2])
+    unknowns, coefficients = (array.ravel() for array in child_arrays(document, attribute)[:2])
     if family not in ("CG", "DG") or degree not in ("1", "2") or cell_block.size != cell_block.dim + 1:
         raise FileError(
             f"{name!r} is a FEniCS checkpoint of {family}{degree} on {cell_block.shape} cells. "

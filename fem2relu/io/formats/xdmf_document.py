@@ -1,132 +1,151 @@
-"""The XML of an XDMF file: its references from one element to another, its arrays, and its steps in time."""
+"""The XML of an XDMF file, and the elements that it includes or refers to."""
 
 import re
 from collections.abc import Iterator
-from math import prod
+from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-import h5py
-import numpy as np
+from fem2relu.errors import FileError, LimitError
+from fem2relu.io.reading import beside, check_file, explained
 
-from fem2relu.errors import FileError
-from fem2relu.io.contents.raw_mesh import Stored
-from fem2relu.io.reading import check_size
+#: One step of an XPath, such as //Grid[@Name="mesh"][1]: its slashes, its tag and its conditions.
+_STEP = re.compile(r"""(//?)([\w*]+)((?:\[(?:[^\]"']|"[^"]*"|'[^']*')*\])*)""")
+_CONDITION = re.compile(r"""\[((?:[^\]"']|"[^"]*"|'[^']*')*)\]""")
+_HAS_ATTRIBUTE = re.compile(r"""@(\w+)\s*=\s*(["'])(.*)\2""")
+_HAS_TAG = re.compile(r"self::\w+(\s+or\s+self::\w+)*")
+#: Grids nest, and pointers lead on to pointers, a few levels deep. Only a circle goes past this.
+MAX_DEPTH = 30
+#: Includes can multiply the children of an element without end.
+MAX_CHILDREN = 1_000_000
 
-#: NumPy's letter for each NumberType. The others are unsigned.
-_NUMBER_KINDS = {"Float": "f", "Int": "i", "Char": "i"}
 
-
-class XdmfFrame(NamedTuple):
-    """The Grid elements that are the pieces of one mesh at one time. XDMF calls any mesh with fields a Grid."""
-
-    #: None for a mesh that is in no series and has no time.
-    time: float | None
-    pieces: tuple[Element, ...]
+def option(element: Element, *names: str, default: str = "") -> str:
+    """The value, in lower case, of the first of these XML attributes that the element has."""
+    return next((element.attrib[name].strip().lower() for name in names if name in element.attrib), default)
 
 
 class XdmfDocument:
-    """A parsed XDMF file. Its arrays are DataItem elements, and are read when they are asked for."""
+    """A parsed XDMF file, and the files that it includes."""
 
     def __init__(self, path: Path) -> None:
-        self._folder = path.parent
-        self._root = ElementTree.parse(path).getroot()
+        self.path = path
+        #: For each file, an element above its root, from which XPaths start.
+        self._tops: dict[Path, Element] = {}
+        self._file_of: dict[Element, Path] = {}
         # Every step of a series repeats the same pointer, and each search passes over all steps.
-        self._pointer_targets: dict[str, list[Element]] = {}
+        self._targets: dict[tuple[Path, str], list[Element]] = {}
+        (self.root,) = self._top(path)
 
     @property
-    def sources(self) -> tuple[Path, ...]:
-        """The other files that hold its arrays."""
-        items = [item for item in self._root.iter("DataItem") if item.get("Format") in ("HDF", "Binary")]
-        return tuple(dict.fromkeys(self._location(item)[0] for item in items))
+    def files(self) -> list[Path]:
+        """The files of XML that have been read."""
+        return list(self._tops)
 
-    def frames(self) -> list[XdmfFrame]:
-        """All meshes at all times, in the file's order."""
-        return [frame for element in self._root.iterfind("Domain/Grid") for frame in self._frames_in(element, None)]
+    def items(self) -> Iterator[Element]:
+        """All DataItem elements in those files."""
+        return (item for top in self._tops.values() for item in top.iter("DataItem"))
 
-    def _frames_in(self, element: Element, time: float | None) -> Iterator[XdmfFrame]:
-        """The frames of a Grid element: a series, a collection of pieces, or one piece. `time` is the default."""
-        time_element = element.find("Time")
-        if time_element is not None and "Value" in time_element.attrib:
-            time = float(time_element.attrib["Value"])
-        children = element.findall("Grid")
-        if element.get("CollectionType") == "Temporal":
-            for child, child_time in zip(children, self._listed_times(time_element, len(children)), strict=True):
-                yield from self._frames_in(child, child_time)
-        elif children:
-            # Each child is a piece, and may be a series of its own.
-            frames_by_child = [self._frames_in(child, time) for child in children]
-            for simultaneous in zip(*frames_by_child, strict=True):
-                yield XdmfFrame(simultaneous[0].time, tuple(piece for frame in simultaneous for piece in frame.pieces))
-        elif element.get("GridType") != "Collection":
-            yield XdmfFrame(time, (element,))
+    def file_of(self, element: Element) -> Path:
+        return self._file_of[element]
 
-    def _listed_times(self, time_element: Element | None, count: int) -> list[float]:
-        """The times that a series gives its `count` steps: as a list, as a start and a stride, or else 0, 1, 2, ..."""
-        if time_element is None or not len(time_element):
-            return list(range(count))
-        times = self.array(time_element[0]).ravel()
-        if time_element.get("TimeType") == "HyperSlab":
-            times = times[0] + times[1] * np.arange(count)
-        return times.tolist()
+    def children(self, parent: Element, tag: str) -> list[Element]:
+        """The children with this tag, among them those that are included, with what they refer to in their place."""
+        children = list(islice(self._included(parent, 0), MAX_CHILDREN + 1))
+        if len(children) > MAX_CHILDREN:
+            raise LimitError(f"a {parent.tag} has more than the limit of {MAX_CHILDREN:,} parts. Use a part of it.")
+        return [self._resolved(child) for child in children if child.tag == tag]
 
-    def child(self, piece: Element, tag: str) -> Element | None:
-        """A Grid element's own child with this tag, or else the one that it includes from another."""
-        includes = [item for item in piece if item.tag.endswith("include") and not item.get("href")]
-        included = [target for item in includes for target in self._follow(item.get("xpointer", ""))]
-        candidates = piece.findall(tag) + [target for target in included if target.tag == tag]
-        return self._resolved(candidates[0]) if candidates else None
+    def child(self, parent: Element, tag: str) -> Element | None:
+        """The parent's own child with this tag, or else the first that it includes."""
+        own = parent.find(tag)
+        return next(iter(self.children(parent, tag)), None) if own is None else self._resolved(own)
 
-    def shape(self, item: Element) -> tuple[int, ...]:
-        """The shape that a DataItem declares."""
-        return tuple(map(int, self._resolved(item).get("Dimensions", "").split()))
+    def _included(self, parent: Element | list[Element], depth: int) -> Iterator[Element]:
+        """The children of `parent`, with each xi:include replaced by what it points to."""
+        if depth > MAX_DEPTH:
+            raise ValueError("an element includes itself")
+        for child in parent:
+            if child.tag.rpartition("}")[2] != "include":
+                yield child
+                continue
+            file = self.file_of(child)
+            if child.get("href"):
+                file = beside(file, child.attrib["href"])
+            if child.get("parse") == "text":
+                raise FileError("text that is included from another file is not read. Store the arrays in HDF5.")
+            yield from self._included(self._follow(file, child.get("xpointer", "/*")), depth + 1)
 
-    def array(self, item: Element) -> Stored:
-        """The numbers of a DataItem: from its own text, from a binary file or from HDF5."""
-        shape = self.shape(item)
-        item = self._resolved(item)
-        check_size(values=prod(shape))
-        if item.get("ItemType", "Uniform") != "Uniform":
-            raise FileError(f"{item.get('ItemType')} data items are not read. In ParaView, save the data as .vtu.")
-        kind = _NUMBER_KINDS.get(item.get("NumberType") or item.get("DataType") or "Float", "u")
-        if item.get("Format", "XML") == "XML":
-            # FEniCS writes 16 digits and no precision, for which the default would be single.
-            size = item.get("Precision", "8") if kind == "f" else "8"
-            return np.fromstring(item.text or "", kind + size, sep=" ").reshape(shape)
-        path, dataset = self._location(item)
-        if not path.is_file():
-            raise FileError(f"{path.name} was not found. It holds the arrays, so keep it beside the XDMF file.")
-        if item.get("Format") == "Binary":
-            byte_order = ">" if item.get("Endian") == "Big" else "<"
-            dtype = byte_order + kind + item.get("Precision", "4")
-            return np.fromfile(path, dtype, prod(shape), offset=int(item.get("Seek", 0))).reshape(shape)
-        # A solver that is still running holds the lock.
-        with h5py.File(path, "r", locking=False) as file:
-            check_size(values=file[dataset].size)
-            return file[dataset][()]
+    def _resolved(self, element: Element) -> Element:
+        """The element that this one refers to, or itself. Reference="XML" means that the text is the pointer."""
+        for _ in range(MAX_DEPTH):
+            reference = element.get("Reference")
+            if reference is None:
+                return element
+            pointer = (element.text or "") if reference.upper() == "XML" else reference
+            element = self._follow(self.file_of(element), pointer)[0]
+        raise ValueError("an element refers to itself")
 
-    def _location(self, item: Element) -> tuple[Path, str]:
-        """The file of a DataItem and, for HDF5, the dataset in it, from text such as "u.h5:/Mesh/geometry"."""
-        text = (item.text or "").strip()
-        if item.get("Format") != "HDF":
-            return self._folder / text, ""
-        name, _, dataset = text.rpartition(":")
-        return self._folder / name, dataset
+    def _top(self, path: Path) -> Element:
+        if path not in self._tops:
+            if path == self.path:
+                root = ElementTree.parse(path).getroot()
+            else:
+                with explained(path):
+                    check_file(path)
+                    root = ElementTree.parse(path).getroot()
+            self._tops[path] = Element("top")
+            self._tops[path].append(root)
+            self._file_of |= dict.fromkeys(root.iter(), path)
+        return self._tops[path]
 
-    def _resolved(self, item: Element) -> Element:
-        """The element that `item` refers to, or `item` itself. Reference="XML" means that the text is the pointer."""
-        reference = item.get("Reference")
-        if reference is None:
-            return item
-        pointer = (item.text or "") if reference == "XML" else reference
-        return self._follow(pointer)[0]
+    def _follow(self, path: Path, pointer: str) -> list[Element]:
+        """The elements of a file at a pointer, of which there is at least one."""
+        if (path, pointer) not in self._targets:
+            self._targets[path, pointer] = _selected(self._top(path), pointer.strip())
+        if not self._targets[path, pointer]:
+            raise FileError(f"{pointer.strip()!r} points to nothing in {path.name}. Write the mesh into the file too.")
+        return self._targets[path, pointer]
 
-    def _follow(self, pointer: str) -> list[Element]:
-        """The elements at an XPath, which may be wrapped as in "xpointer(/Xdmf/Domain/Grid/Geometry)"."""
-        if pointer not in self._pointer_targets:
-            # ElementTree knows no self:: axis; callers choose by tag.
-            xpath = re.sub(r"^xpointer\(|\)$|\[self::.*\]", "", pointer.strip())
-            self._pointer_targets[pointer] = self._root.findall("." + xpath.removeprefix("/Xdmf"))
-        return self._pointer_targets[pointer]
+
+def _selected(top: Element, pointer: str) -> list[Element]:
+    """The elements at an XPath, which may be wrapped in xpointer(...), or at a pointer such as element(/1/1/2).
+
+    ElementTree's own XPath knows no self::, and counts positions among all siblings, not among those that are left.
+    """
+    if found := re.fullmatch(r"element\(([/\d]+)\)", pointer):
+        xpath = re.sub(r"\d+", r"*[\g<0>]", found[1])
+    else:
+        xpath = pointer.removeprefix("xpointer(").removesuffix(")").strip()
+    if _STEP.sub("", xpath) or not xpath:
+        raise _unknown_pointer(pointer)
+    elements = [top]
+    for slashes, tag, conditions in _STEP.findall(xpath):
+        parents = elements if slashes == "/" else dict.fromkeys(below for above in elements for below in above.iter())
+        elements = []
+        for parent in parents:
+            matches = [child for child in parent if tag in ("*", child.tag)]
+            for condition in _CONDITION.findall(conditions):
+                matches = _meeting(condition.strip(), matches, pointer)
+            elements += matches
+    return elements
+
+
+def _meeting(condition: str, siblings: list[Element], pointer: str) -> list[Element]:
+    """Those of `siblings` that meet one condition of an XPath."""
+    if condition.isdecimal():
+        return siblings[int(condition) - 1 : int(condition)]
+    if condition == "last()":
+        return siblings[-1:]
+    if _HAS_TAG.fullmatch(condition):
+        tags = re.findall(r"self::(\w+)", condition)
+        return [element for element in siblings if element.tag in tags]
+    found = _HAS_ATTRIBUTE.fullmatch(condition)
+    if not found or found[2] in found[3]:
+        raise _unknown_pointer(pointer)
+    return [element for element in siblings if element.get(found[1]) == found[3]]
+
+
+def _unknown_pointer(pointer: str) -> FileError:
+    return FileError(f"the pointer {pointer!r} uses more of XPath than is read. In ParaView, save the data as .vtu.")

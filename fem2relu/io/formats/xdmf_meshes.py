@@ -1,125 +1,190 @@
 """The meshes of an XDMF file, with the groups that its mesh tags mark."""
 
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from xml.etree.ElementTree import Element
 
 import numpy as np
 
 from fem2relu.errors import FileError
 from fem2relu.geometry.topology import first_equal
-from fem2relu.io.contents.fields import Snapshot, joined_pieces
-from fem2relu.io.contents.markers import with_markers
-from fem2relu.io.contents.raw_mesh import CellBlock, RawMesh, numbered_blocks
-from fem2relu.io.formats.from_meshio import cell_blocks_of, shape_and_nodes
-from fem2relu.io.formats.meshio_adapter import nodes_per_cell, xdmf_cell_type, xdmf_mixed_cells
-from fem2relu.io.formats.xdmf_document import XdmfDocument, XdmfFrame
+from fem2relu.io.contents.markers import positions_by_value, with_markers
+from fem2relu.io.contents.raw_mesh import CellBlock, PhysicalGroup, RawMesh, Stored, fingerprint
+from fem2relu.io.formats.xdmf_arrays import child_arrays
+from fem2relu.io.formats.xdmf_document import XdmfDocument, option
+from fem2relu.io.formats.xdmf_grids import XdmfGrid
+from fem2relu.io.formats.xdmf_topology import topology_cells, topology_name
 from fem2relu.support.arrays import Ints
+from fem2relu.support.text import listed
 
 #: The geometry types that list points, with the number of coordinates in each of their arrays.
-_COLUMNS_PER_ARRAY = {"X": 1, "XY": 2, "XYZ": 3, "X_Y": 1, "X_Y_Z": 1}
+_COLUMNS_PER_ARRAY = {"x": 1, "xy": 2, "xyz": 3, "x_y": 1, "x_y_z": 1}
 
 
 class XdmfMeshes:
-    """Reads the mesh of each Grid element. Those that share their Geometry and Topology share one `RawMesh`."""
+    """Reads the mesh of each grid. Those that share their Geometry and Topology share one `RawMesh`."""
 
-    def __init__(self, document: XdmfDocument, frames: list[XdmfFrame]) -> None:
+    def __init__(self, document: XdmfDocument, grids: Sequence[XdmfGrid]) -> None:
         self._document = document
-        self._frames = frames
+        self._steady_grids = [grid for grid in grids if grid.moment is None]
         # Room for a mesh and a few of its tags. Keeping all would fill the memory if the mesh changes at every step.
+        self._points = lru_cache(2)(self._read_points)
         self._bare_mesh = lru_cache(4)(self._read_bare_mesh)
         self._tagged_mesh = lru_cache(2)(self._read_tagged_mesh)
 
-    def frame_of_highest_dimension(self) -> XdmfFrame:
-        """The first frame with cells of the highest dimension."""
-        return max(self._frames, key=lambda frame: _dim(self._bare_mesh(*self._mesh_elements(frame.pieces[0]))))
+    def bare(self, grid: XdmfGrid) -> RawMesh:
+        """The points and cells, without groups."""
+        return self._bare_mesh(*self._mesh_elements(grid))
 
-    def of_frame(self, frame: XdmfFrame) -> RawMesh:
-        return joined_pieces([Snapshot(self.of_piece(piece), {}) for piece in frame.pieces]).mesh
+    def tagged(self, grid: XdmfGrid) -> RawMesh:
+        """The mesh, with the groups that are marked by the cell data of any steady grid on the same points."""
+        return self._tagged_mesh(*self._mesh_elements(grid))
 
-    def of_piece(self, piece: Element) -> RawMesh:
-        return self._tagged_mesh(*self._mesh_elements(piece))
-
-    def _mesh_elements(self, piece: Element) -> tuple[Element, Element]:
-        """The Geometry and the Topology of a Grid element."""
-        geometry = self._document.child(piece, "Geometry")
-        topology = self._document.child(piece, "Topology")
+    def _mesh_elements(self, grid: XdmfGrid) -> tuple[Element, Element]:
+        """The Geometry and the Topology of a grid."""
+        if option(grid.element, "GridType", "Type") == "subset":
+            raise FileError(f"the grid {grid.name!r} is a subset, which is not read. In ParaView, save it as .vtu.")
+        geometry = self._document.child(grid.element, "Geometry")
+        topology = self._document.child(grid.element, "Topology")
         if geometry is None or topology is None:
-            raise FileError(f"the grid {piece.get('Name')!r} has no mesh. Write the mesh into this file too.")
+            raise FileError(f"the grid {grid.name!r} has no mesh. Write the mesh into this file too.")
         return geometry, topology
 
-    def _read_bare_mesh(self, geometry: Element, topology: Element) -> RawMesh:
-        """The points and cells, without groups."""
-        geometry_type = (geometry.get("GeometryType") or geometry.get("Type") or "XYZ").upper()
-        topology_type = topology.get("TopologyType") or topology.get("Type") or ""
-        cell_type = xdmf_cell_type(topology_type)
-        if geometry_type not in _COLUMNS_PER_ARRAY or cell_type is None:
+    def _read_points(self, geometry: Element) -> Stored:
+        geometry_type = option(geometry, "GeometryType", "Type", default="xyz")
+        if geometry_type not in _COLUMNS_PER_ARRAY:
             raise FileError(
-                f"{topology_type} grids with {geometry_type} geometry are not read. In ParaView, save the data as .vtu."
+                f"a geometry of the type {geometry_type!r} is not read. In ParaView, save the data as .vtu."
             )
         width = _COLUMNS_PER_ARRAY[geometry_type]
-        points = np.hstack([self._document.array(item).reshape(-1, width) for item in geometry])
-        table = self._document.array(topology[0]).astype(np.int64)
-        if cell_type == "mixed":
-            return RawMesh(points, cell_blocks_of(xdmf_mixed_cells(table.ravel())))
-        size = int(topology.get("NodesPerElement") or nodes_per_cell(cell_type) or table.shape[-1])
-        nodes = table.reshape(-1, size) - int(topology.get("BaseOffset", 0))
-        return RawMesh(points, numbered_blocks([shape_and_nodes(cell_type, nodes)]))
+        arrays = child_arrays(self._document, geometry)
+        # Points in the plane are often written under the default type.
+        if width > 1 and arrays[0].ndim == 2 and len(arrays[0]) > 1 and arrays[0].shape[1] in (2, 3):
+            width = arrays[0].shape[1]
+        points = np.hstack([array.reshape(-1, width) for array in arrays])
+        origin = np.array(geometry.get("Origin", "").split(), float)
+        return points + origin[: points.shape[1]] if origin.any() else points
+
+    def _read_bare_mesh(self, geometry: Element, topology: Element) -> RawMesh:
+        topology_name(topology)
+        points = self._points(geometry)
+        return RawMesh(points, topology_cells(topology, child_arrays(self._document, topology)[0]))
+
+    @cached_property
+    def _grids_with_cell_data(self) -> dict[bytes, list[XdmfGrid]]:
+        """The steady grids that have cell data and can be read, by the fingerprint of their points."""
+        grids = defaultdict(list)
+        for grid in self._steady_grids:
+            try:
+                if self._cell_attributes(grid):
+                    grids[fingerprint(self.bare(grid).points)].append(grid)
+            except FileError:
+                continue
+        return grids
+
+    def _cell_attributes(self, grid: XdmfGrid) -> list[Element]:
+        return [item for item in self._document.children(grid.element, "Attribute") if option(item, "Center") == "cell"]
+
+    def _cell_data(self, grid: XdmfGrid, cell_count: int) -> tuple[dict[str, Stored], list[str]]:
+        """The cell data of a grid, and the names of any that cannot be read."""
+        arrays = {}
+        unreadable = []
+        for attribute in self._cell_attributes(grid):
+            name = attribute.get("Name", "attribute")
+            try:
+                array = child_arrays(self._document, attribute)[0]
+                arrays[name] = array if len(array) == cell_count else array.reshape(cell_count, -1)
+            except (FileError, ValueError):
+                unreadable.append(name)
+        return arrays, unreadable
 
     def _read_tagged_mesh(self, geometry: Element, topology: Element) -> RawMesh:
-        """The mesh, with the groups that are marked by the cell data of any steady Grid element on the same points."""
         mesh = self._bare_mesh(geometry, topology)
-        mesh_tags = []
-        steady_pieces = [piece for frame in self._frames if frame.time is None for piece in frame.pieces]
-        for piece in steady_pieces:
-            attributes = piece.iterfind("Attribute[@Center='Cell']")
-            items = {attribute.get("Name", ""): attribute[0] for attribute in attributes}
-            if not items:
+        grids = self._grids_with_cell_data.get(fingerprint(mesh.points), []) if self._grids_with_cell_data else []
+        all_tags = []
+        for grid in grids:
+            other = self.bare(grid)
+            if not other.cell_blocks or not (other.same_geometry(mesh) or is_part_of(other, mesh)):
                 continue
-            other_geometry, other_topology = self._mesh_elements(piece)
-            other = self._bare_mesh(other_geometry, other_topology)
-            if not np.array_equal(other.points, mesh.points):
-                continue
-            cell_data = {name: self._document.array(item) for name, item in items.items()}
-            if any(len(array) != other.cell_count for array in cell_data.values()):
-                raise ValueError("the cells of a grid and their values differ in number")
-            if other_topology is topology:
-                mesh = with_markers(replace(mesh, cell_data=cell_data))
+            cell_data, unreadable = self._cell_data(grid, other.cell_count)
+            if unreadable:
+                mesh = mesh.with_notes(f"Left out cell data that cannot be read: {listed(unreadable)}.")
+            if self._mesh_elements(grid)[1] is topology:
+                mesh = replace(mesh, cell_data={**mesh.cell_data, **cell_data})
             else:
-                mesh_tags.append(with_markers(replace(other, cell_data=cell_data)))
-        for tags in mesh_tags:
+                all_tags.append((grid.name, _with_tags_as_groups(replace(other, cell_data=cell_data))))
+        mesh = with_markers(mesh)
+        for tags in _told_apart(mesh, all_tags):
             mesh = _with_mesh_tags(mesh, tags)
         return mesh
 
 
 def _dim(mesh: RawMesh) -> int:
-    return max(cell_block.dim for cell_block in mesh.cell_blocks)
+    return max((cell_block.dim for cell_block in mesh.cell_blocks), default=0)
+
+
+def is_part_of(part: RawMesh, mesh: RawMesh) -> bool:
+    """Whether `part`, which has the points of `mesh`, lists only cells of that mesh or cells of a lower dimension."""
+    return all(cells.dim < _dim(mesh) or _ids_in_mesh(mesh, cells) is not None for cells in part.cell_blocks)
+
+
+def _with_tags_as_groups(tags: RawMesh) -> RawMesh:
+    """Mesh tags are the only cell data of their grid, and may have any name and any type of numbers."""
+    if len(tags.cell_data) == 1:
+        (values,) = (array.ravel() for array in tags.cell_data.values())
+        if len(values) == tags.cell_count and not (values % 1).any():
+            groups = [PhysicalGroup("", number, ids) for number, ids in positions_by_value(values).items()]
+            return replace(tags, groups=groups)
+    return with_markers(tags)
+
+
+def _told_apart(mesh: RawMesh, all_tags: Sequence[tuple[str, RawMesh]]) -> list[RawMesh]:
+    """The mesh tags, given with their names. A number that several use for other cells is named as in "walls.1"."""
+    meanings = {
+        (_dim(tags), group.number, _members_fingerprint(tags, group))
+        for tags in (mesh, *(tags for _, tags in all_tags))
+        for group in tags.groups
+        if all_tags
+    }
+    uses = Counter((dim, number) for dim, number, _ in meanings)
+
+    def named(name: str, tags: RawMesh) -> RawMesh:
+        groups = [
+            PhysicalGroup(f"{name}.{group.number}", cells=group.cells) if uses[_dim(tags), group.number] > 1 else group
+            for group in tags.groups
+        ]
+        return replace(tags, groups=groups)
+
+    return [named(name, tags) for name, tags in all_tags]
+
+
+def _members_fingerprint(mesh: RawMesh, group: PhysicalGroup) -> bytes:
+    return fingerprint(*(cells.nodes[np.isin(cells.ids, group.cells)] for cells in mesh.cell_blocks))
 
 
 def _with_mesh_tags(mesh: RawMesh, tags: RawMesh) -> RawMesh:
-    """`mesh` with the groups of `tags`, in which DOLFINx lists the tagged cells or facets by their nodes.
-
-    If `tags` has a cell of full dimension that `mesh` lacks, it is another mesh, and is ignored.
-    """
+    """`mesh` with the groups of `tags`, a part of it in which DOLFINx lists the tagged cells or facets by nodes."""
     cell_blocks = list(mesh.cell_blocks)
-    ids_by_block = []
+    new_ids = mesh.cell_count + np.arange(tags.cell_count)
     for cell_block in tags.cell_blocks:
         if cell_block.dim < _dim(mesh):
-            cell_blocks.append(cell_block._replace(ids=mesh.cell_count + cell_block.ids))
-            ids_by_block.append(cell_blocks[-1].ids)
+            cell_blocks.append(cell_block._replace(ids=new_ids[cell_block.ids]))
         elif (ids := _ids_in_mesh(mesh, cell_block)) is not None:
-            ids_by_block.append(ids)
-        else:
-            return mesh
-    groups = [group._replace(cells=np.concatenate(ids_by_block)[group.cells]) for group in tags.groups]
+            new_ids[cell_block.ids] = ids
+    groups = [group._replace(cells=new_ids[group.cells]) for group in tags.groups]
     return replace(mesh, cell_blocks=cell_blocks, groups=[*mesh.groups, *groups])
 
 
 def _ids_in_mesh(mesh: RawMesh, wanted: CellBlock) -> Ints | None:
     """The id of the cell of `mesh` that has the nodes of each `wanted` cell, or None if one has no match."""
-    alike = [cell_block for cell_block in mesh.cell_blocks if cell_block.size == wanted.size]
-    own_count = sum(len(cell_block.ids) for cell_block in alike)
-    matches = first_equal(np.concatenate([cell_block.nodes for cell_block in [*alike, wanted]]))[own_count:]
+    alike = [cells for cells in mesh.cell_blocks if (cells.shape, cells.size) == (wanted.shape, wanted.size)]
+    # The search takes memory in proportion to the highest node number.
+    if not all(cells.refers_within(len(mesh.points)) for cells in (*alike, wanted)):
+        return None
+    own_count = sum(len(cells.ids) for cells in alike)
+    matches = first_equal(np.concatenate([cells.nodes for cells in (*alike, wanted)]))[own_count:]
     if (matches >= own_count).any():
         return None
-    return np.concatenate([cell_block.ids for cell_block in alike])[matches]
+    return np.concatenate([cells.ids for cells in alike])[matches]

@@ -1,6 +1,7 @@
 """Which fields of a file the caller means, which of their steps, and what the outputs are then called."""
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from numbers import Integral, Real
 from typing import Literal, NamedTuple
@@ -8,18 +9,18 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from fem2relu.errors import InputError
-from fem2relu.io.contents.fields import FieldSeries, FileContents
+from fem2relu.io.contents.fields import FieldSeries, FileContents, is_bookkeeping
+from fem2relu.support.arrays import Floats
 from fem2relu.support.text import counted, listed, suggestion
 
 #: None for the last, a position from 0, a time, or every step.
 Step = int | float | Literal["all"] | None
 
-#: The names of the arrays that meshio, scikit-fem and VTK add for their own use.
-_LIBRARY_NAMES = re.compile(r"(gmsh|medit|nastran|netgen|su2|tetgen|avsucd|ugrid|obj|flac3d|skfem):(?!attr)|vtk[A-Z]")
-#: Names such as node_id, "owner rank" and GlobalNodeIds.
-_INDEX_NAMES = re.compile(r"(?i:(^|[_ ])(ids?|tags?|groups?|rank|owner|index|indices|number))$|I[dD]s?$")
-# A time that is typed matches one that was stored in single precision.
+# A time that is typed matches one that was stored in single precision, unless another step is nearly as close.
 _TIME_TOLERANCE = 1e-6
+_SHARE_OF_TIME_STEP = 1e-2
+# Times that differ by less than this share of the largest are the same but for rounding.
+_SAME_TIME = 1e-14
 
 
 class FieldStep(NamedTuple):
@@ -30,18 +31,9 @@ class FieldStep(NamedTuple):
     step: int
 
 
-def nodal_fields(contents: FileContents) -> dict[str, FieldSeries]:
-    """The nodal fields, without bookkeeping such as node numbers."""
-    return {
-        name: series
-        for name, series in contents.fields.items()
-        if not _LIBRARY_NAMES.match(name) and not (series.whole_numbers and _INDEX_NAMES.search(name))
-    }
-
-
 def cell_fields(contents: FileContents) -> dict[str, int]:
     """The number of components of each field that is given cell by cell, without the libraries' bookkeeping."""
-    return {name: components for name, components in contents.cell_fields.items() if not _LIBRARY_NAMES.match(name)}
+    return {name: components for name, components in contents.cell_fields.items() if not is_bookkeeping(name)}
 
 
 def chosen_fields(contents: FileContents, field: str | Sequence[str] | None) -> dict[str, FieldSeries]:
@@ -51,14 +43,14 @@ def chosen_fields(contents: FileContents, field: str | Sequence[str] | None) -> 
         return {name: contents.fields[name]}
     wanted = [field] if isinstance(field, str) else field
     if not (isinstance(wanted, Sequence) and wanted and all(isinstance(name, str) for name in wanted)):
-        known = listed(nodal_fields(contents))
+        known = listed(contents.nodal_fields())
         raise InputError(f"field must be a name or a list of names, not {field!r}. The fields are: {known}.")
     return {stored: contents.fields[stored] for name in wanted for stored in _stored_names(contents, name)}
 
 
 def _only_field(contents: FileContents) -> str:
     """The name of the only nodal field. Fields of whole numbers count only if there is no other."""
-    fields = nodal_fields(contents)
+    fields = contents.nodal_fields()
     names = [name for name, series in fields.items() if not series.whole_numbers] or list(fields)
     if len(names) > 1:
         raise InputError(f"there are several fields: {listed(fields)}. Choose with --field (field=).")
@@ -80,6 +72,14 @@ def _stored_names(contents: FileContents, name: str) -> list[str]:
 
 def _missing_field(contents: FileContents, name: str | None) -> InputError:
     """The error that says why there is no nodal field of this name, or none at all."""
+    numbered = [other for other in contents.fields if re.fullmatch(re.escape(f"{name}#") + r"\d+", other)]
+    if name is not None and numbered:
+        return InputError(
+            f"{len(numbered)} arrays have the name {name!r}. They are numbered in the file's order: "
+            f"choose among {listed(numbered)} with --field (field=)."
+        )
+    if name in contents.text_arrays:
+        return InputError(f"{name!r} holds text, not numbers. Choose another field.")
     per_cell = []
     if name is None:
         per_cell = list(cell_fields(contents))
@@ -90,7 +90,7 @@ def _missing_field(contents: FileContents, name: str | None) -> InputError:
             f"{listed(per_cell)} is given per cell, not per node, so it is discontinuous "
             "and no network equals it. Project it onto the nodes first; in ParaView, use Cell Data to Point Data."
         )
-    fields = nodal_fields(contents)
+    fields = contents.nodal_fields()
     if not fields:
         return InputError(
             "there is no field at the nodes, only a mesh. Solve a problem on it, or give a formula with --formula."
@@ -105,16 +105,16 @@ def chosen_steps(fields: Mapping[str, FieldSeries], step: Step) -> tuple[list[Fi
     """
     any_changes = any(series.step_count > 1 for series in fields.values())
     chosen = []
-    notes = []
+    names_by_note = defaultdict(list)
     for name, series in fields.items():
-        if any_changes and series.step_count == 1:
-            chosen.append(FieldStep(name, 0))
-            continue
-        positions = _step_positions(name, series, step)
+        goes_along = any_changes and series.step_count == 1
+        positions = [0] if goes_along else _step_positions(name, series, step)
         chosen += [FieldStep(name, position) for position in positions]
         if series.times:
-            notes.append(_note_on_steps(series.times, positions, step))
-    return chosen, list(dict.fromkeys(notes))
+            names_by_note[_note_on_steps(series.times, positions, step)].append(name)
+    if len(names_by_note) == 1:
+        return chosen, [f"Took {note}." for note in names_by_note]
+    return chosen, [f"For {listed(names)}, took {note}." for note, names in names_by_note.items()]
 
 
 def _step_positions(name: str, series: FieldSeries, step: Step) -> list[int]:
@@ -129,31 +129,54 @@ def _step_positions(name: str, series: FieldSeries, step: Step) -> list[int]:
         if -count <= int(step) < count:
             return [int(step) % count]
     elif isinstance(step, Real) and times:
-        # Searched from the end, so that of several steps at one time the last is taken.
-        distances = abs(np.array(times[::-1]) - float(step))
-        nearest = count - 1 - int(distances.argmin())
-        if np.isclose(times[nearest], float(step), rtol=_TIME_TOLERANCE, atol=0):
-            return [nearest]
+        matches = _steps_at(np.array(times), float(step))
+        if len(matches) > 1:
+            raise InputError(
+                f"{name!r} has {len(matches):,} steps at time {step}: those from {matches[0]} to {matches[-1]}. "
+                "Choose one by its position, as a whole number."
+            )
+        if matches:
+            return matches
     if count == 1:
         # If the field is unusable, its steps are not known, and the reason says more.
         series.load(0)
-    span = f", at times {times[0]:g} to {times[-1]:g}" if times else ""
+    span = f", at times {_time_text(times, 0)} to {_time_text(times, -1)}" if times else ""
     raise InputError(
         f"{name!r} has no step {step!r}. It has {counted(count, 'step')}{span}. "
         f'Give a step from 0 to {count - 1}, a time as a decimal number, or "all".'
     )
 
 
+def _steps_at(times: Floats, time: float) -> list[int]:
+    """The positions of the steps at a time that a user has typed."""
+    exact = np.flatnonzero(times == time)
+    if len(exact):
+        return exact.tolist()
+    nearest = times[abs(times - time).argmin()]
+    gaps = abs(times - nearest)
+    rounding = _SAME_TIME * abs(times).max()
+    time_step = gaps[gaps > rounding].min(initial=np.inf)
+    tolerance = max(min(_TIME_TOLERANCE * abs(nearest), _SHARE_OF_TIME_STEP * time_step), rounding)
+    return np.flatnonzero(gaps <= rounding).tolist() if abs(nearest - time) <= tolerance else []
+
+
+def _time_text(times: Sequence[float], position: int) -> str:
+    """The time of one step, with six digits or as many more as it takes to ask for that step by them."""
+    time = times[position]
+    texts = (f"{time:.{digits}g}" for digits in range(6, 17))
+    steps = _steps_at(np.array(times), time)
+    return next((text for text in texts if _steps_at(np.array(times), float(text)) == steps), str(time))
+
+
 def _note_on_steps(times: Sequence[float], positions: list[int], step: Step) -> str:
-    """The sentence that tells the user which steps were taken."""
+    """Which steps were taken, as the end of a sentence."""
+    time = _time_text(times, positions[0])
     if len(times) == 1:
-        return f"Took the only step, at time {times[0]:g}."
+        return f"the only step, at time {time}"
     if step == "all":
-        return f"Took all {len(times):,} steps as outputs, at times {times[0]:g} to {times[-1]:g}."
-    taken = f"step {positions[0]}, at time {times[positions[0]]:g}"
-    if step is None:
-        return f"Took the last of {len(times):,} steps: {taken}."
-    return f"Took {taken}."
+        return f"all {len(times):,} steps as outputs, at times {time} to {_time_text(times, -1)}"
+    taken = f"step {positions[0]}, at time {time}"
+    return f"the last of {len(times):,} steps: {taken}" if step is None else taken
 
 
 def output_names(field_step: FieldStep, series: FieldSeries, with_time: bool) -> list[str]:

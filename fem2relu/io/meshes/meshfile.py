@@ -1,5 +1,6 @@
 """A mesh file, read once, and the meshes and functions in it."""
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from numpy.typing import ArrayLike
 from fem2relu.errors import Fem2ReluError, InputError
 from fem2relu.fem.function import FEFunction
 from fem2relu.fem.mesh import Mesh
-from fem2relu.io.contents.fields import Snapshot
+from fem2relu.io.contents.fields import Snapshot, check_length
 from fem2relu.io.contents.raw_mesh import RawMesh, Stored, numbered_blocks
 from fem2relu.io.contents.reference_cells import SIMPLICES
 from fem2relu.io.formats import read_contents
@@ -22,7 +23,6 @@ from fem2relu.io.meshes.field_selection import (
     cell_fields,
     chosen_fields,
     chosen_steps,
-    nodal_fields,
     output_names,
 )
 from fem2relu.io.meshes.nodal_values import checked_values, function_on
@@ -48,6 +48,11 @@ class MeshFile:
     """What a file holds. The steps of a time series are read only when they are asked for."""
 
     def __init__(self, path: PathLike) -> None:
+        if not isinstance(path, str | os.PathLike):
+            raise InputError(
+                f"Give the path of a mesh file, not an object of the type {type(path).__name__}. Save a solver's "
+                "result to a file first, or build Mesh and FEFunction from its arrays. For scikit-fem, use from_skfem."
+            )
         self.path = Path(path)
         stage(f"reading {self.path.name}")
         self._contents = read_contents(self.path)
@@ -62,7 +67,7 @@ class MeshFile:
         """The fields, without bookkeeping such as node numbers."""
         nodal = [
             FieldInfo(name, series.components, nodal=True, steps=series.step_count)
-            for name, series in nodal_fields(self._contents).items()
+            for name, series in self._contents.nodal_fields().items()
         ]
         per_cell = [
             FieldInfo(name, components, nodal=False, steps=1)
@@ -73,7 +78,7 @@ class MeshFile:
     @property
     def times(self) -> tuple[float, ...]:
         """The times of the longest series."""
-        return max((series.times for series in self._contents.fields.values()), key=len, default=())
+        return max((series.times for series in self._contents.nodal_fields().values()), key=len, default=())
 
     @property
     def points(self) -> Floats:
@@ -96,7 +101,7 @@ class MeshFile:
         """As `read_function`. If `reuse` has the same points and cells, the function lives on it."""
         # A seam need not be declared here, since `checked_values` refuses a field that jumps across it.
         seams = seams or "join"
-        if not nodal_fields(self._contents):
+        if not self._contents.nodal_fields():
             # A fault in the mesh says more than the lack of a field.
             self.mesh(split=True, seams=seams)
         with explained(self.path):
@@ -126,7 +131,7 @@ class MeshFile:
         """The file's mesh, with the last step of each field that can be read and is on this mesh."""
         mesh = self._contents.mesh
         arrays = {}
-        for name, series in nodal_fields(self._contents).items():
+        for name, series in self._contents.nodal_fields().items():
             try:
                 with explained(self.path):
                     last = series.load(series.step_count - 1)
@@ -148,18 +153,12 @@ class MeshFile:
             mesh = mesh or snapshot.mesh
             if not mesh.same_geometry(snapshot.mesh):
                 raise InputError(
-                    f"step {step} of {name!r} is on another mesh than the rest, and one network has one mesh. "
-                    "Take one field and one step at a time."
+                    f"step {step} of {name!r} is on another mesh than the rest, or has another degree, and one "
+                    "network has one mesh. Take one field and one step at a time."
                 )
             if name not in snapshot.values:
                 raise InputError(f"step {step} has no field {name!r}. Choose another step.")
-            values = snapshot.values[name]
-            if len(values) != len(mesh.points) or values.size != len(values) * series.components:
-                raise InputError(
-                    f"{name!r} has the wrong length: {len(values):,} values for {len(mesh.points):,} points. "
-                    "Write one value or one row for each point."
-                )
-            arrays[field_step] = values
+            arrays[field_step] = check_length(name, snapshot, series.components)
         return mesh or self._contents.mesh, arrays
 
     def __repr__(self) -> str:

@@ -1,0 +1,148 @@
+"""Putting together a mesh and its fields from several data sets: the pieces of a parallel run, or separate parts."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+
+from fem2relu.io.contents.fields import FieldSeries, FileContents, Snapshot, check_length
+from fem2relu.io.contents.raw_mesh import CellBlock, RawMesh, Stored
+from fem2relu.support.text import counted, listed
+
+
+def distinct_names(names: Iterable[str]) -> list[str]:
+    """The names, with a number on each that is repeated: f, p, f gives f#1, p, f#2."""
+    names = list(names)
+    totals = Counter(names)
+    counts: Counter[str] = Counter()
+    distinct = []
+    for name in names:
+        if totals[name] == 1:
+            distinct.append(name)
+            continue
+        counts[name] += 1
+        while f"{name}#{counts[name]}" in totals:
+            counts[name] += 1
+        distinct.append(f"{name}#{counts[name]}")
+    return distinct
+
+
+def joined_parts(parts: Sequence[FileContents]) -> FileContents:
+    """Steady data sets as one. Those on the same mesh add their fields to it, and the others are further pieces."""
+    if len(parts) == 1:
+        return parts[0]
+    alike: dict[bytes, list[FileContents]] = defaultdict(list)
+    for part in parts:
+        alike[part.mesh.fingerprint()].append(part)
+    return joined_pieces([_on_one_mesh(same) for same in alike.values()])
+
+
+def _on_one_mesh(parts: Sequence[FileContents]) -> FileContents:
+    """All fields of data sets that have the same points and cells."""
+    if len(parts) == 1:
+        return parts[0]
+    fields = [(name, series) for part in parts for name, series in part.fields.items()]
+    names = distinct_names(name for name, _ in fields)
+    renamed = {new: _renamed(series, old, new) for new, (old, series) in zip(names, fields, strict=True)}
+    cell_data = {name: array for part in reversed(parts) for name, array in part.mesh.cell_data.items()}
+    mesh = replace(parts[0].mesh, cell_data=cell_data)
+    return _with_lists_of(parts, mesh, renamed)
+
+
+def _renamed(series: FieldSeries, old: str, new: str) -> FieldSeries:
+    def load(step: int) -> Snapshot:
+        mesh, values = series.load(step)
+        return Snapshot(mesh, {new: values[old]})
+
+    return series._replace(load=load)
+
+
+def _with_lists_of(parts: Sequence[FileContents], mesh: RawMesh, fields: dict[str, FieldSeries]) -> FileContents:
+    """The contents of `mesh` and `fields`, with all else that `parts` list."""
+    cell_fields = {name: components for part in parts for name, components in part.cell_fields.items()}
+    sources = tuple(source for part in parts for source in part.sources)
+    text_arrays = tuple(name for part in parts for name in part.text_arrays)
+    return FileContents(mesh, fields, cell_fields, sources, text_arrays)
+
+
+def joined_pieces(pieces: Sequence[FileContents]) -> FileContents:
+    """Steady data sets as the pieces of one mesh. A field lives on the pieces that have it."""
+    pieces = [piece for piece in pieces if piece.mesh.cell_blocks] or pieces[:1]
+    if len(pieces) == 1:
+        return pieces[0]
+    all_meshes = tuple(piece.mesh for piece in pieces)
+    whole = joined_meshes(all_meshes)
+
+    @lru_cache(1)
+    def mesh_of(meshes: tuple[RawMesh, ...]) -> RawMesh:
+        if meshes == all_meshes:
+            return whole
+        mesh = joined_meshes(meshes)
+        if lacking := len(pieces) - len(meshes):
+            mesh = mesh.with_notes(f"Left out {counted(lacking, 'part{} of the mesh')} without this field.")
+        return mesh
+
+    def series(name: str) -> FieldSeries:
+        shares = [piece.fields[name] for piece in pieces if name in piece.fields]
+        if len({share.components for share in shares}) > 1:
+            reason = f"{name!r} has more components in some parts of the mesh than in others. Name them apart."
+            return FieldSeries.unusable(reason)
+
+        def load(_step: int) -> Snapshot:
+            snapshots = [share.load(0) for share in shares]
+            arrays = [check_length(name, snapshot, shares[0].components) for snapshot in snapshots]
+            return Snapshot(mesh_of(tuple(mesh for mesh, _ in snapshots)), {name: np.concatenate(arrays)})
+
+        return FieldSeries(shares[0].components, all(share.whole_numbers for share in shares), (), load)
+
+    names = dict.fromkeys(name for piece in pieces for name in piece.fields)
+    return _with_lists_of(pieces, whole, {name: series(name) for name in names})
+
+
+def joined_meshes(meshes: Sequence[RawMesh]) -> RawMesh:
+    """The pieces as one mesh, with the cell data that all of them have. Points that they share stay doubled."""
+    if len(meshes) == 1:
+        return meshes[0]
+    cell_blocks = []
+    groups = []
+    first_point = 0
+    first_id = 0
+    for mesh in meshes:
+        cell_blocks += [
+            _shifted(cell_block, len(mesh.points), first_point, first_id) for cell_block in mesh.cell_blocks
+        ]
+        for group in mesh.groups:
+            groups.append(group._replace(cells=group.cells + first_id, nodes=group.nodes + first_point))
+        first_point += len(mesh.points)
+        first_id += mesh.cell_count
+    width = max(mesh.points.shape[1] for mesh in meshes)
+    points = np.concatenate([np.pad(mesh.points, ((0, 0), (0, width - mesh.points.shape[1]))) for mesh in meshes])
+    pieces = np.repeat(np.arange(len(meshes)), [len(mesh.points) for mesh in meshes])
+    cell_data, notes = _common_cell_data(meshes)
+    whole = RawMesh(points, cell_blocks, groups, pieces=pieces, cell_data=cell_data)
+    return whole.with_notes(*(note for mesh in meshes for note in mesh.notes), *notes)
+
+
+def _shifted(cell_block: CellBlock, point_count: int, first_point: int, first_id: int) -> CellBlock:
+    """A block of a piece with `point_count` points, in the numbering of the whole mesh."""
+    nodes = cell_block.nodes
+    # After the shift, a wrong index would pass for a point of another piece.
+    if not cell_block.refers_within(point_count):
+        raise LookupError(f"a piece of {point_count} points refers to points {nodes.min()} to {nodes.max()}")
+    return CellBlock(cell_block.shape, nodes.astype(np.int64) + first_point, cell_block.ids + first_id)
+
+
+def _common_cell_data(meshes: Sequence[RawMesh]) -> tuple[dict[str, Stored], list[str]]:
+    """The cell data that all meshes have alike, end to end, and a note on the rest."""
+    common = {}
+    partial = []
+    for name in dict.fromkeys(name for mesh in meshes for name in mesh.cell_data):
+        arrays = [mesh.cell_data[name] for mesh in meshes if name in mesh.cell_data]
+        arrays = [array.reshape(len(array), -1) for array in arrays]
+        if len(arrays) == len(meshes) and len({array.shape[1] for array in arrays}) == 1:
+            common[name] = np.concatenate(arrays)
+        else:
+            partial.append(name)
+    return common, [f"Left out cell data that only some parts of the mesh have: {listed(partial)}."] if partial else []

@@ -1,0 +1,60 @@
+"""The fields of a file that a solver adds to time and again, with some of its fields each time, or with none."""
+
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from fem2relu.errors import InputError
+from fem2relu.io.contents.fields import FieldSeries, FileContents, Snapshot
+
+
+class SeriesEntry(NamedTuple):
+    """What was written at once. Several entries may have the same time."""
+
+    #: None for steady fields.
+    time: float | None
+    #: The names of its arrays, as far as they are known without reading it. Entries that agree here hold the same.
+    names: frozenset[str]
+    #: Reads it as steady contents. Given the name of an array, it may leave out the others.
+    read: Callable[[str | None], FileContents]
+
+
+def series_contents(entries: Sequence[SeriesEntry], sources: Iterable[Path]) -> FileContents:
+    """The steps of a field are the entries that hold it. The mesh is that of the last entry with a nodal field.
+
+    Only the last step of each field is read now.
+    """
+    latest: dict[int, FileContents] = {}
+    known: set[str] = set()
+    for position in reversed(range(len(entries))):
+        names = entries[position].names
+        if not latest or not names <= known:
+            latest[position] = entries[position].read(None)
+            known |= names
+
+    fields: dict[str, FieldSeries] = {}
+    cell_fields: dict[str, int] = {}
+    for position, contents in reversed(latest.items()):
+        fields |= {name: _series(name, entries, position, contents) for name in contents.fields}
+        cell_fields |= contents.cell_fields
+    main = max(latest.values(), key=lambda contents: bool(contents.nodal_fields()))
+    text_arrays = tuple(name for contents in latest.values() for name in contents.text_arrays)
+    return FileContents(main.mesh, fields, cell_fields, tuple(sources), text_arrays)
+
+
+def _series(name: str, entries: Sequence[SeriesEntry], known_position: int, known: FileContents) -> FieldSeries:
+    """The field `name`, which is among the contents `known` of the entry at `known_position`."""
+    known_names = entries[known_position].names
+    # Of several arrays with one name, the file itself does not know the numbers.
+    stored_name = name if name in known_names else name.partition("#")[0]
+    positions = [i for i, entry in enumerate(entries) if stored_name in entry.names or entry.names == known_names]
+
+    def load(step: int) -> Snapshot:
+        position = positions[step]
+        contents = known if position == known_position else entries[position].read(stored_name)
+        if name not in contents.fields:
+            raise InputError(f"step {step} has no single nodal field {name!r}. Choose another step.")
+        return contents.fields[name].load(0)
+
+    times = [entries[position].time for position in positions]
+    return known.fields[name]._replace(times=tuple(time for time in times if time is not None), load=load)
