@@ -144,6 +144,11 @@ def test_exact_numbers_keep_double_precision(n, spacing, offset):
     assert f2r.clean_mesh((points * n).round() * spacing + offset, cells).origin.precision == EPS
 
 
+def test_a_small_number_that_was_typed_does_not_coarsen_the_rest():
+    x = np.array([0, 0.001234, 0.25, 0.5, 1])
+    assert f2r.clean_mesh(x, [[0, 1], [1, 2], [2, 3], [3, 4]]).origin.precision < 1e-6
+
+
 def test_round_numbers_with_the_errors_of_double_precision():
     points, cells = grid(8)
     x = points * (1 + EPS * np.random.default_rng(0).integers(-3, 4, points.shape))

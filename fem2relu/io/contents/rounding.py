@@ -88,9 +88,15 @@ def stored_rounding(values: Stored) -> Rounding:
         epsilon = _SINGLE_EPS
     digit_counts = _digit_counts(numbers, as_single=epsilon == _SINGLE_EPS)
     last_place = float(_last_places(numbers, digit_counts).min())
-    if not _uses_all_digits(digit_counts, last_place) or _is_round_grid(rows, numbers, digit_counts):
+    digits = _text_digits(numbers, digit_counts, last_place)
+    if digits is None or _is_round_grid(rows, numbers, digit_counts):
         return Rounding(epsilon)
-    return Rounding(epsilon, int(digit_counts.max()), last_place)
+    return Rounding(epsilon, digits, last_place)
+
+
+def stored_precision(values: Stored) -> float:
+    """The precision of `stored_rounding`, as a share of the largest number."""
+    return stored_rounding(values).precision
 
 
 def _sample(values: Stored, row_count: int) -> tuple[Floats, Floats]:
@@ -141,17 +147,22 @@ def _were_single(rows: Floats, numbers: Floats) -> bool:
     return bool(is_long and (singles % (2**_SPARE_BITS * single_unit)).any())
 
 
-def _uses_all_digits(digit_counts: Ints, last_place: float) -> bool:
-    """Whether enough numbers are as long as the longest for that to be the length of the text that they came from."""
-    most = digit_counts.max()
+def _text_digits(numbers: Floats, digit_counts: Ints, last_place: float) -> int | None:
+    """The digits of the text that the numbers came from, if enough of them are as long as the longest to show that."""
+    most = int(digit_counts.max())
+    if not _FEWEST_DIGITS <= most < _ALL_DIGITS:
+        return None
     # A rounded number ends in 0 one time in ten, and a fixed number of decimals leaves small numbers fewer digits.
     long_count = np.sum(digit_counts >= most - 1)
-    if not _FEWEST_DIGITS <= most < _ALL_DIGITS:
-        return False
-    if max(most, round(-np.log10(last_place))) < _USUAL_DIGITS:
-        return bool(long_count >= _ENOUGH_SHORT)
+    if long_count >= _ENOUGH_SHORT:
+        return most
     # The numbers of one or two digits are the limits of the domain, and tell nothing.
-    return bool(long_count >= min(np.sum(digit_counts > 2) / 4, _ENOUGH_USUAL))
+    if long_count < min(np.sum(digit_counts > 2) / 4, _ENOUGH_USUAL):
+        return None
+    if most >= _USUAL_DIGITS:
+        return most
+    decimals = round(-np.log10(last_place))
+    return int(_exponents(numbers[-1:])[0]) + 1 + decimals if decimals >= _USUAL_DIGITS else None
 
 
 def _is_round_grid(rows: Floats, numbers: Floats, digit_counts: Ints, unit: float = 0.0) -> bool:
