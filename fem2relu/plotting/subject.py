@@ -130,9 +130,9 @@ class Subject:
         """The error of all components together in `norm`, on the mesh or else on the box."""
         mesh = self.box.pairs if self.mesh is None else Mesh(*self.mesh.given_arrays())
         # A function or a network knows its own gradient and its own cells.
-        knows_more = isinstance(reference, FEFunction | Network)
-        exact = reference if knows_more else partial(self.exact_values, reference=reference)
-        return distance(self.required_field(), exact, mesh, self.norm)
+        if isinstance(reference, FEFunction | Network):
+            return distance(self.required_field(), reference, mesh, self.norm)
+        return distance(self.required_field(), partial(self.exact_values, reference=reference), mesh, self.norm)
 
     def _reference_values(self, reference: ReferenceLike | None, x: Floats) -> Floats:
         """What the reference gives at points (n, d), with its shape not yet checked."""
