@@ -21,6 +21,10 @@ def _compiled(arrays, degree=1, components=(), **options):
     return f2r.compile(_function(arrays, degree, components), **options)
 
 
+def _with_offset(u, offsets):
+    return f2r.compile(f2r.FEFunction(u.mesh, u.values + offsets))
+
+
 def _by_hand():
     rng, widths = np.random.default_rng(0), [2, 70, 5, 4, 4, 3, 2]
     names = ["tanh", "relu", "sigmoidal2", "identity", "relu3", "identity"]
@@ -39,6 +43,8 @@ NETWORKS = {
     "graded": lambda: _compiled(shapes.graded(150, 1e-10)),
     "three components": lambda: _compiled(shapes.lshape(2), components=(3,)),
     "all hats": lambda: f2r.courant(f2r.Mesh(*shapes.lshape(2))),
+    "offset": lambda: _with_offset(_function(shapes.lshape(2), components=(2,)), [100, 0]),
+    "no margin": lambda: _compiled(shapes.lshape(2), margin=0),
     "zero": lambda: _compiled(shapes.grid(2)).with_values(np.zeros(9)),
     "degree 2": lambda: _compiled(shapes.lshape(4), 2),
     "degree 3 with ρ²": lambda: _compiled(shapes.lshape(2), 3, (2,), activation="relu2"),
@@ -78,6 +84,12 @@ FORMS = {"fixed": {}, "values": {"trainable": "values"}, "all": {"trainable": "a
 @pytest.fixture(params=FORMS)
 def form(request):
     """The options of `to_torch` for each form of module."""
+    return FORMS[request.param]
+
+
+@pytest.fixture(params=["fixed", "all", "dense"])
+def general_form(request):
+    """The same for the forms that take any network."""
     return FORMS[request.param]
 
 

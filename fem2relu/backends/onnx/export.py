@@ -26,6 +26,8 @@ _INDEX_BYTES = 4
 # A refusal blames the rounding of the points if that alone gives this share of the error.
 _NOTABLE_SHARE = 1 / 4
 
+# The name of the output that tells the points in the mesh.
+_INSIDE = "inside"
 # As in "flux[1]".
 _COMPONENT_NUMBER = re.compile(r"\[\d+\]")
 
@@ -37,7 +39,7 @@ class OnnxExport:
     path: str
     dense: bool
     dtype: str
-    #: The input has shape (batch, d), and each output (batch, its components).
+    #: The input has shape (batch, d), and each output (batch, its components), but `inside` (batch,).
     input: str
     input_dtype: str
     outputs: tuple[str, ...]
@@ -55,6 +57,7 @@ def to_onnx(
     path: PathLike,
     *,
     dense: bool = False,
+    inside: bool = False,
     dtype: DTypeLike = "float64",
     input_dtype: DTypeLike | None = None,
     tol: float | None = None,
@@ -65,17 +68,21 @@ def to_onnx(
 
     The file is run in onnxruntime, in the mesh or else in `box`, and refused if its error passes `tol` times the size
     of an output. That error includes rounding the points to `input_dtype`, which is `dtype` by default.
+    `inside=True` adds a last output, `inside`: the booleans (batch,) that `net.contains` gives.
     """
     check_network(net, "to_onnx")
     require_extra("onnx", "Export to ONNX")
+    from fem2relu.backends.onnx.inside import inside_size
     from fem2relu.backends.onnx.model import ModelSignature, build_model
     from fem2relu.backends.onnx.trial import affordable_points, run_trial, trial_points
 
     dtype, input_dtype = _float_types(dtype, input_dtype)
     tol = _default_tol(net, dtype) if tol is None else positive_number(tol, "tol")
-    _check_size(net, dense, np.dtype(dtype).itemsize, positive_number(max_bytes, "max_bytes"))
-    outputs = _named_outputs(net, dense)
-    signature = ModelSignature(_unused_name("x", outputs), input_dtype, outputs)
+    room = _LARGEST_FILE - (inside_size(net) if inside else 0)
+    _check_size(net, dense, np.dtype(dtype).itemsize, positive_number(max_bytes, "max_bytes"), room)
+    further_outputs = (_INSIDE,) if inside else ()
+    outputs = _named_outputs(net, dense, further_outputs)
+    signature = ModelSignature(_unused_name("x", outputs), input_dtype, outputs, _INSIDE if inside else None)
     points = trial_points(net, None if box is None else Box.of(box, net.num_inputs))
     checked_points = min(len(points), affordable_points(net, dtype, dense))
     extent = Box(points.min(axis=0), points.max(axis=0))
@@ -93,13 +100,18 @@ def to_onnx(
                 f"{path}: in {dtype} the error is {errors.absolute:.2g}, or {errors.relative:.2g} of the field's "
                 f"size, and the tolerance is {tol:.2g}. Nothing was written. {_advice(dtype, blame_inputs)}"
             )
+        if errors.misplaced:
+            raise ToleranceError(
+                f"{path}: the output `inside` is wrong at {errors.misplaced:,} of {checked_points:,} points. "
+                "Nothing was written. Leave it out, and use net.contains."
+            )
     return OnnxExport(
         path=str(path),
         dense=bool(dense),
         dtype=dtype,
         input=signature.input,
         input_dtype=input_dtype,
-        outputs=tuple(outputs),
+        outputs=(*outputs, *further_outputs),
         size=size,
         max_error=errors.absolute,
         relative_error=errors.relative,
@@ -138,30 +150,31 @@ def _default_tol(net: Network, dtype: str) -> float:
     return max([_DEFAULT_TOL[dtype], *(chart.clearance for chart in net.index.charts)])
 
 
-def _check_size(net: Network, dense: bool, itemsize: int, max_bytes: float) -> None:
-    """Refuse a file that the format cannot hold, or a dense one of more than `max_bytes`."""
+def _check_size(net: Network, dense: bool, itemsize: int, max_bytes: float, room: int) -> None:
+    """Refuse layers that take more than the `room` that the file has for them, or if dense more than `max_bytes`."""
     if dense:
-        check_dense_size(net, itemsize, min(max_bytes, _LARGEST_FILE))
+        check_dense_size(net, itemsize, min(max_bytes, room))
         return
     size = net.num_weights * (itemsize + _INDEX_BYTES)
-    if size > _LARGEST_FILE:
+    if size > room:
         raise LimitError(
-            f"The ONNX file would take {decimal(size)}, and the limit is {decimal(_LARGEST_FILE)}. "
+            f"The ONNX file would take {decimal(size)}, and the limit is {decimal(room)}. "
             "Use a coarser mesh, or the torch module."
         )
 
 
-def _named_outputs(net: Network, dense: bool) -> dict[str, range]:
+def _named_outputs(net: Network, dense: bool, taken: tuple[str, ...]) -> dict[str, range]:
     """The name of each output and its columns. T, flux[0] and flux[1] give {"T": range(1), "flux": range(1, 3)}.
 
-    What has no name is called "u". The dense form has a single output, as verifiers require.
+    What has no name is called "u". The dense form has a single output, as verifiers require. No output gets a
+    name that is `taken`.
     """
     outputs: dict[str, range] = {}
     start = 0
     for field, group in groupby(net.names or (), lambda name: _COMPONENT_NUMBER.sub("", name)):
         components = list(group)
         name = field if len(components) > 1 else components[0]
-        outputs[_unused_name(name or "u", outputs)] = range(start, start + len(components))
+        outputs[_unused_name(_unused_name(name or "u", taken), outputs)] = range(start, start + len(components))
         start += len(components)
     if not outputs or (dense and len(outputs) > 1):
         return {"u": range(net.num_outputs)}

@@ -32,9 +32,13 @@ class OnnxGraph:
         self.proto.input.append(helper.make_tensor_value_info(name, element_type(dtype or self.dtype), shape))
         return name
 
-    def output(self, name: str, shape: Sequence[int | str]) -> None:
-        """Declare the value of this name as an output."""
-        self.proto.output.append(helper.make_tensor_value_info(name, element_type(self.dtype), shape))
+    def output(self, name: str, shape: Sequence[int | str], dtype: DTypeLike | None = None) -> None:
+        """Declare the value of this name as an output, of the graph's own type by default."""
+        self.proto.output.append(helper.make_tensor_value_info(name, element_type(dtype or self.dtype), shape))
+
+    def constant(self, values: Floats | Ints) -> str:
+        """Add an array that several nodes read, and return its name."""
+        return self._named(values, f"{self.prefix}/constant{len(self.proto.initializer)}")
 
     def numbers(self, values: ArrayLike) -> Floats:
         """`values` in the graph's type, as an operand."""
@@ -62,6 +66,21 @@ class OnnxGraph:
         if kind == SIGMOIDAL:
             return self.apply("Mul", self._power(x, order), self.apply("Sigmoid", x))
         return self._power(self.apply("Relu", x), order)
+
+    def for_each_point(self, x: str, padding: Floats, body: "OnnxGraph", to_name: str | None) -> str:
+        """(batch, ...): `body` applied to each row of x, in a Scan, so that memory stays that of one point.
+
+        onnxruntime cannot scan an empty batch, so that alone gets the row `padding`, (1, d), of the type of x.
+        """
+        zero = np.array([0])
+        one = np.array([1])
+
+        def first_rows(array: str, count: str, to_name: str | None = None) -> str:
+            return self.apply("Slice", array, zero, count, zero, to_name=to_name)
+
+        batch_size = self.apply("Gather", self.apply("Shape", x), zero)
+        points = first_rows(self.apply("Concat", x, padding, axis=0), self.apply("Max", batch_size, one))
+        return first_rows(self.apply("Scan", points, body=body.proto, num_scan_inputs=1), batch_size, to_name)
 
     def model(self, metadata: dict[str, str]) -> onnx.ModelProto:
         """The finished graph as a model that can be saved."""

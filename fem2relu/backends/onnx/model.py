@@ -9,6 +9,7 @@ import onnx
 from scipy import sparse
 
 from fem2relu.backends.onnx.graph import OnnxGraph, element_type
+from fem2relu.backends.onnx.inside import add_inside
 from fem2relu.geometry.boxes import Box
 from fem2relu.network.layers import Layer
 from fem2relu.network.network import Network
@@ -27,6 +28,8 @@ class ModelSignature(NamedTuple):
     input_dtype: str
     #: The name of each output, and the network's columns in it.
     outputs: dict[str, range]
+    #: The name of a further output, which tells the points in the mesh, or None.
+    inside: str | None
 
 
 def build_model(net: Network, signature: ModelSignature, *, dense: bool, dtype: str, box: Box) -> onnx.ModelProto:
@@ -47,6 +50,8 @@ def build_model(net: Network, signature: ModelSignature, *, dense: bool, dtype: 
             graph.apply("Gather", all_columns, np.array(columns), to_name=name, axis=1)
     for name, columns in signature.outputs.items():
         graph.output(name, ["batch", len(columns)])
+    if signature.inside:
+        add_inside(graph, signature.input, signature.input_dtype, net, signature.inside)
     return graph.model({"names": json.dumps(net.names), "axes": net.info.axes})
 
 
@@ -76,7 +81,7 @@ def _dense_form(graph: OnnxGraph, x: str, layers: Sequence[Layer], to_name: str 
 
 
 def _sparse_form(graph: OnnxGraph, x: str, layers: Sequence[Layer], to_name: str | None) -> str:
-    """(batch, k): the layers applied to x (batch, d), in a Scan over the points, so that memory stays that of one."""
+    """(batch, k): the layers applied to x (batch, d), one point at a time."""
     dim = layers[0].weight.shape[1]
     body = OnnxGraph(f"{graph.prefix}/point", graph.dtype)
     values = body.input(f"{body.prefix}/x", [dim])
@@ -84,19 +89,7 @@ def _sparse_form(graph: OnnxGraph, x: str, layers: Sequence[Layer], to_name: str
     for layer in layers:
         values, places = _sparse_layer(body, values, places, layer)
     body.output(body.apply("Gather", values, places), [len(places)])
-
-    # onnxruntime cannot scan an empty batch, so that alone gets a point of padding.
-    zero = np.array([0])
-    one = np.array([1])
-
-    def first_rows(array: str, count: str, to_name: str | None = None) -> str:
-        return graph.apply("Slice", array, zero, count, zero, to_name=to_name)
-
-    batch_size = graph.apply("Gather", graph.apply("Shape", x), zero)
-    padded = graph.apply("Concat", x, graph.numbers(np.zeros((1, dim))), axis=0)
-    points = first_rows(padded, graph.apply("Max", batch_size, one))
-    results = graph.apply("Scan", points, body=body.proto, num_scan_inputs=1)
-    return first_rows(results, batch_size, to_name)
+    return graph.for_each_point(x, graph.numbers(np.zeros((1, dim))), body, to_name)
 
 
 def _sparse_layer(body: OnnxGraph, inputs: str, places: Ints, layer: Layer) -> tuple[str, Ints]:

@@ -34,6 +34,8 @@ class TrialErrors(NamedTuple):
     relative: float
     #: Likewise, but only what rounding the points to the input's type causes.
     from_inputs: float
+    #: At how many points the output `inside` differs from `net.contains`.
+    misplaced: int
 
 
 def trial_points(net: Network, box: Box | None) -> Floats:
@@ -53,26 +55,33 @@ def run_trial(path: Path, net: Network, signature: ModelSignature, points: Float
     x = points[:count]
     rounded_x = x.astype(signature.input_dtype)
     expected = net.forward(x).reshape(len(x), -1)
-    errors = _largest_by_output(_run_file(path, net, signature, rounded_x) - expected, signature)
+    found = _run_file(path, net, signature, rounded_x)
+    errors = _largest_by_output(found[:, : net.num_outputs] - expected, signature)
+    misplaced = np.count_nonzero(found[:, -1] != net.contains(rounded_x)) if signature.inside else 0
     from_inputs = _largest_by_output(net(rounded_x) - net(x), signature)
 
     # With an index, all points are cheap.
     sizes = _largest_by_output(expected if net.index is None else net(points), signature)
     # An output that is zero is held to the size of the largest.
     sizes[sizes == 0] = sizes.max() or 1.0
-    return TrialErrors(float(errors.max()), float((errors / sizes).max()), float((from_inputs / sizes).max()))
+    return TrialErrors(
+        absolute=float(errors.max()),
+        relative=float((errors / sizes).max()),
+        from_inputs=float((from_inputs / sizes).max()),
+        misplaced=int(misplaced),
+    )
 
 
 def _run_file(path: Path, net: Network, signature: ModelSignature, x: Floats) -> Floats:
-    """(n, k): all outputs of the file at x (n, d), side by side."""
+    """All outputs of the file at x (n, d), side by side: (n, k), with one more column for `inside`."""
     options = onnxruntime.SessionOptions()
     options.log_severity_level = _LOG_ERRORS
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
     # The dense form holds a whole layer for each point of a batch.
     num_batches = min(len(x), 1 + len(x) * max(net.hidden.widths) // _MOST_VALUES)
-    results = [np.hstack(session.run(None, {signature.input: batch})) for batch in np.array_split(x, num_batches)]
-    return np.concatenate(results)
+    batches = np.array_split(x, num_batches)
+    return np.concatenate([np.column_stack(session.run(None, {signature.input: batch})) for batch in batches])
 
 
 def _largest_by_output(values: Floats, signature: ModelSignature) -> Floats:
