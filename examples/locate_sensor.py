@@ -28,6 +28,8 @@ for _ in range(400):
     optimiser.step()
     schedule.step()
 
+# A descent may also end in a hole or beside the plate, where no sensor sits.
+guesses = guesses[field.contains(guesses)]
 best = guesses[misfit(guesses).argmin()].detach().numpy()
-print(f"The sensor is at {sensor}; the best of {len(guesses)} descents ends at {best.round(6)}.")
+print(f"The sensor is at {sensor}; the best of {len(guesses)} descents in the plate ends at {best.round(6)}.")
 assert np.linalg.norm(best - sensor) < 1e-5

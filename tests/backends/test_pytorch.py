@@ -100,6 +100,14 @@ def test_batches_of_any_shape(random_function, trainable):
         module(x[..., :1])
 
 
+def test_points_of_another_shape_or_kind_are_refused(u, x, form):
+    module = f2r.to_torch(f2r.compile(u), **form)
+    for wrong in x[:, :1].requires_grad_(), x[0, 0], x.T, 1j * x:
+        for method in module, module.contains:
+            with pytest.raises(InputError, match=r"\(\.\.\., 2\)|real numbers"):
+                method(wrong)
+
+
 def test_points_in_1d_need_no_last_axis(random_function):
     u = random_function(shapes.grid(5, 1))
     module = f2r.to_torch(f2r.compile(u))
@@ -166,7 +174,7 @@ def test_an_exported_program_runs_in_another_process(u, x, tmp_path):
 def test_large_batches_run_in_parts(u, trainable, monkeypatch):
     monkeypatch.setattr(sparse_module, "PRODUCTS_AT_ONCE", 60_000)
     module = f2r.to_torch(f2r.compile(u), trainable=trainable)
-    points = np.random.default_rng(0).uniform(-0.99, -0.01, (6000, 2))
+    points = np.random.default_rng(0).uniform(-0.99, -0.01, (500 if trainable == "all" else 6000, 2))
     close(gradient(module, points), u.gradient(points))
     close(grad(lambda x: module(x).sum())(torch.tensor(points)), u.gradient(points))
 

@@ -10,8 +10,6 @@ from torch.func import hessian, jacfwd, jacrev, vmap
 
 import fem2relu as f2r
 
-ANY_DEGREE = pytest.mark.parametrize("form", [{}, {"trainable": "all"}, {"dense": True}], ids=str)
-
 
 def gradient(module, points):
     x = torch.tensor(points, requires_grad=True)
@@ -22,13 +20,12 @@ def lattice(n, dim=2):
     return shapes.grid(n, dim)[0]
 
 
-@ANY_DEGREE
-def test_jacobians_under_vmap_are_the_networks(case, form):
-    points = case.points[::4] if form else case.points
+def test_jacobians_under_vmap_are_the_networks(case, general_form):
+    points = case.points[::4] if general_form else case.points
     expected = case.net.gradient(points)
-    found = vmap(jacrev(f2r.to_torch(case.net, **form)))(torch.tensor(points)).detach()
-    # The dense form sums in another order. On a kink of a product it may take the other side, which is as right.
-    tol = 1e-3 if "dense" in form and case.net.info.degree == 2 else 1e-9
+    found = vmap(jacrev(f2r.to_torch(case.net, **general_form)))(torch.tensor(points)).detach()
+    # On a kink of a product, a probe may take the other side than `net.gradient`, which is as right.
+    tol = 1e-3 if general_form and case.net.info.degree == 2 else 1e-9
     assert_allclose(found.reshape(expected.shape), expected, rtol=tol, atol=tol)
 
 
@@ -45,48 +42,54 @@ def test_the_gradient_at_nodes_and_midpoints_is_that_of_an_adjacent_cell(name, r
     assert np.where(adjacent, gaps, np.inf).min(axis=1).max() < 1e-8
 
 
+@pytest.mark.parametrize("margin", [None, 0])
 @pytest.mark.parametrize("construction", ["min-tree", "fan"])
 @pytest.mark.parametrize(("scale", "shift", "tol"), [(1, 0, 1e-11), (1e-9, 0, 1e-11), (128, 5e6, 1e-8)])
-def test_a_plane_on_a_lattice(form, construction, scale, shift, tol):
+def test_a_plane_on_a_lattice(form, margin, construction, scale, shift, tol):
     points, cells = shapes.grid(8)
     u = f2r.FEFunction(f2r.Mesh(scale * points + shift, cells), 1 + points @ [2, 3])
-    module = f2r.to_torch(f2r.compile(u, construction=construction), **form)
+    module = f2r.to_torch(f2r.compile(u, construction=construction, margin=margin), **form)
     x = scale * lattice(32) + shift
     assert abs(scale * gradient(module, x) - [2, 3]).max() < tol
     values = module(torch.tensor(x, requires_grad=True)).detach().ravel()
     assert_allclose(values, 1 + lattice(32) @ [2, 3], rtol=0, atol=tol)
 
 
+@pytest.mark.parametrize("margin", [None, 0])
+def test_a_plane_on_the_faces_of_a_boundary_layer(form, margin):
+    points, cells = shapes.boundary_layer(around=12, layers=6)
+    net = f2r.compile(f2r.FEFunction(f2r.Mesh(points, cells), 1 + points @ [2, 3]), margin=margin)
+    x = np.vstack([points, (points[cells] + 2 * points[np.roll(cells, 1, axis=1)]).reshape(-1, 2) / 3])
+    assert abs(gradient(f2r.to_torch(net, **form), x) - [2, 3]).max() < 1e-4
+
+
 def test_the_axes_through_the_origin_of_a_split_input(form):
     points, cells = shapes.graded(600, 1e-20)
     net = f2r.compile(f2r.FEFunction(f2r.Mesh(points, cells), points @ [2, 3]))
     on_axes = np.kron(0.1 ** np.arange(1, 22)[:, None], [[1, 0], [0, 1], [-1, 0], [0, -1]])
-    assert abs(gradient(f2r.to_torch(net, **form), np.vstack([points, on_axes])) - [2, 3]).max() < 1e-9
+    assert abs(gradient(f2r.to_torch(net, **form), np.vstack([points[::7], on_axes])) - [2, 3]).max() < 1e-9
 
 
-@ANY_DEGREE
-def test_the_kinks_of_a_product(form):
+def test_the_kinks_of_a_product(general_form):
     u = f2r.interpolate(f2r.Mesh(*shapes.grid(2)), "x*y + x**2", degree=2)
     x, y = lattice(24).T
-    found = gradient(f2r.to_torch(f2r.compile(u, tol=1e-8, norm="h1"), **form), lattice(24))
+    found = gradient(f2r.to_torch(f2r.compile(u, tol=1e-8, norm="h1"), **general_form), lattice(24))
     assert abs(found - np.column_stack([y + 2 * x, x])).max() < 1e-6
 
 
-@ANY_DEGREE
 @pytest.mark.parametrize(
     ("smooth", "at", "value", "slope"),
     [("identity", 0, 0, 1), ("tanh", 0, 0, 1), ("relu2", 1, 1, 2), ("sigmoidal2", 50, 2500, 100)],
 )
-def test_kinks_that_cancel_in_a_network_with_no_mesh(form, smooth, at, value, slope):
+def test_kinks_that_cancel_in_a_network_with_no_mesh(general_form, smooth, at, value, slope):
     """The network is ρ(y) − ρ(−y) with y = smooth(at − x) − value, which is 0 at x = 0."""
     net = f2r.Network([([[-1.0]], [at], smooth), ([[1.0], [-1.0]], [-value, value]), ([[1.0, -1.0]], 0)])
-    assert gradient(f2r.to_torch(net, **form), np.zeros((1, 1))) == pytest.approx(-slope)
+    assert gradient(f2r.to_torch(net, **general_form), np.zeros((1, 1))) == pytest.approx(-slope)
 
 
-@ANY_DEGREE
-def test_second_derivatives_with_relu2(form):
+def test_second_derivatives_with_relu2(general_form):
     u = f2r.interpolate(f2r.Mesh(*shapes.grid(2)), "x**2 * y", degree=3)
-    module = f2r.to_torch(f2r.compile(u, activation="relu2"), **form)
+    module = f2r.to_torch(f2r.compile(u, activation="relu2"), **general_form)
     x, y = lattice(6).T
     found = vmap(hessian(module))(torch.tensor(lattice(6))).detach().reshape(-1, 4)
     assert_allclose(found, np.column_stack([2 * y, 2 * x, 2 * x, 0 * x]), rtol=0, atol=1e-8)

@@ -8,7 +8,7 @@ import shapes
 import torch
 from numpy.testing import assert_allclose
 from torch import nn
-from torch.func import functional_call
+from torch.func import functional_call, jacrev, vmap
 from torch.optim.swa_utils import AveragedModel, get_ema_avg_fn, get_ema_multi_avg_fn
 
 import fem2relu as f2r
@@ -156,3 +156,34 @@ def test_values_of_another_shape_do_not_load(u, x, random_function):
         with pytest.raises(InputError, match="other inputs, outputs or nodes"):
             module.load_state_dict(state, strict=False)
     assert_computes(module, u, x)
+
+
+def _with_offset(u, offsets):
+    return f2r.FEFunction(u.mesh, u.values + offsets)
+
+
+def test_an_offset_costs_the_gradient_no_digits(u, x, form):
+    large = _with_offset(u, [1e9, 0, -1e5])
+    module = f2r.to_torch(f2r.compile(large), **form)
+    assert_computes(module, large, x, 5e-7)
+    without_offset = _with_offset(large, [-1e9, 0, 1e5])
+    assert_allclose(vmap(jacrev(module))(x).detach(), without_offset.gradient(x.numpy()), rtol=0, atol=1e-12)
+
+
+def test_an_offset_follows_the_values_and_the_state(u, x):
+    large = _with_offset(u, 1e9)
+    module, plain = (f2r.to_torch(f2r.compile(field), trainable="values") for field in (large, u))
+    assert_computes(lambda x: functional_call(module, {"values": plain.values}, x), u, x)
+    assert_computes(lambda x: functional_call(module, {"values": plain.values.float()}, x), u, x, 1e-7)
+    module(x).sum().backward()
+    assert_allclose(
+        module.values.grad[:, 0], f2r.FEFunction(u.mesh, np.eye(len(u.values)))(x.numpy()).sum(0), atol=1e-12
+    )
+
+    with_offset, without = copy.deepcopy(module.state_dict()), copy.deepcopy(plain.state_dict())
+    everywhere = np.random.default_rng(0).uniform(-1.4, 1.4, (500, 2))
+    for loaded, state, field in (plain, with_offset, large), (module, without, u):
+        loaded.load_state_dict(state)
+        expected = f2r.compile(field).forward(everywhere)
+        assert_allclose(loaded(torch.tensor(everywhere)).detach(), expected, rtol=0, atol=1e-12 * field.values.max())
+        assert_allclose(loaded.to_network()(everywhere), expected, rtol=0, atol=1e-12 * field.values.max())

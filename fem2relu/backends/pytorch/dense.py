@@ -3,34 +3,32 @@
 Pickles hold the names of this file, of its class and of its attributes.
 """
 
-from typing import cast
-
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
 from fem2relu.backends.pytorch.operator import in_meshes
 from fem2relu.backends.pytorch.plain import Activation
-from fem2relu.backends.pytorch.probe import Probe, needs_probe
-from fem2relu.backends.pytorch.stored_network import mesh_bytes
-from fem2relu.backends.pytorch.tensors import Float64Module, check_shape, result_type, to_tensor
+from fem2relu.backends.pytorch.probe import Probe, meshes_for_probes, needs_probe
+from fem2relu.backends.pytorch.tensors import Float64Module, batch_shape, check_shape, result_type, to_tensor
 from fem2relu.network.network import Network
 
 _TORCH_ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh}
-_ACTIVATION_NAMES = {module: name for name, module in _TORCH_ACTIVATIONS.items()}
 
 
 class DenseNetwork(Float64Module, nn.Sequential):
     """Maps points (..., d) to (..., k) of the same type. It is made as any `Sequential` is, so it can be sliced."""
 
-    # The network's `mesh_bytes`. A slice has none.
+    # The network's `meshes_for_probes`, and its number of inputs. A slice has neither.
     _meshes: Tensor | None = None
+    _dim = 0
 
     @classmethod
     def of(cls, net: Network) -> "DenseNetwork":
         """A `Linear` for each layer, and then its activation unless that is the identity."""
         dense = cls()
-        dense._meshes = mesh_bytes(net)
+        dense._meshes = meshes_for_probes(net)
+        dense._dim = net.num_inputs
         for weight, bias, activation in net.layers:
             num_neurons, num_inputs = weight.shape
             # On the meta device, Linear neither allocates nor draws random numbers.
@@ -55,22 +53,23 @@ class DenseNetwork(Float64Module, nn.Sequential):
 
     def contains(self, x: Tensor) -> Tensor:
         """(...) bool: whether each point lies in the mesh that the module was made from, as `net.contains`."""
-        return in_meshes(x, cast(nn.Linear, self[0]).in_features, self._meshes)
+        return in_meshes(x, self._dim, self._meshes)
 
     def _forward_in_float64(self, x: Tensor) -> Tensor:
         """The children in turn, with a probe beside the points if these may be differentiated."""
+        if self._dim:
+            batch_shape(x, self._dim, needs_axis=True)
         dtype = result_type(x)
         values = _in_type(x, torch.float64)
         probe = Probe.at(values, self._meshes) if needs_probe(x) else None
         for child in self:
             if isinstance(child, nn.Linear):
                 values = _apply_linear(child, values, probe)
-            elif probe is not None and isinstance(child, Activation):
-                values = probe.activate(values, child.name)
-            elif probe is not None and type(child) in _ACTIVATION_NAMES:
-                decided = probe.activate(values, _ACTIVATION_NAMES[type(child)])
-                # The two agree where the result is positive. The child is called for the sake of its hooks.
-                values = child(values).where(decided > 0, decided)
+            elif probe is not None and type(child) is nn.ReLU:
+                # The child itself is called, for the sake of its hooks.
+                values = probe.activate(values, "relu", child)
+            elif probe is not None and isinstance(child, (Activation, nn.Tanh)):
+                values = probe.activate(values, child.name if isinstance(child, Activation) else "tanh")
             else:
                 # A probe cannot follow a module that a user has added.
                 probe = None

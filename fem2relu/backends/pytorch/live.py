@@ -136,7 +136,14 @@ class LiveNetwork(_ActiveSetModule):
 
 
 class NodalNetwork(_ActiveSetModule):
-    """Σ values · hats. The parameter `values`, (nodes,) or (nodes, k), is in the order of the mesh's points."""
+    """Σ values · hats. The parameter `values`, (nodes,) or (nodes, k), is in the order of the mesh's points.
+
+    Where the network takes an offset c out of the field, so does this module: with S the sum of all hats, it is
+    c · min(2S, 1) + Σ (values − c) · hats. See `network.offset`.
+    """
+
+    #: (k,): the network's offsets, or None if it has none.
+    offsets: Tensor | None
 
     def __init__(self, net: Network) -> None:
         if net.basis is None or net.index is None:
@@ -149,16 +156,27 @@ class NodalNetwork(_ActiveSetModule):
         super().__init__(net, hats)
         self.names = net.names
         self.values = nn.Parameter(to_tensor(net.nodal_values()))
+        self.register_buffer("offsets", None if net.basis.outside is None else to_tensor(net.layers[-1].bias))
 
     def sum_outputs(self, num_points: int, points: Tensor, rows: Tensor, terms: Tensor) -> Tensor:
         """Each row is the hat of a node, and is multiplied by that node's values."""
-        values = self.values
+        values: Tensor = self.values
         num_nodes = self._gathered_outputs
         check_shape(values, (num_nodes,) if self.scalar else (num_nodes, self.out_features), "values")
-        nodal_values = values.reshape(num_nodes, self.out_features).index_select(0, rows)
-        products = terms[:, None] * nodal_values
-        sums = products.new_zeros(num_points + 1, self.out_features)
-        return sums.scatter_add(0, points.long()[:, None].expand_as(products), products)[:-1]
+        values = values.reshape(num_nodes, self.out_features)
+        hats = terms[:, None]
+
+        def sum_by_point(products: Tensor) -> Tensor:
+            sums = products.new_zeros(num_points + 1, products.shape[1])
+            return sums.scatter_add(0, points.long()[:, None].expand_as(products), products)[:-1]
+
+        if self.offsets is None:
+            return sum_by_point(hats * values.index_select(0, rows))
+        check_shape(self.offsets, (self.out_features,), "offsets")
+        # If the values have moved away from an offset, it would cost them digits. So it follows them.
+        offsets = self.offsets.clamp(values.amin(dim=0), values.amax(dim=0)).where(self.offsets != 0, 0)
+        variation = sum_by_point(hats * (values.index_select(0, rows) - offsets))
+        return offsets * (2 * sum_by_point(hats)).clamp(max=1) + variation
 
     def to_network(self) -> Network:
         """The network of the present values."""
@@ -170,6 +188,13 @@ class NodalNetwork(_ActiveSetModule):
         if mesh is not None and not (np.array_equal(mesh.points, points) and np.array_equal(mesh.cells, cells)):
             raise InputError("This is not the mesh that the network was compiled on. Leave it out.")
         return FEFunction(mesh or Mesh(points, cells), to_array(self.values), names=self.names)
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *others: Any) -> None:
+        """A state that brings its network also decides whether there are offsets."""
+        if prefix + "network" in state_dict:
+            has_offsets = prefix + "offsets" in state_dict
+            self.register_buffer("offsets", self.network.new_zeros(self.out_features).double() if has_offsets else None)
+        super()._load_from_state_dict(state_dict, prefix, *others)
 
 
 def _take(values: Tensor, positions: Tensor) -> Tensor:

@@ -10,12 +10,13 @@ from functools import partial
 from math import prod
 from typing import TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from fem2relu.backends.pytorch.gather_tables import split_and_padded
 from fem2relu.backends.pytorch.stored_network import decoded, digest_of
-from fem2relu.backends.pytorch.tensors import batch_shape
+from fem2relu.backends.pytorch.tensors import batch_shape, result_type
 from fem2relu.errors import InputError
 from fem2relu.support.arrays import Floats
 
@@ -28,14 +29,14 @@ def trace(x: Tensor, network: Tensor, layers: int) -> list[Tensor]:
 
     Under vmap the points are (..., n, d), and each array is (..., length), padded to one length.
     """
-    *batch_shape, batch_size, dim = x.shape
+    *mapped_shape, batch_size, dim = x.shape
     points = _as_array(x)
     builder = decoded(network).builder
-    if batch_shape:
-        tables = split_and_padded(builder.build(points), prod(batch_shape), batch_size, dim)
+    if mapped_shape:
+        tables = split_and_padded(builder.build(points), prod(mapped_shape), batch_size, dim)
     else:
         tables = builder.build(points, sort=True).layers
-    arrays = [array.reshape(*batch_shape, array.shape[-1]) for table in tables for array in table]
+    arrays = [array.reshape(*mapped_shape, array.shape[-1]) for table in tables for array in table]
     return [torch.from_numpy(array).to(x.device) for array in arrays]
 
 
@@ -67,7 +68,13 @@ def _trace_under_vmap(
 @torch.library.custom_op("fem2relu::contains", mutates_args=())
 def contains(x: Tensor, network: Tensor) -> Tensor:
     """(...): what the network's `contains` gives at the points x, (..., d), with the precision of their type."""
-    inside = decoded(network).net.contains(_as_array(x))
+    points = _as_array(x)
+    index = decoded(network).net.index
+    # `net.contains` takes the precision from an array's type, and numpy has no bfloat16.
+    precision = torch.finfo(result_type(x)).eps
+    inside = np.isfinite(points).all(axis=1)
+    for chart in index.charts if index else ():
+        inside &= chart.contains(points, precision)
     return torch.from_numpy(inside.reshape(x.shape[:-1])).to(x.device)
 
 

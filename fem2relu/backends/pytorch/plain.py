@@ -11,9 +11,8 @@ from torch import Tensor, nn
 
 from fem2relu.backends.pytorch.activations import activate
 from fem2relu.backends.pytorch.operator import in_meshes
-from fem2relu.backends.pytorch.probe import Probe, needs_probe
+from fem2relu.backends.pytorch.probe import Probe, meshes_for_probes, needs_probe
 from fem2relu.backends.pytorch.sparse_module import SparseModule
-from fem2relu.backends.pytorch.stored_network import mesh_bytes
 from fem2relu.backends.pytorch.tensors import Float64Module, check_shape, to_array, to_indices, to_tensor
 from fem2relu.network.domain import domain
 from fem2relu.network.info import Info
@@ -72,14 +71,14 @@ class SparseLayer(Float64Module):
 class PlainNetwork(SparseModule):
     """The plain pass, with every weight a parameter."""
 
-    # The network's `mesh_bytes`. A pickle of version 0.1 has none.
+    # The network's `meshes_for_probes`. A pickle of version 0.1 has none.
     _meshes: Tensor | None = None
 
     def __init__(self, net: Network) -> None:
         super().__init__(net)
         self._set_cost(net.num_weights + net.num_neurons)
         self.layers = nn.Sequential(*map(SparseLayer, net.layers))
-        self._meshes = mesh_bytes(net)
+        self._meshes = meshes_for_probes(net)
         # `to_network` gives a network with no mesh, so a box says where it is meant to be used.
         box = domain(net).pairs
         self._info = Info(names=net.names, axes=net.info.axes, scalar=net.info.scalar, box=box)

@@ -3,19 +3,30 @@
 On a face many neurons sit at their kinks, and ρ′(0) = 0 for all of them gives the gradient of no cell. So a *probe*
 runs beside each point, and decides which neurons are on. It starts slightly inside one adjacent cell. At a kink that it
 still meets, as in a product, ρ is on if its input rises along a fixed direction. That is the rule of `net.gradient`.
-The values are computed at the point itself.
+The values are those of the point itself.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 
 from fem2relu.backends.pytorch.activations import activate, chain_rule, has_kink
 from fem2relu.backends.pytorch.operator import moved_inward
+from fem2relu.backends.pytorch.stored_network import network_bytes
 from fem2relu.backends.pytorch.tensors import in_func_transform
+from fem2relu.network.chart import Chart
 from fem2relu.network.evaluation.live_kernel import TIE_BREAK
+from fem2relu.network.index import Index
+from fem2relu.network.network import Network
+from fem2relu.support.ragged import Ragged
+
+# A probe moves at most this many clearances. That settles boundary layers with an aspect ratio of 1e6, where a longer
+# way would show in the gradients of degree 2.
+_MOST_WIDENING = 1024
 
 #: (x, weight, bias or None) ↦ the sums of a layer.
 Affine = Callable[[Tensor, Tensor, Tensor | None], Tensor]
@@ -30,7 +41,7 @@ class Probe:
 
     @classmethod
     def at(cls, x: Tensor, meshes: Tensor | None) -> "Probe":
-        """The probe of the float64 points x, (..., d). `meshes` are the network's `mesh_bytes`, if they are known."""
+        """The probe of the float64 points x, (..., d). `meshes` come from `meshes_for_probes`, or are not known."""
         moved = x.detach() if meshes is None else moved_inward(x.detach(), meshes)
         direction = x.new_tensor([TIE_BREAK**axis for axis in range(x.shape[-1])])
         return cls(moved, direction.expand_as(moved))
@@ -41,13 +52,15 @@ class Probe:
         self.values = affine(self.values, weight, None if bias is None else bias.detach())
         self.rises = affine(self.rises, weight, None)
 
-    def activate(self, x: Tensor, activation: str) -> Tensor:
-        """Pass through the named activation, and return that of x with the same neurons on."""
+    def activate(self, x: Tensor, activation: str, relu: Callable[[Tensor], Tensor] = torch.relu) -> Tensor:
+        """Pass through the named activation. Return that of x, whose derivative has the probe's neurons on."""
         if has_kink(activation):
-            on = self.values.where(self.values != 0, self.rises) > 0
+            on = (self.values.where(self.values != 0, self.rises) > 0).double()
             self.values = self.values * on
             self.rises = self.rises * on
-            x = x * on
+            # This term is zero, and its derivative turns that of ρ into `on`.
+            correction = (x - x.detach()) * (on - (x > 0).double())
+            x = relu(x) + correction
         self.rises = chain_rule(self.values, self.rises, activation)
         self.values = activate(self.values, activation, all_active=True)
         return activate(x, activation, all_active=True)
@@ -62,3 +75,23 @@ def needs_probe(x: Tensor) -> bool:
         return True
     # An exported program may later be differentiated, whatever its example.
     return torch.is_grad_enabled() and (x.requires_grad or torch.compiler.is_exporting())
+
+
+def meshes_for_probes(net: Network) -> Tensor:
+    """The `network_bytes` of a network with the inputs and the meshes of `net`, and no neurons."""
+    charts = tuple(_bare(chart) for chart in (net.index.charts if net.index else ()))
+    return network_bytes(Network([(np.zeros((1, net.num_inputs)), 0.0)], index=Index.everything(0, charts)))
+
+
+def _bare(chart: Chart) -> Chart:
+    """The chart with no live neurons, and with the clearances that a probe needs.
+
+    A chart's own clearances settle the neurons that are live in a cell. A probe also meets those of the cell's
+    neighbours, which may be as thick as the cell is long. So its clearances grow with the cell's aspect ratio.
+    """
+    mesh = chart.mesh
+    diameters = np.ptp(mesh.points[mesh.cells], axis=1).max(axis=1)
+    aspect_ratios = np.ones(len(mesh.points))
+    np.maximum.at(aspect_ratios, mesh.cells, (diameters * mesh.steepness)[:, None])
+    clearances = chart.clearances * np.minimum(aspect_ratios, _MOST_WIDENING)
+    return replace(chart, regions=Ragged.empty(chart.regions.length), clearances=clearances)

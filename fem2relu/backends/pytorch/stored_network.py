@@ -5,7 +5,7 @@ As *words* it is float64: the number 1, the count of those bytes, and then one w
 Words survive the averaging of weights. That leaves them a little off, or all scaled alike, which the leading 1 undoes.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
 from weakref import WeakKeyDictionary
@@ -17,9 +17,7 @@ from torch import Tensor
 from fem2relu.backends.pytorch.gather_tables import GatherTableBuilder
 from fem2relu.errors import InputError
 from fem2relu.io.network_file import from_bytes, to_bytes
-from fem2relu.network.index import Index
 from fem2relu.network.network import Network
-from fem2relu.support.ragged import Ragged
 
 _DIGEST_SIZE = sha256().digest_size
 # A word takes 32 of the 53 bits of a float64. The others absorb the rounding of averages.
@@ -47,20 +45,13 @@ def network_words(net: Network) -> Tensor:
     """A network as words, which suit a buffer."""
     contents = _digest_and_file(net)
     words = np.frombuffer(contents + bytes(-len(contents) % _WORD.itemsize), _WORD)
-    tensor = torch.from_numpy(np.concatenate([[1.0, len(contents)], words]))
-    _decoded[tensor.untyped_storage()] = StoredNetwork(contents[:_DIGEST_SIZE], net)
-    return tensor
+    return _remembered(torch.from_numpy(np.concatenate([[1.0, len(contents)], words])), net)
 
 
-def mesh_bytes(net: Network) -> Tensor:
-    """The bytes of a network that has the inputs and the meshes of `net`, and no neurons."""
-    charts = net.index.charts if net.index else ()
-    bare_charts = tuple(replace(chart, regions=Ragged.empty(chart.regions.length)) for chart in charts)
-    bare = Network([(np.zeros((1, net.num_inputs)), 0.0)], index=Index.everything(0, bare_charts))
-    contents = _digest_and_file(bare)
-    tensor = torch.frombuffer(bytearray(contents), dtype=torch.uint8)
-    _decoded[tensor.untyped_storage()] = StoredNetwork(contents[:_DIGEST_SIZE], bare)
-    return tensor
+def network_bytes(net: Network) -> Tensor:
+    """A network as bytes, which take half the room."""
+    contents = _digest_and_file(net)
+    return _remembered(torch.frombuffer(bytearray(contents), dtype=torch.uint8), net)
 
 
 def decoded(tensor: Tensor) -> StoredNetwork:
@@ -82,6 +73,12 @@ def decoded(tensor: Tensor) -> StoredNetwork:
 def digest_of(tensor: Tensor) -> bytes:
     """The digest at the start of a tensor of either form."""
     return _bytes_in(tensor[:_DIGEST_SIZE])[:_DIGEST_SIZE]
+
+
+def _remembered(tensor: Tensor, net: Network) -> Tensor:
+    """The tensor of a network, which then need not be decoded."""
+    _decoded[tensor.untyped_storage()] = StoredNetwork(digest_of(tensor), net)
+    return tensor
 
 
 def _digest_and_file(net: Network) -> bytes:

@@ -40,13 +40,13 @@ def check_shape(tensor: Tensor, expected: Sequence[int], name: str) -> None:
         )
 
 
-def batch_shape(x: Tensor, dim: int) -> torch.Size:
-    """The shape of the points x, (..., dim), without their axis of coordinates. In 1D they need not have one."""
+def batch_shape(x: Tensor, dim: int, *, needs_axis: bool = False) -> torch.Size:
+    """The shape of the points x, (..., dim), without their axis of coordinates. In 1D that axis may be optional."""
     if not isinstance(x, Tensor) or x.is_complex():
         raise InputError("The module takes a tensor of real numbers. Convert the points with torch.as_tensor.")
     if x.ndim and x.shape[-1] == dim:
         return x.shape[:-1]
-    if dim == 1:
+    if dim == 1 and not needs_axis:
         return x.shape
     raise InputError(f"Points must have shape (..., {dim}), not {tuple(x.shape)}.")
 
