@@ -224,3 +224,12 @@ def test_mutants(tmp_path):
     after = "*Nset, nset=N, instance=P-1\n1, 4\n*Surface, name=G, combine=UNION\nP-1.F\n*Nset, nset=M, elset=P-1.E\n"
     text = assembly(part, "1., 2., 0.\n0., 0., 0., 0., 0., 1., 30.\n", after)
     check_mutants(f2r.read_mesh, text.encode(), tmp_path / "a.inp")
+
+
+@pytest.mark.parametrize(("bulge", "is_straight"), [(0, True), (1e-4, False)])
+def test_turning_an_instance_does_not_make_straight_cells_curved(bulge, is_straight, read):
+    corners = np.random.default_rng(0).random((4, 3)) + 5
+    points = np.vstack([corners, corners[[(0, 1), (1, 2), (2, 0), (0, 3), (1, 3), (2, 3)]].mean(axis=1) + bulge])
+    nodes = "".join(f"{number}, {x:.7g}, {y:.7g}, {z:.7g}\n" for number, (x, y, z) in enumerate(points, 1))
+    part = f"*Node\n{nodes}*Element, type=C3D10\n1, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10\n"
+    assert (len(read(assembly(part, "0.1\n0, 0, 0, 1, 2, 3, 40.\n")).cells) == 1) == is_straight

@@ -12,16 +12,6 @@ import fem2relu as f2r
 
 FAULTS = Path(__file__).parent / "faults"
 ROWS = list(csv.DictReader((FAULTS / "expected.tsv").read_text(encoding="utf-8").splitlines(), delimiter="\t"))
-#: The files whose rows do not pass yet.
-PENDING = {
-    "accented_group.med",
-    "aster_node_profile.rmed",
-    "element_nodes.med",
-    "empty_marker.su2",
-    "late_times.med",
-    "ng_square.vol",
-    "one_step.med",
-}
 #: What the error must say, for the files that may be refused.
 CAUSES = {
     "same_name_list/same_name_list.pvd": "2 arrays .* 'f'",
@@ -55,8 +45,7 @@ def check_mesh(path, row):
 
 
 def case(row):
-    marks = [pytest.mark.xfail(strict=False)] if row["file"] in PENDING else []
-    return pytest.param(row, id=f"{row['file']} {row['ask']} {row['name']}".strip(), marks=marks)
+    return pytest.param(row, id=f"{row['file']} {row['ask']} {row['name']}".strip())
 
 
 @pytest.mark.parametrize("row", [case(row) for row in ROWS])

@@ -163,3 +163,12 @@ def test_mutants(tmp_path):
     bulk = "CORD2R,1,,0.,0.,0.,0.,0.,1.\n,1.,0.,0.\nCORD1C,2,1,10,2\nGRID,10,1,0.,0.,1.\nGRDSET,,1\n" + GRIDS + MIDSIDE
     bulk += card("CTRIA6", 1, 7, 1, 2, 3, 5, 6, 7, form="large", marked=True) + card("CTRIA6", 2, 7, 1, 3, 4, 7, 8, 9)
     check_mutants(f2r.read_mesh, f"BEGIN BULK\n{bulk}GRID,11,2,1.,30.\nENDDATA\n".encode(), tmp_path / "a.bdf")
+
+
+@pytest.mark.parametrize(("bulge", "is_straight"), [(0, True), (1e-3, False)])
+def test_eight_columns_do_not_make_straight_cells_curved(bulge, is_straight, tmp_path):
+    corners = np.random.default_rng(1).random((4, 3)) * 3 - [1, 12, 0]
+    points = np.vstack([corners, corners[[(0, 1), (1, 2), (2, 0), (0, 3), (1, 3), (2, 3)]].mean(axis=1) + bulge])
+    grids = [card("GRID", number, "", *(f"{x:.8f}"[:8] for x in point)) for number, point in enumerate(points, 1)]
+    (tmp_path / "a.bdf").write_text("".join(grids) + card("CTETRA", 1, 1, *range(1, 11)))
+    assert (len(f2r.read_mesh(tmp_path / "a.bdf", split=True).cells) == 1) == is_straight

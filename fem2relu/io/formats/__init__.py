@@ -27,24 +27,24 @@ FORMATS = {
     "medit": ".mesh .meshb",
     "su2": ".su2",
     "nastran": ".bdf .fem .nas",
+    "netgen": ".vol",
+    "dolfin": ".xml",
+    "tecplot": ".dat .tec",
+    "tetgen": ".ele .node",
+    "kratos": ".mdpa",
 }
 #: The formats that are taken as meshio reads them, by the names of meshio's packages. minor.py serves all of them.
 MINOR_FORMATS = {
     "avsucd": ".avs",
     "cgns": ".cgns",
-    "dolfin": ".xml",
     "flac3d": ".f3grid",
     "h5m": ".h5m",
     "hmf": ".hmf",
-    "mdpa": ".mdpa",
-    "netgen": ".vol",
     "obj": ".obj",
     "off": ".off",
     "permas": ".dato .post",
     "ply": ".ply",
     "stl": ".stl",
-    "tecplot": ".dat .tec",
-    "tetgen": ".ele .node",
     "ugrid": ".ugrid",
 }
 _FORMAT_OF_SUFFIX = {

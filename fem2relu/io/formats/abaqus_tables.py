@@ -24,6 +24,8 @@ class AbaqusTables(NamedTuple):
 
     #: (points, 3)
     points: Floats
+    #: The coordinates on the cards, before any system is applied.
+    written: Floats
     nodes: FileNumbers
     elements: FileNumbers
     cell_blocks: list[tuple[AbaqusElementType, CellBlock]]
@@ -34,7 +36,7 @@ class AbaqusTables(NamedTuple):
 
 def read_tables(cards: Sequence[AbaqusCard]) -> AbaqusTables:
     """What these *System, *Node and *Element cards define. Of a node that is given again, the last place counts."""
-    points, numbers_by_card = _nodes(cards)
+    written, points, numbers_by_card = _nodes(cards)
     given = FileNumbers(np.concatenate([NO_INDICES, *numbers_by_card.values()]))
     nodes = FileNumbers(np.delete(given.numbers, given.superseded))
     members = {card: nodes.positions(numbers) for card, numbers in numbers_by_card.items()}
@@ -64,34 +66,43 @@ def read_tables(cards: Sequence[AbaqusCard]) -> AbaqusTables:
     if len(repeated := elements.numbers[elements.superseded]):
         raise FileError(f"element {repeated[0]} is defined twice. Give each element its own number.")
     cell_blocks = [(kind, merged) for kind, alike in blocks_by_type.items() for merged in merged_blocks(alike)]
-    return AbaqusTables(np.delete(points, given.superseded, axis=0), nodes, elements, cell_blocks, members, notes)
+    kept = np.delete(points, given.superseded, axis=0)
+    return AbaqusTables(kept, written, nodes, elements, cell_blocks, members, notes)
 
 
-def _nodes(cards: Sequence[AbaqusCard]) -> tuple[Floats, dict[AbaqusCard, Ints]]:
-    """The points (n, 3) of all *Node cards, in the coordinates of their part, and the numbers on each card."""
-    points: list[Floats] = [np.empty((0, 3))]
+def _nodes(cards: Sequence[AbaqusCard]) -> tuple[Floats, Floats, dict[AbaqusCard, Ints]]:
+    """The points (n, 3) of all *Node cards as written, the same in their part's system, and each card's numbers."""
+    written: list[Floats] = [np.empty((0, 3))]
+    points = written.copy()
     numbers = {}
     frame = None
     for card in cards:
         if card.keyword == "SYSTEM":
             frame = _frame(card)
         elif card.keyword == "NODE":
-            numbers[card], local = _node_rows(card)
+            numbers[card], coordinates = _node_rows(card)
+            local = _rectangular(card, coordinates)
+            written.append(coordinates)
             points.append(frame.to_global(local) if frame else local)
-    return np.vstack(points), numbers
+    return np.vstack(written), np.vstack(points), numbers
 
 
 def _node_rows(card: AbaqusCard) -> tuple[Ints, Floats]:
-    """The numbers (n,) and the rectangular coordinates (n, 3) on a *Node card."""
+    """The numbers (n,) and the coordinates (n, 3) on a *Node card."""
     rows = card.number_rows(whole=False)
     table = rows.table(width=4)
     numbers = as_integers(table[:, 0])
     if len(too_long := numbers[rows.sizes > _LONGEST_NODE_ROW]):
         raise card.error(f"the row of node {too_long[0]} has too many numbers. Is a keyword line missing above it?")
+    return numbers, table[:, 1:]
+
+
+def _rectangular(card: AbaqusCard, coordinates: Floats) -> Floats:
+    """The coordinates (n, 3) on a *Node card, as rectangular ones."""
     system = card.choice("SYSTEM", ("RECTANGULAR", "CYLINDRICAL"), default="R")
     if system not in ("RECTANGULAR", "CYLINDRICAL"):
         raise card.error(f"SYSTEM={system} is not supported. Give rectangular or cylindrical coordinates.")
-    return numbers, from_cylindrical(table[:, 1:]) if system == "CYLINDRICAL" else table[:, 1:]
+    return from_cylindrical(coordinates) if system == "CYLINDRICAL" else coordinates
 
 
 def _frame(card: AbaqusCard) -> LocalFrame | None:

@@ -1,10 +1,13 @@
 """Exodus II, whose arrays netCDF4 reads. meshio would give the first step, and no side sets or block names."""
 
+import io
+import os
 import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from math import prod
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,22 +17,28 @@ from netCDF4 import Dataset
 from fem2relu.errors import FileError
 from fem2relu.io.contents.fields import FieldSeries, FileContents, Snapshot
 from fem2relu.io.contents.markers import CellSides, with_sides
+from fem2relu.io.contents.pieces import distinct_names
 from fem2relu.io.contents.raw_mesh import CellBlock, PhysicalGroup, RawMesh, Stored, numbered_blocks
 from fem2relu.io.contents.reference_cells import SIDES
+from fem2relu.io.formats.declared import check_corners, check_stored
+from fem2relu.io.formats.node_sets import with_node_sets_apart
 from fem2relu.io.reading import check_size, truncated
 from fem2relu.support.arrays import Ints
+from fem2relu.support.text import counted
 
 #: The shape of the elements whose type starts with each pattern. The first match counts.
 _SHAPES = {
     "SPH|CIR": "vertex",
-    "BAR|BEA|TRU|EDG|ROD|SHELL2$": "line",
-    "TRI|SHELL[36]$": "triangle",
-    "QUA|SHE": "quad",
+    "BAR|BEA|TRU|EDG|ROD|LINE|SPRING": "line",
+    "TRI": "triangle",
+    "QUA": "quad",
     "TET": "tetra",
     "PYR": "pyramid",
     "WED": "wedge",
     "HEX": "hexahedron",
 }
+#: The shape of a shell, by its number of nodes. In a plane, one of three nodes is a line.
+_SHELL_SHAPES = {2: "line", 3: "triangle", 6: "triangle", 7: "triangle", 4: "quad", 8: "quad", 9: "quad"}
 
 # The netCDF library must not be entered by two threads at once, even for different files.
 _netcdf_lock = threading.Lock()
@@ -42,12 +51,24 @@ class _SideSet(NamedTuple):
     sides: Ints
 
 
+class _BoundedReads(io.BufferedReader):
+    """Takes no more memory for a read than the file has bytes, whatever length a damaged header asks for."""
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        return super().read(size and min(size, os.fstat(self.fileno()).st_size))
+
+
 def read(path: Path) -> FileContents:
     """The mesh with its blocks and sets, and the nodal variables. Their steps are read when they are asked for."""
     _check_length(path)
     with _opened(path) as file:
         check_size(points=_count(file, "num_nodes"), cells=_count(file, "num_elem"))
-        mesh = _mesh(file)
+        for variable in file.variables.values():
+            # Of a variable through time, one step is read.
+            shape = variable.shape[variable.dimensions[:1] == ("time_step",) :]
+            check_stored(path, prod(shape) * np.dtype(variable.dtype).itemsize)
+        check_stored(path, _count(file, "time_step") * np.dtype(float).itemsize)
+        mesh = with_node_sets_apart(_mesh(file))
         times = tuple(np.ma.filled(file["time_whole"][:], np.nan).tolist()) if "time_whole" in file.variables else ()
         nodal_names = _names(file, "name_nod_var", _count(file, "num_nod_var")) if times else []
         cell_names = _names(file, "name_elem_var", _count(file, "num_elem_var"))
@@ -55,10 +76,12 @@ def read(path: Path) -> FileContents:
     def load(name: str, variable: int, step: int) -> Snapshot:
         return Snapshot(mesh, {name: _nodal_values(path, variable, step)})
 
-    fields = {}
-    for variable, given_name in enumerate(nodal_names):
-        name = given_name or f"variable {variable + 1}"
-        fields[name] = FieldSeries(components=1, whole_numbers=False, times=times, load=partial(load, name, variable))
+    # Exodus cuts names to 32 characters by default, which can make them equal.
+    names = distinct_names(name or f"variable {index}" for index, name in enumerate(nodal_names, 1))
+    fields = {
+        name: FieldSeries(components=1, whole_numbers=False, times=times, load=partial(load, name, index))
+        for index, name in enumerate(names)
+    }
     return FileContents(mesh, fields, dict.fromkeys(cell_names, 1))
 
 
@@ -79,14 +102,15 @@ def _check_length(path: Path) -> None:
     try:
         if magic in (b"CDF\x01", b"CDF\x02"):
             # SciPy's reader maps every variable, and so notices.
-            netcdf_file(path, mmap=True).close()
+            with _BoundedReads(io.FileIO(path)) as bounded:
+                netcdf_file(bounded, mmap=True).close()
         elif magic == b"CDF\x05":
             # SciPy does not read this version. From memory, netCDF refuses to read a last entry that is not there.
             with _netcdf_lock, Dataset("memory", memory=path.read_bytes()) as file:
                 for variable in file.variables.values():
                     if variable.size:
                         variable[(-1,) * variable.ndim]
-    except (ValueError, IndexError, TypeError, OSError, RuntimeError) as error:
+    except (ValueError, LookupError, TypeError, OSError, RuntimeError) as error:
         raise truncated("it is shorter than its header says") from error
 
 
@@ -129,7 +153,7 @@ def _groups(file: Dataset, prefix: str, dimension: str, table: str) -> dict[int,
     return {
         position: PhysicalGroup(name, number)
         for position, (name, number) in enumerate(zip(names, numbers, strict=False), 1)
-        if f"{table}{position}" in file.variables
+        if f"{table}{position}" in file.variables and file[f"{table}{position}"].size
     }
 
 
@@ -139,7 +163,11 @@ def _mesh(file: Dataset) -> RawMesh:
     element_blocks = _groups(file, "eb", "num_el_blk", "connect")
     element_types = [file[f"connect{position}"].elem_type.upper() for position in element_blocks]
     tables = [_integers(file, f"connect{position}") - 1 for position in element_blocks]
-    cell_blocks = numbered_blocks(list(zip(map(_shape, element_types), tables, strict=True)))
+    space_dim = _count(file, "num_dim")
+    cell_blocks = numbered_blocks(
+        [(_shape(kind, table.shape[-1], space_dim), table) for kind, table in zip(element_types, tables, strict=True)]
+    )
+    check_corners(cell_blocks)
     groups = [
         group._replace(cells=cell_block.ids)
         for group, cell_block in zip(element_blocks.values(), cell_blocks, strict=True)
@@ -148,15 +176,28 @@ def _mesh(file: Dataset) -> RawMesh:
         groups.append(group._replace(nodes=_integers(file, f"node_ns{position}") - 1))
     node_numbers = _integers(file, "node_num_map", len(points))
     cell_numbers = _integers(file, "elem_num_map", sum(map(len, tables)))
+    block_names = {group.name or str(group.number) for group in element_blocks.values()}
+    for position, group in _groups(file, "els", "num_elem_sets", "elem_els").items():
+        # A number means a block, so a set of elements is known by its name alone.
+        name = group.name if group.name and group.name not in block_names else f"set_{group.number}"
+        ids = _integers(file, f"elem_els{position}") - 1
+        groups.append(PhysicalGroup(name, cells=ids[(ids >= 0) & (ids < len(cell_numbers))]))
 
     side_sets = [
         _SideSet(group, _integers(file, f"elem_ss{position}") - 1, _integers(file, f"side_ss{position}"))
         for position, group in _groups(file, "ss", "num_side_sets", "elem_ss").items()
     ]
     sides: list[CellSides] = []
+    faces: list[PhysicalGroup] = []
     for element_type, cell_block in zip(element_types, cell_blocks, strict=True):
-        sides += _sides_in_block(side_sets, cell_block, element_type, _count(file, "num_dim"))
-    return with_sides(RawMesh(points, cell_blocks, groups, node_numbers, cell_numbers), sides)
+        own_sides, own_faces = _sides_in_block(side_sets, cell_block, element_type, space_dim)
+        sides += own_sides
+        faces += own_faces
+    mesh = RawMesh(points, cell_blocks, groups + faces, node_numbers, cell_numbers)
+    found = sum(len(own.rows) for own in sides) + sum(len(group.cells) for group in faces)
+    if missing := sum(len(side_set.ids) for side_set in side_sets) - found:
+        mesh = mesh.with_notes(f"Left out {counted(missing, 'member')} of side sets whose element has no such side.")
+    return with_sides(mesh, sides)
 
 
 def _points(file: Dataset) -> Stored:
@@ -165,7 +206,10 @@ def _points(file: Dataset) -> Stored:
     return np.ma.filled(np.ma.column_stack(columns) if columns else file["coord"][:].T, np.nan)
 
 
-def _shape(element_type: str) -> str:
+def _shape(element_type: str, size: int, space_dim: int) -> str:
+    """The shape of the elements of a type in capitals, which have `size` nodes."""
+    if element_type.startswith("SHE") and size in _SHELL_SHAPES:
+        return "line" if (size, space_dim) == (3, 2) else _SHELL_SHAPES[size]
     for pattern, shape in _SHAPES.items():
         if re.match(pattern, element_type):
             return shape
@@ -174,8 +218,8 @@ def _shape(element_type: str) -> str:
 
 def _sides_in_block(
     side_sets: list[_SideSet], cell_block: CellBlock, element_type: str, space_dim: int
-) -> Iterator[CellSides]:
-    """The members of all side sets that are sides of the cells of one block."""
+) -> tuple[list[CellSides], list[PhysicalGroup]]:
+    """The members of all side sets in one block: the sides of its cells, and the shells whose faces are in them."""
     first_id, last_id = cell_block.ids[0], cell_block.ids[-1]
     own_sets = []
     for group, ids, sides in side_sets:
@@ -183,15 +227,20 @@ def _sides_in_block(
         own_sets.append(_SideSet(group, ids[in_block], sides[in_block]))
     used_sides = {side for side_set in own_sets for side in np.unique(side_set.sides).tolist()}
     first_side = 3 if _is_shell(cell_block, element_type, space_dim, used_sides) else 1
-    for group, ids, sides in own_sets:
-        for side, corners in enumerate(SIDES.get(cell_block.shape, ()), first_side):
-            yield CellSides(group, cell_block, ids[sides == side] - first_id, corners)
+    cell_sides = [
+        CellSides(group, cell_block, ids[sides == side] - first_id, corners)
+        for group, ids, sides in own_sets
+        for side, corners in enumerate(SIDES.get(cell_block.shape, ()), first_side)
+    ]
+    faces = [group._replace(cells=ids[(sides > 0) & (sides < first_side)]) for group, ids, sides in own_sets]
+    # The number of a side set must not pass for that of a block of shells.
+    return cell_sides, [
+        PhysicalGroup(own.name or f"side_set_{own.number}", cells=own.cells) for own in faces if len(own.cells)
+    ]
 
 
 def _is_shell(cell_block: CellBlock, element_type: str, space_dim: int, used_sides: set[int]) -> bool:
-    """Whether sides 1 and 2 of these cells are their two faces, so that their edges count from 3."""
-    if cell_block.dim != 2:
-        return False
+    """Whether sides 1 and 2 of these cells are their two faces, so that their edges or ends count from 3."""
     if "SHELL" in element_type:
         return True
     # Cubit takes a triangle in space for a shell, and libMesh does not. Only the numbers in use tell them apart.

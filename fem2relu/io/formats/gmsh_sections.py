@@ -141,6 +141,8 @@ def _sections(data: mmap.mmap) -> Iterator[GmshSection]:
     position = 0
     while opening := _OPENING.search(data, position):
         name = opening[1].decode()
+        if b"\r" in opening[0].rstrip():
+            raise FileError("its lines end in a carriage return alone, which gmsh does not read. Save it with LF.")
         if name in _VERSION_1_SECTIONS:
             raise FileError("version 1 of gmsh's format is not read. Export version 4.1 or 2.2.")
         if name.startswith("End"):

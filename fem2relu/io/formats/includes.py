@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from fem2relu.errors import LimitError
-from fem2relu.io.reading import MAX_BYTES, check_file, explained
+from fem2relu.io.reading import MAX_BYTES, beside, check_file, explained
 
 #: A few small files that each include the next one twice would else take for ever.
 MAX_INCLUDES = 10_000
@@ -27,7 +27,7 @@ class Includes:
 
         Solvers run in the deck's folder, so the file is looked for there, and then beside the file that includes it.
         """
-        places = [file.parent / name.replace("\\", "/") for file in (self.main, self._unfinished[-1])]
+        places = [beside(file, name) for file in (self.main, self._unfinished[-1])]
         path = next(filter(Path.is_file, places), places[0])
         with explained(path):
             check_file(path)

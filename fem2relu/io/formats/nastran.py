@@ -15,6 +15,7 @@ from fem2relu.io.formats.file_numbers import FileNumbers, rows_of_each
 from fem2relu.io.formats.nastran_cards import BulkData
 from fem2relu.io.formats.nastran_deck import NastranDeck
 from fem2relu.io.formats.nastran_grids import read_grids
+from fem2relu.io.formats.straightening import straightened
 from fem2relu.io.reading import check_size, mapped
 from fem2relu.support.arrays import Ints
 from fem2relu.support.text import listed
@@ -46,9 +47,10 @@ _ELEMENTS = {
     **_elements("CQUAD8 CQUADX8 CPLSTN8 CPLSTS8", "quad", 4, 8),
     **_elements("CQUAD CQUAD9 CQUADX", "quad", 4, 8, 9),
     **_elements("CTETRA", "tetra", 4, 10),
-    **_elements("CPYRAM CPYRA", "pyramid", 5, 13),
-    **_elements("CPENTA", "wedge", 6, 15),
-    **_elements("CHEXA", "hexahedron", 8, 20),
+    # The last size of these is gmsh's, which writes the nodes on the faces and in the centre too.
+    **_elements("CPYRAM CPYRA", "pyramid", 5, 13, 14),
+    **_elements("CPENTA", "wedge", 6, 15, 18),
+    **_elements("CHEXA", "hexahedron", 8, 20, 27),
 }
 #: The other cards that define cells, or that make, copy or move grid points and elements.
 _REFUSED = re.compile(
@@ -77,7 +79,7 @@ def read(path: Path) -> FileContents:
     # The ids of the cells follow the order of their cards.
     all_cards = np.sort(np.concatenate([NO_INDICES, *(bulk.cards[name] for name in names)]))
     check_size(points=len(bulk.cards["GRID"]), cells=len(all_cards))
-    points, grids = read_grids(bulk)
+    points, grids, error = read_grids(bulk)
 
     numbers = bulk.integers(all_cards, 0)
     properties = bulk.integers(all_cards, 1)
@@ -94,6 +96,7 @@ def read(path: Path) -> FileContents:
         files = dict.fromkeys(file.name for file in deck.outside)
         notes.append(f"Left out the lines before BEGIN BULK or after ENDDATA, as Nastran does, in {listed(files)}.")
     cell_data = {"nastran:ref": properties} if groups else {}
+    points = straightened(points, cell_blocks, error)
     mesh = RawMesh(points, cell_blocks, groups, grids.numbers, numbers, cell_data=cell_data, notes=tuple(notes))
     return FileContents(mesh, {}, {}, tuple(deck.includes.paths))
 

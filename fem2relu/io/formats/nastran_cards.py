@@ -20,7 +20,7 @@ from fem2relu.support.arrays import Bools, Floats, Ints, offsets
 # The columns of a head, of a marker and of a small field.
 _SMALL = 8
 # No card that is read has more lines than a CHEXA in large fields.
-_MOST_LINES = 6
+_MOST_LINES = 8
 # A comma within this many columns makes the fields of a line free.
 _FREE_COLUMNS = 10
 # A free field may have any width, but no number needs more than this.
@@ -77,6 +77,10 @@ class BulkData:
     def reals(self, cards: Ints, field: int) -> Floats:
         """(cards,): one field of each card, counted from 0 after the name, with 0 where it is blank."""
         return self._numbers(cards, field, 0.0, reals)
+
+    def are_short(self, cards: Ints, field: int) -> bool:
+        """Whether this field of all the cards has no more characters than a small one."""
+        return bool((np.strings.str_len(self._words(self._spans(cards, field))) <= _SMALL).all())
 
     def field_counts(self, cards: Ints) -> Ints:
         """(cards,): the number of fields that the lines of each card have room for."""

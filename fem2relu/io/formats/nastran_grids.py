@@ -10,12 +10,15 @@ from fem2relu.io.contents.raw_mesh import NO_INDICES
 from fem2relu.io.formats.coordinate_systems import LocalFrame, from_cylindrical, from_spherical, orthonormal_axes
 from fem2relu.io.formats.file_numbers import FileNumbers, rows_of_each
 from fem2relu.io.formats.nastran_cards import BulkData
+from fem2relu.io.formats.straightening import written_error
 from fem2relu.support.arrays import Floats, Ints
 
 #: The rectangular coordinates of points, by the last letter of the card that defines their system.
 _RECTANGULAR: dict[str, Callable[[Floats], Floats]] = {"R": np.asarray, "C": from_cylindrical, "S": from_spherical}
 #: The number of the basic system.
 _BASIC = 0
+# Eight columns leave a negative number five decimals if it is below 10, and else six digits.
+_SMALL_FIELD_PRECISION = 5e-6
 # A system may be defined in terms of another. Real models nest a few, and the limit keeps recursion within bounds.
 _DEEPEST_NESTING = 100
 
@@ -31,8 +34,11 @@ class _SystemCard(NamedTuple):
     systems: Ints
 
 
-def read_grids(bulk: BulkData) -> tuple[Floats, FileNumbers]:
-    """The points (n, 3) and their numbers. A card that is repeated exactly counts once, as it does in Nastran."""
+def read_grids(bulk: BulkData) -> tuple[Floats, FileNumbers, float]:
+    """The points (n, 3), their numbers, and a bound on the rounding error of their coordinates.
+
+    A card that is repeated exactly counts once, as it does in Nastran.
+    """
     cards = bulk.cards["GRID"]
     bulk.check_continuations(cards)
     default_systems = set(bulk.integers(bulk.cards.get("GRDSET", NO_INDICES), 1).tolist())
@@ -44,11 +50,15 @@ def read_grids(bulk: BulkData) -> tuple[Floats, FileNumbers]:
     if len(twice := given.contradicted(np.column_stack([systems, points]))):
         raise bulk.error(cards[given.positions(twice)[0]], f"grid point {twice[0]} is defined twice. Keep one.")
 
+    error = written_error(points)
+    if all(bulk.are_short(cards, field) for field in (2, 3, 4)):
+        error = _SMALL_FIELD_PRECISION * float(abs(points).max(initial=1))
     if systems.any():
         local_systems = _LocalSystems(_system_cards(bulk, given, points, systems), bulk)
         for system, rows in rows_of_each(systems):
             points[rows] = local_systems.to_basic(system, points[rows])
-    return np.delete(points, given.superseded, axis=0), FileNumbers(np.delete(given.numbers, given.superseded))
+    numbers = FileNumbers(np.delete(given.numbers, given.superseded))
+    return np.delete(points, given.superseded, axis=0), numbers, error
 
 
 def _system_cards(bulk: BulkData, grids: FileNumbers, points: Floats, systems: Ints) -> dict[int, _SystemCard]:

@@ -20,8 +20,9 @@ def with_node_sets_apart(mesh: RawMesh) -> RawMesh:
             node_sets[_name(group)].append(group.nodes)
     cell_sets = defaultdict(list)
     for group in mesh.groups:
-        if len(group.cells) and _name(group) in node_sets:
-            cell_sets[_name(group)].append(group.cells)
+        for name in {_name(group), str(group.number)} & node_sets.keys():
+            if len(group.cells):
+                cell_sets[name].append(group.cells)
     if not cell_sets:
         return mesh
 
