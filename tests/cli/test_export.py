@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import onnxruntime
 import pytest
@@ -11,6 +13,18 @@ def test_export_runs_in_onnxruntime(run, options, dtype):
     points = np.array([[0.25, 0.5], [1.0, 1.0]])
     (values,) = onnxruntime.InferenceSession("u.onnx").run(["T"], {"x": points.astype(dtype)})
     np.testing.assert_allclose(values.ravel(), 1 + points @ [2, -3], atol=1000 * np.finfo(dtype).eps)
+
+
+def test_export_adds_the_output_inside(run):
+    assert "T, inside" in run("export u.safetensors -o u.onnx --inside").stdout
+    (inside,) = onnxruntime.InferenceSession("u.onnx").run(["inside"], {"x": np.array([[0.25, 0.5], [1.5, 0.5]])})
+    assert inside.tolist() == [True, False]
+
+
+def test_a_property_may_have_either_version(run):
+    for version in ("2.0", "1.0"):
+        run(f"export u.safetensors -o u.vnnlib --box 0:1,0:1 --version {version}")
+        assert ("declare-network" in Path("u.vnnlib").read_text()) == (version == "2.0")
 
 
 def test_export_states_a_property_on_either_side_of_the_extremum(run, report):

@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 
 # The options that apply to each form of export.
 _OPTIONS_BY_SUFFIX = {
-    ".onnx": ("box", "dense", "dtype", "input_dtype", "tol"),
-    ".vnnlib": ("box", "bound", "violated", "margin", "component"),
+    ".onnx": ("box", "dense", "dtype", "input_dtype", "tol", "inside"),
+    ".vnnlib": ("box", "bound", "violated", "margin", "component", "version"),
 }
 # Their panels on the help page.
 _ONNX = "For .onnx"
@@ -40,6 +40,11 @@ class DtypeChoice(StrEnum):
 class BoundChoice(StrEnum):
     MAX = "max"
     MIN = "min"
+
+
+class VnnlibVersionChoice(StrEnum):
+    FIRST = "1.0"
+    SECOND = "2.0"
 
 
 def run(
@@ -60,6 +65,9 @@ def run(
     tol: Annotated[
         float | None, option(help="The relative error past which it is refused.", metavar="EPS", panel=_ONNX)
     ] = None,
+    inside: Annotated[
+        bool, flag("--inside", help="Add an output that tells whether each point is in the mesh.", panel=_ONNX)
+    ] = False,
     bound: Annotated[
         BoundChoice | None, option(help="The extremum over the box to bound. Default: max.", panel=_VNNLIB)
     ] = None,
@@ -73,6 +81,9 @@ def run(
     component: Annotated[
         str | None, option(help="The output, by name or number. Default: 0.", metavar="NAME", panel=_VNNLIB)
     ] = None,
+    version: Annotated[
+        VnnlibVersionChoice | None, option(help="The version of the format. Default: 1.0.", panel=_VNNLIB)
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Write a saved network as ONNX, or a property of it as VNN-LIB.
@@ -81,8 +92,10 @@ def run(
     """
     with report_errors(as_json):
         with show_progress():
-            settings = given(box=_parse_box(box), dense=dense, dtype=dtype, input_dtype=input_dtype, tol=tol)
-            settings |= given(bound=bound, violated=violated, margin=margin, component=component)
+            settings = given(
+                box=_parse_box(box), dense=dense, dtype=dtype, input_dtype=input_dtype, tol=tol, inside=inside
+            )
+            settings |= given(bound=bound, violated=violated, margin=margin, component=component, version=version)
             report = _export(network, output, settings)
         exit_with_report(report, report.rows(), as_json)
 
