@@ -124,11 +124,13 @@ def _check_suffix(output: Path, *, has_mesh: bool) -> None:
 
 def _in_mesh_and_covered(net: f2r.Network, points: Floats, precision: float) -> tuple[Bools, Bools]:
     """As `net.contains` and `net.covers`, for points of any relative `precision`, such as that of six digits."""
-    covered = net.covers(points)
-    inside = covered.copy()
+    import numpy as np
+
+    inside = np.asarray(np.isfinite(points).all(axis=1))
     for chart in net.index.charts if net.index else ():
-        if chart.margin is not None:
-            inside &= chart.contains(points, precision)
+        inside &= chart.contains(points, precision)
+    covered = inside.copy()
+    covered[~inside] = net.covers(points[~inside])
     return inside, covered
 
 
