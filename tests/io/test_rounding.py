@@ -170,3 +170,17 @@ def test_copies_that_differ_in_the_last_digit_are_joined(offset):
     x = points[cells].reshape(-1, 2) + offset
     x = (x * (1 + 1e-7 * np.random.default_rng(0).uniform(-1, 1, x.shape))).astype(np.float32).astype(float)
     assert len(f2r.clean_mesh(x, np.arange(len(x)).reshape(-1, 3)).points) == len(points)
+
+
+def test_a_large_component_hides_no_jump_in_a_small_one(tmp_path):
+    points, cells = grid(2)
+    x = points[cells].reshape(-1, 2)
+    errors = np.random.default_rng(0).uniform(-1, 1, len(x))
+    fields = {
+        "jump": np.c_[1e9 * x[:, 0], x[:, 1] + 0.01 * errors],
+        "rounded": np.c_[1e9 * x[:, 0], x[:, 1] + 1e-7 * errors, 1e-7 * errors],
+    }
+    path = saved(tmp_path, x, np.arange(len(x)).reshape(-1, 3), **fields)
+    assert f2r.read_function(path, "rounded").values[:, 1] == pytest.approx(f2r.read_mesh(path).points[:, 1], abs=1e-6)
+    with pytest.raises(f2r.Fem2ReluError, match="discontinuous"):
+        f2r.read_function(path, "jump")

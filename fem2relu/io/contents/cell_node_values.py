@@ -30,9 +30,10 @@ def from_cell_nodes(mesh: RawMesh, name: str, nodes: Ints, values: Stored) -> Sn
 
 def _refuse_jumps(mesh: RawMesh, name: str, nodes: Ints, values: Stored, at_points: Stored) -> None:
     """Raise if a row of `values` differs from the one that its point was given by more than rounding explains."""
-    jumps = np.nan_to_num(abs(values.astype(float) - at_points[nodes]), posinf=0).max(axis=1)
-    worst = int(jumps.argmax())
-    if jumps[worst] > jump_tolerance(values):
+    jumps = np.nan_to_num(abs(values.astype(float) - at_points[nodes]), posinf=0)
+    excess = (jumps - jump_tolerance(values)).max(axis=1)
+    worst = int(excess.argmax())
+    if excess[worst] > 0:
         node = Origin(node_numbers=mesh.node_numbers).node(nodes[worst], mesh.points)
         raise InputError(
             f"{name!r} is discontinuous, and a network cannot jump: at {node} it is {place(values[worst])} in one "

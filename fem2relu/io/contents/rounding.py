@@ -137,12 +137,11 @@ def _were_single(rows: Floats, numbers: Floats) -> bool:
     if (errors > _last_places(numbers, digit_counts) / 2 + 2 * EPS * numbers).any():
         return False
     single_unit = float(np.spacing(singles[-1]))
+    is_long = digit_counts.max() >= _SINGLE_DIGITS
     if errors.any():
-        is_long = digit_counts.max() >= _SINGLE_DIGITS - 1 and not _is_round_grid(
-            rows, numbers, digit_counts, single_unit
-        )
-    else:
-        is_long = digit_counts.max() >= _SINGLE_DIGITS
+        # The shortest text that gives a float32 back has one digit less, as a rule. A round grid could pass for such.
+        is_round = _is_round_grid(rows, numbers, digit_counts, single_unit)
+        is_long = digit_counts.max() >= _SINGLE_DIGITS - 1 and not is_round
     # Halves and quarters are float32 without any rounding. They leave its last bits unused.
     return bool(is_long and (singles % (2**_SPARE_BITS * single_unit)).any())
 
@@ -185,13 +184,16 @@ def _is_round_grid(rows: Floats, numbers: Floats, digit_counts: Ints, unit: floa
     return bool(is_round and np.sum(places == finest) * np.log(spacing) >= np.log(_ODDS))
 
 
-def jump_tolerance(stored: Stored) -> float:
-    """The largest difference between two copies of one value that rounding explains, in a field (rows, components)."""
+def jump_tolerance(stored: Stored) -> Floats:
+    """(components,): how much rounding lets two copies of one value differ, in a field (rows, components)."""
     values = stored.astype(float, copy=False)
-    magnitude = abs(values).max()
+    magnitudes = abs(values).max(axis=0)
     value_range = np.ptp(values, axis=0).max()
-    type_rounding = _ROUNDINGS * type_precision(stored) * magnitude
+    type_rounding = _ROUNDINGS * type_precision(stored) * magnitudes.max()
     rounding = stored_rounding(stored)
     # Each of the two values was rounded once when it was written.
-    earlier_rounding = max(_ROUNDINGS * rounding.epsilon, 2 * rounding.precision) * magnitude
-    return max(type_rounding, min(earlier_rounding, MOST_EXCUSED * value_range)) + _NEVER_A_JUMP * value_range
+    earlier_rounding = max(_ROUNDINGS * rounding.epsilon, 2 * rounding.precision) * magnitudes.max()
+    shared = max(type_rounding, min(earlier_rounding, MOST_EXCUSED * value_range)) + _NEVER_A_JUMP * value_range
+    # Components are computed from each other, so one that should be zero holds the rounding of the largest.
+    # Any other is held to its own size too.
+    return np.where(magnitudes <= shared, 2 * shared, np.minimum(shared, MOST_EXCUSED * magnitudes))

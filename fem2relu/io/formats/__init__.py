@@ -1,4 +1,4 @@
-"""The table of mesh formats, and one reader for each. meshio and its peers parse; the readers mend what those misread.
+"""The table of mesh formats, and one reader for each.
 
 To add a format, write a module here with a function `read(path: Path) -> FileContents`, and give it a row in `FORMATS`.
 A reader need not catch its parser's errors or name the file in its own: `read_contents` sees to both.

@@ -5,31 +5,20 @@ import numpy as np
 from fem2relu.errors import FileError
 from fem2relu.io.contents.fields import Snapshot
 from fem2relu.io.contents.raw_mesh import CellBlock, PhysicalGroup, RawMesh, numbered_blocks
-from fem2relu.io.contents.reference_cells import SIDES
+from fem2relu.io.contents.reference_cells import POLYGON_SHAPES, SIDES
 from fem2relu.io.formats.meshio_adapter import MeshioMesh, TypedCells, typed_cells
 from fem2relu.support.arrays import Ints, offsets
 
-#: The shapes that meshio calls otherwise in the names of VTK's Lagrange cells.
-_LAGRANGE_SHAPES = {"curve": "line", "quadrilateral": "quad", "tetrahedron": "tetra"}
-#: The polygons that have a shape of their own, by their number of corners.
-_POLYGON_SHAPES = {3: "triangle", 4: "quad"}
-#: VTK lists the corners of pixels and voxels row by row. These columns put them in cyclic order.
-_CYCLIC_COLUMNS = [0, 1, 3, 2, 4, 5, 7, 6]
-
 
 def shape_and_nodes(cell_type: str, nodes: Ints) -> tuple[str, Ints]:
-    """The shape of the cells that meshio calls `cell_type`, and their nodes with the corners in cyclic order."""
-    if cell_type in ("pixel", "voxel"):
-        shape = "quad" if cell_type == "pixel" else "hexahedron"
-        return shape, nodes[:, _CYCLIC_COLUMNS[: nodes.shape[1]]]
-    name = cell_type.lower().removeprefix("vtk_lagrange_").rstrip("0123456789")
-    shape = _LAGRANGE_SHAPES.get(name, name)
+    """The shape of the cells that meshio calls `cell_type`, and their nodes, once those are known to be a table."""
+    shape = cell_type.rstrip("0123456789")
     if shape not in ("vertex", "polygon", *SIDES):
-        raise FileError(f"{name} cells are not supported. In ParaView, apply Tetrahedralize, and save the result.")
+        raise FileError(f"{shape} cells are not supported. In ParaView, apply Tetrahedralize, and save the result.")
     if np.ndim(nodes) != 2 or nodes.dtype.kind not in "iu" or (shape == "polygon" and nodes.shape[1] < 3):
         raise ValueError(f"the {cell_type} cells are no table of whole numbers")
     if shape == "polygon":
-        shape = _POLYGON_SHAPES.get(nodes.shape[1], shape)
+        shape = POLYGON_SHAPES.get(nodes.shape[1], shape)
     return shape, nodes
 
 

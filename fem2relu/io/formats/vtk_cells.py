@@ -9,6 +9,7 @@ import numpy as np
 
 from fem2relu.errors import FileError
 from fem2relu.io.contents.raw_mesh import NO_INDICES, CellBlock, Stored
+from fem2relu.io.contents.reference_cells import POLYGON_SHAPES
 from fem2relu.io.reading import check_size
 from fem2relu.support.arrays import Floats, Ints
 
@@ -50,8 +51,6 @@ _OTHER_TYPES = {
     41: "convex point set",
     42: "polyhedron",
 } | dict.fromkeys(range(75, 82), "Bézier")
-#: The polygons that have a shape of their own, by their number of corners.
-_POLYGON_SHAPES = {3: "triangle", 4: "quad"}
 #: VTK lists the corners of pixels and voxels row by row. These columns put them in cyclic order.
 _CYCLIC_COLUMNS = [0, 1, 3, 2, 4, 5, 7, 6]
 
@@ -155,13 +154,13 @@ def _cell_block(vtk_type: int, nodes: Ints, ids: Ints) -> CellBlock:
         raise FileError(f"{name} cells are not supported. In ParaView, apply Tetrahedralize, and save the result.")
     shape, expected_size = _SHAPES_AND_SIZES[vtk_type]
     size = nodes.shape[1]
-    least_size = min(filter(None, _TYPES_BY_SHAPE[shape].values()), default=min(_POLYGON_SHAPES))
+    least_size = min(filter(None, _TYPES_BY_SHAPE[shape].values()), default=min(POLYGON_SHAPES))
     if expected_size not in (None, size) or size < least_size:
         raise FileError(f"cell {ids[0]} is a {shape} but has {size} nodes. Correct the types of the cells.")
     if vtk_type in _GRID_TYPES[2:]:
         nodes = nodes[:, _CYCLIC_COLUMNS[:size]]
     if shape == "polygon":
-        shape = _POLYGON_SHAPES.get(size, shape)
+        shape = POLYGON_SHAPES.get(size, shape)
     return CellBlock(shape, nodes, ids)
 
 

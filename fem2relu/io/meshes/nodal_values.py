@@ -48,18 +48,17 @@ def _refuse_values(cleaned: CleanedMesh, name: str, faulty: Bools, fault: str) -
 
 def _refuse_jumps(cleaned: CleanedMesh, joined: CoincidentPoints, name: str, values: Floats, stored: Stored) -> None:
     """Raise if `values` differ at two joined points by more than the rounding of `stored` explains."""
-    value_range = np.ptp(values, axis=0).max()
-    excess = abs(values - values[joined.first]).max(axis=1) - jump_tolerance(stored)
+    excess = abs(values - values[joined.first]) - jump_tolerance(stored)
 
     # Points that are joined without being equal may differ by as much as the field can change over that distance.
     gaps = abs(cleaned.points[: len(values)] - cleaned.points[joined.first]).max(axis=1)
     if (excess[gaps > 0] > 0).any():
         smallest_cell = cleaned.mesh.volumes.min() ** (1 / cleaned.mesh.dim)
-        excess -= value_range * np.minimum(gaps / smallest_cell, MOST_EXCUSED)
+        excess -= np.outer(np.minimum(gaps / smallest_cell, MOST_EXCUSED), np.ptp(values, axis=0))
 
-    worst = int(excess.argmax())
-    if excess[worst] <= 0:
+    if excess.max() <= 0:
         return
+    worst = int(excess.max(axis=1).argmax())
     first = joined.first[worst]
     if joined.on_seam[worst]:
         remedy = 'If the seam is a crack, pass --seams crack (seams="crack").'
