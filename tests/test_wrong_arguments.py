@@ -152,7 +152,7 @@ UNCHECKED = {
     "save": "path",
     "load": "path",
     "to_torch": "trainable dense",
-    "to_onnx": "path dense",
+    "to_onnx": "path dense inside",
     "extrema": "clip",
     "to_vnnlib": "path holds",
 }
