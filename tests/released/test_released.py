@@ -1,5 +1,6 @@
 """What users saved with a released version opens, whole. `save_fixtures.py` wrote the files."""
 
+import copy
 import json
 from pathlib import Path
 
@@ -143,6 +144,16 @@ def test_a_state_dict_loads_into_a_module_that_is_compiled_anew(kind):
     mesh = f2r.Mesh(*shapes.lshape(2))
     module = f2r.to_torch(f2r.compile(f2r.interpolate(mesh, "x")), **MODULES[kind][1])
     module.load_state_dict(torch.load(FOLDER / f"state_{kind}.pt"))
+    assert_computes(module, "fans")
+
+
+def test_a_state_of_all_weights_needs_the_network_with_no_margin():
+    u = f2r.interpolate(f2r.Mesh(*shapes.lshape(2)), "x")
+    state = torch.load(FOLDER / "state_all.pt")
+    with pytest.raises(RuntimeError, match="margin=0"):
+        copy.deepcopy(f2r.to_torch(f2r.compile(u), trainable="all")).load_state_dict(state)
+    module = f2r.to_torch(f2r.compile(f2r.interpolate(u.mesh, "1 + 2*x + 3*y"), margin=0), trainable="all")
+    module.load_state_dict(state)
     assert_computes(module, "fans")
 
 

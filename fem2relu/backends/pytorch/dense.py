@@ -10,7 +10,14 @@ from torch.nn.functional import linear
 from fem2relu.backends.pytorch.operator import in_meshes
 from fem2relu.backends.pytorch.plain import Activation
 from fem2relu.backends.pytorch.probe import Probe, meshes_for_probes, needs_probe
-from fem2relu.backends.pytorch.tensors import Float64Module, batch_shape, check_shape, result_type, to_tensor
+from fem2relu.backends.pytorch.tensors import (
+    Float64Module,
+    batch_shape,
+    check_shape,
+    explain_other_sizes,
+    result_type,
+    to_tensor,
+)
 from fem2relu.network.network import Network
 
 _TORCH_ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh}
@@ -29,6 +36,7 @@ class DenseNetwork(Float64Module, nn.Sequential):
         dense = cls()
         dense._meshes = meshes_for_probes(net)
         dense._dim = net.num_inputs
+        dense.register_load_state_dict_pre_hook(explain_other_sizes)
         for weight, bias, activation in net.layers:
             num_neurons, num_inputs = weight.shape
             # On the meta device, Linear neither allocates nor draws random numbers.

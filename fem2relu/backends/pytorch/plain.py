@@ -13,7 +13,14 @@ from fem2relu.backends.pytorch.activations import activate
 from fem2relu.backends.pytorch.operator import in_meshes
 from fem2relu.backends.pytorch.probe import Probe, meshes_for_probes, needs_probe
 from fem2relu.backends.pytorch.sparse_module import SparseModule
-from fem2relu.backends.pytorch.tensors import Float64Module, check_shape, to_array, to_indices, to_tensor
+from fem2relu.backends.pytorch.tensors import (
+    Float64Module,
+    check_shape,
+    explain_other_sizes,
+    to_array,
+    to_indices,
+    to_tensor,
+)
 from fem2relu.network.domain import domain
 from fem2relu.network.info import Info
 from fem2relu.network.layers import Layer
@@ -79,6 +86,7 @@ class PlainNetwork(SparseModule):
         self._set_cost(net.num_weights + net.num_neurons)
         self.layers = nn.Sequential(*map(SparseLayer, net.layers))
         self._meshes = meshes_for_probes(net)
+        self.register_load_state_dict_pre_hook(explain_other_sizes)
         # `to_network` gives a network with no mesh, so a box says where it is meant to be used.
         box = domain(net).pairs
         self._info = Info(names=net.names, axes=net.info.axes, scalar=net.info.scalar, box=box)

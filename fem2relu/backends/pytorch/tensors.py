@@ -8,7 +8,7 @@ rounded where they are used.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -37,6 +37,17 @@ def check_shape(tensor: Tensor, expected: Sequence[int], name: str) -> None:
         raise InputError(
             f"`{name}` has shape {tuple(tensor.shape)}, and the module needs {tuple(expected)}. "
             "For a batch of them, use torch.func.vmap."
+        )
+
+
+def explain_other_sizes(module: nn.Module, state_dict: dict[str, Any], prefix: str, *others: Any) -> None:
+    """A hook for `load_state_dict`: add the likely cause to torch's errors, if the state has other sizes."""
+    *_, errors = others
+    pairs = ((own, state_dict.get(prefix + name, own)) for name, own in module.named_parameters())
+    if any(own.shape != saved.shape for own, saved in pairs):
+        errors.append(
+            "The state is that of another network. Make the module from the network that was trained. "
+            "Version 0.1 compiled what margin=0 gives now."
         )
 
 
