@@ -1,16 +1,14 @@
-"""What every reader of an input file needs: limits of size, checks for a file that is cut off, and clear errors.
+"""What every reader of an input file needs: limits of size, text and its numbers, and clear errors.
 
 The messages raised here do not name the file. `explained` puts its path in front.
 """
 
 import mmap
 import re
-import tempfile
 import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from math import inf
 from pathlib import Path
 from typing import cast
 
@@ -30,8 +28,6 @@ MAX_VALUES = 500_000_000
 _START_BYTES = 256
 # A parser may quote a whole line of the file in its error, and a line of binary data can have any length.
 _LONGEST_REASON = 200
-# No program writes a number with more characters.
-_LONGEST_NUMBER = 100
 
 
 def check_size(*, points: int = 0, cells: int = 0, values: int = 0) -> None:
@@ -66,22 +62,6 @@ def check_file(path: Path) -> None:
 def truncated(evidence: str) -> FileError:
     """The error for a file that is cut off. `evidence` says how that shows, such as "ENDDATA is missing"."""
     return FileError(f"the file is truncated: {evidence}. Copy or write it again.")
-
-
-def check_last_number(text: str, largest: float = inf) -> None:
-    """Refuse text that ends in a number and no line end, since the number may have lost digits.
-
-    A whole number passes if one more digit would make it greater than `largest`, such as the highest node number.
-    """
-    found = re.search(r"[-+.\d][-+.\deE]*\Z", text[-_LONGEST_NUMBER:])
-    if found is None:
-        return
-    number = found[0]
-    if not (number.isdigit() and 10 * int(number) > largest):
-        raise FileError(
-            f"the file stops in the number {number}, with no line end, so it may be truncated. "
-            "If it is whole, add a line end."
-        )
 
 
 @contextmanager
@@ -159,12 +139,3 @@ def numbers_in(text: str, code: str) -> NDArray[np.number]:
 def text_of(path: Path) -> str:
     """The text of a file, read as UTF-8, without a byte order mark."""
     return path.read_text(encoding="utf-8-sig", errors="replace")
-
-
-@contextmanager
-def scratch_file(text: str, suffix: str) -> Iterator[str]:
-    """The name of a temporary file that holds `text`, for parsers that take no stream."""
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "mesh" + suffix)
-        path.write_text(text, encoding="ascii", errors="replace")
-        yield str(path)
