@@ -110,6 +110,13 @@ def test_exodus_shells_have_faces_and_their_shape_follows_from_their_nodes(tmp_p
     assert (mesh.region("load").tolist(), mesh.boundary("load").tolist()) == ([1], [[0, 1]])
 
 
+@pytest.mark.parametrize("cells", [[[1, 2, 3], [1, 3, 4]], [[1, 3, 2], [1, 3, 4]]])
+def test_side_3_of_a_triangle_in_space_as_cubit_and_libmesh_mean_it(cells, tmp_path):
+    arrays = {"coord": [[0.0, 2, 2, 0], [0, 0, 1, 1], [0, 0, 0, 0]], "elem_ss1": [1], "side_ss1": [3]}
+    mesh = f2r.read_mesh(exodus(tmp_path / "a.e", dimensions={"num_side_sets": 1}, connect1=cells, **arrays))
+    assert np.sort(mesh.boundary(1)).tolist() == [[0, 1]]
+
+
 def test_exodus_variables_of_one_name(tmp_path):
     values = {"vals_nod_var1": [[1.0] * 4], "vals_nod_var2": [[2.0] * 4], "time_whole": [0.0]}
     file = f2r.MeshFile(exodus(tmp_path / "a.e", name_nod_var=["u", "u"], **values))

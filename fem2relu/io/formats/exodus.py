@@ -15,6 +15,7 @@ import numpy as np
 from netCDF4 import Dataset
 
 from fem2relu.errors import FileError
+from fem2relu.geometry.topology import first_equal
 from fem2relu.io.contents.fields import FieldSeries, FileContents, Snapshot
 from fem2relu.io.contents.markers import CellSides, with_sides
 from fem2relu.io.contents.pieces import distinct_names
@@ -225,8 +226,7 @@ def _sides_in_block(
     for group, ids, sides in side_sets:
         in_block = (ids >= first_id) & (ids <= last_id)
         own_sets.append(_SideSet(group, ids[in_block], sides[in_block]))
-    used_sides = {side for side_set in own_sets for side in np.unique(side_set.sides).tolist()}
-    first_side = 3 if _is_shell(cell_block, element_type, space_dim, used_sides) else 1
+    first_side = 3 if _is_shell(cell_block, element_type, space_dim, own_sets) else 1
     cell_sides = [
         CellSides(group, cell_block, ids[sides == side] - first_id, corners)
         for group, ids, sides in own_sets
@@ -239,11 +239,18 @@ def _sides_in_block(
     ]
 
 
-def _is_shell(cell_block: CellBlock, element_type: str, space_dim: int, used_sides: set[int]) -> bool:
+def _is_shell(cell_block: CellBlock, element_type: str, space_dim: int, side_sets: list[_SideSet]) -> bool:
     """Whether sides 1 and 2 of these cells are their two faces, so that their edges or ends count from 3."""
     if "SHELL" in element_type:
         return True
-    # Cubit takes a triangle in space for a shell, and libMesh does not. Only the numbers in use tell them apart.
-    if cell_block.shape == "triangle" and space_dim == 3:
+    if cell_block.shape != "triangle" or space_dim != 3:
+        return False
+    # Cubit takes a triangle in space for a shell, and libMesh does not. Only the sides in use tell them apart.
+    used_sides = {side for side_set in side_sets for side in np.unique(side_set.sides).tolist()}
+    if used_sides != {3}:
         return bool(used_sides & {4, 5}) or not used_sides & {1, 2}
-    return False
+    # Side 3 is the first edge of a shell, and else the last. It is the one that lies on the boundary more often.
+    first = first_equal(cell_block.nodes[:, SIDES["triangle"]].reshape(-1, 2))
+    is_free = (np.bincount(first)[first] == 1).reshape(-1, 3)
+    free_counts = is_free[np.concatenate([side_set.ids for side_set in side_sets]) - cell_block.ids[0]].sum(axis=0)
+    return bool(free_counts[0] >= free_counts[2])

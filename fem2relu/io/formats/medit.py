@@ -35,7 +35,7 @@ _CELLS = {
 #: The other names that old programs give two of those tables.
 _SYNONYMS = {"Hexaedra": "Hexahedra", "Pentahedra": "Prisms"}
 #: Polygons, polyhedra, the other cells of higher order, and the tables that change the order of their nodes.
-_REFUSED = re.compile(rf"Poly\w+|({'|'.join(_CELLS)})[PQ]\d(Ordering)?")
+_REFUSED = re.compile(rf"Polygons|Polyhedra|HigherOrder|({'|'.join(_CELLS)})[PQ]\d(Ordering)?")
 #: The keywords by their numbers in a binary file. Of those that are refused, only the kind matters.
 _KEYWORDS = {
     **dict(enumerate(("Dimension", "Vertices", "Edges", "Triangles", "Quadrilaterals", "Tetrahedra"), 3)),
@@ -50,7 +50,7 @@ _KEYWORDS = {
     27: "QuadrilateralsQ2",
     30: "TetrahedraP2",
     33: "HexahedraQ2",
-    **dict.fromkeys((*range(86, 94), *range(96, 104), *range(127, 155)), "Polynomial"),
+    **dict.fromkeys((*range(86, 94), *range(96, 104), *range(127, 155)), "HigherOrder"),
 }
 _BYTE_ORDERS = {b"\1\0\0\0": "<", b"\0\0\0\1": ">"}
 

@@ -3,6 +3,7 @@
 No count is trusted: each is held against what is left before any memory is taken for it.
 """
 
+from itertools import accumulate, pairwise
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -49,16 +50,9 @@ class TextStream:
         self._name = name
 
     def records(self, count: int, *columns: NumberColumns) -> list[Stored]:
-        widths = [int(width) for _, width in columns]
-        size = int(count) * sum(widths)
-        if min(count, *widths) < 0 or size > len(self._rest):
-            raise miscounted(self._name, "fewer")
-        table, self._rest = self._rest[:size].reshape(count, sum(widths)), self._rest[size:]
-        arrays = []
-        for (dtype, _), width in zip(columns, widths, strict=True):
-            array, table = table[:, :width], table[:, width:]
-            arrays.append(array if dtype.startswith("f") else as_integers(array))
-        return arrays
+        tables, self._rest = _cut(self._rest, count, [int(width) for _, width in columns], self._name)
+        pairs = zip(columns, tables, strict=True)
+        return [table if dtype.startswith("f") else as_integers(table) for (dtype, _), table in pairs]
 
     def check_end(self) -> None:
         if len(self._rest):
@@ -69,22 +63,27 @@ class BinaryStream:
     """The numbers in the bytes `data` of the part `name` of a file, in the byte order "<" or ">"."""
 
     def __init__(self, data: bytes | memoryview, byte_order: str, name: str) -> None:
-        self._rest = np.frombuffer(data, np.uint8)
+        self._rest: Stored = np.frombuffer(data, np.uint8)
         self._byte_order = byte_order
         self._name = name
 
     def records(self, count: int, *columns: NumberColumns) -> list[Stored]:
-        widths = [int(width) * np.dtype(dtype).itemsize for dtype, width in columns]
-        size = int(count) * sum(widths)
-        if min(count, *widths) < 0 or size > len(self._rest):
-            raise miscounted(self._name, "fewer")
-        table, self._rest = self._rest[:size].reshape(count, sum(widths)), self._rest[size:]
-        arrays = []
-        for (dtype, _), width in zip(columns, widths, strict=True):
-            array, table = table[:, :width].view(self._byte_order + dtype), table[:, width:]
-            arrays.append(array.astype(dtype if dtype.startswith("f") else np.int64, copy=False))
-        return arrays
+        byte_counts = [int(width) * np.dtype(dtype).itemsize for dtype, width in columns]
+        tables, self._rest = _cut(self._rest, count, byte_counts, self._name)
+        return [
+            table.view(self._byte_order + dtype).astype(dtype if dtype.startswith("f") else np.int64, copy=False)
+            for (dtype, _), table in zip(columns, tables, strict=True)
+        ]
 
     def check_end(self) -> None:
         if self._rest.tobytes().strip():
             raise miscounted(self._name, "more")
+
+
+def _cut(items: Stored, count: int, widths: list[int], name: str) -> tuple[list[Stored], Stored]:
+    """The first `count` records of `items`, as an array (count, width) for each of `widths`, and the other items."""
+    size = int(count) * sum(widths)
+    if min(count, *widths) < 0 or size > len(items):
+        raise miscounted(name, "fewer")
+    table = items[:size].reshape(count, sum(widths))
+    return [table[:, start:end] for start, end in pairwise(accumulate(widths, initial=0))], items[size:]
