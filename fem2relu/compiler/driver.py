@@ -12,6 +12,7 @@ from fem2relu.compiler.linear import LinearAttempt
 from fem2relu.compiler.margin.extended_mesh import ExtendedMesh
 from fem2relu.compiler.plan import HatRequest, Plan, build_hats, make_plan
 from fem2relu.compiler.polynomials import PolynomialAttempt
+from fem2relu.compiler.polynomials.degrees import without_empty_degrees
 from fem2relu.compiler.remedies import Attempt, most_exact
 from fem2relu.errors import InputError
 from fem2relu.fem.function import FEFunction
@@ -45,6 +46,8 @@ def compile(
     _check_options(u, construction, norm, activation)
     tol = None if tol is None else positive_number(tol, "tol")
     margin = _checked_margin(margin)
+    given_degree = u.degree
+    u = without_empty_degrees(u)
     stage("compiling")
 
     def plan_for(aim: float | None) -> Plan:
@@ -59,7 +62,7 @@ def compile(
     plan, best = most_exact(plan_for, attempt, tol)
     net = best.network()
     notes = (*u.mesh.notes, *u.notes, *_margin_notes(plan.mesh), *net.info.notes)
-    return net.with_info(names=u.names, axes=u.mesh.origin.axes, notes=notes)
+    return net.with_info(degree=given_degree, names=u.names, axes=u.mesh.origin.axes, notes=notes)
 
 
 def courant(

@@ -30,8 +30,8 @@ _INHERENT = 100
 # That change is taken from this many of the thinnest cells, which makes it a lower bound, and quick.
 _THINNEST_CELLS = 4096
 
-#: From this rounding on, a hat is always measured. In cells 1e8 times longer than high, the rounding of one weight times
-#: the size of its neuron can wake a neuron that should be off, and no estimate to first order shows that.
+#: From this rounding on, a hat is always measured. In cells 1e8 times longer than high, the rounding of one weight
+#: times the size of its neuron can wake a neuron that should be off, and no estimate to first order shows that.
 FRAGILE = 2e-7
 # A hat is in doubt if its estimate is above this share of the goal. The others together cannot reach the goal.
 _IN_DOUBT = 1 / 16

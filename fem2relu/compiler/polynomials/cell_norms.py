@@ -19,6 +19,8 @@ from fem2relu.support.arrays import EPS, Floats, batches
 _FACE_NEURON_ROUNDING = 2 * EPS
 # The relative rounding error of a plane's gradient, which takes a few operations to compute and to apply.
 _GRADIENT_ROUNDING = 4 * EPS
+# Up to this many shape functions, their table at the points of an exact rule stays below 100 MB.
+_FEW_SHAPE_FUNCTIONS = 500
 
 
 class CellNorms(NamedTuple):
@@ -54,7 +56,9 @@ def _measure_group(
     """
     dim = u.mesh.dim
     corners = dim + 1
-    points, weights = rule(dim, 2 * group.degree)
+    # Only the H¹ norm needs exact means. Maxima do with as many points as shape functions, which in 3D is 1/7 as many.
+    is_exact = with_gradients or len(group.exponents) <= _FEW_SHAPE_FUNCTIONS
+    points, weights = rule(dim, 2 * group.degree if is_exact else group.degree)
     # The corners count for the maxima, but have no weight in the means.
     points = np.vstack([points, np.eye(corners)])
     weights = np.append(weights, np.zeros(corners))

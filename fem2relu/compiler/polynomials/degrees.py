@@ -14,12 +14,16 @@ from fem2relu.compiler.polynomials.norms import ToleranceNorm
 from fem2relu.fem.bernstein import all_exponents, elevation
 from fem2relu.fem.function import FEFunction, interpolate
 from fem2relu.fem.space import DegreeGroup
-from fem2relu.support.arrays import Floats, Ints, batches
+from fem2relu.support.arrays import EPS, Floats, Ints, batches
 
 # A change of degrees takes time and adds rounding, so it must bring the estimated size below this share.
 _WORTHWHILE = 0.85
 # Testing a lower degree takes the square of its number of polynomials. This allows all in 2D, and up to 12 in 3D.
 _MAX_LOWER_POLYNOMIALS = 500
+# Above this degree, continuing a function into the margin is slow, and its rounding there hides the true degree.
+_HIGH_DEGREE = 12
+# Coefficients that differ by this share of the largest differ only by rounding.
+_ROUNDING = 64 * EPS
 
 
 class StandIn(NamedTuple):
@@ -53,6 +57,18 @@ def with_cheapest_degrees(
     cheaper = interpolate(u.mesh, u, degrees)
     distances = _cell_distances(u, cheaper)
     return StandIn(cheaper, norm.of_cells(distances, relative_slope * distances))
+
+
+def without_empty_degrees(u: FEFunction) -> FEFunction:
+    """`u` in the least degree above 1 that holds it to rounding, if its own degree is high. Else `u` itself."""
+    if u.degree <= _HIGH_DEGREE:
+        return u
+    sizes = abs(u.coefficients.reshape(-1, u.components)).max(axis=0)
+    degree = max(int(_true_degrees(u, np.tile(_ROUNDING * sizes, (len(u.mesh.cells), 1))).max()), 2)
+    if degree > _HIGH_DEGREE:
+        return u
+    lower = interpolate(u.mesh, u, np.minimum(u.space.degrees, degree))
+    return FEFunction.from_coefficients(lower.space, lower.coefficients, names=u.names, notes=u.notes)
 
 
 class _SizeModel(NamedTuple):

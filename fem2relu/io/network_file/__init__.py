@@ -4,7 +4,7 @@ encoding.py and decoding.py go between a network and its header and tensors, and
 archive.py puts those into a file, with their checksums.
 """
 
-from fem2relu.errors import FileError, InputError
+from fem2relu.errors import InputError
 from fem2relu.io.network_file.archive import archive_from_bytes, archive_to_bytes, open_archive, write_archive
 from fem2relu.io.network_file.decoding import decode
 from fem2relu.io.network_file.encoding import encode
@@ -38,12 +38,3 @@ def to_bytes(net: Network) -> bytes:
 def from_bytes(data: bytes) -> Network:
     """The network in the contents of a saved file, checked as `load` checks it."""
     return decode(archive_from_bytes(data))
-
-
-def is_network_file(path: PathLike) -> bool:
-    """Whether the file has the header of a saved network."""
-    try:
-        with open_archive(path):
-            return True
-    except FileError:
-        return False

@@ -263,7 +263,7 @@ def test_the_highest_degree_does_not_hide_a_polynomial(formula, degree):
     u, lean = (f2r.interpolate(mesh, formula, p) for p in (24, degree))
     x = shapes.sample(mesh.points, mesh.cells, 200, np.random.default_rng(0))[0]
     np.testing.assert_allclose(u(x), lean(x), rtol=1e-14, atol=1e-13)
-    assert f2r.compile(u, margin=0).num_weights <= 1.2 * f2r.compile(lean, margin=0).num_weights
+    assert f2r.compile(u).num_weights <= 1.2 * f2r.compile(lean).num_weights
 
 
 def test_a_lower_degree_is_taken_only_if_it_fits_everywhere():
