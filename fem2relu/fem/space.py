@@ -17,11 +17,10 @@ from numpy.typing import ArrayLike
 from fem2relu.errors import InputError, LimitError
 from fem2relu.fem.bernstein import bubble_exponents
 from fem2relu.fem.mesh import Mesh
+from fem2relu.geometry.reference_cells import MAX_DEGREE
 from fem2relu.geometry.topology import Faces
 from fem2relu.support.arrays import Floats, Ints, frozen, offsets
 
-#: Past this degree the Bernstein basis loses more to rounding than the degree gains.
-MAX_DEGREE = 24
 #: The most shape functions of all cells together. Their unknowns are listed as int32, in 4 GB.
 MAX_SHAPE_FUNCTIONS = 10**9
 

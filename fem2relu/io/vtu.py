@@ -10,9 +10,10 @@ from fem2relu.errors import FileError, InputError
 from fem2relu.fem.expression import axes_of, points_in_cells
 from fem2relu.fem.function import FEFunction
 from fem2relu.fem.space import Space
+from fem2relu.geometry.cell_blocks import CellBlock, numbered_blocks
+from fem2relu.geometry.reference_cells import SIMPLICES, reference_corners, simplex_nodes
 from fem2relu.io.contents.fields import Snapshot
-from fem2relu.io.contents.raw_mesh import CellBlock, RawMesh, numbered_blocks
-from fem2relu.io.contents.reference_cells import SIMPLICES, reference_corners, simplex_nodes
+from fem2relu.io.contents.raw_mesh import RawMesh
 from fem2relu.io.formats.meshio_adapter import write_with_meshio
 from fem2relu.support.arrays import Floats, Ints
 from fem2relu.support.files import PathLike, replacing

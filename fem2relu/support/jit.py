@@ -37,6 +37,13 @@ def kernel(function: _Function) -> _Function:
     return dispatcher
 
 
+def summing_kernel(function: _Function) -> _Function:
+    """Like `kernel`, but sums may be taken in any order, which lets long ones run in SIMD lanes."""
+    dispatcher = numba.njit(**_OPTIONS, fastmath={"reassoc", "contract"})(function)
+    keep_on_disk(dispatcher)
+    return dispatcher
+
+
 def inlined(function: _Function) -> _Function:
     """Compile a function that only kernels call, into each of its callers."""
     return _one_version_a_type(numba.njit(**_INLINE_OPTIONS)(function))

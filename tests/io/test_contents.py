@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 import fem2relu as f2r
+from fem2relu.geometry.cell_blocks import numbered_blocks
 from fem2relu.io.contents.cell_node_values import from_cell_nodes
 from fem2relu.io.contents.fields import FieldSeries, FileContents
-from fem2relu.io.contents.raw_mesh import RawMesh, numbered_blocks
+from fem2relu.io.contents.raw_mesh import RawMesh
 
 POINTS = np.array([[0.0, 0], [1, 0], [1, 1], [0, 1], [5, 5]])
 CELLS = np.array([[0, 1, 2], [0, 2, 3]])

@@ -10,7 +10,7 @@ from mutations import check_mutants
 from shapes import lshape
 
 import fem2relu as f2r
-from fem2relu.io.contents.reference_cells import reference_nodes
+from fem2relu.geometry.reference_cells import reference_nodes
 from fem2relu.io.formats.gmsh_cells import shape_and_size
 
 AWKWARD = Path(__file__).parent / "awkward"

@@ -15,10 +15,10 @@ from fem2relu.fem.norms.measures import integral, maximum
 from fem2relu.fem.norms.pieces import CellPieces, pieces_between
 from fem2relu.fem.origin import Origin
 from fem2relu.fem.quadrature import rule
-from fem2relu.fem.space import MAX_DEGREE
 from fem2relu.fem.validation import MAX_DIM
 from fem2relu.geometry.boxes import Box
 from fem2relu.geometry.grids import grid_simplices, points_of
+from fem2relu.geometry.reference_cells import MAX_DEGREE
 from fem2relu.geometry.sorted_mesh import SortedMesh
 from fem2relu.support.arrays import Floats
 from fem2relu.support.checks import one_of, whole_number

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fem2relu.io.contents.raw_mesh import CellBlock, PhysicalGroup, RawMesh, Stored
-from fem2relu.io.contents.reference_cells import SIDES, side_cells
+from fem2relu.geometry.cell_blocks import CellBlock
+from fem2relu.geometry.reference_cells import SIDES, side_cells
+from fem2relu.io.contents.raw_mesh import PhysicalGroup, RawMesh, Stored
 from fem2relu.support.arrays import Ints
 from fem2relu.support.text import listed
 

@@ -7,8 +7,9 @@ from functools import lru_cache
 
 import numpy as np
 
+from fem2relu.geometry.cell_blocks import CellBlock
 from fem2relu.io.contents.fields import FieldSeries, FileContents, Snapshot, check_length
-from fem2relu.io.contents.raw_mesh import CellBlock, RawMesh, Stored
+from fem2relu.io.contents.raw_mesh import RawMesh, Stored
 from fem2relu.support.text import counted, listed
 
 

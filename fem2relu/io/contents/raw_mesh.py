@@ -1,7 +1,6 @@
 """A mesh as a file gives it: points, cells of any shape and dimension, and physical groups."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from hashlib import sha1
 from typing import Any, NamedTuple
@@ -9,40 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fem2relu.io.contents.reference_cells import dimension
-from fem2relu.support.arrays import Bools, Ints, offsets
+from fem2relu.geometry.cell_blocks import CellBlock
+from fem2relu.support.arrays import Ints
 
 #: An array in the number type that the file gives it, which tells its precision.
 Stored = NDArray[Any]
 
 NO_INDICES = np.empty(0, np.int64)
-
-
-class CellBlock(NamedTuple):
-    """Cells of one shape and one number of nodes."""
-
-    shape: str
-    #: (cells, size): rows of the mesh's points, the corners first.
-    nodes: Ints
-    #: (cells,): the position of each cell among all cells of the file, from 0.
-    ids: Ints
-
-    @property
-    def dim(self) -> int:
-        return dimension(self.shape)
-
-    @property
-    def size(self) -> int:
-        """The number of nodes of each cell."""
-        return self.nodes.shape[1]
-
-    def select(self, rows: Ints | Bools) -> "CellBlock":
-        """The block of some of the cells."""
-        return CellBlock(self.shape, self.nodes[rows], self.ids[rows])
-
-    def refers_within(self, point_count: int) -> bool:
-        """Whether every node is one of `point_count` points."""
-        return not self.nodes.size or bool(0 <= self.nodes.min() <= self.nodes.max() < point_count)
 
 
 class PhysicalGroup(NamedTuple):
@@ -106,31 +78,6 @@ def fingerprint(*arrays: Stored) -> bytes:
     for array in arrays:
         digest.update(np.ascontiguousarray(array).data)
     return digest.digest()
-
-
-def numbered_blocks(tables: Sequence[tuple[str, Ints]]) -> list[CellBlock]:
-    """A block for each pair of a shape and its cells' nodes, with ids that count through all of them in order."""
-    starts = offsets([len(nodes) for _, nodes in tables])
-    return [CellBlock(shape, nodes, np.arange(starts[i], starts[i + 1])) for i, (shape, nodes) in enumerate(tables)]
-
-
-def merged_blocks(cell_blocks: Iterable[CellBlock]) -> list[CellBlock]:
-    """The same cells in one block of int64 for each shape and size, sorted by these. No block is empty."""
-    by_kind = defaultdict(list)
-    for cell_block in cell_blocks:
-        if cell_block.nodes.size:
-            by_kind[cell_block.shape, cell_block.size].append(cell_block)
-    merged = []
-    for (shape, _), alike in sorted(by_kind.items()):
-        nodes = _concatenated([cell_block.nodes for cell_block in alike])
-        ids = _concatenated([cell_block.ids for cell_block in alike])
-        merged.append(CellBlock(shape, nodes, ids))
-    return merged
-
-
-def _concatenated(arrays: Sequence[Ints]) -> Ints:
-    """One contiguous array of int64. A single array that is one already is not copied."""
-    return np.ascontiguousarray(arrays[0] if len(arrays) == 1 else np.concatenate(arrays), np.int64)
 
 
 def node_positions(node_numbers: Ints, wanted: Ints) -> Ints:

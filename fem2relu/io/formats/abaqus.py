@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from fem2relu.errors import FileError
+from fem2relu.geometry.cell_blocks import merged_blocks
+from fem2relu.geometry.reference_cells import SIDES
 from fem2relu.io.contents.fields import FileContents
 from fem2relu.io.contents.markers import CellSides, with_sides
-from fem2relu.io.contents.raw_mesh import PhysicalGroup, RawMesh, merged_blocks
-from fem2relu.io.contents.reference_cells import SIDES
+from fem2relu.io.contents.raw_mesh import PhysicalGroup, RawMesh
 from fem2relu.io.formats.abaqus_cards import name_key, read_cards
 from fem2relu.io.formats.abaqus_elements import WHOLE_ELEMENT
 from fem2relu.io.formats.abaqus_instances import AbaqusInstance, instances_of

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
-from fem2relu.io.contents.reference_cells import SIDES, dimension
+from fem2relu.geometry.reference_cells import SIDES, dimension
 
 #: A continuum element fills its space, and its faces are its sides. A shell or beam has faces that cover all of it.
 Family = Literal["continuum", "shell", "beam"]

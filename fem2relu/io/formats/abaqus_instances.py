@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fem2relu.io.contents.raw_mesh import CellBlock
+from fem2relu.geometry.cell_blocks import CellBlock
 from fem2relu.io.formats.abaqus_cards import AbaqusCard, name_key, unquoted
 from fem2relu.io.formats.abaqus_elements import AbaqusElementType
 from fem2relu.io.formats.abaqus_tables import AbaqusTables, read_tables

@@ -8,9 +8,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from fem2relu.errors import LimitError
+from fem2relu.geometry.cell_blocks import CellBlock
+from fem2relu.geometry.reference_cells import SIDES
 from fem2relu.geometry.topology import first_equal
-from fem2relu.io.contents.raw_mesh import NO_INDICES, CellBlock
-from fem2relu.io.contents.reference_cells import SIDES
+from fem2relu.io.contents.raw_mesh import NO_INDICES
 from fem2relu.io.formats.abaqus_cards import AbaqusCard, name_key, unquoted
 from fem2relu.io.formats.abaqus_elements import WHOLE_ELEMENT, AbaqusElementType, Family
 from fem2relu.io.formats.abaqus_instances import AbaqusInstance

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fem2relu.errors import FileError
-from fem2relu.io.contents.raw_mesh import NO_INDICES, CellBlock, merged_blocks
+from fem2relu.geometry.cell_blocks import CellBlock, merged_blocks
+from fem2relu.io.contents.raw_mesh import NO_INDICES
 from fem2relu.io.formats.abaqus_cards import AbaqusCard, name_key
 from fem2relu.io.formats.abaqus_elements import AbaqusElementType, element_type, is_discrete
 from fem2relu.io.formats.coordinate_systems import LocalFrame, from_cylindrical, orthonormal_axes

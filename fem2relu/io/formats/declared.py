@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from fem2relu.errors import FileError
-from fem2relu.io.contents.raw_mesh import CellBlock
-from fem2relu.io.contents.reference_cells import reference_corners
+from fem2relu.geometry.cell_blocks import CellBlock
+from fem2relu.geometry.reference_cells import reference_corners
 from fem2relu.io.reading import truncated
 from fem2relu.support.text import counted
 

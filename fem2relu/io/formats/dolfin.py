@@ -10,9 +10,10 @@ from xml.parsers import expat
 import numpy as np
 
 from fem2relu.errors import Fem2ReluError, FileError
+from fem2relu.geometry.cell_blocks import numbered_blocks
 from fem2relu.io.contents.fields import FileContents, Snapshot
 from fem2relu.io.contents.markers import CellSides, positions_by_value, with_markers, with_sides
-from fem2relu.io.contents.raw_mesh import PhysicalGroup, RawMesh, Stored, numbered_blocks
+from fem2relu.io.contents.raw_mesh import PhysicalGroup, RawMesh, Stored
 from fem2relu.io.formats.declared import check_count
 from fem2relu.io.formats.text_numbers import as_integers, reals
 from fem2relu.io.reading import check_file, check_size, explained

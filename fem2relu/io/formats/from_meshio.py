@@ -3,9 +3,10 @@
 import numpy as np
 
 from fem2relu.errors import FileError
+from fem2relu.geometry.cell_blocks import CellBlock, numbered_blocks
+from fem2relu.geometry.reference_cells import POLYGON_SHAPES, SIDES
 from fem2relu.io.contents.fields import Snapshot
-from fem2relu.io.contents.raw_mesh import CellBlock, PhysicalGroup, RawMesh, numbered_blocks
-from fem2relu.io.contents.reference_cells import POLYGON_SHAPES, SIDES
+from fem2relu.io.contents.raw_mesh import PhysicalGroup, RawMesh
 from fem2relu.io.formats.meshio_adapter import MeshioMesh, TypedCells, typed_cells
 from fem2relu.support.arrays import Ints, offsets
 

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fem2relu.errors import FileError
-from fem2relu.io.contents.raw_mesh import NO_INDICES, CellBlock, RawMesh
+from fem2relu.geometry.cell_blocks import CellBlock
+from fem2relu.io.contents.raw_mesh import NO_INDICES, RawMesh
 from fem2relu.io.formats.file_numbers import FileNumbers
 from fem2relu.io.formats.gmsh_cells import shape_and_size
 from fem2relu.io.formats.gmsh_sections import GmshChapter

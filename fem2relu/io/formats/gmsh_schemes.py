@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fem2relu.io.contents.raw_mesh import CellBlock
-from fem2relu.io.contents.reference_cells import in_reference_order, reference_nodes
+from fem2relu.geometry.cell_blocks import CellBlock
+from fem2relu.geometry.reference_cells import in_reference_order, reference_nodes
 from fem2relu.io.formats.gmsh_sections import GmshChapter
 from fem2relu.io.formats.number_streams import TextStream, take
 from fem2relu.io.formats.text_numbers import reals

@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fem2relu.errors import FileError
+from fem2relu.geometry.cell_blocks import merged_blocks
 from fem2relu.io.contents.cell_node_values import from_cell_nodes
 from fem2relu.io.contents.fields import FieldSeries, Snapshot
-from fem2relu.io.contents.raw_mesh import NO_INDICES, RawMesh, merged_blocks
+from fem2relu.io.contents.raw_mesh import NO_INDICES, RawMesh
 from fem2relu.io.formats.file_numbers import FileNumbers
 from fem2relu.io.formats.gmsh_schemes import is_nodal
 from fem2relu.io.formats.gmsh_sections import GmshChapter, GmshSection

@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fem2relu.errors import FileError
+from fem2relu.geometry.cell_blocks import CellBlock
 from fem2relu.io.contents.fields import FileContents
-from fem2relu.io.contents.raw_mesh import NO_INDICES, CellBlock, PhysicalGroup, RawMesh
+from fem2relu.io.contents.raw_mesh import NO_INDICES, PhysicalGroup, RawMesh
 from fem2relu.io.formats.file_numbers import FileNumbers
 from fem2relu.io.formats.text_numbers import as_integers, integers, number_rows
 from fem2relu.io.reading import check_size, text_of, truncated

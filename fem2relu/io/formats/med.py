@@ -12,8 +12,9 @@ import h5py
 import numpy as np
 
 from fem2relu.errors import FileError
+from fem2relu.geometry.cell_blocks import CellBlock
 from fem2relu.io.contents.fields import FileContents
-from fem2relu.io.contents.raw_mesh import NO_INDICES, CellBlock, PhysicalGroup, RawMesh
+from fem2relu.io.contents.raw_mesh import NO_INDICES, PhysicalGroup, RawMesh
 from fem2relu.io.formats.file_numbers import rows_of_each
 from fem2relu.io.formats.med_arrays import array, children, opened, optional_integers, table, text
 from fem2relu.io.formats.med_fields import read_fields

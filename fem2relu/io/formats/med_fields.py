@@ -11,9 +11,10 @@ import h5py
 import numpy as np
 
 from fem2relu.errors import FileError
+from fem2relu.geometry.cell_blocks import CellBlock
 from fem2relu.io.contents.cell_node_values import from_cell_nodes
 from fem2relu.io.contents.fields import FieldSeries, Snapshot
-from fem2relu.io.contents.raw_mesh import CellBlock, RawMesh, Stored
+from fem2relu.io.contents.raw_mesh import RawMesh, Stored
 from fem2relu.io.formats.med_arrays import array, children, opened, table
 from fem2relu.support.arrays import Ints
 

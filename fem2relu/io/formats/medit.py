@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from fem2relu.errors import FileError
+from fem2relu.geometry.cell_blocks import numbered_blocks
 from fem2relu.io.contents.fields import FileContents, Snapshot
-from fem2relu.io.contents.raw_mesh import NO_INDICES, RawMesh, Stored, numbered_blocks
+from fem2relu.io.contents.raw_mesh import NO_INDICES, RawMesh, Stored
 from fem2relu.io.formats.number_streams import BinaryStream, NumberColumns, NumberStream, TextStream, take
 from fem2relu.io.formats.text_numbers import integers, reals
 from fem2relu.io.reading import check_size, text_of, truncated

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from fem2relu.io.contents.raw_mesh import PhysicalGroup, RawMesh, merged_blocks
+from fem2relu.geometry.cell_blocks import merged_blocks
+from fem2relu.io.contents.raw_mesh import PhysicalGroup, RawMesh
 from fem2relu.support.arrays import Ints
 
 

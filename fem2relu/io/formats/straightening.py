@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from fem2relu.io.contents.raw_mesh import CellBlock
-from fem2relu.io.contents.reference_cells import reference_nodes, simplex_degree
+from fem2relu.geometry.cell_blocks import CellBlock
+from fem2relu.geometry.reference_cells import reference_nodes, simplex_degree
 from fem2relu.io.contents.rounding import stored_rounding
 from fem2relu.support.arrays import Floats
 

@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from fem2relu.errors import FileError
+from fem2relu.geometry.cell_blocks import numbered_blocks
 from fem2relu.io.contents.fields import FileContents, Snapshot
-from fem2relu.io.contents.raw_mesh import RawMesh, Stored, numbered_blocks
+from fem2relu.io.contents.raw_mesh import RawMesh, Stored
 from fem2relu.io.formats.file_numbers import FileNumbers
 from fem2relu.io.formats.number_streams import NumberColumns, NumberStream, TextStream
 from fem2relu.io.formats.text_numbers import as_integers, integers, reals

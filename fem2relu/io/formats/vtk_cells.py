@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fem2relu.errors import FileError
-from fem2relu.io.contents.raw_mesh import NO_INDICES, CellBlock, Stored
-from fem2relu.io.contents.reference_cells import POLYGON_SHAPES
+from fem2relu.geometry.cell_blocks import CellBlock
+from fem2relu.geometry.reference_cells import POLYGON_SHAPES
+from fem2relu.io.contents.raw_mesh import NO_INDICES, Stored
 from fem2relu.io.reading import check_size
 from fem2relu.support.arrays import Floats, Ints
 

@@ -9,9 +9,10 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from fem2relu.errors import FileError
+from fem2relu.geometry.cell_blocks import CellBlock
 from fem2relu.geometry.topology import first_equal
 from fem2relu.io.contents.markers import positions_by_value, with_markers
-from fem2relu.io.contents.raw_mesh import CellBlock, PhysicalGroup, RawMesh, Stored, fingerprint
+from fem2relu.io.contents.raw_mesh import PhysicalGroup, RawMesh, Stored, fingerprint
 from fem2relu.io.formats.xdmf_arrays import child_arrays
 from fem2relu.io.formats.xdmf_document import XdmfDocument, option
 from fem2relu.io.formats.xdmf_grids import XdmfGrid

@@ -5,7 +5,8 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from fem2relu.errors import FileError
-from fem2relu.io.contents.raw_mesh import CellBlock, Stored
+from fem2relu.geometry.cell_blocks import CellBlock
+from fem2relu.io.contents.raw_mesh import Stored
 from fem2relu.io.formats.vtk_cells import POLY_LINE, POLY_VERTEX, POLYGON, FlatCells, cell_blocks_of_types
 from fem2relu.io.formats.xdmf_document import option
 from fem2relu.support.arrays import Ints, runs

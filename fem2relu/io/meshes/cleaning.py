@@ -9,17 +9,18 @@ from fem2relu.errors import MeshError
 from fem2relu.fem.mesh import Mesh
 from fem2relu.fem.origin import Origin
 from fem2relu.fem.validation import MAX_LENGTH
+from fem2relu.geometry.cell_blocks import CellBlock, merged_blocks
+from fem2relu.geometry.reference_cells import SIMPLICES, in_reference_order, simplex_degree
+from fem2relu.geometry.splitting import split_cells, with_centres
 from fem2relu.geometry.topology import first_equal
 from fem2relu.io.contents.markers import with_markers
-from fem2relu.io.contents.raw_mesh import CellBlock, RawMesh, merged_blocks
-from fem2relu.io.contents.reference_cells import SIMPLICES, in_reference_order, simplex_degree
+from fem2relu.io.contents.raw_mesh import RawMesh
 from fem2relu.io.contents.rounding import Rounding
 from fem2relu.io.meshes.coincident import CoincidentPoints, find_coincident
 from fem2relu.io.meshes.cracks import CRACK_GAP, opened_points
 from fem2relu.io.meshes.flattening import varying_axes
 from fem2relu.io.meshes.physical_groups import CleanNumbering, mesh_with_groups
 from fem2relu.io.meshes.precision import coordinate_rounding, flat_cells
-from fem2relu.io.meshes.splitting import split_cells, with_centres
 from fem2relu.io.meshes.straightness import node_layout
 from fem2relu.support.arrays import EPS, Floats, Ints
 from fem2relu.support.checks import as_floats, one_of

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fem2relu.io.contents.raw_mesh import CellBlock
-from fem2relu.io.contents.reference_cells import reference_corners
+from fem2relu.geometry.cell_blocks import CellBlock
+from fem2relu.geometry.reference_cells import reference_corners
 from fem2relu.io.contents.rounding import Rounding
 from fem2relu.io.meshes.precision import edge_lengths
 from fem2relu.support.arrays import EPS, Bools, Floats, Ints

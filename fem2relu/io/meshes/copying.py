@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fem2relu.errors import InputError
+from fem2relu.geometry.cell_blocks import merged_blocks
+from fem2relu.geometry.splitting import split_cells, with_centres
 from fem2relu.io.contents.fields import Snapshot
-from fem2relu.io.contents.raw_mesh import RawMesh, Stored, merged_blocks
-from fem2relu.io.meshes.splitting import split_cells, with_centres
+from fem2relu.io.contents.raw_mesh import RawMesh, Stored
 from fem2relu.io.vtu import plain_cell_type
 from fem2relu.support.arrays import Floats
 from fem2relu.support.checks import as_floats

@@ -11,9 +11,10 @@ from numpy.typing import ArrayLike
 from fem2relu.errors import Fem2ReluError, InputError
 from fem2relu.fem.function import FEFunction
 from fem2relu.fem.mesh import Mesh
+from fem2relu.geometry.cell_blocks import numbered_blocks
+from fem2relu.geometry.reference_cells import SIMPLICES
 from fem2relu.io.contents.fields import Snapshot, check_length
-from fem2relu.io.contents.raw_mesh import RawMesh, Stored, numbered_blocks
-from fem2relu.io.contents.reference_cells import SIMPLICES
+from fem2relu.io.contents.raw_mesh import RawMesh, Stored
 from fem2relu.io.formats import read_contents
 from fem2relu.io.meshes.cleaning import Seams, clean
 from fem2relu.io.meshes.copying import copy_with_fields

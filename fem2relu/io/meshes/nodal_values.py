@@ -7,12 +7,12 @@ import numpy as np
 from fem2relu.fem import bernstein
 from fem2relu.fem.function import FEFunction, fitted
 from fem2relu.fem.space import Space
+from fem2relu.geometry.reference_cells import SIMPLICES, reference_nodes, simplex_degree
+from fem2relu.geometry.splitting import with_centres
 from fem2relu.io.contents.raw_mesh import Stored
-from fem2relu.io.contents.reference_cells import SIMPLICES, reference_nodes, simplex_degree
 from fem2relu.io.contents.rounding import MOST_EXCUSED, jump_tolerance
 from fem2relu.io.meshes.cleaning import CleanedMesh
 from fem2relu.io.meshes.coincident import CoincidentPoints
-from fem2relu.io.meshes.splitting import with_centres
 from fem2relu.io.meshes.straightness import node_places
 from fem2relu.support.arrays import Bools, Floats, Ints
 from fem2relu.support.checks import as_floats

@@ -9,8 +9,9 @@ import numpy as np
 
 from fem2relu.fem.mesh import Mesh
 from fem2relu.fem.origin import Origin
+from fem2relu.geometry.cell_blocks import CellBlock
 from fem2relu.geometry.topology import first_equal
-from fem2relu.io.contents.raw_mesh import NO_INDICES, CellBlock, PhysicalGroup
+from fem2relu.io.contents.raw_mesh import NO_INDICES, PhysicalGroup
 from fem2relu.support.arrays import Floats, Ints
 from fem2relu.support.ragged import Ragged
 from fem2relu.support.text import listed

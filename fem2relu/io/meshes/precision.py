@@ -6,7 +6,8 @@ import numpy as np
 
 from fem2relu.fem.validation import FLAT
 from fem2relu.geometry.barycentric import barycentric_maps, steepness
-from fem2relu.io.contents.raw_mesh import CellBlock, Stored
+from fem2relu.geometry.cell_blocks import CellBlock
+from fem2relu.io.contents.raw_mesh import Stored
 from fem2relu.io.contents.rounding import Rounding, stored_rounding, type_precision
 from fem2relu.support.arrays import EPS, Bools, Floats, Ints
 

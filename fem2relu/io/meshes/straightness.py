@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fem2relu.geometry.barycentric import barycentric_maps
-from fem2relu.io.contents.raw_mesh import CellBlock
-from fem2relu.io.contents.reference_cells import reference_nodes, simplex_degree
+from fem2relu.geometry.cell_blocks import CellBlock
+from fem2relu.geometry.reference_cells import reference_nodes, simplex_degree
 from fem2relu.io.contents.rounding import Rounding
 from fem2relu.support.arrays import Bools, Floats, Ints, batches
 

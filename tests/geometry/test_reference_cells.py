@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from vtkmodules.vtkCommonDataModel import vtkLagrangeCurve, vtkLagrangeTetra, vtkLagrangeTriangle
 
-from fem2relu.io.contents.reference_cells import (
-    MAX_CELL_DEGREE,
+from fem2relu.geometry.reference_cells import (
+    MAX_DEGREE,
     SIMPLICES,
     in_reference_order,
     reference_corners,
@@ -17,7 +17,7 @@ from fem2relu.io.contents.reference_cells import (
 )
 
 
-@pytest.mark.parametrize("degree", range(1, MAX_CELL_DEGREE + 1))
+@pytest.mark.parametrize("degree", range(1, MAX_DEGREE + 1))
 @pytest.mark.parametrize(("dim", "vtk_class"), [(1, vtkLagrangeCurve), (2, vtkLagrangeTriangle), (3, vtkLagrangeTetra)])
 def test_simplices_are_read_and_written_in_the_order_of_vtk(dim, vtk_class, degree):
     written = simplex_nodes(dim + 1, degree) / degree

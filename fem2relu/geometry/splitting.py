@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fem2relu.io.contents.raw_mesh import CellBlock, merged_blocks
-from fem2relu.io.contents.reference_cells import SIMPLICES, in_reference_order, reference_corners, reference_nodes
+from fem2relu.geometry.cell_blocks import CellBlock, merged_blocks
+from fem2relu.geometry.reference_cells import SIMPLICES, in_reference_order, reference_corners, reference_nodes
 from fem2relu.support.arrays import Bools, Floats, Ints
 
 # Two ways to cut a polygon count as equally good if their smallest triangles differ by less than this share.

@@ -12,12 +12,10 @@ from math import comb
 import numpy as np
 
 from fem2relu.errors import MeshError
-from fem2relu.fem.bernstein import all_exponents
-from fem2relu.fem.space import MAX_DEGREE
 from fem2relu.support.arrays import Floats, Ints
 
-#: The highest degree that is read, which is the highest that a function can have.
-MAX_CELL_DEGREE = MAX_DEGREE
+#: Past this degree the Bernstein basis loses more to rounding than the degree gains.
+MAX_DEGREE = 24
 #: The shape of the simplex of each dimension.
 SIMPLICES = ("vertex", "line", "triangle", "tetra")
 #: The polygons that have a shape of their own, by their number of corners.
@@ -83,7 +81,7 @@ def simplex_degree(shape: str, size: int) -> int | None:
     if shape not in SIMPLICES:
         return None
     dim = dimension(shape)
-    return next((degree for degree in range(1, MAX_CELL_DEGREE + 1) if comb(dim + degree, dim) == size), None)
+    return next((degree for degree in range(1, MAX_DEGREE + 1) if comb(dim + degree, dim) == size), None)
 
 
 def simplex_nodes(corner_count: int, degree: int) -> Ints:
@@ -115,7 +113,7 @@ def reference_nodes(shape: str, size: int) -> Floats:
     if shape in ("vertex", "polygon"):
         return np.eye(size)
     corners = np.eye(len(_CORNERS[shape]))
-    for degree in range(1, MAX_CELL_DEGREE + 1):
+    for degree in range(1, MAX_DEGREE + 1):
         for others in _node_layouts(shape, degree):
             if len(corners) + len(others) == size:
                 return np.vstack([corners, others])
@@ -151,12 +149,17 @@ def _lattice(shape: str, degree: int) -> Floats:
     if shape == "pyramid":
         return _pyramid_lattice(degree)
     # The other shapes are a base swept along a line, and their nodes are in lexicographic order.
-    line = all_exponents(2, degree) / degree
+    line = _lexicographic(2, degree)
     if shape == "quad":
         cyclic_order = [0, 1, 3, 2]
         return np.kron(line, line)[:, cyclic_order].astype(float)
-    base = all_exponents(3, degree) / degree if shape == "wedge" else _lattice("quad", degree)
+    base = _lexicographic(3, degree) if shape == "wedge" else _lattice("quad", degree)
     return np.kron(line, base).astype(float)
+
+
+def _lexicographic(corner_count: int, degree: int) -> Floats:
+    """(nodes, corners): the weights of the nodes of a Lagrange simplex, in rising lexicographic order."""
+    return np.unique(simplex_nodes(corner_count, degree), axis=0) / degree
 
 
 def _pyramid_lattice(degree: int) -> Floats:
