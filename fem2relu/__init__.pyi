@@ -8,6 +8,8 @@ from .backends.vnnlib import to_vnnlib as to_vnnlib
 from .compiler.driver import compile as compile
 from .compiler.driver import courant as courant
 from .errors import Fem2ReluError as Fem2ReluError
+from .fem.cell_mesh import CellMesh as CellMesh
+from .fem.function import CellFunction as CellFunction
 from .fem.function import FEFunction as FEFunction
 from .fem.function import interpolate as interpolate
 from .fem.hp import interpolate_hp as interpolate_hp

@@ -1,19 +1,25 @@
-"""Continuous finite-element functions of any degree, as users make and measure them."""
+"""Finite-element functions as users make and measure them: continuous ones on simplices, and any others by cells."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fem2relu.errors import InputError
+from fem2relu.fem.cell_expansion import CellExpansion
+from fem2relu.fem.cell_mesh import CellMesh
+from fem2relu.fem.continuity import averaged_values, jumping_cells
+from fem2relu.fem.conversion import Subdivision, lagrange_values, on_simplices, subdivision
 from fem2relu.fem.expansion import BasisExpansion
 from fem2relu.fem.expression import Expression, ExpressionLike
 from fem2relu.fem.interpolation import CellSampler, fit_coefficients, interpolant
 from fem2relu.fem.mesh import Mesh
 from fem2relu.fem.norms import distance
 from fem2relu.fem.space import Space
-from fem2relu.support.arrays import Floats, Ints
+from fem2relu.support.arrays import Bools, Floats, Ints, frozen
+from fem2relu.support.checks import as_floats
 
 if TYPE_CHECKING:
     from skfem import CellBasis
@@ -50,6 +56,20 @@ class FEFunction(BasisExpansion):
         return u
 
     @staticmethod
+    def from_cells(mesh: Mesh | CellMesh, values: ArrayLike, *, names: Sequence[str] | None = None) -> "CellFunction":
+        """The field that is constant on each cell, from `values` of shape (cells,) or (cells, k)."""
+        if not isinstance(mesh, Mesh | CellMesh):
+            raise InputError(f"Expected a Mesh, not {type(mesh).__name__}. Use read_mesh or Mesh(points, cells).")
+        given = as_floats(values, "The values")
+        count = len(mesh.cells)
+        if given.shape[:1] != (count,) or not given.size:
+            raise InputError(
+                f"The values have shape {given.shape}. Give one value or one row for each of the {count:,} cells."
+            )
+        rows = given[:, None] if given.ndim == 1 else given.reshape(count, 1, -1)
+        return CellFunction(mesh, np.split(rows, mesh.mapped.starts[1:-1]), names=names)
+
+    @staticmethod
     def from_skfem(basis: "CellBasis", dofs: ArrayLike, *, names: Sequence[str] | None = None) -> "FEFunction":
         """The function that `dofs` stand for in a scikit-fem basis of continuous Lagrange elements on simplices."""
         # scikit-fem takes long to import.
@@ -64,6 +84,16 @@ class FEFunction(BasisExpansion):
         super().__init__(space, coefficients)
         self.names = None if names is None else _checked_names(names, self.components)
         self.notes = _texts(notes, "notes")
+
+    def averaged(self) -> Self:
+        """The function itself, since it has no jump to average."""
+        return self
+
+    def by_cells(self) -> "CellFunction":
+        """The same function, given cell by cell."""
+        values = lagrange_values(self, np.arange(len(self.mesh.cells)), self.degree)
+        shaped = values.reshape(*values.shape[:2], *self._shape)
+        return CellFunction(self.mesh, [shaped], names=self.names, notes=self.notes)
 
     def bubbles(self) -> Iterator[Bubbles]:
         """Everything beyond the linear interpolant, face by face."""
@@ -83,6 +113,69 @@ class FEFunction(BasisExpansion):
         degree = f"degree {self.degree}" if lowest == self.degree else f"degrees {lowest} to {self.degree}"
         components = f", {self.components} components" if self._shape else ""
         return f"FEFunction({degree}, {self.space.size:,} unknowns{components}, on {self.mesh!r})"
+
+
+class CellFunction(CellExpansion):
+    """A field with the shape functions of its own cells, which may have any shape. It may jump from cell to cell.
+
+    `read_function` and `FEFunction.from_cells` make these. Call u on points (n, d) to evaluate it.
+    """
+
+    def __init__(
+        self,
+        mesh: Mesh | CellMesh,
+        values: Sequence[ArrayLike],
+        *,
+        names: Sequence[str] | None = None,
+        notes: Sequence[str] = (),
+    ) -> None:
+        super().__init__(mesh, values)
+        self.names = None if names is None else _checked_names(names, self.components)
+        self.notes = _texts(notes, "notes")
+
+    @cached_property
+    def jumps(self) -> Bools:
+        """(cells,): marks the cells that touch a jump."""
+        return frozen(jumping_cells(self))
+
+    @cached_property
+    def values(self) -> Floats:
+        """At degree 0 the value on each cell, and else that at each node of the mesh: on a jump, that of one side."""
+        if self.degree == 0:
+            return frozen(np.concatenate(self.cell_values).reshape(-1, *self.value_shape))
+        values = np.empty((len(self.mesh.points), self.components))
+        for block, cell_block in enumerate(self.mapped.cell_blocks):
+            shapes = self.elements[block].values(self.mapped.elements[block].nodes)
+            is_nodal = shapes.shape[0] == shapes.shape[1]
+            values[cell_block.nodes] = self.cell_values[block] if is_nodal else shapes @ self.cell_values[block]
+        return frozen(values.reshape(-1, *self.value_shape))
+
+    def averaged(self) -> "FEFunction | CellFunction":
+        """The continuous field that has at each node the mean of the cells there. A note says how much that changes.
+
+        On straight simplices that conform, it is an `FEFunction`.
+        """
+        values, changes = averaged_values(self)
+        low, high = self.rough_range()
+        shares = changes / np.where(high > low, high - low, 1.0)
+        worst = shares.argmax()
+        note = (
+            f"Averaged the field at its nodes. That changed it by up to {changes[worst]:.3g}, "
+            f"which is {100 * shares[worst]:.3g}% of its range."
+        )
+        shaped = [array.reshape(*array.shape[:2], *self.value_shape) for array in values]
+        averaged = CellFunction(self.mesh, shaped, names=self.names, notes=(*self.notes, note))
+        simplices = subdivision(averaged) if isinstance(self.mesh, Mesh) else None
+        return averaged if simplices is None else averaged.on_simplices(simplices)
+
+    def on_simplices(self, simplices: Subdivision) -> FEFunction:
+        """The same function on a subdivision of its cells, if it has no jump."""
+        expansion = on_simplices(self, simplices)
+        return FEFunction.from_coefficients(expansion.space, expansion.coefficients, names=self.names, notes=self.notes)
+
+    def __repr__(self) -> str:
+        components = f", {self.components} components" if self.value_shape else ""
+        return f"CellFunction(degree {self.degree}{components}, on {self.mesh!r})"
 
 
 def interpolate(

@@ -19,6 +19,9 @@ from fem2relu.fem.refinement.singularities import domain_corners, given_corners
 from fem2relu.fem.refinement.uniform import halve_edges
 from fem2relu.fem.validation import checked_arrays, refuse_false_facets, validated
 from fem2relu.geometry.barycentric import coordinates
+from fem2relu.geometry.cell_blocks import CellBlock
+from fem2relu.geometry.mapped_cells import MappedCells
+from fem2relu.geometry.reference_cells import SIMPLICES
 from fem2relu.geometry.sorted_mesh import SortedMesh
 from fem2relu.support.arrays import EPS, Floats, Ints, frozen
 from fem2relu.support.checks import as_points, precision_of
@@ -99,6 +102,12 @@ class Mesh:
     def gradients(self) -> Floats:
         """(cells, d + 1, d): the gradient of each barycentric coordinate. Its length is 1 over the height."""
         return frozen(self.sorted.gradients[self.sorted.cell_rank])
+
+    @cached_property
+    def mapped(self) -> MappedCells:
+        """The same cells in the form that cells of any shape have, in 1D to 3D."""
+        cell_block = CellBlock(SIMPLICES[self.dim], self.cells, np.arange(len(self.cells)))
+        return MappedCells(self.points, [cell_block], self.origin.precision)
 
     def locate(self, x: ArrayLike) -> tuple[Ints, Floats]:
         """The cell (n,) that holds each point, and the barycentric coordinates (n, d + 1); −1 and NaN outside.

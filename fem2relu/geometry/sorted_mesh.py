@@ -25,8 +25,8 @@ _WORTH_SORTING = 1 << 15
 _RUN_BITS = 8
 # A point on the boundary may have been rounded to just outside, by this share of the size of its coordinates.
 _BOUNDARY_ROUNDING = 8 * EPS
-# A point that was computed in a coarse precision has been rounded a few times, and so has the wall.
-_ROUNDINGS_OFF = 2
+#: A point that was computed in a coarse precision has been rounded a few times, and so has the wall.
+ROUNDINGS_OFF = 2
 
 
 class BoundaryFacets(NamedTuple):
@@ -208,7 +208,7 @@ class SortedMesh:
         point has the largest least coordinate.
         """
         low, high = self.bounds
-        slack = _ROUNDINGS_OFF * precision * np.maximum(abs(x), high - low)
+        slack = ROUNDINGS_OFF * precision * np.maximum(abs(x), high - low)
         nearest = np.full(len(x), -1, np.int32)
         for run, found in self.boundary_tree.batches(np.hstack([x - slack, x + slack])):
             points = found.owners + run.start

@@ -8,15 +8,13 @@ import numpy as np
 
 from fem2relu.backends.onnx.graph import OnnxGraph, Operand, element_type
 from fem2relu.geometry.boxes import bounding_boxes
-from fem2relu.geometry.sorted_mesh import SortedMesh
+from fem2relu.geometry.sorted_mesh import ROUNDINGS_OFF, SortedMesh
 from fem2relu.network.chart import Chart
 from fem2relu.network.network import Network
 from fem2relu.support.arrays import EPS, Floats
 
 # As in point location, a point counts as in a cell if it is off by this share of the coordinates, or of a λ_k.
 _ROUNDING = 4 * EPS
-# As in `SortedMesh.nearest`, a point may be off the mesh by this many times its precision.
-_ROUNDINGS_OFF = 2
 
 
 def add_inside(graph: OnnxGraph, x: str, input_dtype: str, net: Network, name: str) -> None:
@@ -58,7 +56,7 @@ def _near_boundary(body: OnnxGraph, x: str, mesh: SortedMesh, precision: float) 
     """Whether the point x, (m, 1), is within its `precision` of a boundary facet's box, and of that facet's cell."""
     low, high = mesh.bounds
     size = body.apply("Max", body.apply("Abs", x), (high - low)[:, None])
-    slack = body.apply("Mul", size, body.numbers(_ROUNDINGS_OFF * precision))
+    slack = body.apply("Mul", size, body.numbers(ROUNDINGS_OFF * precision))
     box_low, box_high = np.vsplit(bounding_boxes(mesh.points, mesh.boundary.nodes).T, 2)
     above_low = _at_most(body, box_low, body.apply("Add", x, slack))
     below_high = _at_most(body, body.apply("Sub", x, slack), box_high)

@@ -1,0 +1,121 @@
+"""Between the two forms of a field: continuous on conforming simplices, and given cell by cell."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fem2relu.errors import MeshError
+from fem2relu.fem.cell_expansion import CellExpansion
+from fem2relu.fem.expansion import BasisExpansion
+from fem2relu.fem.interpolation import fit_coefficients
+from fem2relu.fem.mesh import Mesh
+from fem2relu.fem.space import Space
+from fem2relu.geometry.cell_blocks import CellBlock
+from fem2relu.geometry.elements import Element
+from fem2relu.geometry.mapped_cells import CellPoints, MappedCells
+from fem2relu.geometry.reference_cells import MAX_DEGREE, simplex_nodes
+from fem2relu.geometry.splitting import split_cells
+from fem2relu.support.arrays import Bools, Floats, Ints, batches
+
+# A cell is affine if no node is further from its place than this many roundings of the file's coordinates.
+_AFFINE_ROUNDINGS = 4
+# But not if that is more than this share of the cell's least width, however coarse the coordinates.
+_MOST_UNEVEN = 1e-3
+
+
+class Subdivision(NamedTuple):
+    """Conforming simplices that fill the affine cells of a mesh."""
+
+    mesh: Mesh
+    #: (simplices,): the cell that each lies in.
+    parents: Ints
+    #: (simplices, d + 1, d): the reference coordinates there of its corners.
+    corners: Floats
+
+    def places(self, simplices: Ints, barycentric: Floats) -> CellPoints:
+        """Points of simplices, (n,) and (n, d + 1), as points of their cells."""
+        return CellPoints(self.parents[simplices], np.einsum("nc,ncm->nm", barycentric, self.corners[simplices]))
+
+
+def unevenness(mapped: MappedCells) -> tuple[Floats, Bools]:
+    """(cells,) twice: how far in reference coordinates each cell is from an affine one, and if rounding explains it."""
+    distances = np.zeros(mapped.num_cells)
+    is_affine = np.ones(mapped.num_cells, bool)
+    for block, element in enumerate(mapped.elements):
+        if element.total_degree == 1:
+            continue
+        fit = np.linalg.pinv(np.column_stack([element.nodes, np.ones(element.size)]))
+        misfit = np.eye(element.size) - np.column_stack([element.nodes, np.ones(element.size)]) @ fit
+        own_distances, own_is_affine = distances[mapped.block_rows[block]], is_affine[mapped.block_rows[block]]
+        for rows in batches(len(own_distances), element.size):
+            first, nodes = mapped.local_nodes(block, rows)
+            gaps = abs(np.tensordot(misfit, nodes, (1, 1))).max(axis=0)
+            sizes = abs(first).max(axis=1) + abs(nodes).max(axis=(1, 2))
+            own_is_affine[rows] = near = gaps.max(axis=1) <= _AFFINE_ROUNDINGS * mapped.precision * sizes
+            inverses = np.linalg.pinv(fit[:-1] @ nodes[near])
+            own_distances[rows] = np.inf
+            own_distances[rows][near] = np.einsum("cd,cdm->cm", gaps[near], abs(inverses)).max(axis=1)
+    return distances, is_affine & (distances <= _MOST_UNEVEN)
+
+
+def subdivision(u: CellExpansion) -> Subdivision | None:
+    """The simplices through the corners of the cells, if all cells are affine and they conform. Else None."""
+    mapped = u.mapped
+    if isinstance(u.mesh, Mesh):
+        corners = np.broadcast_to(mapped.elements[0].nodes, (mapped.num_cells, mapped.dim + 1, mapped.dim))
+        return Subdivision(u.mesh, np.arange(mapped.num_cells), corners)
+    is_polynomial = all(element.shape != "pyramid" and element.total_degree <= MAX_DEGREE for element in u.elements)
+    if not (is_polynomial and mapped.cell_dim == mapped.dim and unevenness(mapped)[1].all()):
+        return None
+    corner_blocks = [
+        CellBlock(element.shape, cell_block.nodes[:, : element.linear.size], np.arange(rows.start, rows.stop))
+        for cell_block, element, rows in zip(mapped.cell_blocks, mapped.elements, mapped.block_rows, strict=True)
+    ]
+    (simplices,), _ = split_cells(mapped.points, corner_blocks)
+    used, cells = np.unique(simplices.nodes, return_inverse=True)
+    origin = u.mesh.origin
+    assert origin.cell_numbers is not None
+    node_numbers = used if origin.node_numbers is None else origin.node_numbers[used]
+    origin = replace(origin, node_numbers=node_numbers, cell_numbers=origin.cell_numbers[simplices.ids])
+    try:
+        mesh = Mesh(mapped.points[used], cells.reshape(simplices.nodes.shape), origin=origin)
+    except MeshError:
+        return None
+    corners = np.empty((*simplices.nodes.shape, mapped.dim))
+    for block, entries, rows in mapped.by_block(simplices.ids):
+        is_corner = simplices.nodes[entries, :, None] == corner_blocks[block].nodes[rows, None]
+        corners[entries] = mapped.elements[block].nodes[is_corner.argmax(axis=2)]
+    return Subdivision(mesh, simplices.ids, corners)
+
+
+def on_simplices(u: CellExpansion, simplices: Subdivision) -> BasisExpansion:
+    """The same field on the simplices, if it is continuous. It has the total degree of each cell's shape functions."""
+    mesh = simplices.mesh
+    degrees = np.repeat([max(element.total_degree, 1) for element in u.elements], np.diff(u.mapped.starts))
+    space = Space(mesh, degrees[simplices.parents])
+
+    def sample(cells: Ints, barycentric: Floats) -> Floats:
+        return u.evaluate(simplices.places(cells, barycentric))
+
+    corner_of_node = np.empty(len(mesh.points), np.int64)
+    corner_of_node[mesh.cells.ravel()] = np.arange(mesh.cells.size)
+    cells, corners = np.divmod(corner_of_node, mesh.dim + 1)
+    coefficients = fit_coefficients(space, sample(cells, np.eye(mesh.dim + 1)[corners]), sample)
+    return BasisExpansion(space, coefficients.reshape(-1, *u.value_shape))
+
+
+def lagrange_values(u: BasisExpansion, cells: Ints, degree: int) -> Floats:
+    """(cells, size, k): the values of a function at the evenly spaced nodes of this degree in some of its cells."""
+    nodes = simplex_nodes(u.mesh.dim + 1, degree) / degree
+    values = u.evaluate(cells.repeat(len(nodes)), np.tile(nodes, (len(cells), 1)))
+    return values.reshape(len(cells), len(nodes), u.components)
+
+
+def reference_slopes(element: Element, values: Floats) -> Floats:
+    """(cells, k): about the most that a field changes for a step of 1 along all reference axes together.
+
+    `values`, (cells, size, k), are those at the element's nodes.
+    """
+    slopes = np.tensordot(element.gradients(element.linear.nodes), values - values[:, :1], (2, 1))
+    return abs(slopes).sum(axis=1).max(axis=0)
