@@ -49,8 +49,8 @@ class _NewtonWorkspace(NamedTuple):
 def preimages(element: Element, coefficients: Floats, cells: Ints, offsets: Floats, starts: Floats) -> Preimages:
     """Invert the maps of `cells`, (n,), at the points `offsets`, (n, d), from the reference coordinates `starts`.
 
-    `coefficients`, (all cells, primitives, d), are those of the primitives in each map. Points and maps are measured from the
-    same place in each cell.
+    `coefficients`, (all cells, primitives, d), are those of the primitives in each map. Points and maps are
+    measured from the same place in each cell.
     """
     count = len(cells)
     found = Preimages(np.array(starts, order="C"), np.empty(count), np.empty(count), np.empty(count))

@@ -41,7 +41,7 @@ def resampling(count: int, new_count: int, dim: int) -> Floats:
 @cache
 def restriction(count: int, dim: int, axis: int, half: int) -> Floats:
     """(count^dim, count^dim): the matrix that takes a row of values on the grid to those on half 0 or 1 of an axis."""
-    factors = [np.eye(count)] * dim
+    factors: list[Floats] = [np.eye(count)] * dim
     factors[axis] = _interpolation(count, (half + lobatto_points(count)) / 2)
     return frozen(reduce(np.kron, factors))
 

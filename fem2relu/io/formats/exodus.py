@@ -15,12 +15,13 @@ import numpy as np
 from netCDF4 import Dataset
 
 from fem2relu.errors import FileError
+from fem2relu.geometry.cell_blocks import CellBlock, numbered_blocks
+from fem2relu.geometry.reference_cells import SIDES
 from fem2relu.geometry.topology import first_equal
 from fem2relu.io.contents.fields import FieldSeries, FileContents, Snapshot
 from fem2relu.io.contents.markers import CellSides, with_sides
 from fem2relu.io.contents.pieces import distinct_names
-from fem2relu.io.contents.raw_mesh import CellBlock, PhysicalGroup, RawMesh, Stored, numbered_blocks
-from fem2relu.io.contents.reference_cells import SIDES
+from fem2relu.io.contents.raw_mesh import PhysicalGroup, RawMesh, Stored
 from fem2relu.io.formats.declared import check_corners, check_stored
 from fem2relu.io.formats.node_sets import with_node_sets_apart
 from fem2relu.io.reading import check_size, truncated
