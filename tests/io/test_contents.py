@@ -16,14 +16,14 @@ VALUES = np.random.default_rng(0).random((5, 2))
 
 
 def file_with(monkeypatch, **fields):
-    monkeypatch.setattr("fem2relu.io.meshes.meshfile.read_contents", lambda _: FileContents(MESH, fields, {}))
+    monkeypatch.setattr("fem2relu.io.meshes.meshfile.read_contents", lambda _: FileContents(MESH, fields))
     return f2r.MeshFile("a.msh")
 
 
 def at_cell_nodes(name, change=0.0):
     values = VALUES[CELLS.ravel()]
     values[0, 1] += change
-    return FieldSeries.like(values, (), lambda _: from_cell_nodes(MESH, name, CELLS.ravel(), values))
+    return FieldSeries(values.shape[1], False, (), lambda _: from_cell_nodes(MESH, name, CELLS.ravel(), values))
 
 
 def test_values_at_the_nodes_of_each_cell_convert_unless_they_jump(monkeypatch):

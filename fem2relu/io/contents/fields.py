@@ -1,32 +1,31 @@
 """The fields of a file and their time steps, and `FileContents`, which every reader returns."""
 
-import re
 from collections.abc import Callable, Iterable, Mapping
 from math import prod
 from pathlib import Path
-from typing import NamedTuple, NoReturn
+from typing import Literal, NamedTuple, NoReturn
+
+import numpy as np
 
 from fem2relu.errors import FileError, InputError
+from fem2relu.io.contents.field_names import ON_CELLS, is_bookkeeping, is_cell_label, is_index
 from fem2relu.io.contents.raw_mesh import RawMesh, Stored
 
-#: The names of the arrays that meshio, scikit-fem, VTK and VisIt add for their own use.
-_LIBRARY_NAMES = re.compile(
-    r"(gmsh|medit|nastran|netgen|su2|tetgen|avsucd|ugrid|obj|flac3d|skfem):(?!attr)|(vtk|avt)[A-Z]"
-)
-#: Names such as node_id, "owner rank" and GlobalNodeIds.
-_INDEX_NAMES = re.compile(r"(?i:(^|[_ ])(ids?|tags?|groups?|rank|owner|index|indices|number))$|I[dD]s?$")
+#: Where a field has its values: at the points, one on each cell, or at the nodes of each cell on its own.
+Location = Literal["nodes", "cells", "cell nodes"]
 
 
 class Snapshot(NamedTuple):
-    """A mesh, and nodal fields on it at one time."""
+    """A mesh, and fields on it at one time."""
 
     mesh: RawMesh
-    #: Arrays with a row for each point. Masked entries are missing from the file.
+    #: By their location, the arrays have a row for each point, a row for each cell id, or the shape (cell ids, most
+    #: nodes, components), with a cell's nodes in the order of its block. Masked entries are missing from the file.
     values: Mapping[str, Stored]
 
 
 class FieldSeries(NamedTuple):
-    """One nodal field through time. Each step is read when it is asked for, and may have a mesh of its own."""
+    """One field through time. Each step is read when it is asked for, and may have a mesh of its own."""
 
     components: int
     whole_numbers: bool
@@ -34,24 +33,37 @@ class FieldSeries(NamedTuple):
     times: tuple[float, ...]
     #: Reads the step at a position from 0. If it raises, only this field is refused.
     load: Callable[[int], Snapshot]
+    location: Location = "nodes"
+    #: What the file calls each component, or nothing.
+    component_names: tuple[str, ...] = ()
 
     @classmethod
-    def like(cls, values: Stored, times: Iterable[float], load: Callable[[int], Snapshot]) -> "FieldSeries":
-        """The series whose steps have the components and the number type of `values`."""
-        return cls(_component_count(values), values.dtype.kind in "biu", tuple(map(float, times)), load)
+    def steady(cls, mesh: RawMesh, name: str, values: Stored, location: Location = "nodes") -> "FieldSeries":
+        """The field without steps that has these `values`, which are as in a `Snapshot`."""
+        snapshot = Snapshot(mesh, {name: values})
+        return cls(_component_count(values, location), values.dtype.kind in "biu", (), lambda _: snapshot, location)
 
     @classmethod
-    def unusable(cls, reason: str, components: int = 1) -> "FieldSeries":
+    def unusable(cls, reason: str, components: int = 1, location: Location = "nodes") -> "FieldSeries":
         """A field that is listed, but refused when it is asked for. `reason` names it, the cause and the way out."""
 
         def refuse(_step: int) -> NoReturn:
             raise FileError(reason)
 
-        return cls(components, whole_numbers=False, times=(), load=refuse)
+        return cls(components, whole_numbers=False, times=(), load=refuse, location=location)
 
     @property
     def step_count(self) -> int:
         return max(len(self.times), 1)
+
+    def renamed(self, old: str, new: str) -> "FieldSeries":
+        """The same field, whose snapshots hold it under the name `new` in place of `old`."""
+
+        def load(step: int) -> Snapshot:
+            mesh, values = self.load(step)
+            return Snapshot(mesh, {new: values[old]})
+
+        return self if old == new else self._replace(load=load)
 
 
 class FileContents(NamedTuple):
@@ -59,51 +71,76 @@ class FileContents(NamedTuple):
 
     #: If the mesh changes with time, that of the last step.
     mesh: RawMesh
+    #: All fields. One that is not nodal, and has the name of one that is, is called as in "T#cells".
     fields: Mapping[str, FieldSeries]
-    #: The number of components of each field that is given cell by cell.
-    cell_fields: Mapping[str, int]
     #: The other files that this one refers to.
     sources: tuple[Path, ...] = ()
     #: The names of the arrays that hold text.
     text_arrays: tuple[str, ...] = ()
 
-    def nodal_fields(self) -> dict[str, FieldSeries]:
-        """The fields, without bookkeeping such as node numbers."""
+    def listed_fields(self) -> dict[str, FieldSeries]:
+        """The fields to show: all but bookkeeping such as node numbers."""
         return {
             name: series
             for name, series in self.fields.items()
-            if not is_bookkeeping(name) and not (series.whole_numbers and _INDEX_NAMES.search(name))
+            if not is_bookkeeping(name) and not (series.location == "nodes" and series.whole_numbers and is_index(name))
         }
+
+    def result_fields(self) -> dict[str, FieldSeries]:
+        """The fields among which a default is chosen: the listed ones, less those that mark or number the cells."""
+        return {
+            name: series
+            for name, series in self.listed_fields().items()
+            if series.location != "cells" or not (series.whole_numbers or is_cell_label(name.removesuffix(ON_CELLS)))
+        }
+
+    def nodal_fields(self) -> dict[str, FieldSeries]:
+        """The listed fields that have their values at the points."""
+        return {name: series for name, series in self.listed_fields().items() if series.location == "nodes"}
+
+    def with_short_names(self) -> "FileContents":
+        """The same contents, with `ON_CELLS` only after the names that a nodal field has too."""
+        fields = {}
+        for name, series in self.fields.items():
+            short = name.removesuffix(ON_CELLS)
+            new = name if series.location == "nodes" or short in self.fields else short
+            fields[new] = series.renamed(name, new)
+        return self._replace(fields=fields)
 
     @classmethod
     def of_snapshot(cls, snapshot: Snapshot, sources: Iterable[Path] = ()) -> "FileContents":
-        """The contents of a file without time steps."""
-        fields = {name: FieldSeries.like(values, (), lambda _: snapshot) for name, values in snapshot.values.items()}
-        cell_fields = {name: _component_count(values) for name, values in snapshot.mesh.cell_data.items()}
-        return cls(snapshot.mesh, fields, cell_fields, tuple(sources))
+        """The contents of a file without time steps. The fields are the nodal values, and the mesh's cell data."""
+        mesh = snapshot.mesh
+        fields = {name: FieldSeries.steady(mesh, name, values) for name, values in snapshot.values.items()}
+        for name, values in mesh.cell_data.items():
+            fields[name + ON_CELLS] = FieldSeries.steady(mesh, name + ON_CELLS, for_all_cells(mesh, values), "cells")
+        return cls(mesh, fields, tuple(sources))
 
 
-def _component_count(values: Stored) -> int:
-    return prod(values.shape[1:])
+def _component_count(values: Stored, location: Location) -> int:
+    return prod(values.shape[2 if location == "cell nodes" else 1 :])
 
 
-def check_length(name: str, snapshot: Snapshot, components: int) -> Stored:
-    """(points, components): the values of a field, once they are known to have a row for each point."""
+def for_all_cells(mesh: RawMesh, values: Stored) -> Stored:
+    """`values` of the first cell ids, with masked rows for the cells that were added to the mesh, such as sides."""
+    missing = mesh.cell_count - len(values)
+    if missing <= 0:
+        return values
+    return np.ma.concatenate([values, np.ma.masked_all((missing, *values.shape[1:]), values.dtype)])
+
+
+def check_length(name: str, snapshot: Snapshot, components: int, location: Location = "nodes") -> Stored:
+    """The values of a field, once they are known to have all their rows. The last axis is that of the components."""
     values = snapshot.values[name]
-    point_count = len(snapshot.mesh.points)
-    if len(values) != point_count:
+    row_count, row = (len(snapshot.mesh.points), "point") if location == "nodes" else (snapshot.mesh.cell_count, "cell")
+    if len(values) != row_count:
         raise InputError(
-            f"{name!r} has the wrong length: {len(values):,} values for {point_count:,} points. "
-            "Write one value or one row for each point."
+            f"{name!r} has the wrong length: {len(values):,} values for {row_count:,} {row}s. "
+            f"Write one value or one row for each {row}."
         )
-    if values.size != point_count * components:
+    if _component_count(values, location) != components:
         raise InputError(
-            f"{name!r} has {_component_count(values)} components at this step, but {components} at the last. "
-            "Write them under different names."
+            f"{name!r} has {_component_count(values, location)} components at this step, but {components} at the "
+            "last. Write them under different names."
         )
-    return values.reshape(point_count, components)
-
-
-def is_bookkeeping(name: str) -> bool:
-    """Whether a library added the array of this name for its own use."""
-    return bool(_LIBRARY_NAMES.match(name))
+    return values.reshape(*values.shape[: 2 if location == "cell nodes" else 1], components)

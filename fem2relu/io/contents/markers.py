@@ -10,6 +10,7 @@ import numpy as np
 
 from fem2relu.geometry.cell_blocks import CellBlock
 from fem2relu.geometry.reference_cells import SIDES, side_cells
+from fem2relu.io.contents.field_names import MARKER_NAMES
 from fem2relu.io.contents.raw_mesh import PhysicalGroup, RawMesh, Stored
 from fem2relu.support.arrays import Ints
 from fem2relu.support.text import listed
@@ -17,11 +18,6 @@ from fem2relu.support.text import listed
 #: An array with more distinct values than this numbers the cells, and does not mark groups of them.
 MAX_MARKERS = 100_000
 
-#: The names of marker arrays, in order of preference: physical groups say more than the entities that they are made of.
-_MARKER_NAMES = (
-    r"gmsh:physical|\w+:(ref|tag|index|material)|(sub)?domains?|regions?|(cell_?|facet_?)?(tags|markers?)|name_to_read",
-    r"mat(erial)?s?_?(ids?)?|attribute|cellentityids|(object|block|region|subdomain)_?ids?|labels?|boundar(y|ies)",
-)
 #: The names of integer arrays that only keep the books of a format or of a parallel run.
 _OTHER_NAMES = re.compile("^vtk|^avt|:|rank|owner|part|proc|ghost|global|ids?$", re.IGNORECASE)
 
@@ -97,7 +93,7 @@ def _skfem_sides(mesh: RawMesh, boundaries: Mapping[str, Ints]) -> Iterator[Cell
 
 def _marker_names(arrays: Mapping[str, Stored]) -> list[str]:
     """The arrays whose names say that they mark cells, the best first, or else the only array of integers."""
-    named = [name for pattern in _MARKER_NAMES for name in arrays if re.fullmatch(pattern, name, re.IGNORECASE)]
+    named = [name for pattern in MARKER_NAMES for name in arrays if re.fullmatch(pattern, name, re.IGNORECASE)]
     whole = [name for name in named if np.isfinite(arrays[name]).all() and not (arrays[name] % 1).any()]
     integers = [name for name, array in arrays.items() if array.dtype.kind in "iu" and not _OTHER_NAMES.search(name)]
     return whole or (integers if len(integers) == 1 else [])

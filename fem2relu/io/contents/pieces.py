@@ -1,33 +1,18 @@
 """Putting together a mesh and its fields from several data sets: the pieces of a parallel run, or separate parts."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
 
 from fem2relu.geometry.cell_blocks import CellBlock
+from fem2relu.io.contents.field_names import distinct_names
 from fem2relu.io.contents.fields import FieldSeries, FileContents, Snapshot, check_length
-from fem2relu.io.contents.raw_mesh import RawMesh, Stored
+from fem2relu.io.contents.raw_mesh import Polyhedra, RawMesh, Stored
+from fem2relu.support.arrays import offsets
 from fem2relu.support.text import counted, listed
-
-
-def distinct_names(names: Iterable[str]) -> list[str]:
-    """The names, with a number on each that is repeated: f, p, f gives f#1, p, f#2."""
-    names = list(names)
-    totals = Counter(names)
-    counts: Counter[str] = Counter()
-    distinct = []
-    for name in names:
-        if totals[name] == 1:
-            distinct.append(name)
-            continue
-        counts[name] += 1
-        while f"{name}#{counts[name]}" in totals:
-            counts[name] += 1
-        distinct.append(f"{name}#{counts[name]}")
-    return distinct
 
 
 def joined_parts(parts: Sequence[FileContents]) -> FileContents:
@@ -46,31 +31,22 @@ def _on_one_mesh(parts: Sequence[FileContents]) -> FileContents:
         return parts[0]
     fields = [(name, series) for part in parts for name, series in part.fields.items()]
     names = distinct_names(name for name, _ in fields)
-    renamed = {new: _renamed(series, old, new) for new, (old, series) in zip(names, fields, strict=True)}
+    renamed = {new: series.renamed(old, new) for new, (old, series) in zip(names, fields, strict=True)}
     cell_data = {name: array for part in reversed(parts) for name, array in part.mesh.cell_data.items()}
     mesh = replace(parts[0].mesh, cell_data=cell_data)
     return _with_lists_of(parts, mesh, renamed)
 
 
-def _renamed(series: FieldSeries, old: str, new: str) -> FieldSeries:
-    def load(step: int) -> Snapshot:
-        mesh, values = series.load(step)
-        return Snapshot(mesh, {new: values[old]})
-
-    return series._replace(load=load)
-
-
 def _with_lists_of(parts: Sequence[FileContents], mesh: RawMesh, fields: dict[str, FieldSeries]) -> FileContents:
     """The contents of `mesh` and `fields`, with all else that `parts` list."""
-    cell_fields = {name: components for part in parts for name, components in part.cell_fields.items()}
     sources = tuple(source for part in parts for source in part.sources)
     text_arrays = tuple(name for part in parts for name in part.text_arrays)
-    return FileContents(mesh, fields, cell_fields, sources, text_arrays)
+    return FileContents(mesh, fields, sources, text_arrays)
 
 
 def joined_pieces(pieces: Sequence[FileContents]) -> FileContents:
     """Steady data sets as the pieces of one mesh. A field lives on the pieces that have it."""
-    pieces = [piece for piece in pieces if piece.mesh.cell_blocks] or pieces[:1]
+    pieces = [piece for piece in pieces if piece.mesh.has_cells] or pieces[:1]
     if len(pieces) == 1:
         return pieces[0]
     all_meshes = tuple(piece.mesh for piece in pieces)
@@ -87,19 +63,32 @@ def joined_pieces(pieces: Sequence[FileContents]) -> FileContents:
 
     def series(name: str) -> FieldSeries:
         shares = [piece.fields[name] for piece in pieces if name in piece.fields]
-        if len({share.components for share in shares}) > 1:
+        first = shares[0]
+        if len({(share.components, share.location) for share in shares}) > 1:
             reason = f"{name!r} has more components in some parts of the mesh than in others. Name them apart."
-            return FieldSeries.unusable(reason)
+            return FieldSeries.unusable(reason, location=first.location)
 
         def load(_step: int) -> Snapshot:
             snapshots = [share.load(0) for share in shares]
-            arrays = [check_length(name, snapshot, shares[0].components) for snapshot in snapshots]
-            return Snapshot(mesh_of(tuple(mesh for mesh, _ in snapshots)), {name: np.concatenate(arrays)})
+            arrays = [check_length(name, snapshot, first.components, first.location) for snapshot in snapshots]
+            return Snapshot(mesh_of(tuple(mesh for mesh, _ in snapshots)), {name: _stacked(arrays)})
 
-        return FieldSeries(shares[0].components, all(share.whole_numbers for share in shares), (), load)
+        return first._replace(whole_numbers=all(share.whole_numbers for share in shares), load=load)
 
     names = dict.fromkeys(name for piece in pieces for name in piece.fields)
     return _with_lists_of(pieces, whole, {name: series(name) for name in names})
+
+
+def _stacked(arrays: Sequence[Stored]) -> Stored:
+    """The rows of all arrays. Where some have fewer columns, as for cells with fewer nodes, the rest is masked."""
+    width = max(array.shape[1] for array in arrays)
+    if all(array.shape[1] == width and not np.ma.is_masked(array) for array in arrays):
+        return np.concatenate(arrays)
+    starts = offsets([len(array) for array in arrays])
+    whole = np.ma.masked_all((starts[-1], width, *arrays[0].shape[2:]), np.result_type(*arrays))
+    for start, array in zip(starts, arrays, strict=False):
+        whole[start : start + len(array), : array.shape[1]] = array
+    return whole
 
 
 def joined_meshes(meshes: Sequence[RawMesh]) -> RawMesh:
@@ -108,12 +97,15 @@ def joined_meshes(meshes: Sequence[RawMesh]) -> RawMesh:
         return meshes[0]
     cell_blocks = []
     groups = []
+    polyhedra = []
     first_point = 0
     first_id = 0
     for mesh in meshes:
         cell_blocks += [
             _shifted(cell_block, len(mesh.points), first_point, first_id) for cell_block in mesh.cell_blocks
         ]
+        if mesh.polyhedra is not None:
+            polyhedra.append(_shifted_polyhedra(mesh.polyhedra, len(mesh.points), first_point, first_id))
         for group in mesh.groups:
             groups.append(group._replace(cells=group.cells + first_id, nodes=group.nodes + first_point))
         first_point += len(mesh.points)
@@ -122,7 +114,9 @@ def joined_meshes(meshes: Sequence[RawMesh]) -> RawMesh:
     points = np.concatenate([np.pad(mesh.points, ((0, 0), (0, width - mesh.points.shape[1]))) for mesh in meshes])
     pieces = np.repeat(np.arange(len(meshes)), [len(mesh.points) for mesh in meshes])
     cell_data, notes = _common_cell_data(meshes)
-    whole = RawMesh(points, cell_blocks, groups, pieces=pieces, cell_data=cell_data)
+    precision = max((mesh.precision for mesh in meshes if mesh.precision is not None), default=None)
+    whole = RawMesh(points, cell_blocks, groups, pieces=pieces, cell_data=cell_data, precision=precision)
+    whole = replace(whole, polyhedra=Polyhedra.joined(polyhedra))
     return whole.with_notes(*(note for mesh in meshes for note in mesh.notes), *notes)
 
 
@@ -133,6 +127,14 @@ def _shifted(cell_block: CellBlock, point_count: int, first_point: int, first_id
     if not cell_block.refers_within(point_count):
         raise LookupError(f"a piece of {point_count} points refers to points {nodes.min()} to {nodes.max()}")
     return CellBlock(cell_block.shape, nodes.astype(np.int64) + first_point, cell_block.ids + first_id)
+
+
+def _shifted_polyhedra(polyhedra: Polyhedra, point_count: int, first_point: int, first_id: int) -> Polyhedra:
+    """As `_shifted`, for the polyhedra of a piece."""
+    ids, faces_of_cells, nodes_of_faces = polyhedra
+    if not polyhedra.refers_within(point_count):
+        raise LookupError(f"a piece of {point_count} points has faces with other points")
+    return Polyhedra(ids + first_id, faces_of_cells, nodes_of_faces.shifted(first_point))
 
 
 def _common_cell_data(meshes: Sequence[RawMesh]) -> tuple[dict[str, Stored], list[str]]:

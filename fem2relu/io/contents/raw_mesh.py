@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fem2relu.geometry.cell_blocks import CellBlock
-from fem2relu.support.arrays import Ints
+from fem2relu.support.arrays import Ints, offsets
+from fem2relu.support.ragged import Ragged
 
 #: An array in the number type that the file gives it, which tells its precision.
 Stored = NDArray[Any]
@@ -29,6 +30,33 @@ class PhysicalGroup(NamedTuple):
     nodes: Ints = NO_INDICES
 
 
+class Polyhedra(NamedTuple):
+    """Cells that are given by their faces. A face may belong to two cells, and its nodes may run either way round."""
+
+    #: (cells,): the position of each among all cells of the file, from 0.
+    ids: Ints
+    faces_of_cells: Ragged
+    #: Rows of the mesh's points, in cyclic order.
+    nodes_of_faces: Ragged
+
+    @classmethod
+    def joined(cls, parts: Sequence["Polyhedra"]) -> "Polyhedra | None":
+        """The cells of all parts, which are on the same points, or None if there are no parts."""
+        if not parts:
+            return None
+        first_faces = offsets([part.nodes_of_faces.length for part in parts])
+        return cls(
+            np.concatenate([part.ids for part in parts]),
+            Ragged.stacked([part.faces_of_cells.shifted(first_faces[i]) for i, part in enumerate(parts)]),
+            Ragged.stacked([part.nodes_of_faces for part in parts]),
+        )
+
+    def refers_within(self, point_count: int) -> bool:
+        """Whether every node is one of `point_count` points."""
+        nodes = self.nodes_of_faces.items
+        return not nodes.size or bool(0 <= nodes.min() <= nodes.max() < point_count)
+
+
 @dataclass(frozen=True, eq=False)
 class RawMesh:
     """A mesh that has not been checked or cleaned up."""
@@ -42,17 +70,25 @@ class RawMesh:
     cell_numbers: Ints | None = None
     #: (points,): the piece that each point was written with, if the mesh was written in pieces.
     pieces: Ints | None = None
-    #: Arrays with a row for each cell id.
+    #: Arrays with a row for each cell id, which may mark groups of cells. Those that are fields are listed as such too.
     cell_data: Mapping[str, Stored] = field(default_factory=dict)
     #: What the reader had to leave out, one sentence each.
     notes: tuple[str, ...] = ()
+    #: The error of the coordinates, as a share of the largest, if the reader knows more of it than their digits show.
+    precision: float | None = None
+    polyhedra: Polyhedra | None = None
+
+    @property
+    def has_cells(self) -> bool:
+        return bool(self.cell_blocks) or self.polyhedra is not None
 
     @property
     def cell_count(self) -> int:
         """The number of cell ids in use, including those of cells that the reader left out."""
         with_data = [len(array) for array in self.cell_data.values()]
-        in_blocks = [cell_block.ids.max(initial=-1) + 1 for cell_block in self.cell_blocks]
-        return max(with_data + in_blocks, default=0)
+        tables = [*self.cell_blocks, self.polyhedra]
+        in_tables = [table.ids.max(initial=-1) + 1 for table in tables if table is not None]
+        return max(with_data + in_tables, default=0)
 
     def with_notes(self, *sentences: str) -> "RawMesh":
         """The same mesh with further notes. None is repeated."""
@@ -60,16 +96,19 @@ class RawMesh:
 
     def fingerprint(self) -> bytes:
         """A digest of the points and cells, to find the meshes of the same geometry among many."""
-        return fingerprint(self.points.astype(float), *(cells.nodes.astype(np.int64) for cells in self.cell_blocks))
+        return fingerprint(self.points.astype(float), *(nodes.astype(np.int64) for nodes in self._connectivity()))
 
     def same_geometry(self, other: "RawMesh") -> bool:
         """Whether both have the same points and the same cells, in the same order."""
         if self is other:
             return True
-        if len(self.cell_blocks) != len(other.cell_blocks) or not np.array_equal(self.points, other.points):
-            return False
-        pairs = zip(self.cell_blocks, other.cell_blocks, strict=True)
-        return all(np.array_equal(mine.nodes, theirs.nodes) for mine, theirs in pairs)
+        mine, theirs = ([mesh.points, *mesh._connectivity()] for mesh in (self, other))
+        return len(mine) == len(theirs) and all(map(np.array_equal, mine, theirs))
+
+    def _connectivity(self) -> list[Ints]:
+        """The arrays that tell the nodes of all cells."""
+        faces = () if self.polyhedra is None else (*self.polyhedra.faces_of_cells, *self.polyhedra.nodes_of_faces)
+        return [*(cell_block.nodes for cell_block in self.cell_blocks), *faces]
 
 
 def fingerprint(*arrays: Stored) -> bytes:
@@ -78,14 +117,3 @@ def fingerprint(*arrays: Stored) -> bytes:
     for array in arrays:
         digest.update(np.ascontiguousarray(array).data)
     return digest.digest()
-
-
-def node_positions(node_numbers: Ints, wanted: Ints) -> Ints:
-    """Where each of `wanted`, an array of any shape, stands among the file's own `node_numbers`."""
-    order = np.argsort(node_numbers, kind="stable")
-    ranks = np.searchsorted(node_numbers, wanted, sorter=order)
-    positions = order[ranks.clip(max=len(order) - 1)]
-    undefined = node_numbers[positions] != wanted
-    if undefined.any():
-        raise LookupError(f"node {wanted[undefined][0]} is used but not defined")
-    return positions

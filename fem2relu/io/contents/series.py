@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fem2relu.errors import InputError
+from fem2relu.io.contents.field_names import ON_CELLS, without_number
 from fem2relu.io.contents.fields import FieldSeries, FileContents, Snapshot
 
 
@@ -13,16 +14,17 @@ class SeriesEntry(NamedTuple):
 
     #: None for steady fields.
     time: float | None
-    #: The names of its arrays, as far as they are known without reading it. Entries that agree here hold the same.
+    #: The names of its arrays, with `ON_CELLS` where that belongs, as far as they are known without reading it.
+    #: Entries that agree here hold the same.
     names: frozenset[str]
     #: Reads it as steady contents. Given the name of an array, it may leave out the others.
     read: Callable[[str | None], FileContents]
 
 
 def series_contents(entries: Sequence[SeriesEntry], sources: Iterable[Path]) -> FileContents:
-    """The steps of a field are the entries that hold it. The mesh is that of the last entry with a nodal field.
+    """The steps of a field are the entries that hold it. The mesh is that of the last entry with a field.
 
-    Only the last step of each field is read now.
+    Nodal fields count before others for that. Only the last step of each field is read now.
     """
     latest: dict[int, FileContents] = {}
     known: set[str] = set()
@@ -33,27 +35,25 @@ def series_contents(entries: Sequence[SeriesEntry], sources: Iterable[Path]) -> 
             known |= names
 
     fields: dict[str, FieldSeries] = {}
-    cell_fields: dict[str, int] = {}
     for position, contents in reversed(latest.items()):
         fields |= {name: _series(name, entries, position, contents) for name in contents.fields}
-        cell_fields |= contents.cell_fields
-    main = max(latest.values(), key=lambda contents: bool(contents.nodal_fields()))
+    main = max(latest.values(), key=lambda contents: (bool(contents.nodal_fields()), bool(contents.result_fields())))
     text_arrays = tuple(name for contents in latest.values() for name in contents.text_arrays)
-    return FileContents(main.mesh, fields, cell_fields, tuple(sources), text_arrays)
+    return FileContents(main.mesh, fields, tuple(sources), text_arrays)
 
 
 def _series(name: str, entries: Sequence[SeriesEntry], known_position: int, known: FileContents) -> FieldSeries:
     """The field `name`, which is among the contents `known` of the entry at `known_position`."""
     known_names = entries[known_position].names
     # Of several arrays with one name, the file itself does not know the numbers.
-    stored_name = name if name in known_names else name.partition("#")[0]
+    stored_name = name if name in known_names else without_number(name)
     positions = [i for i, entry in enumerate(entries) if stored_name in entry.names or entry.names == known_names]
 
     def load(step: int) -> Snapshot:
         position = positions[step]
         contents = known if position == known_position else entries[position].read(stored_name)
         if name not in contents.fields:
-            raise InputError(f"step {step} has no single nodal field {name!r}. Choose another step.")
+            raise InputError(f"step {step} has no single field {name.removesuffix(ON_CELLS)!r}. Choose another step.")
         return contents.fields[name].load(0)
 
     times = [entries[position].time for position in positions]

@@ -82,7 +82,7 @@ def read_contents(path: Path) -> FileContents:
         if points.ndim != 2 or not len(points) or not 1 <= points.shape[1] <= 3:
             raise FileError("there are no points with 1 to 3 coordinates. Mesh the geometry, and export it again.")
         check_size(points=len(points), cells=sum(len(cell_block.ids) for cell_block in contents.mesh.cell_blocks))
-        return contents
+        return contents.with_short_names()
 
 
 def _suffix(path: Path) -> str:

@@ -48,7 +48,7 @@ def read(path: Path) -> FileContents:
         notes=tuple(notes),
     )
     all_sides = [sides for name, faces in surfaces.items() for sides in _sides(mesh, name, *faces)]
-    return FileContents(with_node_sets_apart(with_sides(mesh, all_sides)), {}, {}, tuple(includes.paths))
+    return FileContents(with_node_sets_apart(with_sides(mesh, all_sides)), {}, tuple(includes.paths))
 
 
 def _group_names(sets: AbaqusSets, instances: Sequence[AbaqusInstance]) -> dict[AbaqusSetKey, str]:

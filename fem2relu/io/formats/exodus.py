@@ -18,9 +18,9 @@ from fem2relu.errors import FileError
 from fem2relu.geometry.cell_blocks import CellBlock, numbered_blocks
 from fem2relu.geometry.reference_cells import SIDES
 from fem2relu.geometry.topology import first_equal
+from fem2relu.io.contents.field_names import ON_CELLS, distinct_names
 from fem2relu.io.contents.fields import FieldSeries, FileContents, Snapshot
 from fem2relu.io.contents.markers import CellSides, with_sides
-from fem2relu.io.contents.pieces import distinct_names
 from fem2relu.io.contents.raw_mesh import PhysicalGroup, RawMesh, Stored
 from fem2relu.io.formats.declared import check_corners, check_stored
 from fem2relu.io.formats.node_sets import with_node_sets_apart
@@ -84,7 +84,11 @@ def read(path: Path) -> FileContents:
         name: FieldSeries(components=1, whole_numbers=False, times=times, load=partial(load, name, index))
         for index, name in enumerate(names)
     }
-    return FileContents(mesh, fields, dict.fromkeys(cell_names, 1))
+    return FileContents(
+        mesh,
+        fields
+        | {name + ON_CELLS: FieldSeries.unusable(f"{name!r} is given per cell.", 1, "cells") for name in cell_names},
+    )
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from fem2relu.errors import Fem2ReluError, FileError
+from fem2relu.io.contents.field_names import ON_CELLS
 from fem2relu.io.contents.fields import FileContents
 from fem2relu.io.contents.raw_mesh import PhysicalGroup, RawMesh
 from fem2relu.io.formats import minor
@@ -15,7 +16,15 @@ from fem2relu.io.formats.file_numbers import FileNumbers
 from fem2relu.io.formats.gmsh_mesh_2 import read_mesh_2
 from fem2relu.io.formats.gmsh_mesh_4 import read_mesh_4
 from fem2relu.io.formats.gmsh_sections import GmshChapter, read_chapters
-from fem2relu.io.formats.gmsh_views import VIEW_SECTIONS, GmshView, cell_values, nodal_series, read_view, steps_by_name
+from fem2relu.io.formats.gmsh_views import (
+    VIEW_SECTIONS,
+    GmshView,
+    cell_series,
+    cell_values,
+    nodal_series,
+    read_view,
+    steps_by_name,
+)
 
 #: The sections that make a mesh. Where they are the same bytes in two chapters, they are read once.
 _MESH_SECTIONS = ("Nodes", "ParametricNodes", "Elements")
@@ -42,7 +51,8 @@ def read(path: Path) -> FileContents:
         meshes = dict.fromkeys(meshes, with_cell_data)
     nodal_steps = steps_by_name([view for view in views if view.section.name != "ElementData"])
     fields = {name: nodal_series(steps, meshes) for name, steps in nodal_steps.items()}
-    return FileContents(with_cell_data, fields, {view.name: view.components for view in on_cells})
+    fields |= {name + ON_CELLS: cell_series(steps, meshes) for name, steps in steps_by_name(on_cells).items()}
+    return FileContents(with_cell_data, fields)
 
 
 def _meshes(chapters: Sequence[GmshChapter]) -> dict[GmshChapter, RawMesh]:
@@ -105,7 +115,7 @@ def _with_cell_data(mesh: RawMesh, views: Sequence[GmshView]) -> RawMesh:
     notes = list(mesh.notes)
     for name, steps in steps_by_name(views).items():
         try:
-            cell_data[name] = cell_values(steps[-1], mesh)
+            cell_data[name] = np.ma.filled(cell_values(steps[-1], mesh), np.nan)
         except Fem2ReluError as error:
             notes.append(f"Left out the view {name!r}: {error}")
     return replace(mesh, cell_data=cell_data, notes=tuple(notes))

@@ -9,6 +9,7 @@ import numpy as np
 from fem2relu.errors import FileError
 from fem2relu.geometry.cell_blocks import merged_blocks
 from fem2relu.io.contents.cell_node_values import from_cell_nodes
+from fem2relu.io.contents.field_names import ON_CELLS
 from fem2relu.io.contents.fields import FieldSeries, Snapshot
 from fem2relu.io.contents.raw_mesh import NO_INDICES, RawMesh
 from fem2relu.io.formats.file_numbers import FileNumbers
@@ -101,11 +102,21 @@ def nodal_series(steps: list[list[GmshView]], meshes: dict[GmshChapter, RawMesh]
     return FieldSeries(steps[-1][0].components, whole_numbers=False, times=() if times == (0,) else times, load=load)
 
 
+def cell_series(steps: list[list[GmshView]], meshes: dict[GmshChapter, RawMesh]) -> FieldSeries:
+    """As `nodal_series`, for $ElementData."""
+
+    def load(step: int) -> Snapshot:
+        mesh = meshes[steps[step][0].chapter]
+        return Snapshot(mesh, {steps[0][0].name + ON_CELLS: cell_values(steps[step], mesh)})
+
+    return nodal_series(steps, meshes)._replace(load=load, location="cells")
+
+
 def cell_values(partitions: Sequence[GmshView], mesh: RawMesh) -> Floats:
-    """(cell ids, components): one step of $ElementData. Missing values are NaN."""
+    """(cell ids, components): one step of $ElementData. Missing values are masked."""
     pairs = [_tagged_rows(view, np.asarray(mesh.cell_numbers)) for view in partitions]
     ids, values = map(np.concatenate, zip(*pairs, strict=True))
-    return np.ma.filled(_scattered(values, ids, mesh.cell_count), np.nan)
+    return _scattered(values, ids, mesh.cell_count)
 
 
 def _scattered(values: Floats, rows: Ints, count: int) -> Floats:

@@ -80,7 +80,7 @@ def read(path: Path) -> FileContents:
     ]
     notes = (f"Left out the data that the solver starts from: {listed(data)}.",) if data else ()
     return FileContents(
-        RawMesh(points, cell_blocks, groups, nodes.numbers, np.concatenate(cell_numbers), notes=notes), {}, {}
+        RawMesh(points, cell_blocks, groups, nodes.numbers, np.concatenate(cell_numbers), notes=notes), {}
     )
 
 

@@ -47,7 +47,7 @@ def read(path: Path) -> FileContents:
         name, notes = _chosen_mesh(file)
         mesh, cell_blocks = _mesh(file, name)
         mesh = with_node_sets_apart(mesh.with_notes(*notes))
-        return FileContents(mesh, *read_fields(path, file, mesh, cell_blocks))
+        return FileContents(mesh, read_fields(path, file, mesh, cell_blocks))
 
 
 def _chosen_mesh(file: h5py.File) -> tuple[str, list[str]]:

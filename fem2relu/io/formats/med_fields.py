@@ -13,6 +13,7 @@ import numpy as np
 from fem2relu.errors import FileError
 from fem2relu.geometry.cell_blocks import CellBlock
 from fem2relu.io.contents.cell_node_values import from_cell_nodes
+from fem2relu.io.contents.field_names import ON_CELLS
 from fem2relu.io.contents.fields import FieldSeries, Snapshot
 from fem2relu.io.contents.raw_mesh import RawMesh, Stored
 from fem2relu.io.formats.med_arrays import array, children, opened, table
@@ -25,10 +26,9 @@ _NO_STEP = -1
 
 def read_fields(
     path: Path, file: h5py.File, mesh: RawMesh, cell_blocks: Mapping[str, CellBlock]
-) -> tuple[dict[str, FieldSeries], dict[str, int]]:
+) -> dict[str, FieldSeries]:
     """The nodal fields, and the number of components of the others. `cell_blocks` has the mesh's blocks by type."""
     fields = {}
-    cell_fields = {}
     for name, field in children(file, "CHA").items():
         try:
             components = int(field.attrs["NCO"])
@@ -40,10 +40,10 @@ def read_fields(
             if nodal_steps:
                 fields[name] = _series(path, name, nodal_steps, mesh, cell_blocks)
             elif any(map(len, steps)):
-                cell_fields[name] = components
+                fields[name + ON_CELLS] = FieldSeries.unusable(f"{name!r} is given per cell.", components, "cells")
         except (KeyError, OSError, RuntimeError, TypeError, ValueError):
             fields[name] = FieldSeries.unusable(f"the description of {name!r} is incomplete. Write the field again.")
-    return fields, cell_fields
+    return fields
 
 
 def _series(

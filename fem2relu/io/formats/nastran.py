@@ -99,7 +99,7 @@ def read(path: Path) -> FileContents:
     cell_data = {"nastran:ref": properties} if groups else {}
     points = straightened(points, cell_blocks, error)
     mesh = RawMesh(points, cell_blocks, groups, grids.numbers, numbers, cell_data=cell_data, notes=tuple(notes))
-    return FileContents(mesh, {}, {}, tuple(deck.includes.paths))
+    return FileContents(mesh, {}, tuple(deck.includes.paths))
 
 
 def _check_end(path: Path, deck: NastranDeck) -> list[str]:

@@ -58,9 +58,7 @@ def read(path: Path) -> FileContents:
         notes = ("Left out the curvature that Netgen stores apart from the nodes; SecondOrder() would keep it.",)
     cell_data = {"netgen:index": np.concatenate([NO_INDICES, *(numbers for _, _, numbers in tables)])}
     numbers = (np.arange(len(points.sizes)) + 1, np.arange(len(cell_data["netgen:index"])) + 1)
-    return FileContents(
-        RawMesh(points.table(3), cell_blocks, groups, *numbers, cell_data=cell_data, notes=notes), {}, {}
-    )
+    return FileContents(RawMesh(points.table(3), cell_blocks, groups, *numbers, cell_data=cell_data, notes=notes), {})
 
 
 def _rows(keyword: str, body: bytes, *, whole: bool) -> NumberRows:

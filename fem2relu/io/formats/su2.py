@@ -85,7 +85,7 @@ def read(path: Path) -> FileContents:
         if marker:
             groups.append(PhysicalGroup(names[marker - 1], marker, first_id + np.arange(section.declared)))
         first_id += section.declared
-    return FileContents(RawMesh(rows.table(dim), cell_blocks, groups), {}, {})
+    return FileContents(RawMesh(rows.table(dim), cell_blocks, groups), {})
 
 
 def _sections(text: bytes) -> Iterator[_Su2Section]:

@@ -7,8 +7,8 @@ import numpy as np
 
 from fem2relu.errors import FileError, LimitError
 from fem2relu.geometry.cell_blocks import numbered_blocks
+from fem2relu.io.contents.field_names import distinct_names
 from fem2relu.io.contents.fields import FileContents, Snapshot
-from fem2relu.io.contents.pieces import distinct_names
 from fem2relu.io.contents.raw_mesh import RawMesh
 from fem2relu.io.formats.number_streams import NumberColumns, TextStream, take
 from fem2relu.io.formats.text_numbers import reals

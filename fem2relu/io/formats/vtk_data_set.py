@@ -1,14 +1,14 @@
 """The mesh and fields of one VTK data set, whether it came from XML or from a legacy file."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from fem2relu.errors import Fem2ReluError
+from fem2relu.io.contents.field_names import ON_CELLS, distinct_names
 from fem2relu.io.contents.fields import FieldSeries, FileContents, Snapshot
-from fem2relu.io.contents.pieces import distinct_names
 from fem2relu.io.contents.raw_mesh import RawMesh, Stored
 from fem2relu.io.formats.vtk_cells import EMPTY_CELL, FlatCells, cell_blocks_of_types, refuse_mixed_degrees
 from fem2relu.support.arrays import Bools
@@ -61,9 +61,12 @@ def data_set_contents(
         refuse_mixed_degrees(cells.types, cell_data.pop(_DEGREES))
     mesh = RawMesh(points, cell_blocks_of_types(cells), cell_data=cell_data, notes=tuple(notes))
     fields = {name: _field(mesh, name, array) for name, array in _numeric(point_arrays).items()}
-    cell_fields = {name: array.components for name, array in _numeric(cell_arrays).items() if name != _DEGREES}
+    for name, array in _numeric(cell_arrays).items():
+        if name != _DEGREES:
+            decoded = array._replace(read=partial(cell_data.__getitem__, name)) if name in cell_data else array
+            fields[name + ON_CELLS] = _field(mesh, name + ON_CELLS, decoded)._replace(location="cells")
     text_arrays = tuple(array.name for array in (*point_arrays, *cell_arrays) if array.kind == "U")
-    return FileContents(mesh, fields, cell_fields, text_arrays=text_arrays)
+    return FileContents(mesh, fields, text_arrays=text_arrays)
 
 
 def _numeric(arrays: Sequence[VtkArray]) -> Mapping[str, VtkArray]:

@@ -18,6 +18,7 @@ from xml.etree.ElementTree import ParseError
 import numpy as np
 
 from fem2relu.errors import Fem2ReluError, FileError
+from fem2relu.io.contents.field_names import ON_CELLS
 from fem2relu.io.contents.fields import FileContents
 from fem2relu.io.contents.pieces import joined_parts
 from fem2relu.io.contents.series import SeriesEntry, series_contents
@@ -139,7 +140,7 @@ def _outline(path: Path) -> _Outline:
             return _Outline(None)
         if suffix == ".vtk":
             contents = read_listed(path)
-            return _Outline(frozenset([*contents.fields, *contents.cell_fields]))
+            return _Outline(frozenset(contents.fields))
         pieces = piece_files(path, VtkXmlDocument(path).root) if suffix in _PARALLEL_SUFFIXES else []
         return _Outline(_array_names(path), pieces)
     except (Fem2ReluError, OSError, ValueError, LookupError, ParseError):
@@ -149,7 +150,8 @@ def _outline(path: Path) -> _Outline:
 def _array_names(path: Path) -> frozenset[str] | None:
     """The names of the point data and cell data in an XML file, found without parsing the numbers between the tags."""
     names = set()
-    is_in_data = False
+    # What follows the names in the section that is open, or None outside point data and cell data.
+    suffix = None
     with mapped(path) as data:
         if data.rfind(b"</VTKFile") < 0:
             return None
@@ -161,7 +163,8 @@ def _array_names(path: Path) -> frozenset[str] | None:
             if kind == b"AppendedData":
                 break
             if kind in (b"PointData", b"CellData"):
-                is_in_data = not closes and not attributes.endswith(b"/")
-            elif is_in_data and (name := _NAME.search(attributes)):
-                names.add(html.unescape(name[2].decode(errors="replace")))
+                is_open = not closes and not attributes.endswith(b"/")
+                suffix = ON_CELLS * (kind == b"CellData") if is_open else None
+            elif suffix is not None and (name := _NAME.search(attributes)):
+                names.add(html.unescape(name[2].decode(errors="replace")) + suffix)
     return frozenset(names)

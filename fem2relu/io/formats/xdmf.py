@@ -12,8 +12,9 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from fem2relu.errors import FileError, LimitError
+from fem2relu.io.contents.field_names import ON_CELLS, distinct_names
 from fem2relu.io.contents.fields import FieldSeries, FileContents, Snapshot
-from fem2relu.io.contents.pieces import distinct_names, joined_parts
+from fem2relu.io.contents.pieces import joined_parts
 from fem2relu.io.contents.raw_mesh import RawMesh, fingerprint
 from fem2relu.io.contents.series import SeriesEntry, series_contents
 from fem2relu.io.formats.xdmf_arrays import array_files, child_arrays, declared_shape
@@ -72,7 +73,11 @@ class _XdmfReader:
         return [self._entry(None, steady), *entries] if steady else entries
 
     def _entry(self, time: float | None, grids: Sequence[XdmfGrid]) -> SeriesEntry:
-        names = frozenset(_name(attribute) for grid in grids for attribute in self._attributes[grid])
+        names = frozenset(
+            _name(attribute) + ON_CELLS * (not _is_nodal(attribute))
+            for grid in grids
+            for attribute in self._attributes[grid]
+        )
         return SeriesEntry(time, names, partial(self._read_grids, grids))
 
     def _read_grids(self, grids: Sequence[XdmfGrid], wanted: str | None) -> FileContents:
@@ -91,8 +96,12 @@ class _XdmfReader:
             raise next(iter(refusals.values()))
 
         contents = joined_parts(parts)
-        cell_fields = {name: count for grid in grids for name, count in self._cell_fields(grid)}
-        contents = contents._replace(cell_fields=cell_fields)
+        cell_fields = {
+            name + ON_CELLS: FieldSeries.unusable(f"{name!r} is given per cell.", count, "cells")
+            for grid in grids
+            for name, count in self._cell_fields(grid)
+        }
+        contents = contents._replace(fields={**contents.fields, **cell_fields})
         for grid, refusal in refusals.items():
             unusable = {name: FieldSeries.unusable(f"{name!r}: {refusal}") for name in self._nodal_names(grid)}
             mesh = contents.mesh.with_notes(f"Left out the grid {grid.name!r}: {refusal}")
@@ -139,7 +148,7 @@ class _XdmfReader:
         mesh = self._meshes.tagged(grid)
         attributes = [item for item in self._attributes[grid] if _is_nodal(item) and wanted in (None, _name(item))]
         pairs = zip(distinct_names(map(_name, attributes)), attributes, strict=True)
-        return FileContents(mesh, {name: _field(self.document, name, item, mesh) for name, item in pairs}, {})
+        return FileContents(mesh, {name: _field(self.document, name, item, mesh) for name, item in pairs})
 
     def _cell_fields(self, grid: XdmfGrid) -> Iterator[tuple[str, int]]:
         """The name and the number of components of each field that is not nodal."""
@@ -185,7 +194,7 @@ def _field(document: XdmfDocument, name: str, attribute: Element, mesh: RawMesh)
         snapshot = read()
     except (FileError, LimitError, ValueError, LookupError, OSError):
         return FieldSeries(_declared_components(document, attribute), False, (), lambda _: read())
-    return FieldSeries.like(snapshot.values[name], (), lambda _: snapshot)
+    return FieldSeries.steady(snapshot.mesh, name, snapshot.values[name])
 
 
 def _read_values(document: XdmfDocument, name: str, attribute: Element, mesh: RawMesh) -> Snapshot:

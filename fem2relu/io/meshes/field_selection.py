@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from fem2relu.errors import InputError
-from fem2relu.io.contents.fields import FieldSeries, FileContents, is_bookkeeping
+from fem2relu.io.contents.fields import FieldSeries, FileContents
 from fem2relu.support.arrays import Floats
 from fem2relu.support.text import counted, listed, suggestion
 
@@ -33,7 +33,7 @@ class FieldStep(NamedTuple):
 
 def cell_fields(contents: FileContents) -> dict[str, int]:
     """The number of components of each field that is given cell by cell, without the libraries' bookkeeping."""
-    return {name: components for name, components in contents.cell_fields.items() if not is_bookkeeping(name)}
+    return {name: series.components for name, series in contents.listed_fields().items() if series.location == "cells"}
 
 
 def chosen_fields(contents: FileContents, field: str | Sequence[str] | None) -> dict[str, FieldSeries]:
@@ -61,10 +61,10 @@ def _only_field(contents: FileContents) -> str:
 
 def _stored_names(contents: FileContents, name: str) -> list[str]:
     """The field of that name, or else the components of a vector that is stored as disp_x, disp_y and so on."""
-    if name in contents.fields:
+    if name in contents.fields and contents.fields[name].location != "cells":
         return [name]
     component_name = re.compile(re.escape(name) + "[_ ]?[xyzXYZ]")
-    components = sorted(filter(component_name.fullmatch, contents.fields))
+    components = sorted(filter(component_name.fullmatch, contents.nodal_fields()))
     if len(components) < 2:
         raise _missing_field(contents, name)
     return components
@@ -83,7 +83,7 @@ def _missing_field(contents: FileContents, name: str | None) -> InputError:
     per_cell = []
     if name is None:
         per_cell = list(cell_fields(contents))
-    elif name in contents.cell_fields:
+    elif name in contents.fields:
         per_cell = [name]
     if per_cell:
         return InputError(
