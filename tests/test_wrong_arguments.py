@@ -133,12 +133,9 @@ CALLS = {
 
 #: The parameters that still let a foreign exception out. Remove each from here when it gets its check.
 UNCHECKED = {
-    "Mesh": "boundaries regions origin",
     "clean_mesh": "cells",
     "read_mesh": "path",
     "MeshFile": "path",
-    "mesh.with_boundaries": "parts",
-    "mesh.with_regions": "parts",
     "read_function": "path seams",
     "interpolate_hp": "f",
     "write_solution": "u path",

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 from fem2relu.errors import InputError
 from fem2relu.fem.formula import Formula
 from fem2relu.fem.mesh import Mesh
-from fem2relu.support.arrays import Floats, Ints
+from fem2relu.geometry.barycentric import coordinates
+from fem2relu.support.arrays import EPS, Floats, Ints
 from fem2relu.support.checks import as_floats
 from fem2relu.support.text import axis_names, place
 
@@ -27,6 +28,12 @@ _LONGEST_VECTOR = 4
 # A user's function gets at least this many points, one more than a 3 by 3 matrix has entries. The axis of its result
 # that runs over the points then cannot be confused with one that runs over components.
 _LEAST_POINTS = 10
+# A point on a jump moves this share of its coordinates into its cell: more than locating it allows for rounding.
+_CLEARANCE = 32 * EPS
+# But it moves by no more than this in barycentric coordinates, however small the cell.
+_MOST_CLEARANCE = 1e-2
+# A barycentric coordinate below this is a zero that was rounded.
+_ON_A_FACE = 1e-9
 
 
 def axes_of(mesh: Mesh) -> str:
@@ -85,8 +92,13 @@ class Expression:
 
     @property
     def is_by_region(self) -> bool:
-        """Whether the value at a point depends on the cell that the point is counted to."""
+        """Whether it is given for each region."""
         return bool(self._of_regions)
+
+    @property
+    def needs_cells(self) -> bool:
+        """Whether it may jump between cells, so that `at` must be told the cell of each point."""
+        return self.is_by_region or (self._mesh.has_cracks and self.varies)
 
     @property
     def is_zero(self) -> bool:
@@ -109,10 +121,12 @@ class Expression:
         return [np.flatnonzero(self._region_of_cell == region) for region in np.unique(self._region_of_cell)]
 
     def at(self, points: Floats, cells: Ints | None = None) -> Floats:
-        """(n, ...): the values at points (n, d). Data by region need the cell (n,) of each point."""
+        """(n, ...): the values at points (n, d). Where it jumps, they are those in the `cells` (n,) of the points."""
         if self.is_by_region:
             assert cells is not None
             return self._at_by_region(points, cells)
+        if cells is not None and self.needs_cells:
+            points = _beside_cracks(self._mesh, points, cells)
         values = self._in_allowed_shape(_sample(self._data, points, self.what))
         if not np.isfinite(values).all():
             index = tuple(np.argwhere(~np.isfinite(values))[0])
@@ -124,7 +138,7 @@ class Expression:
         """(faces, q, ...): the values at the points of `points_in_faces`, for faces that lie in `cells` (faces,)."""
         points = points_in_faces(corners, barycentric)
         num_faces, points_a_face, dim = points.shape
-        cells_of_points = np.repeat(cells, points_a_face) if self.is_by_region else None
+        cells_of_points = np.repeat(cells, points_a_face) if self.needs_cells else None
         values = self.at(points.reshape(-1, dim), cells_of_points)
         return values.reshape(num_faces, points_a_face, *values.shape[1:])
 
@@ -199,6 +213,30 @@ class Expression:
                 raise InputError(f"{what} must be {_describe(shape)}, as in the other regions.")
             all_values[rows] = values
         return all_values
+
+
+def _beside_cracks(mesh: Mesh, points: Floats, cells: Ints) -> Floats:
+    """(n, d): the points, with those on a crack moved a few roundings into their `cells`, (n,). A tip stays."""
+    rows = np.flatnonzero(mesh.touches_crack[cells].any(axis=1))
+    barycentric = _barycentric(mesh, points[rows], cells[rows])
+    on_crack = (barycentric * mesh.touches_crack[cells[rows]]).sum(axis=1) > _ON_A_FACE
+    return _moved_inward(mesh, points, cells, rows[on_crack])
+
+
+def _moved_inward(mesh: Mesh, points: Floats, cells: Ints, rows: Ints) -> Floats:
+    """(n, d): the points, with those of `rows` that lie on a facet of their `cells`, (n,), moved just inside."""
+    corners = mesh.points[mesh.cells[cells[rows]]]
+    steepness = mesh.sorted.steepness[mesh.sorted.cell_rank[cells[rows]]]
+    clearances = np.minimum(_CLEARANCE * abs(corners).max(axis=(1, 2)) * steepness, _MOST_CLEARANCE)
+    is_on_facet = _barycentric(mesh, points[rows], cells[rows]).min(axis=1) < clearances
+    moved = points.copy()
+    moved[rows] += ((mesh.dim + 1) * clearances * is_on_facet)[:, None] * (corners.mean(axis=1) - points[rows])
+    return moved
+
+
+def _barycentric(mesh: Mesh, points: Floats, cells: Ints) -> Floats:
+    """(n, d + 1): the coordinates of the points in their cells."""
+    return coordinates(mesh.sorted.maps, mesh.sorted.cell_rank[cells], np.array(points, order="C"))
 
 
 def _is_constant(data: _Parsed) -> bool:

@@ -90,10 +90,10 @@ class FEFunction(BasisExpansion):
         return self
 
     def by_cells(self) -> "CellFunction":
-        """The same function, given cell by cell."""
+        """The same function, given cell by cell. The two sides of a crack are joined, and it jumps there."""
         values = lagrange_values(self, np.arange(len(self.mesh.cells)), self.degree)
         shaped = values.reshape(*values.shape[:2], *self._shape)
-        return CellFunction(self.mesh, [shaped], names=self.names, notes=self.notes)
+        return CellFunction(self.mesh.joined, [shaped], names=self.names, notes=self.notes)
 
     def bubbles(self) -> Iterator[Bubbles]:
         """Everything beyond the linear interpolant, face by face."""

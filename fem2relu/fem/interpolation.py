@@ -29,7 +29,7 @@ def interpolant(space: Space, expression: Expression, wanted: Bools | None = Non
     num_nodes = len(mesh.points)
     nodes = np.arange(num_nodes) if wanted is None else np.flatnonzero(wanted[:num_nodes])
     cells_at_nodes = None
-    if expression.is_by_region:
+    if expression.needs_cells:
         hosts, _ = space.faces.hosts(1)
         cells_at_nodes = hosts[nodes]
     values = expression.at(mesh.points[nodes], cells_at_nodes)

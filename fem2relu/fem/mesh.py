@@ -5,11 +5,13 @@ from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from types import MappingProxyType
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fem2relu.errors import InputError
+from fem2relu.fem.cell_mesh import CellMesh
 from fem2relu.fem.convexity import Convexity, convexity
 from fem2relu.fem.origin import Origin
 from fem2relu.fem.refinement.bisection import bisect_cells
@@ -23,12 +25,13 @@ from fem2relu.geometry.cell_blocks import CellBlock
 from fem2relu.geometry.mapped_cells import MappedCells
 from fem2relu.geometry.reference_cells import SIMPLICES
 from fem2relu.geometry.sorted_mesh import SortedMesh
-from fem2relu.support.arrays import EPS, Floats, Ints, frozen
+from fem2relu.support.arrays import EPS, Bools, Floats, Ints, frozen
 from fem2relu.support.checks import as_points, precision_of
 from fem2relu.support.text import html_table, suggestion
 
 #: A test on points (n, d) that returns n truth values.
 Selector = Callable[[Floats], ArrayLike]
+_Part = TypeVar("_Part")
 
 
 class Mesh:
@@ -37,6 +40,7 @@ class Mesh:
     `points` has the shape (nodes, d), and `cells` (cells, d + 1) holds node numbers, counted from 0.
     `boundaries` maps a name to facets, each a row of d node numbers; `regions` maps a name to cell numbers.
     `origin` tells which file the mesh came from. A mesh that is not valid is refused, with the place.
+    With `cracks`, cells may also touch without sharing their nodes. Each side of such a crack is a boundary.
     """
 
     def __init__(
@@ -47,19 +51,25 @@ class Mesh:
         boundaries: Mapping[str, ArrayLike] | None = None,
         regions: Mapping[str, ArrayLike] | None = None,
         origin: Origin | None = None,
+        cracks: bool = False,
     ) -> None:
+        if not isinstance(origin, Origin | None):
+            raise InputError(f"origin must be that of another mesh, or None, not {type(origin).__name__}.")
+        if not isinstance(cracks, bool | np.bool_):
+            raise InputError(f"cracks must be True or False, not {type(cracks).__name__}.")
         self.origin = origin or Origin(precision=precision_of(points))
         self.points, self.cells = checked_arrays(points, cells, self.origin)
+        sorted_mesh, self._cracks = validated(self.points, self.cells, self.origin, cracks)
         #: The same mesh renumbered along a space-filling curve, as the compiler and point location use it.
-        self.sorted: SortedMesh = validated(self.points, self.cells, self.origin)
+        self.sorted: SortedMesh = sorted_mesh
         self._boundaries = {
             str(name): _checked_numbers(facets, len(self.points), f"Boundary {name!r}", row_length=self.dim)
-            for name, facets in (boundaries or {}).items()
+            for name, facets in _named(boundaries, "boundaries", "facets").items()
         }
         refuse_false_facets(self.sorted, self._boundaries, self.origin)
         self._regions = {
             str(name): _checked_numbers(members, len(self.cells), f"Region {name!r}")
-            for name, members in (regions or {}).items()
+            for name, members in _named(regions, "regions", "cell numbers").items()
         }
 
     @property
@@ -80,6 +90,31 @@ class Mesh:
     def notes(self) -> tuple[str, ...]:
         """What was done to the file to make this mesh."""
         return self.origin.notes
+
+    @property
+    def has_cracks(self) -> bool:
+        """Whether some cells touch without sharing their nodes."""
+        return self._cracks is not None
+
+    @cached_property
+    def twins(self) -> Ints:
+        """(nodes,): the first node in the same place as each. Only on a crack is that another one."""
+        return self._cracks.twins if self._cracks else frozen(np.arange(len(self.points)))
+
+    @cached_property
+    def touches_crack(self) -> Bools:
+        """(cells, d + 1): marks the corners that lie on a crack, but not at its tip."""
+        return frozen(self._cracks.is_on_crack[self.cells] if self._cracks else np.zeros(self.cells.shape, bool))
+
+    @cached_property
+    def joined(self) -> "Mesh | CellMesh":
+        """The same cells with the twins on each crack made one node, so that a field is seen to jump there."""
+        if not self.has_cracks:
+            return self
+        nodes, cells = np.unique(self.twins[self.cells], return_inverse=True)
+        numbers = nodes if self.origin.node_numbers is None else self.origin.node_numbers[nodes]
+        cell_block = CellBlock(SIMPLICES[self.dim], cells.reshape(self.cells.shape), np.arange(len(self.cells)))
+        return CellMesh(self.points[nodes], [cell_block], replace(self.origin, node_numbers=numbers))
 
     @cached_property
     def boundary_facets(self) -> Ints:
@@ -155,6 +190,7 @@ class Mesh:
         mesh.points = frozen(np.concatenate([self.points, whole.points[len(self.points) :]]))
         mesh.cells = frozen(np.concatenate([self.cells, whole.node_order[whole.cells[len(self.cells) :]]]))
         mesh.sorted = whole
+        mesh._cracks = None
         mesh._boundaries = {}
         mesh._regions = {}
         return mesh
@@ -183,6 +219,8 @@ class Mesh:
 
     def __repr__(self) -> str:
         facts = [f"{self.dim}D", f"{len(self.points):,} nodes", f"{len(self.cells):,} cells"]
+        if self.has_cracks:
+            facts.append("with cracks")
         if self._boundaries:
             facts.append(f"boundaries: {_quoted_names(self._boundaries)}")
         if self._regions:
@@ -215,18 +253,33 @@ def finish_refinement(coarse: Mesh, fine: MeshBeingRefined) -> Mesh:
     title = coarse.origin.name
     if title and not title.endswith(" (refined)"):
         title += " (refined)"
-    origin = replace(coarse.origin, name=title, node_numbers=None, cell_numbers=None, precision=EPS)
-    return Mesh(fine.points, fine.cells.nodes, boundaries=boundaries, regions=regions, origin=origin)
+    # The two sides of a crack agree only as well as the file stored them.
+    precision = coarse.origin.precision if coarse.has_cracks else EPS
+    origin = replace(coarse.origin, name=title, node_numbers=None, cell_numbers=None, precision=precision)
+    return Mesh(
+        fine.points, fine.cells.nodes, boundaries=boundaries, regions=regions, origin=origin, cracks=coarse.has_cracks
+    )
+
+
+def _named(parts: Mapping[str, _Part] | None, what: str, entries: str) -> Mapping[str, _Part]:
+    """`parts`, if it is a mapping, and an empty one for None."""
+    if not isinstance(parts, Mapping | None):
+        raise InputError(f"The {what} must be a dict from names to {entries}, not {type(parts).__name__}.")
+    return parts or {}
 
 
 def _checked_numbers(values: ArrayLike, count: int, what: str, row_length: int | None = None) -> Ints:
     """`values` as read-only int64 numbers in range(count): a list of cells, or else rows of `row_length` nodes."""
-    array = np.asarray(values)
+    form = "a list of cell numbers" if row_length is None else f"rows of {row_length} node numbers"
+    refusal = InputError(f"{what} must be {form} from 0 to {count - 1}.")
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise refusal from None
     row_shape = () if row_length is None else (row_length,)
     has_shape = array.shape[1:] == row_shape or (array.ndim == 1 and row_length == 1)
     if array.size and not (has_shape and array.dtype.kind in "iu" and array.min() >= 0 and array.max() < count):
-        form = "a list of cell numbers" if row_length is None else f"rows of {row_length} node numbers"
-        raise InputError(f"{what} must be {form} from 0 to {count - 1}.")
+        raise refusal
     return frozen(array.astype(np.int64).reshape(-1, *row_shape))
 
 
@@ -248,7 +301,7 @@ def _select(tests: Mapping[str, Selector], corners: Floats, kind: str) -> dict[s
     # Measured from one corner, the midpoint keeps a coordinate that all corners share, so tests with == work.
     midpoints = corners[:, 0] + (corners - corners[:, :1]).mean(axis=1)
     chosen: dict[str, Ints] = {}
-    for name, test in tests.items():
+    for name, test in _named(tests, "parts", "tests on points").items():
         passes = np.asarray(test(midpoints)).ravel() if callable(test) else None
         if passes is None or passes.dtype != bool or len(passes) != len(midpoints):
             raise InputError(f"{name!r} needs a function from points of shape (n, d) to n truth values.")

@@ -1,19 +1,22 @@
 """Is this a conforming mesh? Every test is relative to the cells at hand, so no scale or grading is refused."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fem2relu.errors import LimitError, MeshError
+from fem2relu.fem.cracks import Cracks, are_tied
 from fem2relu.fem.origin import Origin
 from fem2relu.geometry.barycentric import coordinates, flatness
 from fem2relu.geometry.contact import touching
 from fem2relu.geometry.near_pairs import FacesToPair, near_pairs
 from fem2relu.geometry.sorted_mesh import SortedMesh
-from fem2relu.geometry.topology import facet_hosts
+from fem2relu.geometry.topology import FaceTable, facet_hosts
 from fem2relu.support.arrays import EPS, Bools, Floats, Ints, frozen, offsets
 from fem2relu.support.checks import as_floats
+from fem2relu.support.ragged import Ragged
 from fem2relu.support.text import place
 
 #: A cube takes d! simplices, so even the coarsest meshes grow out of reach in higher dimensions.
@@ -29,8 +32,20 @@ FLAT = 1 / 16
 _STORED_ROUNDINGS = 4
 # But it may miss by at most this share of a cell's height, or coarse storage would make fine cells count as touching.
 _MAX_SLACK = 1e-3
+# The two sides of a crack may always sink into each other by this share of a cell, as meshers compute them separately.
+_LEAST_CRACK_SLACK = 1e-9
 
 _REMESH = "Remesh so that neighbouring cells share whole faces."
+_MEND = "Make the mesh with clean_mesh or read_mesh, which cut the cells around such nodes."
+
+
+class _NodesOnCells(NamedTuple):
+    """n boundary nodes, each with a cell on whose boundary it lies without being one of its corners."""
+
+    nodes: Ints
+    cells: Ints
+    #: (n, d + 1): marks the corners of the least face of the cell that holds the node.
+    face_corners: Bools
 
 
 def checked_arrays(points: ArrayLike, cells: ArrayLike, origin: Origin) -> tuple[Floats, Ints]:
@@ -73,15 +88,23 @@ def _as_integers(cells: ArrayLike, origin: Origin) -> Ints:
     return numbers.astype(np.int64)
 
 
-def validated(points: Floats, cells: Ints, origin: Origin) -> SortedMesh:
-    """The sorted mesh of checked arrays, if it has no unused node, no flat cell, no overlap and no hanging node."""
+def validated(points: Floats, cells: Ints, origin: Origin, may_have_cracks: bool) -> tuple[SortedMesh, Cracks | None]:
+    """The sorted mesh of checked arrays, if it has no unused node, no flat cell, no overlap and no hanging node.
+
+    With it come its cracks, if it has any.
+    """
     mesh = SortedMesh(points, cells)
     _refuse_unused_nodes(mesh, origin, points)
     _refuse_flat_cells(mesh, origin)
     _refuse_folds(mesh, origin)
-    _refuse_hanging_nodes(mesh, origin, points)
-    _refuse_overlaps(mesh, origin)
-    return mesh
+    if may_have_cracks:
+        return mesh, _checked_cracks(mesh, origin, points)
+    for found in _nodes_on_cells(mesh, origin):
+        if len(found.nodes):
+            raise _hanging_node_error(mesh, origin, points, found, 0)
+    for facets, cells in _facets_on_cells(mesh):
+        _refuse_overlaps(mesh, origin, facets, cells)
+    return mesh, None
 
 
 def refuse_false_facets(mesh: SortedMesh, boundaries: Mapping[str, Ints], origin: Origin) -> None:
@@ -134,8 +157,33 @@ def _refuse_folds(mesh: SortedMesh, origin: Origin) -> None:
         raise _overlap_error(mesh, origin, first, second, cause)
 
 
-def _refuse_hanging_nodes(mesh: SortedMesh, origin: Origin, given_points: Floats) -> None:
-    """Refuse a boundary node that lies on a boundary facet of which it is no corner, within the stored precision."""
+def _checked_cracks(mesh: SortedMesh, origin: Origin, given_points: Floats) -> Cracks | None:
+    """Where cells touch without sharing their nodes, if they do anywhere. Overlaps and hanging nodes are refused."""
+    if mesh.dim > 3:
+        raise LimitError(f"A mesh may have cracks in up to three dimensions, not {mesh.dim}.")
+    found = _NodesOnCells(*map(np.concatenate, zip(*_nodes_on_cells(mesh, origin), strict=True)))
+    num_nodes = len(mesh.points)
+    face_nodes = np.where(found.face_corners, mesh.cells[found.cells], num_nodes)
+    faces = FaceTable(face_nodes, num_nodes + 1)
+    corners = Ragged.rows(faces.nodes).where(faces.nodes.ravel() < num_nodes)
+    is_twin = found.face_corners.sum(axis=1) == 1
+    hangs = ~is_twin & are_tied(corners, faces.numbers, found.nodes, mesh.boundary.nodes, num_nodes)
+    if hangs.any():
+        raise _hanging_node_error(mesh, origin, given_points, found, int(hangs.argmax()))
+
+    cells_touch = len(found.nodes) > 0
+    for facets, cells in _facets_on_cells(mesh):
+        cells_touch = True
+        deep = _reaching_into(mesh, origin, facets, cells)
+        _refuse_overlaps(mesh, origin, facets[deep], cells[deep])
+    if not cells_touch:
+        return None
+    coincident = np.column_stack([found.nodes, face_nodes.min(axis=1)])[is_twin]
+    return Cracks.of(mesh.node_order[found.nodes], mesh.node_order[coincident], num_nodes)
+
+
+def _nodes_on_cells(mesh: SortedMesh, origin: Origin) -> Iterator[_NodesOnCells]:
+    """In batches, the nodes that lie on a boundary facet of which they are no corner, within the stored precision."""
     nodes = mesh.boundary_nodes
     x = mesh.points[nodes]
     stars = mesh.stars.take(nodes)
@@ -156,31 +204,31 @@ def _refuse_hanging_nodes(mesh: SortedMesh, origin: Origin, given_points: Floats
         is_in_cell = (barycentric >= -tolerances).all(axis=1)
         is_zero = barycentric <= tolerances
         is_on_facet = is_in_cell & is_zero[np.arange(len(rows)), mesh.boundary.corners[facets]]
-        if is_on_facet.any():
-            n = is_on_facet.argmax()
-            raise _hanging_node_error(mesh, origin, given_points, nodes[rows[n]], cells[n], ~is_zero[n])
+        yield _NodesOnCells(nodes[rows[is_on_facet]], cells[is_on_facet], ~is_zero[is_on_facet])
 
 
 def _hanging_node_error(
-    mesh: SortedMesh, origin: Origin, given_points: Floats, node: int, cell: int, face_corners: Bools
+    mesh: SortedMesh, origin: Origin, given_points: Floats, found: _NodesOnCells, row: int
 ) -> MeshError:
-    """The error for `node`, which lies inside the face of `cell` whose corners `face_corners` (d + 1,) marks."""
-    hanging = origin.node(mesh.node_order[node], given_points)
-    face_nodes = mesh.cells[cell, face_corners]
+    """The error for one row of `found`."""
+    cell = found.cells[row]
+    hanging = origin.node(mesh.node_order[found.nodes[row]], given_points)
+    face_nodes = mesh.cells[cell, found.face_corners[row]]
     if len(face_nodes) == 1:
         twin = origin.node(mesh.node_order[face_nodes[0]], given_points)
         return origin.error(
-            f"{hanging} and {twin} coincide, so the mesh does not conform. Join them, as read_mesh does."
+            f"{hanging} and {twin} coincide, so the mesh does not conform. Join them, as read_mesh does, "
+            "or pass cracks=True if they lie on a crack."
         )
     face = "an edge" if len(face_nodes) == 2 else "a face"
     return origin.error(
         f"hanging {hanging} lies inside {face} of {origin.cell(mesh.cell_order[cell])}, "
-        f"so the mesh does not conform. {_REMESH}"
+        f"so the mesh does not conform. {_MEND if mesh.dim <= 3 and not origin.name else _REMESH}"
     )
 
 
-def _refuse_overlaps(mesh: SortedMesh, origin: Origin) -> None:
-    """Refuse a boundary facet that meets a cell beyond their shared face.
+def _facets_on_cells(mesh: SortedMesh) -> Iterator[tuple[Ints, Ints]]:
+    """In batches that are not empty, the pairs of a boundary facet and a cell that meet beyond their shared face.
 
     With no folds, the number of cells over a point changes only at the boundary, so every overlap shows there.
     """
@@ -188,11 +236,30 @@ def _refuse_overlaps(mesh: SortedMesh, origin: Origin) -> None:
     no_slack = np.zeros(len(boundary.nodes))
     facets_and_cells = FacesToPair(mesh, boundary.nodes, no_slack, mesh.cells, np.arange(len(mesh.cells)))
     for facets, cells in near_pairs(facets_and_cells, mesh.cell_tree):
-        overlaps = touching(mesh.points, boundary.nodes, mesh.cells, mesh.maps, (facets, cells))
-        if len(overlaps):
-            n = overlaps[0]
-            cause = "they meet in more than a shared face, so the mesh does not conform"
-            raise _overlap_error(mesh, origin, boundary.cells[facets[n]], cells[n], cause)
+        meeting = touching(mesh.points, boundary.nodes, mesh.cells, mesh.maps, (facets, cells))
+        if len(meeting):
+            yield facets[meeting], cells[meeting]
+
+
+def _reaching_into(mesh: SortedMesh, origin: Origin, facets: Ints, cells: Ints) -> Ints:
+    """The pairs in which the facet still meets the cell when it is drawn into its own cell, past all rounding."""
+    own_cells = mesh.boundary.cells[facets]
+    corners = mesh.points[mesh.boundary.nodes[facets]]
+    rounding = _STORED_ROUNDINGS * origin.precision * abs(corners).max(axis=(1, 2)) * mesh.steepness[own_cells]
+    # The centre lies 1 / (d + 1) of the height above each facet.
+    shares = (mesh.dim + 1) * rounding.clip(_LEAST_CRACK_SLACK, FLAT)
+    centres = mesh.points[mesh.cells[own_cells]].mean(axis=1, keepdims=True)
+    drawn_in = (corners + shares[:, None, None] * (centres - corners)).reshape(-1, mesh.dim)
+    new_facets = np.arange(len(drawn_in), dtype=np.int32).reshape(-1, mesh.dim) + np.int32(len(mesh.points))
+    pairs = np.arange(len(facets), dtype=np.int32), cells
+    return touching(np.concatenate([mesh.points, drawn_in]), new_facets, mesh.cells, mesh.maps, pairs)
+
+
+def _refuse_overlaps(mesh: SortedMesh, origin: Origin, facets: Ints, cells: Ints) -> None:
+    """Refuse the first of these pairs of a boundary facet and a cell, if there is one."""
+    if len(facets):
+        cause = "they meet in more than a shared face, so the mesh does not conform"
+        raise _overlap_error(mesh, origin, mesh.boundary.cells[facets[0]], cells[0], cause)
 
 
 def _overlap_error(mesh: SortedMesh, origin: Origin, cell: int, other: int, cause: str) -> MeshError:
