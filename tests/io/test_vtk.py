@@ -274,8 +274,8 @@ def test_a_field_lives_on_the_pieces_that_have_it(tmp_path):
         ("a.vtu", SQUARE, "suffix .vtk"),
         ("a.vtk", '<?xml version="1.0"?>\n<VTKFile/>', "XML"),
         ("a.vtk", SQUARE.replace("UNSTRUCTURED_GRID", "MULTIBLOCK"), "MULTIBLOCK"),
-        ("a.vtk", SQUARE.replace("5 5", "76 76"), "Bézier cells"),
-        ("a.vtk", SQUARE.replace("5 5", "5 42"), "polyhedron cells"),
+        ("a.vtk", SQUARE.replace("5 5", "81 81"), "Bézier pyramid cells"),
+        ("a.vtk", SQUARE.replace("5 5", "5 41"), "convex point set cells"),
     ],
     ids=range(7),
 )

@@ -1,6 +1,6 @@
 """The fields of a file and their time steps, and `FileContents`, which every reader returns."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from math import prod
 from pathlib import Path
 from typing import Literal, NamedTuple, NoReturn
@@ -56,6 +56,11 @@ class FieldSeries(NamedTuple):
     def step_count(self) -> int:
         return max(len(self.times), 1)
 
+    def with_component_names(self, names: Sequence[str]) -> "FieldSeries":
+        """The same field with these names, if it has several components and they tell all of those apart."""
+        are_usable = len(names) == len(set(filter(None, names))) == self.components > 1
+        return self._replace(component_names=tuple(names)) if are_usable else self
+
     def renamed(self, old: str, new: str) -> "FieldSeries":
         """The same field, whose snapshots hold it under the name `new` in place of `old`."""
 
@@ -77,13 +82,17 @@ class FileContents(NamedTuple):
     sources: tuple[Path, ...] = ()
     #: The names of the arrays that hold text.
     text_arrays: tuple[str, ...] = ()
+    #: The fields that are not listed, since each is also a step of another.
+    single_steps: frozenset[str] = frozenset()
 
     def listed_fields(self) -> dict[str, FieldSeries]:
         """The fields to show: all but bookkeeping such as node numbers."""
         return {
             name: series
             for name, series in self.fields.items()
-            if not is_bookkeeping(name) and not (series.location == "nodes" and series.whole_numbers and is_index(name))
+            if name not in self.single_steps
+            and not is_bookkeeping(name)
+            and not (series.location == "nodes" and series.whole_numbers and is_index(name))
         }
 
     def result_fields(self) -> dict[str, FieldSeries]:
@@ -97,6 +106,21 @@ class FileContents(NamedTuple):
     def nodal_fields(self) -> dict[str, FieldSeries]:
         """The listed fields that have their values at the points."""
         return {name: series for name, series in self.listed_fields().items() if series.location == "nodes"}
+
+    def with_notes(self, *sentences: str) -> "FileContents":
+        """The same contents, with further notes on the mesh and on that of every step."""
+
+        def noted(series: FieldSeries) -> FieldSeries:
+            def load(step: int) -> Snapshot:
+                mesh, values = series.load(step)
+                return Snapshot(mesh.with_notes(*sentences), values)
+
+            return series._replace(load=load)
+
+        if not sentences:
+            return self
+        fields = {name: noted(series) for name, series in self.fields.items()}
+        return self._replace(mesh=self.mesh.with_notes(*sentences), fields=fields)
 
     def with_short_names(self) -> "FileContents":
         """The same contents, with `ON_CELLS` only after the names that a nodal field has too."""

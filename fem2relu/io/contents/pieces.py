@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from fem2relu.geometry.cell_blocks import CellBlock
-from fem2relu.io.contents.field_names import distinct_names
+from fem2relu.io.contents.field_names import distinct_names, is_cell_label
 from fem2relu.io.contents.fields import FieldSeries, FileContents, Snapshot, check_length
 from fem2relu.io.contents.raw_mesh import Polyhedra, RawMesh, Stored
 from fem2relu.support.arrays import offsets
@@ -138,7 +138,7 @@ def _shifted_polyhedra(polyhedra: Polyhedra, point_count: int, first_point: int,
 
 
 def _common_cell_data(meshes: Sequence[RawMesh]) -> tuple[dict[str, Stored], list[str]]:
-    """The cell data that all meshes have alike, end to end, and a note on the rest."""
+    """The cell data that all meshes have alike, end to end, and a note on any other that may mark cells."""
     common = {}
     partial = []
     for name in dict.fromkeys(name for mesh in meshes for name in mesh.cell_data):
@@ -146,6 +146,7 @@ def _common_cell_data(meshes: Sequence[RawMesh]) -> tuple[dict[str, Stored], lis
         arrays = [array.reshape(len(array), -1) for array in arrays]
         if len(arrays) == len(meshes) and len({array.shape[1] for array in arrays}) == 1:
             common[name] = np.concatenate(arrays)
-        else:
+        elif is_cell_label(name) or arrays[0].dtype.kind in "iu":
             partial.append(name)
-    return common, [f"Left out cell data that only some parts of the mesh have: {listed(partial)}."] if partial else []
+    note = f"Took no regions from cell data that only some parts of the mesh have: {listed(partial)}."
+    return common, [note] if partial else []

@@ -5,11 +5,13 @@ A reader need not catch its parser's errors or name the file in its own: `read_c
 """
 
 import re
+import sys
 from importlib import import_module
 from pathlib import Path
 
-from fem2relu.errors import FileError
+from fem2relu.errors import FileError, InputError, LimitError
 from fem2relu.io.contents.fields import FileContents
+from fem2relu.io.contents.named_steps import with_named_steps
 from fem2relu.io.reading import check_file, check_size, explained
 from fem2relu.support.files import PathLike
 
@@ -17,7 +19,7 @@ from fem2relu.support.files import PathLike
 #: A module is imported only when it is needed, since HDF5 and netCDF are slow to load.
 FORMATS = {
     "gmsh": ".msh .msh2 .msh4",
-    "vtk_xml": ".vtu .pvtu .vtp .pvtp .vts .pvts .vtr .pvtr .vti .pvti",
+    "vtk_xml": ".vtu .pvtu .vtp .pvtp .vts .pvts .vtr .pvtr .vti .pvti .vtm .vtpd .vtpc",
     "vtk_series": ".pvd",
     "vtk_legacy": ".vtk",
     "xdmf": ".xdmf .xmf",
@@ -55,9 +57,11 @@ _FORMAT_OF_SUFFIX = {
 _ADVICE = {
     ".geo": "this is a gmsh script, not a mesh. Mesh it: gmsh -2 (or -3) writes a .msh file.",
     ".h5": "this holds only arrays. Give the .xdmf file that describes them.",
-    ".vtm": "this is a set of blocks. In ParaView, apply Merge Blocks, and save the result as .vtu.",
     ".gz": "this is compressed. Unpack it first.",
 }
+#: The modules and classes of the data sets that are read from memory.
+_MESHIO_MESH = ("meshio", "Mesh")
+_VTK_DATA = ("vtkmodules.vtkCommonDataModel", "vtkDataObject")
 
 
 def is_mesh_file(path: PathLike) -> bool:
@@ -78,11 +82,43 @@ def read_contents(path: Path) -> FileContents:
             contents = import_module(f"{__name__}.{name}").read(path)
         else:
             contents = import_module(f"{__name__}.minor").read(path, name)
-        points = contents.mesh.points
-        if points.ndim != 2 or not len(points) or not 1 <= points.shape[1] <= 3:
-            raise FileError("there are no points with 1 to 3 coordinates. Mesh the geometry, and export it again.")
-        check_size(points=len(points), cells=sum(len(cell_block.ids) for cell_block in contents.mesh.cell_blocks))
-        return contents.with_short_names()
+        return _finished(contents)
+
+
+def is_data_set(candidate: object) -> bool:
+    """Whether this is a meshio.Mesh, or a data set of VTK or PyVista."""
+    return _is_instance(candidate, *_MESHIO_MESH) or _is_instance(candidate, *_VTK_DATA)
+
+
+def contents_of(dataset: object) -> FileContents:
+    """A copy of what a meshio.Mesh holds, or a data set of VTK or PyVista. Its blocks are the parts of one mesh."""
+    kind = type(dataset).__name__
+    if not is_data_set(dataset):
+        raise InputError(f"Give a meshio.Mesh, or a data set of VTK or PyVista, not an object of the type {kind}.")
+    try:
+        if _is_instance(dataset, *_VTK_DATA):
+            return _finished(import_module(f"{__name__}.vtk_objects").object_contents(dataset))
+        return _finished(import_module(f"{__name__}.from_meshio").meshio_contents(dataset))
+    except (InputError, LimitError):
+        raise
+    except FileError as error:
+        raise InputError(str(error)) from error
+    except (ValueError, LookupError, TypeError) as error:
+        raise InputError(f"the arrays of this {kind} do not fit together ({error}). Correct them.") from error
+
+
+def _is_instance(candidate: object, module: str, class_name: str) -> bool:
+    """As `isinstance`, without importing the module. If nobody has, there is no such object."""
+    return isinstance(candidate, getattr(sys.modules.get(module), class_name, ()))
+
+
+def _finished(contents: FileContents) -> FileContents:
+    """The contents with their final names, once they are known to have points and to be within the limits."""
+    points = contents.mesh.points
+    if points.ndim != 2 or not len(points) or not 1 <= points.shape[1] <= 3:
+        raise FileError("there are no points with 1 to 3 coordinates. Mesh the geometry, and export it again.")
+    check_size(points=len(points), cells=sum(len(cell_block.ids) for cell_block in contents.mesh.cell_blocks))
+    return with_named_steps(contents.with_short_names())
 
 
 def _suffix(path: Path) -> str:

@@ -7,7 +7,7 @@ is changed.
 
 import sys
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
@@ -40,6 +40,7 @@ class MeshioMesh(Protocol):
     cells: list[MeshioCells]
     point_data: dict[str, Stored]
     cell_data: dict[str, list[Stored]]
+    field_data: dict[str, Stored]
     point_sets: dict[str, Ints]
     cell_sets: dict[str, list[Ints | None]]
 
@@ -114,7 +115,3 @@ def write_with_meshio(
 ) -> None:
     """Write a file with one format's own writer. `cell_data` has an array for each block of `cells`."""
     _meshio(format_name).write(path, _meshio("_mesh").Mesh(points, cells, point_data, cell_data))
-
-
-def typed_cells(cell_blocks: Sequence[MeshioCells]) -> TypedCells:
-    return [(cell_block.type, cell_block.data) for cell_block in cell_blocks]

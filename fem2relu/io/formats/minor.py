@@ -8,8 +8,8 @@ from typing import TypeVar
 
 from fem2relu.errors import Fem2ReluError, FileError
 from fem2relu.io.contents.fields import FileContents
-from fem2relu.io.formats.declared import check_corners, check_count
-from fem2relu.io.formats.from_meshio import cell_count_of, snapshot_of
+from fem2relu.io.formats.declared import check_count
+from fem2relu.io.formats.from_meshio import meshio_contents
 from fem2relu.io.formats.meshio_adapter import MeshioMesh, meshio_complaints, read_with_meshio
 from fem2relu.io.reading import check_size, mapped, truncated
 
@@ -72,19 +72,18 @@ def read(path: Path, format_name: str) -> FileContents:
     try:
         with meshio_complaints() as complaints:
             mesh = _parsed(path, format_name)
-        snapshot = snapshot_of(mesh)
+        contents = meshio_contents(mesh)
     except (Fem2ReluError, MemoryError, PermissionError):
         raise
     except Exception as error:
         raise _out_of_scope(format_name) from error
     # Whole numbers past 64 bits come as Python's objects.
-    if any(array.dtype == object for array in snapshot.mesh.cell_data.values()):
+    if contents.text_arrays:
         raise _out_of_scope(format_name)
-    check_corners(snapshot.mesh.cell_blocks)
     if format_name == "ply" and (declared := re.search(rb"element face (\d+)", header)):
-        check_count("faces", int(declared[1]), cell_count_of(mesh))
+        check_count("faces", int(declared[1]), sum(len(cells.data) for cells in mesh.cells))
     notes = [f"meshio, which read the file, said: {complaint}" for complaint in complaints]
-    return FileContents.of_snapshot(snapshot._replace(mesh=snapshot.mesh.with_notes(*notes)))
+    return contents.with_notes(*notes)
 
 
 def _check(data: mmap.mmap, format_name: str) -> None:

@@ -10,9 +10,17 @@ import numpy as np
 from fem2relu.errors import FileError
 from fem2relu.geometry.cell_blocks import CellBlock
 from fem2relu.geometry.reference_cells import POLYGON_SHAPES
-from fem2relu.io.contents.raw_mesh import NO_INDICES, Stored
+from fem2relu.io.contents.raw_mesh import NO_INDICES, Polyhedra, RawMesh, Stored
+from fem2relu.io.formats.vtk_polyhedra import (
+    POLYHEDRON,
+    PRISM_BASES,
+    FaceStreams,
+    FaceTables,
+    prisms,
+    streamed_polyhedra,
+)
 from fem2relu.io.reading import check_size
-from fem2relu.support.arrays import Floats, Ints
+from fem2relu.support.arrays import Bools, Floats, Ints, offsets
 
 #: VTK's numbers for some types of cells.
 EMPTY_CELL = 0
@@ -42,16 +50,12 @@ _TYPES_BY_SHAPE: dict[str, dict[int, int | None]] = {
 _SHAPES_AND_SIZES = {
     number: (shape, size) for shape, types in _TYPES_BY_SHAPE.items() for number, size in types.items()
 }
-#: The dimensions of the Lagrange quad, hexahedron and wedge, which may have a degree for each axis.
-_SWEPT_LAGRANGE_TYPES = {70: 2, 72: 3, 73: 3}
 #: The names of the types that are not read.
 _OTHER_TYPES = {
-    15: "pentagonal prism",
-    16: "hexagonal prism",
     36: "quadratic polygon",
     41: "convex point set",
-    42: "polyhedron",
-} | dict.fromkeys(range(75, 82), "Bézier")
+    81: "Bézier pyramid",
+}
 #: VTK lists the corners of pixels and voxels row by row. These columns put them in cyclic order.
 _CYCLIC_COLUMNS = [0, 1, 3, 2, 4, 5, 7, 6]
 
@@ -65,6 +69,16 @@ class FlatCells(NamedTuple):
     ends: Ints
     #: (cells,): VTK's number for the type of each.
     types: Ints
+    #: The faces of the polyhedra. Without them, a polyhedron has its stream of faces in place of its nodes.
+    faces: FaceTables | FaceStreams | None = None
+
+    @classmethod
+    def of_type(cls, connectivity: Ints, ends: Ints, vtk_type: int) -> "FlatCells":
+        return cls(connectivity, ends, np.full(len(ends), vtk_type))
+
+    def without(self, left_out: Bools) -> "FlatCells":
+        """The same cells, with those that `left_out` marks as empty cells."""
+        return self._replace(types=np.where(left_out, EMPTY_CELL, self.types)) if left_out.any() else self
 
 
 NO_CELLS = FlatCells(NO_INDICES, NO_INDICES, NO_INDICES)
@@ -72,11 +86,12 @@ NO_CELLS = FlatCells(NO_INDICES, NO_INDICES, NO_INDICES)
 
 def concatenated_cells(sections: Sequence[FlatCells]) -> FlatCells:
     """The cells of all sections, one after the other."""
-    whole = NO_CELLS
-    for connectivity, ends, types in sections:
-        shifted = (connectivity.astype(np.int64), ends.astype(np.int64) + len(whole.connectivity), types)
-        whole = FlatCells(*map(np.concatenate, zip(whole, shifted, strict=True)))
-    return whole
+    starts = offsets([len(section.connectivity) for section in sections])
+    return FlatCells(
+        np.concatenate([section.connectivity.astype(np.int64) for section in sections]),
+        np.concatenate([section.ends.astype(np.int64) + starts[i] for i, section in enumerate(sections)]),
+        np.concatenate([section.types for section in sections]),
+    )
 
 
 def grid_cell_count(shape: Sequence[int]) -> int:
@@ -114,8 +129,25 @@ def image_points(
     return points if origin is None else points + origin.reshape(3)
 
 
-def cell_blocks_of_types(cells: FlatCells) -> list[CellBlock]:
-    """A block for each type and number of nodes. Cells without nodes or of single points are left out."""
+def mesh_of_cells(points: Stored, cells: FlatCells) -> RawMesh:
+    """The mesh with a block for each type and number of nodes. Empty cells and sets of points are left out."""
+    cell_blocks = []
+    polyhedra = []
+    ids = np.flatnonzero(cells.types == POLYHEDRON)
+    for vtk_type, nodes, own_ids in cell_tables(cells.without(cells.types == POLYHEDRON)):
+        if vtk_type in PRISM_BASES and nodes.shape[1] == 2 * PRISM_BASES[vtk_type]:
+            polyhedra.append(prisms(nodes, own_ids))
+        else:
+            cell_blocks.append(_cell_block(vtk_type, nodes, own_ids))
+    if len(ids) and cells.faces is not None:
+        polyhedra.append(cells.faces.polyhedra(ids))
+    elif len(ids):
+        polyhedra.append(streamed_polyhedra(cells.connectivity, np.r_[0, cells.ends.astype(np.int64)][ids], ids))
+    return RawMesh(points, cell_blocks, polyhedra=Polyhedra.joined(polyhedra))
+
+
+def cell_tables(cells: FlatCells) -> list[tuple[int, Ints, Ints]]:
+    """The cells of each type and number of nodes, as they are stored: that type, their nodes and their ids."""
     connectivity = cells.connectivity
     ends = cells.ends.astype(np.int64)
     types = cells.types.astype(np.int64)
@@ -131,7 +163,7 @@ def cell_blocks_of_types(cells: FlatCells) -> list[CellBlock]:
 
     kinds = sizes * _TYPE_COUNT + types
     order = np.argsort(kinds, kind="stable")
-    cell_blocks = []
+    tables: list[tuple[int, Ints, Ints]] = []
     for ids in np.split(order, np.flatnonzero(np.diff(kinds[order])) + 1):
         size, vtk_type = divmod(int(kinds[ids[0]]), _TYPE_COUNT)
         if vtk_type in (EMPTY_CELL, POLY_VERTEX):
@@ -140,8 +172,8 @@ def cell_blocks_of_types(cells: FlatCells) -> list[CellBlock]:
             nodes = connectivity.reshape(len(ids), size)
         else:
             nodes = connectivity[ends[ids, None] + np.arange(-size, 0)]
-        cell_blocks.append(_cell_block(vtk_type, nodes, ids))
-    return cell_blocks
+        tables.append((vtk_type, nodes, ids))
+    return tables
 
 
 def _cell_block(vtk_type: int, nodes: Ints, ids: Ints) -> CellBlock:
@@ -170,15 +202,3 @@ def _chained_simplices(shape: str, corner_count: int, nodes: Ints, ids: Ints) ->
     starts = np.arange(nodes.shape[1] - corner_count + 1)
     windows = nodes[:, starts[:, None] + np.arange(corner_count)]
     return CellBlock(shape, windows.reshape(-1, corner_count), np.repeat(ids, len(starts)))
-
-
-def refuse_mixed_degrees(types: Ints, degrees: Stored) -> None:
-    """Raise for a Lagrange cell whose `degrees` (cells, 3) differ between its axes. It would pass for another cell."""
-    for vtk_type, dim in _SWEPT_LAGRANGE_TYPES.items():
-        mixed = np.flatnonzero((types == vtk_type) & (np.ptp(degrees[:, :dim], axis=1) > 0))
-        if len(mixed):
-            listing = " and ".join(f"{degree:g}" for degree in degrees[mixed[0], :dim])
-            raise FileError(
-                f"cell {mixed[0]} has the degrees {listing} along its axes, and only cells of one degree are "
-                "supported. In ParaView, apply Tessellate, and save the result."
-            )

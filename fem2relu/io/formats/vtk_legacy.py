@@ -206,7 +206,7 @@ def _read_array(stream: LegacyStream, name: str, row_count: int, components: int
     numbers = stream.array(row_count * components, type_name, components)
     if type_name.lower() in TEXT_TYPES:
         return VtkArray(name, components, "U", lambda: numbers)
-    return _decoded(name, numbers, row_count, components)
+    return _decoded(name, numbers, row_count, components)._replace(component_names=stream.component_names)
 
 
 def _read_colours(stream: LegacyStream, row_count: int, components: int) -> Stored:
@@ -219,8 +219,7 @@ def _read_colours(stream: LegacyStream, row_count: int, components: int) -> Stor
 def _decoded(name: str, numbers: Stored, row_count: int, components: int) -> VtkArray:
     if not components:
         raise ValueError(f"{name!r} has no components")
-    values = numbers if components == 1 else numbers.reshape(row_count, components)
-    return VtkArray(name, components, values.dtype.kind, lambda: values)
+    return VtkArray.of(name, numbers if components == 1 else numbers.reshape(row_count, components))
 
 
 def _cells(kind: str, sections: _LegacySections) -> FlatCells:
@@ -228,9 +227,7 @@ def _cells(kind: str, sections: _LegacySections) -> FlatCells:
     if kind == "POLYDATA":
         lists = [sections.cell_lists.get(keyword, (NO_INDICES, NO_INDICES)) for keyword in _POLYDATA_SECTIONS]
         pairs = zip(lists, POLYDATA_TYPES, strict=True)
-        return concatenated_cells(
-            [FlatCells(nodes, ends, np.full(len(ends), number)) for (nodes, ends), number in pairs]
-        )
+        return concatenated_cells([FlatCells.of_type(nodes, ends, number) for (nodes, ends), number in pairs])
     if "CELLS" not in sections.cell_lists:
         return NO_CELLS
     return FlatCells(*sections.cell_lists["CELLS"], sections.array("CELL_TYPES"))

@@ -46,6 +46,8 @@ class LegacyStream:
         self._data = data
         self._position = 0
         self.is_text = True
+        #: The names of the components of the array that was read last, if it has any.
+        self.component_names: tuple[str, ...] = ()
 
     def line(self) -> str:
         """The rest of the current line."""
@@ -104,8 +106,7 @@ class LegacyStream:
             numbers = np.unpackbits(self._binary_numbers((count + 7) // 8, "u1"))[:count]
         else:
             numbers = self._binary_numbers(count, _NUMBER_TYPES[type_name])
-        if self.accept("METADATA"):
-            self._skip_metadata(components)
+        self.component_names = self._read_metadata(components) if self.accept("METADATA") else ()
         return numbers
 
     def _check_room(self, count: int, byte_count: int) -> None:
@@ -146,10 +147,12 @@ class LegacyStream:
             self._check_room(count, width + length)
             self._position += width + length
 
-    def _skip_metadata(self, components: int) -> None:
-        """Notes on an array end in an empty line. But a component without a name has an empty line too."""
+    def _read_metadata(self, components: int) -> tuple[str, ...]:
+        """The names of the components. Notes end in an empty line, but a component without a name has one too."""
+        names: tuple[str, ...] = ()
         self.line()
         while line := self.line():
             if line.upper() == "COMPONENT_NAMES":
-                for _ in range(components):
-                    self.line()
+                self._check_room(components, components)
+                names = tuple(unquote(self.line()) for _ in range(components))
+        return names

@@ -27,6 +27,8 @@ from fem2relu.io.formats.vtk_xml_document import VtkXmlDocument
 from fem2relu.io.reading import beside, mapped
 
 _PARALLEL_SUFFIXES = (".pvtu", ".pvtp", ".pvts", ".pvtr", ".pvti")
+#: The files whose arrays are known only once they are read: legacy files, and sets of blocks.
+_WITHOUT_OUTLINE = (".vtk", ".vtm", ".vtpd", ".vtpc")
 #: The tags that open and close point data and cell data, those of arrays, and that after which no tags follow.
 _TAG = re.compile(rb"<(/?)P?(PointData|CellData|DataArray|Array|AppendedData)\b([^>]*)>")
 _NAME = re.compile(rb"""\bName\s*=\s*(["'])(.*?)\1""")
@@ -138,9 +140,9 @@ def _outline(path: Path) -> _Outline:
     try:
         if not path.is_file():
             return _Outline(None)
-        if suffix == ".vtk":
+        if suffix in _WITHOUT_OUTLINE:
             contents = read_listed(path)
-            return _Outline(frozenset(contents.fields))
+            return _Outline(frozenset(contents.fields), contents.sources)
         pieces = piece_files(path, VtkXmlDocument(path).root) if suffix in _PARALLEL_SUFFIXES else []
         return _Outline(_array_names(path), pieces)
     except (Fem2ReluError, OSError, ValueError, LookupError, ParseError):

@@ -1,4 +1,4 @@
-"""VTK's XML files of one step: .vtu, polydata and grids, and their parallel indices such as .pvtu."""
+"""VTK's XML files of one step: .vtu, polydata and grids, their parallel indices such as .pvtu, and sets of blocks."""
 
 from collections.abc import Sequence
 from math import prod
@@ -8,8 +8,9 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from fem2relu.errors import FileError
-from fem2relu.io.contents.fields import FileContents
-from fem2relu.io.contents.pieces import joined_pieces
+from fem2relu.io.contents.field_names import ON_CELLS
+from fem2relu.io.contents.fields import FieldSeries, FileContents
+from fem2relu.io.contents.pieces import joined_parts, joined_pieces
 from fem2relu.io.contents.raw_mesh import Stored
 from fem2relu.io.formats import vtk_legacy
 from fem2relu.io.formats.vtk_cells import (
@@ -23,13 +24,17 @@ from fem2relu.io.formats.vtk_cells import (
     image_points,
 )
 from fem2relu.io.formats.vtk_data_set import VtkArray, data_set_contents
+from fem2relu.io.formats.vtk_polyhedra import POLYHEDRON, FaceStreams, FaceTables
 from fem2relu.io.formats.vtk_xml_document import VtkXmlDocument
 from fem2relu.io.reading import beside, check_file, check_size, explained
 
 _GRIDS = ("ImageData", "RectilinearGrid", "StructuredGrid")
 _KINDS = ("UnstructuredGrid", "PolyData", *_GRIDS)
+_COMPOSITES = ("vtkMultiBlockDataSet", "vtkPartitionedDataSet", "vtkPartitionedDataSetCollection")
 #: The sections of polydata, in the order of `POLYDATA_TYPES`.
 _POLYDATA_SECTIONS = ("Verts", "Lines", "Polys", "Strips")
+#: The arrays of `FaceTables`.
+_FACE_TABLES = ("face_connectivity", "face_offsets", "polyhedron_to_faces", "polyhedron_offsets")
 
 
 def read(path: Path) -> FileContents:
@@ -44,7 +49,7 @@ def read_listed(path: Path, *, is_piece: bool = False) -> FileContents:
         if path.suffix.lower() == ".vtk":
             return vtk_legacy.read(path)
         document = VtkXmlDocument(path, is_listed=True)
-        if is_piece and piece_files(path, document.root):
+        if is_piece and (piece_files(path, document.root) or document.root.get("type") in _COMPOSITES):
             raise FileError("this piece is itself an index of pieces. List only the pieces.")
         return _read_document(path, document)
 
@@ -60,6 +65,8 @@ def _read_document(path: Path, document: VtkXmlDocument) -> FileContents:
         # A file that is listed twice adds nothing.
         pieces = [read_listed(file, is_piece=True) for file in dict.fromkeys(files)]
         return joined_pieces(pieces)._replace(sources=tuple(files))
+    if root.get("type") in _COMPOSITES:
+        return _read_blocks(path, root)
     data_set = next((child for child in root if child.tag in _KINDS), None)
     if data_set is None:
         raise _no_data_set(root)
@@ -72,7 +79,35 @@ def _read_document(path: Path, document: VtkXmlDocument) -> FileContents:
         raise FileError("this data set has no piece. Write it again.")
     counts = [_declared_counts(data_set.tag, piece) for piece in elements]
     check_size(points=sum(points for points, _ in counts), cells=sum(cells for _, cells in counts))
-    return joined_pieces([_read_piece(document, data_set, piece) for piece in elements])
+    contents = joined_pieces([_read_piece(document, data_set, piece) for piece in elements])
+    return contents._replace(fields={**_fields_at_gauss_points(data_set), **contents.fields})
+
+
+def _fields_at_gauss_points(data_set: Element) -> dict[str, FieldSeries]:
+    """The arrays of the data set as a whole that VTK's own mark, or OpenGeoSys's suffix, puts at Gauss points."""
+    marked = data_set.findall("FieldData/*/InformationKey[@name='QUADRATURE_OFFSET_ARRAY_NAME']/..")
+    items = [
+        item
+        for item in data_set.iterfind("FieldData/*[@Name]")
+        if item in marked or item.attrib["Name"].endswith("_ip")
+    ]
+    return {
+        name + ON_CELLS: FieldSeries.unusable(
+            f"{name!r} is given at Gauss points, which are not read from VTK's files. "
+            "Export it at the nodes, or as cell data.",
+            location="cells",
+        )
+        for name in (item.attrib["Name"] for item in items)
+    }
+
+
+def _read_blocks(path: Path, root: Element) -> FileContents:
+    """The blocks that a .vtm file lists, as the parts of one mesh."""
+    files = list(dict.fromkeys(beside(path, item.attrib["file"]) for item in root.iter("DataSet") if item.get("file")))
+    if not files:
+        raise FileError("this set of blocks lists no files. Write it again.")
+    contents = joined_parts([read_listed(file, is_piece=True) for file in files])
+    return contents._replace(sources=(*files, *contents.sources))
 
 
 def _no_data_set(root: Element) -> FileError:
@@ -185,4 +220,11 @@ def _listed_cells(document: VtkXmlDocument, piece: Element, section: str, vtk_ty
     ends = numbers("offsets")
     if len(ends) != count:
         raise ValueError(f"{count:,} cells are declared, but {len(ends):,} are given")
-    return FlatCells(numbers("connectivity"), ends, numbers("types") if vtk_type is None else np.full(count, vtk_type))
+    if vtk_type is not None:
+        return FlatCells.of_type(numbers("connectivity"), ends, vtk_type)
+    cells = FlatCells(numbers("connectivity"), ends, numbers("types"))
+    if POLYHEDRON not in cells.types:
+        return cells
+    if "faces" in arrays:
+        return cells._replace(faces=FaceStreams(numbers("faces"), numbers("faceoffsets")))
+    return cells._replace(faces=FaceTables(*map(numbers, _FACE_TABLES)))

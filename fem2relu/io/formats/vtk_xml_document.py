@@ -67,7 +67,11 @@ class VtkXmlDocument:
                 raise ValueError(f"in the array {name!r}: {error}") from error
 
         kind = "U" if number_type == "String" else _NUMBER_TYPES.get(number_type, "f")[0]
-        return VtkArray(name, components, kind, explained(self._path)(read) if self._is_listed else read)
+        # The count is bounded, since a damaged file may declare any number of components.
+        component_names = tuple(item.get(f"ComponentName{i}", "") for i in range(min(components, len(item.attrib))))
+        return VtkArray(
+            name, components, kind, explained(self._path)(read) if self._is_listed else read, component_names
+        )
 
     def _numbers(self, item: Element, number_type: str) -> Stored:
         """All numbers of a DataArray element, in a row."""

@@ -7,7 +7,7 @@ import numpy as np
 from fem2relu.errors import FileError
 from fem2relu.geometry.cell_blocks import CellBlock
 from fem2relu.io.contents.raw_mesh import Stored
-from fem2relu.io.formats.vtk_cells import POLY_LINE, POLY_VERTEX, POLYGON, FlatCells, cell_blocks_of_types
+from fem2relu.io.formats.vtk_cells import POLY_LINE, POLY_VERTEX, POLYGON, FlatCells, mesh_of_cells
 from fem2relu.io.formats.xdmf_document import option
 from fem2relu.support.arrays import Ints, runs
 
@@ -83,7 +83,7 @@ def topology_cells(topology: Element, table: Stored) -> list[CellBlock]:
         cells = FlatCells(numbers, ends, np.full(len(ends), vtk_type))
     if first_number := int(option(topology, "BaseOffset", "Offset", default="0")):
         cells = cells._replace(connectivity=cells.connectivity - first_number)
-    return cell_blocks_of_types(cells)
+    return list(mesh_of_cells(np.empty((0, 3)), cells).cell_blocks)
 
 
 def _type_and_size(name: str) -> tuple[int, int]:
