@@ -9,6 +9,7 @@ The *forms* are all barycentric coordinates of all factors, so the cell is where
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
+from math import prod
 
 import numpy as np
 
@@ -74,11 +75,18 @@ class Element:
 
     def values(self, reference: Floats) -> Floats:
         """(n, size): each shape function at each point, (n, m)."""
+        if self._is_high_lagrange:
+            return prod(self._lagrange_factors(reference)[0], start=np.ones(1))
         return _primitives(self.forms, self.exponents, reference) @ self.to_primitives
 
     def gradients(self, reference: Floats) -> Floats:
         """(n, m, size): their derivatives by the reference coordinates."""
         slopes = np.zeros((len(reference), self.dim, len(self.exponents)))
+        if self._is_high_lagrange:
+            factors, derivatives = self._lagrange_factors(reference)
+            for k, form in enumerate(self.forms):
+                slopes += form[:-1, None] * prod(factors[:k] + factors[k + 1 :], start=derivatives[k])[:, None]
+            return slopes
         for powers, form, unit in zip(self.exponents.T, self.forms, np.eye(len(self.forms), dtype=int), strict=True):
             by_form = powers * _primitives(self.forms, np.maximum(self.exponents - unit, 0), reference)
             slopes += form[:-1, None] * by_form[:, None]
@@ -100,6 +108,25 @@ class Element:
     def box_corners(self) -> Ints:
         """(2^m,): the corner of the cell that each corner of the unit box becomes."""
         return self.linear.on_grid(2).argmax(axis=0)
+
+    @property
+    def _is_high_lagrange(self) -> bool:
+        """Whether each shape function is one product. At degree 24, the sum of primitives keeps only five digits."""
+        return self.degree > 2 and self.shape != "pyramid"
+
+    def _lagrange_factors(self, reference: Floats) -> tuple[list[Floats], list[Floats]]:
+        """For each form λ, (n, size) twice: its factor in each shape function, and the derivative of that by λ.
+
+        For the power a, the factor is the binomial coefficient of degree · λ over a.
+        """
+        scaled = self.degree * (self.forms[:, :-1] @ reference.T + self.forms[:, -1:])
+        values = np.ones((*scaled.shape, self.degree + 1))
+        derivatives = np.zeros_like(values)
+        for a in range(self.degree):
+            values[..., a + 1] = values[..., a] * (scaled - a) / (a + 1)
+            derivatives[..., a + 1] = (derivatives[..., a] * (scaled - a) + self.degree * values[..., a]) / (a + 1)
+        powers = list(enumerate(self.exponents.T))
+        return [values[k][:, a] for k, a in powers], [derivatives[k][:, a] for k, a in powers]
 
 
 @cache

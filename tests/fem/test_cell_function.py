@@ -126,3 +126,13 @@ def test_cells_of_either_orientation_are_taken_but_not_one_that_lies_over_its_ne
 def test_wrong_cell_values_are_refused(values):
     with pytest.raises(InputError):
         f2r.FEFunction.from_cells(f2r.Mesh([0.0, 1.0, 4.0], [[0, 1], [1, 2]]), values)
+
+
+@pytest.mark.parametrize(("shape", "size"), [("line", 25), ("triangle", 325), ("quad", 225), ("hexahedron", 1000)])
+def test_shape_functions_of_high_degree_keep_their_digits(shape, size):
+    element = element_of(shape, size)
+    reference = element.from_box(np.random.default_rng(0).random((50, element.dim)))
+    values = element.nodes.sum(axis=1) ** 3
+    sums = reference.sum(axis=1)
+    assert abs(element.values(reference) @ values - sums**3).max() < 1e-9
+    assert abs(element.gradients(reference) @ values - 3 * sums[:, None] ** 2).max() < 1e-7
