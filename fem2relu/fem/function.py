@@ -70,13 +70,21 @@ class FEFunction(BasisExpansion):
         return CellFunction(mesh, np.split(rows, mesh.mapped.starts[1:-1]), names=names)
 
     @staticmethod
-    def from_skfem(basis: "CellBasis", dofs: ArrayLike, *, names: Sequence[str] | None = None) -> "FEFunction":
-        """The function that `dofs` stand for in a scikit-fem basis of continuous Lagrange elements on simplices."""
-        # scikit-fem takes long to import.
-        from fem2relu.fem.scikit import expansion_from_skfem
+    def from_skfem(
+        basis: "CellBasis", dofs: ArrayLike, *, names: Sequence[str] | None = None
+    ) -> "FEFunction | CellFunction":
+        """The function that `dofs` stand for in a scikit-fem basis. The fields of a composite lie side by side.
 
-        expansion = expansion_from_skfem(basis, dofs)
-        return FEFunction.from_coefficients(expansion.space, expansion.coefficients, names=names)
+        It is a `CellFunction` if it jumps, or if its cells are not straight simplices.
+        """
+        # scikit-fem takes long to import.
+        from fem2relu.fem.scikit import field_from_skfem
+
+        u, notes = field_from_skfem(basis, dofs)
+        if isinstance(u, BasisExpansion):
+            return FEFunction.from_coefficients(u.space, u.coefficients, names=names, notes=notes)
+        values = [array.reshape(*array.shape[:2], *u.value_shape) for array in u.cell_values]
+        return CellFunction(u.mesh, values, names=names, notes=notes)
 
     def _initialise(
         self, space: Space, coefficients: ArrayLike, names: Sequence[str] | None, notes: Sequence[str]

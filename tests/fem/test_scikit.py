@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import skfem
@@ -5,7 +7,7 @@ from shapes import MESHES, delaunay
 from skfem.models import laplace, unit_load
 
 import fem2relu as f2r
-from fem2relu.errors import InputError, MeshError
+from fem2relu.errors import InputError, MeshError, ToleranceError
 
 
 def their_mesh(dim, **options):
@@ -45,20 +47,135 @@ def test_straight_quadratic_meshes_and_bases_on_a_subdomain():
     assert len(u.mesh.cells) == 16 and len(u.mesh.boundaries["top"]) == 2
 
 
-@pytest.mark.parametrize("name", ["TriP0", "TriP1DG", "TriCR", "TriMini", "TriRT1", "TriMorley", "Quad1", "Hex1"])
-def test_other_elements_are_refused_by_name(name):
+def distorted(kind, jitter=0.02, boxes=3):
+    """A mesh of the unit cube with its nodes moved at random. At degree 2, that curves its cells."""
+    line = np.linspace(0, 1, boxes + 1)
+    if kind == "Wedge1":
+        mesh = skfem.MeshTri.init_tensor(line, line) * skfem.MeshLine(line)
+    elif kind == "Line1":
+        mesh = skfem.MeshLine(line)
+    else:
+        mesh = getattr(skfem, f"Mesh{kind[:-1]}").init_tensor(*[line] * (3 if kind[:3] in ("Tet", "Hex") else 2))
+        mesh = getattr(skfem, f"Mesh{kind}").from_mesh(mesh) if kind[-1] == "2" else mesh
+    moves = np.random.default_rng(0).uniform(-jitter, jitter, mesh.doflocs.shape) / boxes
+    return replace(mesh, doflocs=mesh.doflocs + moves)
+
+
+def converted(basis, tolerance=1e-12):
+    """The function of random dofs, after it was compared with scikit-fem's values at the quadrature points."""
+    dofs = np.random.default_rng(0).uniform(-1, 1, basis.N)
+    u = f2r.FEFunction.from_skfem(basis, dofs)
+    x, fields = np.asarray(basis.global_coordinates()), basis.interpolate(dofs)
+    points = x.reshape(len(x), -1).T
+    fields = fields if isinstance(fields, tuple) else [fields]
+    expected = np.vstack([np.reshape(field, (-1, len(points))) for field in fields])
+    assert u.components == len(expected)
+    assert abs(u(points).T - expected).max() <= tolerance * abs(expected).max()
+    return u
+
+
+def inside(kind):
+    """A rule whose points lie inside the cell, where a field that jumps has one value."""
+    dim = {"Lin": 1, "Tri": 2, "Qua": 2}.get(kind[:3], 3)
+    return np.random.default_rng(1).dirichlet(np.ones(dim + 1), 7)[:, 1:].T, np.ones(7)
+
+
+CONTINUOUS = ["LineMini", "LineHermite", "TriMini", "TriCCR", "TriHermite", "TriArgyris", "TetMini", "TetCCR"]
+JUMPING = ["LineP0", "LineP1DG", "TriP0", "TriP1DG", "TriCR", "TriRT1", "TriRT2", "TriBDM1", "TriN1", "TriN2", "TriN3"]
+JUMPING += ["TriMorley", "TriHHJ1", "TetP0", "TetCR", "TetRT1", "TetN1"]
+
+
+@pytest.mark.parametrize("name", CONTINUOUS + JUMPING)
+def test_any_element_on_straight_simplices(name):
+    kind = name[: 4 if name.startswith("Line") else 3] + "1"
+    basis = skfem.Basis(distorted(kind, 0.2, 2), getattr(skfem, f"Element{name}")(), quadrature=inside(kind))
+    u = converted(basis, 1e-9 if name == "TriArgyris" else 1e-12)
+    assert type(u) is (f2r.FEFunction if name in CONTINUOUS else f2r.CellFunction)
+    assert u.degree <= basis.elem.maxdeg and not u.notes
+
+
+@pytest.mark.parametrize(
+    ("kind", "element", "degree", "jumps"),
+    [
+        ("Quad1", skfem.ElementQuad0(), 0, True),
+        ("Quad1", skfem.ElementQuad1(), 1, False),
+        ("Quad1", skfem.ElementQuadS2(), 2, False),
+        ("Quad1", skfem.ElementDG(skfem.ElementQuadP(5)), 5, True),
+        ("Quad2", skfem.ElementVector(skfem.ElementQuad2()), 2, False),
+        ("Quad2", skfem.ElementVector(skfem.ElementQuad2()) * skfem.ElementQuad0(), 2, True),
+        ("Hex1", skfem.ElementHex1(), 1, False),
+        ("Hex2", skfem.ElementHex2(), 2, False),
+        ("Wedge1", skfem.ElementWedge1(), 1, False),
+        ("Tri2", skfem.ElementTriP1(), 1, False),
+        ("Tri2", skfem.ElementTriP4(), 4, False),
+        ("Tet2", skfem.ElementTetP2(), 2, False),
+        ("Tri1", skfem.ElementDG(skfem.ElementTriP4()), 4, True),
+        ("Line1", skfem.ElementDG(skfem.ElementLinePp(4)), 4, True),
+    ],
+)
+def test_cells_of_any_shape_keep_their_degree(kind, element, degree, jumps):
+    u = converted(skfem.Basis(distorted(kind, 0.04, 2), element, quadrature=inside(kind)))
+    assert (u.degree, u.jumps.any(), u.notes) == (degree, jumps, ())
+
+
+def test_a_composite_of_continuous_fields_is_continuous_whatever_their_sizes():
+    basis = skfem.Basis(their_mesh(2), skfem.ElementVector(skfem.ElementTriP2()) * skfem.ElementTriP1())
+    assert type(converted(basis)) is f2r.FEFunction
+    dofs = np.random.default_rng(0).uniform(-1, 1, basis.N)
+    velocity, pressure = basis.split_indices()
+    dofs[pressure] *= 1e15
+    u = f2r.FEFunction.from_skfem(basis, dofs, names=["u", "v", "p"])
+    part = f2r.FEFunction.from_skfem(basis.split_bases()[0], dofs[velocity])
+    np.testing.assert_allclose(u.coefficients[:, :2], part.coefficients, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "jitter"),
+    [("Quad1", "QuadRT1", 0.1), ("Quad1", "QuadN1", 0.1), ("Tri2", "TriRT2", 0.03), ("Hex1", "HexRT1", 0.03)],
+)
+def test_a_piola_map_on_distorted_cells_is_interpolated(kind, name, jitter):
     element = getattr(skfem, f"Element{name}")()
-    mesh = {"Tri": skfem.MeshTri, "Qua": skfem.MeshQuad, "Hex": skfem.MeshHex}[name[:3]]()
-    basis = skfem.Basis(mesh, element)
-    with pytest.raises(InputError, match=type(element).__name__):
-        f2r.FEFunction.from_skfem(basis, basis.zeros())
+    u = converted(skfem.Basis(distorted(kind, jitter, 2), element, quadrature=inside(kind)), 1e-9)
+    assert f"at degree {u.degree}" in u.notes[0]
+    straight = converted(skfem.Basis(distorted(kind, 0, 2), element, quadrature=inside(kind)))
+    assert straight.degree == element.maxdeg and not straight.notes
 
 
-def test_curved_periodic_and_discontinuous_functions_are_refused():
+def test_what_no_polynomial_holds_is_refused():
+    nearly_a_triangle = skfem.MeshQuad(np.array([[0, 1, 0.51, 0], [0, 0, 0.51, 1]]), np.arange(4)[:, None])
+    with pytest.raises(ToleranceError, match="ElementQuadRT1 is no polynomial"):
+        converted(skfem.Basis(nearly_a_triangle, skfem.ElementQuadRT1()))
+    with pytest.raises(InputError, match="on the facets alone"):
+        converted(skfem.Basis(skfem.MeshTri(), skfem.ElementTriP1() * skfem.ElementTriSkeletonP0()))
+
+
+def test_a_field_on_a_few_cells_and_a_basis_on_some():
+    mesh = distorted("Quad1", 0.1, 20)
+    basis = skfem.Basis(mesh, skfem.ElementQuad2())
+    dofs = basis.zeros()
+    dofs[basis.interior_dofs[0, 11]] = 1
+    assert f2r.FEFunction.from_skfem(basis, dofs)(basis.doflocs.T) == pytest.approx(dofs, abs=1e-12)
+    converted(skfem.Basis(distorted("Quad1", 0), skfem.ElementQuadRT1(), elements=np.array([7, 2, 3])))
+
+
+@pytest.mark.parametrize("count", range(1, 9))
+def test_the_element_that_remembers_its_points_is_read_right_and_left_alone(count):
+    mesh = skfem.MeshLine(np.array([0.0, 1.0]))
+    basis = skfem.Basis(mesh, skfem.ElementLinePp(4), intorder=2 * count - 1)
+    converted(basis)
+    assert np.array_equal(skfem.Basis(mesh, basis.elem, intorder=2 * count - 1).basis[2][0], basis.basis[2][0])
+
+
+def test_doubled_nodes_are_a_crack():
+    points = np.array([[0, 1, 0, 1, 0, 1], [0, 0, 1, 0, 1, 1.0]])
+    u = converted(skfem.Basis(skfem.MeshTri(points, np.array([[0, 1, 2], [3, 4, 5]]).T), skfem.ElementTriP2()))
+    assert u.mesh.has_cracks
+
+
+def test_periodic_and_discontinuous_functions_are_refused():
     rng = np.random.default_rng(0)
     periodic = skfem.MeshTri1DG.init_tensor(*[np.linspace(0, 1, 4)] * 2, periodic=[0])
     for mesh, error, message in [
-        (skfem.MeshTri2.init_circle(1), MeshError, "curved"),
         (periodic, MeshError, "periodic"),
         (their_mesh(2, sort_t=False), InputError, "discontinuous"),
     ]:
