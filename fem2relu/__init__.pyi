@@ -5,8 +5,8 @@ from .backends.onnx.export import to_onnx as to_onnx
 from .backends.pytorch import to_torch as to_torch
 from .backends.vnnlib import VnnlibProperty as VnnlibProperty
 from .backends.vnnlib import to_vnnlib as to_vnnlib
+from .compiler.continuous import courant as courant
 from .compiler.driver import compile as compile
-from .compiler.driver import courant as courant
 from .errors import Fem2ReluError as Fem2ReluError
 from .fem.cell_mesh import CellMesh as CellMesh
 from .fem.function import CellFunction as CellFunction

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fem2relu.network.index import Chart, Index
+from fem2relu.network.index import AnyChart, Index
 from fem2relu.support.arrays import Floats, Ints
 from fem2relu.support.ragged import Ragged
 
@@ -43,7 +43,7 @@ def combined_index(parts: Sequence[IndexOfPart], neurons: int) -> Index | None:
         return None
     in_no_part = np.ones(neurons, bool)
     blocks = []
-    charts: list[Chart] = []
+    charts: list[AnyChart] = []
     always = []
     first_block = 0
     for index, numbers, embedding in parts:

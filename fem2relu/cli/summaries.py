@@ -145,7 +145,7 @@ class NetworkSummary(NamedTuple):
             num_layers=net.num_layers,
             num_neurons=net.num_neurons,
             num_weights=net.num_weights,
-            has_margin=bool(charts) and all(chart.margin is not None for chart in charts),
+            has_margin=bool(charts) and all(chart.has_margin for chart in charts),
             error_bound=info.error_bound,
             error_terms=None if info.error_budget is None else info.error_budget.terms,
             gradient_bound=info.gradient_bound,

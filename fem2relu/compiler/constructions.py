@@ -1,4 +1,4 @@
-"""The table of constructions: the ways to build hidden layers that compute the hats of a mesh.
+"""The table of constructions: the ways to build the hidden layers.
 
 The plan, the command line and the tests all read this table. It imports nothing heavy, so that `--help` is quick.
 """
@@ -15,21 +15,24 @@ class Construction(NamedTuple):
     summary: str
     #: It works on meshes from 1D up to this dimension.
     max_dim: int
+    #: If it computes the hats of a mesh, the module with its `assess` and `build`. See `compiler.plan.HatBuilder`.
+    hat_module: str = ""
     #: Whether each hat is a single neuron, as the layers for degree p need.
-    one_neuron_a_hat: bool
-    #: The module that has its `assess` and `build`. See `compiler.plan.HatBuilder`.
-    module: str
+    one_neuron_per_hat: bool = False
 
 
-#: "auto" takes the first that applies.
 CONSTRUCTIONS = {
     construction.name: construction
     for construction in [
-        Construction("one-layer", "small 1D meshes, at degree 1", 1, False, "fem2relu.compiler.hats.one_layer"),
-        Construction("min-tree", "locally convex meshes", 6, True, "fem2relu.compiler.hats.min_tree"),
-        Construction("fan", "any mesh in 1D to 3D", 3, True, "fem2relu.compiler.hats.fan"),
+        Construction("one-layer", "small 1D meshes, at degree 1", 1, "fem2relu.compiler.hats.one_layer"),
+        Construction("min-tree", "locally convex meshes", 6, "fem2relu.compiler.hats.min_tree", True),
+        Construction("fan", "any mesh of simplices in 1D to 3D", 3, "fem2relu.compiler.hats.fan", True),
+        Construction("tent", "any cells, surfaces and jumps", 3),
     ]
 }
+
+#: Those that compute hats. For a continuous function on simplices, "auto" takes the first that applies.
+HAT_CONSTRUCTIONS = {name: construction for name, construction in CONSTRUCTIONS.items() if construction.hat_module}
 
 #: What users may ask for.
 CHOICES = ("auto", *CONSTRUCTIONS)

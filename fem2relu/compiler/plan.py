@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol, cast
 
 import numpy as np
 
-from fem2relu.compiler.constructions import CONSTRUCTIONS, Construction
+from fem2relu.compiler.constructions import HAT_CONSTRUCTIONS, Construction
 from fem2relu.compiler.hats.assemble import Assessment, Hats
 from fem2relu.compiler.input_origin import InputOrigins, choose_origins, with_local_origins
 from fem2relu.compiler.margin.extended_mesh import MAX_DIM, ExtendedMesh
@@ -82,13 +82,13 @@ def mesh_with_margin(mesh: Mesh, request: HatRequest, bare_nodes: Ints) -> Exten
 
 
 def _builder(construction: Construction) -> HatBuilder:
-    return cast(HatBuilder, import_module(construction.module))
+    return cast(HatBuilder, import_module(construction.hat_module))
 
 
 def _candidates(dim: int, degree: int) -> list[Construction]:
     """The constructions that work in this dimension and at this degree."""
-    in_dimension = [construction for construction in CONSTRUCTIONS.values() if dim <= construction.max_dim]
-    return [construction for construction in in_dimension if degree == 1 or construction.one_neuron_a_hat]
+    in_dimension = [construction for construction in HAT_CONSTRUCTIONS.values() if dim <= construction.max_dim]
+    return [construction for construction in in_dimension if degree == 1 or construction.one_neuron_per_hat]
 
 
 def _first_suitable(mesh: ExtendedMesh, request: HatRequest) -> tuple[Construction, Assessment]:
@@ -105,7 +105,7 @@ def _first_suitable(mesh: ExtendedMesh, request: HatRequest) -> tuple[Constructi
 
 def _asked(mesh: ExtendedMesh, request: HatRequest) -> tuple[Construction, Assessment]:
     name = request.construction
-    construction = CONSTRUCTIONS[name]
+    construction = HAT_CONSTRUCTIONS[name]
     dim = mesh.own.dim
     if construction not in _candidates(dim, request.degree):
         raise mesh.own.origin.error(

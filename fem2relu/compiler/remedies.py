@@ -108,7 +108,7 @@ def _with_local_origins(plan: Plan, attempt: Attempt) -> Plan | None:
     """Small cells far from the origin of x lose digits. A hat reads planes that are anchored at its neighbours too."""
     whole = plan.mesh.whole.sorted
     worst = whole.node_rank[attempt.scores > _TO_BLAME * attempt.scores.max()]
-    if not (plan.construction.one_neuron_a_hat and gain_from_local_origins(whole, plan.origins(), worst)):
+    if not (plan.construction.one_neuron_per_hat and gain_from_local_origins(whole, plan.origins(), worst)):
         return None
     patches = whole.stars.take(whole.node_rank[attempt.scores > _IN_DOUBT * min(1.0, attempt.scores.max())])
     nodes = np.union1d(plan.local_origins, plan.mesh.all_feet[whole.node_order[whole.cells[patches.items]]])

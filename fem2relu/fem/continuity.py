@@ -120,8 +120,9 @@ def _mark_jumps_across_open_sides(u: CellExpansion, allowed: Floats, jumps: Bool
     places = mapped.from_box(cells.repeat(on_sides.shape[1]), on_sides[sides].reshape(-1, dim))
     for met in mapped.encounters(mapped.positions(places), besides=places.cells):
         own = places.take(met.rows)
-        differs = np.flatnonzero((abs(u.evaluate(met.places) - u.evaluate(own)) > allowed).any(axis=1))
-        jumps[own.cells[differs]] = jumps[met.places.cells[differs]] = True
+        is_jump = (abs(u.evaluate(met.places) - u.evaluate(own)) - allowed).max(axis=1) > 0
+        jumps[own.cells[is_jump]] = True
+        jumps[met.places.cells[is_jump]] = True
 
 
 def _hanging_nodes(mapped: MappedCells, shared: SharedNodes) -> tuple[Ints, CellPoints]:

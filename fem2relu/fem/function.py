@@ -41,6 +41,9 @@ class FEFunction(BasisExpansion):
     `notes` tell what was done to make the function. Call u on points (n, d) to evaluate it.
     """
 
+    #: The file's own field, if this one was made from it by `split=True`. `compile` counts the change in its bound.
+    split_from: "CellFunction | None" = None
+
     def __init__(
         self, mesh: Mesh, values: ArrayLike, *, names: Sequence[str] | None = None, notes: Sequence[str] = ()
     ) -> None:
@@ -128,6 +131,9 @@ class CellFunction(CellExpansion):
 
     `read_function` and `FEFunction.from_cells` make these. Call u on points (n, d) to evaluate it.
     """
+
+    #: As in `FEFunction`.
+    split_from: "CellFunction | None" = None
 
     def __init__(
         self,

@@ -46,9 +46,14 @@ def restriction(count: int, dim: int, axis: int, half: int) -> Floats:
     return frozen(reduce(np.kron, factors))
 
 
+def grid_count(values: Floats, dim: int) -> int:
+    """The number of points along an axis, for `values` (..., count^dim) on a grid."""
+    return round(values.shape[-1] ** (1 / dim))
+
+
 def steps_along(values: Floats, dim: int, axis: int) -> Floats:
     """(..., steps): the differences between neighbours along an axis, for `values` (..., count^dim) on a grid."""
-    count = round(values.shape[-1] ** (1 / dim))
+    count = grid_count(values, dim)
     lines = values.reshape(*values.shape[:-1], count**axis, count, count ** (dim - 1 - axis))
     return np.diff(lines, axis=-2).reshape(*values.shape[:-1], (count - 1) * count ** (dim - 1))
 

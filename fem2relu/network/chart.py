@@ -7,9 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fem2relu.geometry.box_tree import BoxTree
+from fem2relu.geometry.polytopes import Polytopes
 from fem2relu.geometry.sorted_mesh import SortedMesh
-from fem2relu.support.arrays import EPS, Bools, Floats
+from fem2relu.network.tent_chart import SUPPORT
+from fem2relu.support.arrays import EPS, Bools, Floats, Ints, offsets
 from fem2relu.support.ragged import Ragged
+
+_NO_LISTS = Ragged.empty(0)
 
 
 class Margin(NamedTuple):
@@ -24,7 +28,7 @@ class Margin(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Chart:
-    """The index regions of one mesh of dimension m: its cells, the cells of its margin, and then its collar boxes."""
+    """The index regions of one mesh of dimension m: its cells, those of its margin, its collar boxes, and any tents."""
 
     mesh: SortedMesh
     #: (boxes, 2m): lower, then upper bounds. Outside all cells, they cover all points at which a hat is not zero.
@@ -37,11 +41,17 @@ class Chart:
     #: (A, b), of shapes (m, d) and (m,), if the network's input x lies at A x + b in the mesh.
     embedding: tuple[Floats, Floats] | None = None
     margin: Margin | None = None
+    #: The tents that add the jumps of a field to its continuous part.
+    tents: Polytopes | None = None
 
     @property
     def num_cells(self) -> int:
         """The number of index regions that are cells."""
-        return self.regions.length - len(self.collars)
+        return self.regions.length - len(self.collars) - len(self.tents or ())
+
+    @property
+    def has_margin(self) -> bool:
+        return self.margin is not None
 
     @property
     def clearance(self) -> float:
@@ -59,6 +69,31 @@ class Chart:
             return x
         matrix, offset = self.embedding
         return x @ matrix.T + offset
+
+    def find(self, x: Floats) -> tuple[Ints, Ints, Ragged]:
+        """The one index region that holds each input, (n,), or −1. Then some rows of x, and all regions at those.
+
+        Every row that lies in several index regions is among them.
+        """
+        in_mesh = self.embedded(x)
+        cells, outside = self.mesh.find(in_mesh)
+        if len(outside) and self.margin is not None:
+            in_margin, beyond = self.margin.mesh.find(in_mesh.take(outside, axis=0))
+            cells[outside] = in_margin + len(self.mesh.cells)
+            outside = outside[beyond]
+        boxes = _NO_LISTS
+        if len(outside):
+            cells[outside] = -1
+            outside = self.collar_tree.worth_searching(in_mesh, outside)
+            boxes = self.collar_tree.meeting(in_mesh.take(outside, axis=0)).shifted(self.num_cells)
+        if self.tents is None:
+            return cells, outside, boxes
+
+        near = self.tents.tree.worth_searching(in_mesh, np.arange(len(x)))
+        tents = self.tents.near(in_mesh.take(near, axis=0), SUPPORT).shifted(self.regions.length - len(self.tents))
+        rows = np.union1d(outside, near[tents.sizes > 0])
+        own_cells = Ragged.rows(cells[rows, None]).where(cells[rows] >= 0)
+        return cells, rows, Ragged.joined([own_cells, _for_rows(boxes, outside, rows), _for_rows(tents, near, rows)])
 
     def contains(self, x: Floats, precision: float = EPS) -> Bools:
         """(n,): whether each input lies in the mesh, or in the margin and off the mesh only by its `precision`."""
@@ -93,3 +128,12 @@ class Chart:
             return moved
         matrix, _ = self.embedding
         return x + (moved - in_mesh) @ np.linalg.pinv(matrix).T
+
+
+def _for_rows(lists: Ragged, own_rows: Ints, rows: Ints) -> Ragged:
+    """The lists of `own_rows` as those of the rising `rows`, which include all whose lists are not empty."""
+    has_items = np.flatnonzero(lists.sizes)
+    has_items = has_items[np.argsort(own_rows[has_items])]
+    sizes = np.zeros(len(rows), np.int64)
+    sizes[np.searchsorted(rows, own_rows[has_items])] = lists.sizes[has_items]
+    return Ragged(offsets(sizes), lists.take(has_items).items)

@@ -3,8 +3,9 @@
 import numpy as np
 
 from fem2relu.geometry.boxes import Box
+from fem2relu.geometry.mapped_cells import MappedCells
 from fem2relu.geometry.sampling import random_points
-from fem2relu.network.index import Chart
+from fem2relu.network.index import AnyChart
 from fem2relu.network.network import Network
 from fem2relu.support.arrays import Floats
 
@@ -15,6 +16,8 @@ OVERLAP = 0.05
 _POINTS_FOR_BOUNDS = 20_000
 # With this concentration most points lie near a face or a node, where neurons have their kinks.
 _NEAR_FACES = 0.3
+# In float32 the band beside a jump may take up this share of a cell.
+_OFF_SIDES = 1 / 64
 
 
 def domain(net: Network) -> Box:
@@ -43,7 +46,7 @@ def sample_points(net: Network, count: int, box: Box | None = None) -> Floats:
     return rng.uniform(low, high, (count, net.num_inputs))
 
 
-def _charts(net: Network) -> tuple[Chart, ...]:
+def _charts(net: Network) -> tuple[AnyChart, ...]:
     return net.index.charts if net.index else ()
 
 
@@ -53,14 +56,18 @@ def _own_box(net: Network) -> Box:
     return Box(low, high)
 
 
-def _points_in_chart(chart: Chart, count: int, rng: np.random.Generator) -> Floats:
+def _points_in_chart(chart: AnyChart, count: int, rng: np.random.Generator) -> Floats:
     """(count, d): inputs that lie in the chart's mesh. Every other one favours thin cells, where rounding is worst."""
     mesh = chart.mesh
     cells = rng.integers(len(mesh.cells), size=count)
-    # The logarithm of the rank is uniform, so the 10 thinnest cells get as many points as the next 90.
-    ranks = (len(mesh.cells) ** rng.random(len(cells[::2]))).astype(int) - 1
-    cells[::2] = np.argsort(-mesh.steepness)[ranks]
-    points = random_points(mesh, cells, rng, concentration=_NEAR_FACES).x
+    if isinstance(mesh, MappedCells):
+        # These stay off the sides, where the field may jump.
+        points = mesh.positions(mesh.from_box(cells, rng.uniform(_OFF_SIDES, 1 - _OFF_SIDES, (count, mesh.cell_dim))))
+    else:
+        # The logarithm of the rank is uniform, so the 10 thinnest cells get as many points as the next 90.
+        ranks = (len(mesh.cells) ** rng.random(len(cells[::2]))).astype(int) - 1
+        cells[::2] = np.argsort(-mesh.steepness)[ranks]
+        points = random_points(mesh, cells, rng, concentration=_NEAR_FACES).x
     if chart.embedding is None:
         return points
 

@@ -16,16 +16,20 @@ In cell 0 the live neurons are 0, 1, 2 and 5. In the box they are 0, 1, 3, 4, 5 
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 
 from fem2relu.network.chart import Chart
 from fem2relu.network.layers import PackedLayers
+from fem2relu.network.tent_chart import TentChart
 from fem2relu.support.arrays import Floats, Ints
 from fem2relu.support.ragged import Ragged
 
 #: The key that `Index.find` gives a point in no index region of a chart. It names list 0, which is empty.
 NO_REGION = -1
+
+AnyChart: TypeAlias = Chart | TentChart
 
 _ONE_EMPTY_LIST = Ragged.empty(1)
 
@@ -36,14 +40,21 @@ class Index:
 
     #: The hidden neurons of each block, rising.
     blocks: Ragged
-    charts: tuple[Chart, ...]
+    charts: tuple[AnyChart, ...]
     #: The blocks that are live everywhere, as int32.
     always: Ints
 
     @classmethod
-    def everything(cls, neurons: int, charts: tuple[Chart, ...] = ()) -> "Index":
+    def everything(cls, neurons: int, charts: tuple[AnyChart, ...] = ()) -> "Index":
         """The index under which all of this many hidden neurons are live everywhere."""
         return cls(Ragged.rows(np.arange(neurons)[None]), charts, np.zeros(1, np.int32))
+
+    @property
+    def hat_chart(self) -> Chart:
+        """The one chart of a network that is built on the hats of a mesh."""
+        (chart,) = self.charts
+        assert isinstance(chart, Chart)
+        return chart
 
     @cached_property
     def regions(self) -> Ragged:
@@ -55,8 +66,8 @@ class Index:
     def find(self, x: Floats) -> tuple[Ints, Ragged]:
         """The index regions that hold the points x, (n, d), as `keys`, (n, charts) int32, and `lists`.
 
-        In each chart a point lies in one cell, of the mesh or its margin, or else in any number of collar boxes.
-        For a cell, its key is the number of that index region. For boxes, it is −1 − i, and list i holds their
+        In each chart a point lies in one index region, such as a cell, or else in any number, such as collar boxes.
+        For a single one, its key is the number of that index region. For others, it is −1 − i, and list i holds their
         numbers. List 0 is empty.
 
         Take two cells and three boxes, which are the index regions 0 to 4. A point in cell 1, a point in the first and
@@ -70,22 +81,13 @@ class Index:
         num_lists = 1
         first_region = 0
         for column, chart in enumerate(self.charts):
-            in_mesh = chart.embedded(x)
-            cells, outside = chart.mesh.find(in_mesh)
+            regions, others, found = chart.find(x)
             # The usual case of one chart saves a pass over the points.
-            keys[:, column] = cells + first_region if first_region else cells
-            if len(outside) and chart.margin is not None:
-                cells, beyond = chart.margin.mesh.find(in_mesh.take(outside, axis=0))
-                keys[outside, column] = cells + (first_region + len(chart.mesh.cells))
-                outside = outside[beyond]
-            if len(outside):
-                keys[outside, column] = NO_REGION
-                near = chart.collar_tree.worth_searching(in_mesh, outside)
-                boxes = chart.collar_tree.meeting(in_mesh.take(near, axis=0))
-                list_keys = -1 - num_lists - np.arange(len(near))
-                keys[near, column] = np.where(boxes.sizes, list_keys, NO_REGION)
-                lists.append(boxes.shifted(first_region + chart.num_cells))
-                num_lists += len(near)
+            keys[:, column] = np.where(regions < 0, NO_REGION, regions + first_region) if first_region else regions
+            if len(others):
+                keys[others, column] = np.where(found.sizes, -1 - num_lists - np.arange(len(others)), NO_REGION)
+                lists.append(found.shifted(first_region))
+                num_lists += len(others)
             first_region += chart.regions.length
         return keys, lists[0] if len(lists) == 1 else Ragged.stacked(lists)
 

@@ -22,6 +22,8 @@ class Info:
     gradient_bound: float | None = None
     #: The tolerance that was asked for, relative to the size of the function.
     tol: float | None = None
+    #: If the function jumps: over what share of a cell beside a jump the network lies between the two sides.
+    band: float | None = None
     #: The name of each output, or None.
     names: tuple[str, ...] | None = None
     #: The file's coordinates that are the inputs, such as "xz". Empty means the first d.

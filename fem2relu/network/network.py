@@ -13,7 +13,7 @@ from fem2relu.network.basis import NodalBasis
 from fem2relu.network.error_budget import ErrorBudget, ErrorTerm
 from fem2relu.network.evaluation.live import LiveEvaluator
 from fem2relu.network.evaluation.plain import plain_pass
-from fem2relu.network.index import Chart, Index
+from fem2relu.network.index import AnyChart, Index
 from fem2relu.network.info import Info
 from fem2relu.network.layers import Layer, MatrixLike, PackedLayers, checked_layer, checked_layers
 from fem2relu.network.nodal import NodalLayers, checked_values, nodal_layers
@@ -173,7 +173,7 @@ class Network:
         """(nodes,) or (nodes, k): the values of a network of degree 1 at the nodes of its mesh, in their order."""
         index, basis = self._index_and_basis()
         if basis.matrix.nnz != basis.matrix.shape[0]:
-            return self(index.charts[0].mesh.given_arrays()[0])
+            return self(index.hat_chart.mesh.given_arrays()[0])
         # Where each hat is one neuron, they are the weights of the last layer, with no rounding.
         weight, offsets, _ = self.layers[-1]
         values = (basis.matrix[: basis.mesh_nodes] @ weight.T).toarray() + offsets
@@ -203,7 +203,7 @@ class Network:
             raise InputError("Only a network compiled from a function of degree 1 has nodal values. Compile again.")
         return self.index, self.basis
 
-    def _in_all_charts(self, points: Floats, test: Callable[[Chart], Bools]) -> Bools:
+    def _in_all_charts(self, points: Floats, test: Callable[[AnyChart], Bools]) -> Bools:
         """(n,): whether each point is finite and passes the test of every chart."""
         passed = np.asarray(np.isfinite(points).all(axis=1))
         for chart in self.index.charts if self.index else ():

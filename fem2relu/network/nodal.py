@@ -34,7 +34,7 @@ def nodal_layers(
     hidden: PackedLayers, index: Index, basis: NodalBasis, values: Floats, tolerances: Tolerances
 ) -> NodalLayers:
     """The network Σ values · hats, for values (nodes, k). It may gain a hidden layer, for an offset."""
-    mesh = index.charts[0].mesh
+    mesh = index.hat_chart.mesh
     offsets = dominant_offsets(values)
     allowance = Allowance.of(mesh, values, offsets, tolerances)
     check = check_rounding(hidden, basis, mesh, values, offsets, allowance)

@@ -7,7 +7,7 @@ from numbers import Integral
 import numpy as np
 from matplotlib.axes import Axes
 
-from fem2relu.compiler.driver import courant
+from fem2relu.compiler.continuous import courant
 from fem2relu.errors import InputError
 from fem2relu.fem.mesh import Mesh
 from fem2relu.geometry.boxes import Box
@@ -101,7 +101,7 @@ def _hat_network(subject: Subject, node: int) -> Network:
     """A network for the hat of `node`: on the subject's layers if they hold hats and no margin, or else compiled."""
     source = subject.source
     sorted_mesh = subject.required_mesh()
-    if isinstance(source, Network) and source.basis and source.index and source.index.charts[0].margin is None:
+    if isinstance(source, Network) and source.basis and source.index and source.index.hat_chart.margin is None:
         return source.with_values(np.arange(len(sorted_mesh.points)) == node)
     mesh = source if isinstance(source, Mesh) else Mesh(*sorted_mesh.given_arrays())
     return courant(mesh, [node], margin=0)

@@ -13,8 +13,8 @@ from fem2relu.support.arrays import Floats, Ints
 
 # Rounding is worst in the thinnest cells. With this many, each gets a point or two even from the smallest budget.
 _THINNEST_CELLS = 16
-# A point near a face lies between 10^−18 and 1 times its first distance from it. That passes float64's 16 digits.
-_DECADES_TOWARD_FACES = 18
+#: A point near a face lies between 10^−18 and 1 times its first distance from it. That passes float64's 16 digits.
+DECADES_TOWARD_FACES = 18
 # A wrong nodal value shows most at its node. A point near a corner has at least this coordinate there.
 _NEAR_CORNER = 0.9
 # Drawing coordinates for every cell of a large mesh takes long, so they repeat. A prime does not fall in step with the
@@ -75,12 +75,12 @@ def at_nodes(mesh: SortedMesh) -> MeshPoints:
     return MeshPoints.at(mesh, cells, is_the_node.astype(float))
 
 
-def far_away(mesh: SortedMesh, count: int, rng: np.random.Generator) -> Floats:
-    """(count, d): points on a large cube around the mesh, where a compiled network is zero."""
-    low, high = mesh.bounds
+def far_away(bounds: tuple[Floats, Floats], count: int, rng: np.random.Generator) -> Floats:
+    """(count, d): points on a large cube around the bounds of a mesh, where a compiled network is zero."""
+    low, high = bounds
     centre = (low + high) / 2
     distance = _FAR_DIAMETERS * np.linalg.norm(high - low)
-    directions = rng.normal(size=(count, mesh.dim))
+    directions = rng.normal(size=(count, len(low)))
     return centre + distance * directions / abs(directions).max(axis=1, keepdims=True)
 
 
@@ -100,5 +100,5 @@ def _toward_faces(barycentric: Floats, rng: np.random.Generator) -> Floats:
     ranks = np.argsort(np.argsort(-barycentric, axis=1), axis=1)
     off_face = ranks >= face_corners
     moved = barycentric.copy()
-    moved[off_face] *= 10 ** rng.uniform(-_DECADES_TOWARD_FACES, 0, off_face.sum())
+    moved[off_face] *= 10 ** rng.uniform(-DECADES_TOWARD_FACES, 0, off_face.sum())
     return moved / moved.sum(axis=1, keepdims=True)

@@ -29,10 +29,10 @@ def check_boundary_hats(net: Network, mesh: SortedMesh, rng: np.random.Generator
     """The largest error of a boundary hat, near its node. No point is tried unless the hats are neurons of `net`."""
     if net.basis is None or net.index is None:
         return LargestError()
-    chart = net.index.charts[0]
+    chart = net.index.hat_chart
     basis = net.basis
-    one_neuron_a_hat = basis.matrix.nnz == basis.matrix.shape[0]
-    if not (one_neuron_a_hat and same_mesh(chart.mesh, mesh)):
+    one_neuron_per_hat = basis.matrix.nnz == basis.matrix.shape[0]
+    if not (one_neuron_per_hat and same_mesh(chart.mesh, mesh)):
         return LargestError()
 
     # The hats of the margin are among them, and are zero on the whole mesh.

@@ -4,6 +4,7 @@ import numpy as np
 
 from fem2relu.fem.function import FEFunction
 from fem2relu.geometry.sampling import random_points
+from fem2relu.network.chart import Chart
 from fem2relu.network.network import Network
 from fem2relu.support.arrays import Floats
 from fem2relu.verification.leaks import same_mesh
@@ -16,7 +17,7 @@ def check_margin(net: Network, u: FEFunction, count: int, rng: np.random.Generat
     The reference is `net(x)`, and at degree 1 also the extrapolation of the nodal values of `u`.
     """
     chart = net.index.charts[0] if net.index and len(net.index.charts) == 1 else None
-    if chart is None or chart.margin is None or chart.embedding is not None:
+    if not isinstance(chart, Chart) or chart.margin is None or chart.embedding is not None:
         return LargestError(), np.zeros(u.components)
     margin = chart.margin.mesh
     points = random_points(margin, rng.integers(len(margin.cells), size=count), rng)

@@ -4,21 +4,24 @@ The index is only a claim about the weights, so the checks rest on the plain pas
 point, so on a large mesh it gets few points, and `net(x)` covers the cells.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from fem2relu.compiler.driver import compile
 from fem2relu.errors import InputError
-from fem2relu.fem.function import FEFunction
+from fem2relu.fem.conversion import subdivision
+from fem2relu.fem.function import CellFunction, FEFunction
 from fem2relu.geometry.barycentric import coordinates
 from fem2relu.geometry.sampling import MeshPoints
 from fem2relu.network.info import Info
 from fem2relu.network.network import Network
-from fem2relu.network.rounding import LARGEST_TOL, Allowance, Tolerances
+from fem2relu.network.rounding import DEFAULT_TOL, LARGEST_TOL, Allowance, Tolerances
 from fem2relu.support.arrays import EPS, Floats
 from fem2relu.support.text import stage
 from fem2relu.verification import check_points
+from fem2relu.verification.cell_checks import CellChecks
 from fem2relu.verification.leaks import check_boundary_hats
 from fem2relu.verification.margin import check_margin
 from fem2relu.verification.report import LargestError, Verification
@@ -47,47 +50,59 @@ _SUM_ROUNDING = 64 * EPS
 _SIZE_FACTOR = 2
 
 
-def verify(net: Network, u: FEFunction, *, thorough: bool = False) -> Verification:
+class _Findings(NamedTuple):
+    """What the checks found. The first two compare with the function, and `verdicts` has those of further checks."""
+
+    plain: LargestError
+    live: LargestError
+    #: Between `net(x)` and the plain pass.
+    disagreement: LargestError
+    verdicts: list[str | None]
+    #: (components,): the estimated error of each in H¹, if that is the network's norm.
+    h1_errors: Floats | None = None
+    hat_points: int = 0
+
+
+def verify(net: Network, u: FEFunction | CellFunction, *, thorough: bool = False) -> Verification:
     """Compare `net` with `u`: the plain pass on a budget of points, and `net(x)` in every cell.
 
     Each component's error may reach its own bound in `net.error_budget`, in the network's norm, but at degree 1 no more
-    than `compile` lets pass. A network that records no bound is held to that of `compile(u)`. With `thorough`, every
-    cell takes the plain pass, at a cost of cells times weights.
+    than `compile` lets pass. A network that records no bound is held to that of `compile(u)`. In the band beside a
+    jump, any value between the two sides passes. With `thorough`, every cell takes the plain pass, at a cost of cells
+    times weights.
     """
     _check_arguments(net, u)
     claim = net.info if net.error_bound is not None else compile(u).info
+    u = _in_form_for(claim, u)
     allowed = _allowed_errors(claim, u)
-    in_h1 = claim.norm == "h1"
+    names = net.names or u.names or tuple(map(str, range(u.components)))
     rng = np.random.default_rng(0)
     stage("verifying")
 
-    plain, disagreement = _check_plain_pass(net, u, thorough, rng)
-    far = _check_far_away(net, u, rng) if claim.degree is not None else LargestError()
-    live, h1_errors = _check_every_cell(net, u, in_h1, rng)
-    hats = check_boundary_hats(net, u.mesh.sorted, rng) if len(u.mesh.points) >= _SMALL_MESH else LargestError()
-    margin, margin_limits = check_margin(net, u, _affordable_points(net) // 4, rng)
-
     # A bound in H¹ says nothing of single values, so there they are only held to each other, up to rounding.
-    value_limits = np.inf if in_h1 else allowed
-    at_a_point = _evaluation_rounding(net, u) if in_h1 else allowed
-    hat_limit = float(net.basis.rounding.max()) if net.basis else 0.0
+    if isinstance(u, CellFunction):
+        at_a_point = allowed
+        found = _check_cells(net.with_info(band=claim.band), u, allowed, thorough, names, rng)
+    else:
+        at_a_point = _evaluation_rounding(net, u) if claim.norm == "h1" else allowed
+        found = _check_simplices(net, u, claim, at_a_point, thorough, names, rng)
+    value_limits = allowed if found.h1_errors is None else np.inf
+    far = _check_far_away(net, u, rng) if claim.degree is not None else LargestError()
     # Where the hats reach zero by cancellation, what is left of them also lets some of an offset through.
-    far_limits = _FAR_FACTOR * (at_a_point + hat_limit * abs(net.layers[-1].bias))
-    names = net.names or u.names or tuple(map(str, range(u.components)))
+    far_limits = _FAR_FACTOR * (at_a_point + _hat_rounding(net) * abs(net.layers[-1].bias))
     verdicts = [
-        plain.failure(value_limits, "The plain pass is off", names),
-        live.failure(value_limits, "net(x) is off", names),
-        disagreement.failure(_DISAGREEMENT_FACTOR * at_a_point, "net(x) differs from the plain pass", names),
+        found.plain.failure(value_limits, "The plain pass is off", names),
+        found.live.failure(value_limits, "net(x) is off", names),
+        found.disagreement.failure(_DISAGREEMENT_FACTOR * at_a_point, "net(x) differs from the plain pass", names),
         far.failure(far_limits, "Away from the mesh the network differs from 0", names),
-        hats.failure(hat_limit, "A boundary hat is off"),
-        margin.failure(np.maximum(margin_limits, _DISAGREEMENT_FACTOR * at_a_point), "The margin is off", names),
+        *found.verdicts,
     ]
-    if in_h1 and not (h1_errors <= allowed).all():
-        verdicts.append(f"The error in H¹ is {h1_errors[np.argmin(h1_errors <= allowed)]:.1e}.")
+    worst = found.plain.joined(found.live)
+    errors = worst.errors if found.h1_errors is None else found.h1_errors
+    if found.h1_errors is not None and not (errors <= allowed).all():
+        verdicts.append(f"The error in H¹ is {errors[np.argmin(errors <= allowed)]:.1e}.")
     failures = tuple(verdict for verdict in verdicts if verdict is not None)
-    worst = plain.joined(live)
-    errors = h1_errors if in_h1 else worst.errors
-    total = np.hypot.reduce if in_h1 else np.max
+    total = np.max if found.h1_errors is None else np.hypot.reduce
     return Verification(
         ok=not failures,
         max_error=float(worst.errors.max()),
@@ -95,22 +110,70 @@ def verify(net: Network, u: FEFunction, *, thorough: bool = False) -> Verificati
         norm=claim.norm,
         error=float(total(errors)),
         allowed=min(float(total(allowed)), claim.error_bound or 0.0),
-        plain_points=plain.num_points + far.num_points,
-        live_points=live.num_points,
-        hat_points=hats.num_points,
+        plain_points=found.plain.num_points + far.num_points,
+        live_points=found.live.num_points,
+        hat_points=found.hat_points,
         failures=failures,
         component_errors=tuple(errors.tolist()),
         component_allowed=tuple(allowed.tolist()),
     )
 
 
-def _allowed_errors(claim: Info, u: FEFunction) -> Floats:
+def _in_form_for(claim: Info, u: FEFunction | CellFunction) -> FEFunction | CellFunction:
+    """The function in the form whose checks suit the claim: by cells for tents, and on simplices for the H¹ norm."""
+    if isinstance(u, FEFunction):
+        return u.by_cells() if claim.construction == "tent" or claim.band is not None else u
+    simplices = subdivision(u) if claim.norm == "h1" else None
+    return u if simplices is None else u.on_simplices(simplices)
+
+
+def _check_simplices(
+    net: Network,
+    u: FEFunction,
+    claim: Info,
+    at_a_point: Floats,
+    thorough: bool,
+    names: Sequence[str],
+    rng: np.random.Generator,
+) -> _Findings:
+    """The checks of a continuous function on simplices. `at_a_point`, (components,), is how far a value may be off."""
+    in_h1 = claim.norm == "h1"
+    plain, disagreement = _check_plain_pass(net, u, thorough, rng)
+    live, h1_errors = _check_every_cell(net, u, in_h1, rng)
+    hats = check_boundary_hats(net, u.mesh.sorted, rng) if len(u.mesh.points) >= _SMALL_MESH else LargestError()
+    margin, margin_limits = check_margin(net, u, _affordable_points(net) // 4, rng)
+    verdicts = [
+        hats.failure(_hat_rounding(net), "A boundary hat is off"),
+        margin.failure(np.maximum(margin_limits, _DISAGREEMENT_FACTOR * at_a_point), "The margin is off", names),
+    ]
+    return _Findings(plain, live, disagreement, verdicts, h1_errors if in_h1 else None, hats.num_points)
+
+
+def _check_cells(
+    net: Network, u: CellFunction, allowed: Floats, thorough: bool, names: Sequence[str], rng: np.random.Generator
+) -> _Findings:
+    """The checks of a field that is given cell by cell."""
+    checks = CellChecks(net, u, allowed, rng)
+    plain, disagreement = checks.plain_pass(_affordable_points(net), thorough or len(u.mesh.points) < _SMALL_MESH)
+    if net.index is None:
+        return _Findings(plain, LargestError(), disagreement, [])
+    # The margin's thin cells round more than the mesh's own.
+    margin_limits = np.maximum(_DISAGREEMENT_FACTOR * allowed, DEFAULT_TOL * abs(np.array(u.rough_range())).max(axis=0))
+    margin = checks.margin(_affordable_points(net) // 4).failure(margin_limits, "The margin is off", names)
+    return _Findings(plain, checks.every_cell(), disagreement, [margin])
+
+
+def _hat_rounding(net: Network) -> float:
+    return float(net.basis.rounding.max()) if net.basis else 0.0
+
+
+def _allowed_errors(claim: Info, u: FEFunction | CellFunction) -> Floats:
     """(components,): the bounds that `claim` records, where they are no more than a compiled network may have."""
     assert claim.error_budget is not None
     bounds = np.broadcast_to(claim.error_budget.by_output, u.components)
     if claim.degree is None or claim.norm != "max":
         return bounds
-    if claim.degree == u.degree == 1:
+    if isinstance(u, FEFunction) and claim.degree == u.degree == 1:
         values = u.values.reshape(-1, u.components)
         allowance = Allowance.of(u.mesh.sorted, values, np.zeros(u.components), Tolerances(None, claim.tol))
         return np.minimum(bounds, allowance.limits)
@@ -126,8 +189,8 @@ def _affordable_points(net: Network) -> int:
     return int(np.clip(_PLAIN_MULTIPLICATIONS / (net.num_weights + 1), _FEWEST_PLAIN_POINTS, _MOST_PLAIN_POINTS))
 
 
-def _check_arguments(net: Network, u: FEFunction) -> None:
-    if not (isinstance(net, Network) and isinstance(u, FEFunction)):
+def _check_arguments(net: Network, u: FEFunction | CellFunction) -> None:
+    if not (isinstance(net, Network) and isinstance(u, FEFunction | CellFunction)):
         raise InputError("verify takes a Network and then the FEFunction that it should equal.")
     if (net.num_inputs, net.num_outputs) != (u.mesh.dim, u.components):
         raise InputError(
@@ -150,9 +213,9 @@ def _check_plain_pass(
     return from_u, from_live
 
 
-def _check_far_away(net: Network, u: FEFunction, rng: np.random.Generator) -> LargestError:
+def _check_far_away(net: Network, u: FEFunction | CellFunction, rng: np.random.Generator) -> LargestError:
     """How far the plain pass is from zero, well outside the mesh."""
-    x = check_points.far_away(u.mesh.sorted, _FAR_POINTS, rng)
+    x = check_points.far_away((u.mesh.points.min(axis=0), u.mesh.points.max(axis=0)), _FAR_POINTS, rng)
     return LargestError().including(x, net.forward(x))
 
 

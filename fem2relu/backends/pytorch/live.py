@@ -214,4 +214,4 @@ def _add_at(sums: Tensor, positions: Tensor, terms: Tensor) -> Tensor:
 def _mesh_arrays(net: Network) -> tuple[Floats, Ints]:
     """The points and cells of the mesh that a network was compiled on, in the user's numbering."""
     assert net.index is not None
-    return net.index.charts[0].mesh.given_arrays()
+    return net.index.hat_chart.mesh.given_arrays()

@@ -78,7 +78,7 @@ class Hats:
         *added, last = [checked_layer(a, b, name, "the polynomial layers") for a, b, name in layers]
         hidden = PackedLayers.of(self.hidden.inputs, [*self.hidden.layers, *added])
 
-        (chart,) = self.index.charts
+        chart = self.index.hat_chart
         of_regions = Ragged.stacked([of_cells.take(chart.mesh.cell_order), of_nodes.take(self.collar_nodes)])
         regions = Ragged.joined([chart.regions, of_regions.shifted(self.index.blocks.length)])
         all_blocks = Ragged.stacked([self.index.blocks, blocks.shifted(self.hidden.num_neurons)])

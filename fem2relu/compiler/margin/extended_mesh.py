@@ -69,7 +69,7 @@ class ExtendedMesh:
         """An index whose one chart is on `whole`, with that chart divided into the user's mesh and its margin."""
         if self.margin is None:
             return index
-        (chart,) = index.charts
+        chart = index.hat_chart
         own = self.own.sorted
         in_margin = np.empty(len(self.margin.points))
         in_margin[self.margin.cells] = chart.clearances[chart.mesh.cells[len(own.cells) :]]

@@ -6,17 +6,23 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
-from fem2relu.errors import InputError
+from fem2relu.errors import InputError, LimitError, MeshError
 from fem2relu.fem.validation import MAX_DIM
+from fem2relu.geometry.cell_blocks import numbered_blocks
+from fem2relu.geometry.elements import SHAPES
+from fem2relu.geometry.mapped_cells import MAX_SPACE_DIM, MappedCells
+from fem2relu.geometry.polytopes import Polytopes
+from fem2relu.geometry.reference_cells import dimension
 from fem2relu.geometry.sorted_mesh import SortedMesh
 from fem2relu.io.network_file.archive import Archive, Shape
 from fem2relu.io.network_file.header import Entries, decode_info, typed_entry
 from fem2relu.network.activations import parse_activation
 from fem2relu.network.basis import NodalBasis
 from fem2relu.network.chart import Margin
-from fem2relu.network.index import Chart, Index
+from fem2relu.network.index import AnyChart, Chart, Index
 from fem2relu.network.layers import MAX_COUNT, PackedLayers
 from fem2relu.network.network import Network
+from fem2relu.network.tent_chart import TentChart
 from fem2relu.support.arrays import Floats, Ints
 from fem2relu.support.ragged import Ragged
 
@@ -95,27 +101,69 @@ def _read_index(archive: Archive, hidden: PackedLayers) -> Index | None:
     return Index(blocks, tuple(charts), always)
 
 
-def _read_chart(archive: Archive, name: str, entries: Entries, num_inputs: int, num_blocks: int) -> Chart:
-    """One chart, taken from the user's numbering of nodes and cells, which the file has, to that of the sorted mesh."""
+def _read_chart(archive: Archive, name: str, entries: Entries, num_inputs: int, num_blocks: int) -> AnyChart:
+    """One chart of either kind."""
     embedded = typed_entry(archive, entries, "embedded", bool)
-    mesh = _read_mesh(archive, name, None if embedded else num_inputs)
-    margin = _read_margin(archive, f"{name}.margin", entries, mesh.dim)
-
-    collars = archive.read(f"{name}.collars", np.float64, (None, 2 * mesh.dim))
-    low, high = np.hsplit(collars, 2)
-    archive.require((low <= high).all(), f"a row of {name}.collars is no box")
-
-    order = [mesh.cell_order] if margin is None else [mesh.cell_order, len(mesh.cells) + margin.mesh.cell_order]
-    num_cells = sum(map(len, order))
+    points = _read_finite(archive, f"{name}.points", (None, None if embedded else num_inputs))
+    dim = points.shape[1]
     regions = _read_lists(archive, f"{name}.regions", np.int64, num_blocks, rising=False)
-    archive.require(regions.length == num_cells + len(collars), f"{name} needs one region a cell and a collar")
-    regions = regions.take(np.concatenate([*order, np.arange(num_cells, regions.length)]))
-
+    tents = _read_tents(archive, f"{name}.tents", dim) if typed_entry(archive, entries, "tents", bool | None) else None
     embedding = None
     if embedded:
-        matrix = _read_finite(archive, f"{name}.matrix", (mesh.dim, num_inputs))
-        embedding = matrix, _read_finite(archive, f"{name}.offset", (mesh.dim,))
-    return Chart(mesh, collars, regions, _read_clearances(archive, name, mesh), embedding, margin)
+        matrix = _read_finite(archive, f"{name}.matrix", (dim, num_inputs))
+        embedding = matrix, _read_finite(archive, f"{name}.offset", (dim,))
+
+    if (mapped := typed_entry(archive, entries, "mapped", Mapping | None)) is not None:
+        if tents is None or regions.length != len(tents):
+            archive.refuse(f"{name} needs one region a tent")
+        has_margin = typed_entry(archive, mapped, "margin", bool)
+        return TentChart(_read_mapped_cells(archive, name, mapped, points), tents, regions, has_margin, embedding)
+
+    mesh = _read_mesh(archive, name, points)
+    margin = _read_margin(archive, f"{name}.margin", entries, dim)
+    collars = _read_boxes(archive, f"{name}.collars", None, dim)
+    # The file has the user's numbering of nodes and cells, and the chart that of the sorted mesh.
+    order = [mesh.cell_order] if margin is None else [mesh.cell_order, len(mesh.cells) + margin.mesh.cell_order]
+    num_cells = sum(map(len, order))
+    num_regions = num_cells + len(collars) + len(tents or ())
+    archive.require(regions.length == num_regions, f"{name} needs one region a cell and a collar")
+    regions = regions.take(np.concatenate([*order, np.arange(num_cells, num_regions)]))
+    return Chart(mesh, collars, regions, _read_clearances(archive, name, mesh), embedding, margin, tents)
+
+
+def _read_tents(archive: Archive, name: str, dim: int) -> Polytopes:
+    anchors = _read_finite(archive, f"{name}.anchors", (None, dim))
+    archive.require(len(anchors) > 0, f"{name} is empty")
+    hulls = _read_finite(archive, f"{name}.hulls", (len(anchors), 2 * dim, dim + 1))
+    return Polytopes(anchors, hulls, _read_boxes(archive, f"{name}.boxes", len(anchors), dim))
+
+
+def _read_boxes(archive: Archive, name: str, count: int | None, dim: int) -> Floats:
+    boxes = archive.read(name, np.float64, (count, 2 * dim))
+    archive.require((boxes[:, :dim] <= boxes[:, dim:]).all(), f"a row of {name} is no box")
+    return boxes
+
+
+def _read_mapped_cells(archive: Archive, name: str, entries: Entries, points: Floats) -> MappedCells:
+    """The cells of a network of tents, checked as far as point location needs."""
+    tables = []
+    for number, shape in enumerate(typed_entry(archive, entries, "shapes", tuple[str, ...])):
+        nodes = archive.read(f"{name}.cells.{number}", np.int32, (None, None))
+        _check_range(archive, f"{name}.cells.{number}", nodes, len(points))
+        archive.require(shape in SHAPES and len(nodes) > 0 and nodes.shape[1] > 1, f"{name} has an unknown cell")
+        tables.append((shape, nodes))
+    dims = {dimension(shape) for shape, _ in tables}
+    archive.require(len(dims) == 1 and max(dims) <= points.shape[1] <= MAX_SPACE_DIM, f"{name} holds no mesh")
+    try:
+        return MappedCells(points, numbered_blocks(tables), _read_precision(archive, name, entries))
+    except (MeshError, LimitError):
+        archive.refuse(f"{name} has an unknown cell")
+
+
+def _read_precision(archive: Archive, name: str, entries: Entries) -> float:
+    precision: float = typed_entry(archive, entries, "precision", float)
+    archive.require(0 <= precision < 1, f"the precision of {name} is not between 0 and 1")
+    return precision
 
 
 def _read_margin(archive: Archive, name: str, chart_entries: Entries, dim: int) -> Margin | None:
@@ -123,19 +171,16 @@ def _read_margin(archive: Archive, name: str, chart_entries: Entries, dim: int) 
     entries = typed_entry(archive, chart_entries, "margin", Mapping | None)
     if entries is None:
         return None
-    precision = typed_entry(archive, entries, "precision", float)
-    archive.require(0 <= precision < 1, f"the precision of {name} is not between 0 and 1")
-    mesh = _read_mesh(archive, name, dim)
-    return Margin(mesh, _read_clearances(archive, name, mesh), precision)
+    mesh = _read_mesh(archive, name, _read_finite(archive, f"{name}.points", (None, dim)))
+    return Margin(mesh, _read_clearances(archive, name, mesh), _read_precision(archive, name, entries))
 
 
 def _read_clearances(archive: Archive, name: str, mesh: SortedMesh) -> Floats:
     return _read_finite(archive, f"{name}.margins", (len(mesh.points),))[mesh.node_order]
 
 
-def _read_mesh(archive: Archive, name: str, expected_dim: int | None) -> SortedMesh:
-    """The mesh of a chart, checked as far as point location needs. With `expected_dim` None, any dimension will do."""
-    points = _read_finite(archive, f"{name}.points", (None, expected_dim))
+def _read_mesh(archive: Archive, name: str, points: Floats) -> SortedMesh:
+    """The mesh of a chart, checked as far as point location needs."""
     dim = points.shape[1]
     cells = archive.read(f"{name}.cells", np.int32, (None, dim + 1))
     archive.require(len(cells) > 0 and 1 <= dim <= MAX_DIM, f"{name} holds no mesh")
@@ -155,9 +200,9 @@ def _read_basis(archive: Archive, num_columns: int, index: Index | None) -> Noda
     """The nodal basis, if the file has one. `num_columns` is the width of the last hidden layer."""
     if not typed_entry(archive, archive.header, "basis", bool):
         return None
-    if index is None or len(index.charts) != 1:
+    chart = index.charts[0] if index is not None and len(index.charts) == 1 else None
+    if not isinstance(chart, Chart):
         archive.refuse("its basis belongs to no single mesh")
-    (chart,) = index.charts
     nodes = len(chart.mesh.points)
     matrix = _read_matrix(archive, "basis", num_columns)
     rounding = _read_finite(archive, "basis.rounding", (matrix.shape[0],))

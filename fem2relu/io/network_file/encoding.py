@@ -8,8 +8,9 @@ from scipy import sparse
 from fem2relu.geometry.sorted_mesh import SortedMesh
 from fem2relu.io.network_file.archive import Tensors
 from fem2relu.io.network_file.header import encode_info
-from fem2relu.network.index import Chart, Index
+from fem2relu.network.index import AnyChart, Chart, Index
 from fem2relu.network.network import Network
+from fem2relu.network.tent_chart import TentChart
 from fem2relu.support.arrays import Floats
 from fem2relu.support.ragged import Ragged
 
@@ -20,12 +21,12 @@ def encode(net: Network) -> tuple[dict[str, Any], Tensors]:
 
 
 def _header(net: Network) -> dict[str, Any]:
-    """A reader of version 1 would misread a margin or an offset, so only those files have version 2."""
+    """A reader of version 1 would misread a margin, an offset or tents, so only those files have version 2."""
     charts = net.index.charts if net.index else ()
     outside = net.basis and net.basis.outside
-    has_margin = any(chart.margin for chart in charts)
+    is_plain = all(isinstance(chart, Chart) and not (chart.margin or chart.tents) for chart in charts)
     header = {
-        "version": 2 if has_margin or outside is not None else 1,
+        "version": 1 if is_plain and outside is None else 2,
         "inputs": net.num_inputs,
         "activations": [layer.activation for layer in net.layers],
         "info": encode_info(net.info),
@@ -35,9 +36,16 @@ def _header(net: Network) -> dict[str, Any]:
     return header if outside is None else header | {"outside": outside}
 
 
-def _chart_entries(chart: Chart) -> dict[str, Any]:
+def _chart_entries(chart: AnyChart) -> dict[str, Any]:
     entries: dict[str, Any] = {"embedded": chart.embedding is not None}
-    return entries if chart.margin is None else entries | {"margin": {"precision": chart.margin.precision}}
+    if chart.tents is not None:
+        entries["tents"] = True
+    if isinstance(chart, TentChart):
+        shapes = [cell_block.shape for cell_block in chart.mesh.cell_blocks]
+        entries["mapped"] = {"shapes": shapes, "precision": chart.mesh.precision, "margin": chart.has_margin}
+    elif chart.margin is not None:
+        entries["margin"] = {"precision": chart.margin.precision}
+    return entries
 
 
 def _tensors(net: Network) -> Tensors:
@@ -64,7 +72,27 @@ def _index_tensors(index: Index) -> Tensors:
     return tensors
 
 
-def _chart_tensors(name: str, chart: Chart) -> Tensors:
+def _chart_tensors(name: str, chart: AnyChart) -> Tensors:
+    tensors = _mapped_tensors(name, chart) if isinstance(chart, TentChart) else _simplex_tensors(name, chart)
+    if chart.tents is not None:
+        for part in ("anchors", "hulls", "boxes"):
+            tensors[f"{name}.tents.{part}"] = getattr(chart.tents, part)
+    if chart.embedding is not None:
+        matrix, offset = chart.embedding
+        tensors[f"{name}.matrix"] = np.asarray(matrix, np.float64)
+        tensors[f"{name}.offset"] = np.asarray(offset, np.float64)
+    return tensors
+
+
+def _mapped_tensors(name: str, chart: TentChart) -> Tensors:
+    """The cells and the index regions of a network of tents."""
+    tensors: Tensors = {f"{name}.points": chart.mesh.points}
+    for number, cell_block in enumerate(chart.mesh.cell_blocks):
+        tensors[f"{name}.cells.{number}"] = np.asarray(cell_block.nodes, np.int32)
+    return tensors | _ragged_tensors(f"{name}.regions", chart.regions)
+
+
+def _simplex_tensors(name: str, chart: Chart) -> Tensors:
     """The chart with its nodes and cells in the user's numbering, so that a file outlives the way of sorting them."""
     tensors = _mesh_tensors(name, chart.mesh, chart.clearances)
     order = [chart.mesh.cell_rank]
@@ -73,12 +101,7 @@ def _chart_tensors(name: str, chart: Chart) -> Tensors:
         order.append(len(chart.mesh.cells) + chart.margin.mesh.cell_rank)
     order.append(np.arange(chart.num_cells, chart.regions.length))
     tensors[f"{name}.collars"] = chart.collars
-    tensors |= _ragged_tensors(f"{name}.regions", chart.regions.take(np.concatenate(order)))
-    if chart.embedding is not None:
-        matrix, offset = chart.embedding
-        tensors[f"{name}.matrix"] = np.asarray(matrix, np.float64)
-        tensors[f"{name}.offset"] = np.asarray(offset, np.float64)
-    return tensors
+    return tensors | _ragged_tensors(f"{name}.regions", chart.regions.take(np.concatenate(order)))
 
 
 def _mesh_tensors(name: str, mesh: SortedMesh, clearances: Floats) -> Tensors:

@@ -1,0 +1,104 @@
+"""Fields that are given cell by cell: on hats wherever those can hold them, and else on tents."""
+
+import numpy as np
+
+from fem2relu.compiler.continuous import compile_on_hats
+from fem2relu.compiler.jumps import compile_with_few_jumps
+from fem2relu.compiler.options import CompileOptions
+from fem2relu.compiler.tents.driver import compile_tents
+from fem2relu.fem.conversion import reference_slopes, subdivision, unevenness
+from fem2relu.fem.function import CellFunction
+from fem2relu.geometry.unit_box import box_grid
+from fem2relu.network.error_budget import ErrorTerm
+from fem2relu.network.network import Network
+from fem2relu.support.arrays import Floats, Ints, batches
+
+# If more than this share of the cells touch a jump, tents on all of them are smaller than hats with tents on top.
+_FEW_JUMPS = 1 / 5
+# Taking nearly affine cells for affine may use up this share of a given tolerance.
+_UNEVEN_SHARE = 1 / 8
+# The change by splitting is sampled in all cells, and then more finely in this many of the worst for each component.
+_WORST_CELLS = 64
+# Each sampling may miss the peak by these factors.
+_COARSE_MISS = 1.25
+_FINE_MISS = 1.05
+
+
+def compile_cells(u: CellFunction, options: CompileOptions) -> Network:
+    """The network of `u`. Hats need affine cells that conform, and they leave any jumps to tents."""
+    has_jumps = u.jumps.any()
+    wants_hats = options.allows_hats and (options.construction != "auto" or u.jumps.mean() <= _FEW_JUMPS)
+    simplices = subdivision(u) if wants_hats and not (has_jumps and options.norm == "h1") else None
+    if simplices is not None:
+        uneven = _error_of_uneven_cells(u)
+        spare = 1 - _UNEVEN_SHARE * uneven.any()
+        sizes = abs(np.array(u.rough_range())).max(axis=0)
+        if options.tol is None or (uneven <= (1 - spare) * options.tol * sizes).all():
+            options = options._replace(tol=options.tol and spare * options.tol)
+            if has_jumps:
+                net = compile_with_few_jumps(u, simplices, options)
+            else:
+                net, _ = compile_on_hats(u.on_simplices(simplices), options)
+            return _with_term(net, "cell shapes", uneven) if uneven.any() and options.norm == "max" else net
+    _refuse_what_tents_lack(u, options)
+    return compile_tents(u, options)
+
+
+def with_splitting_error(net: Network, source: CellFunction) -> Network:
+    """The network of a field that was split into simplices, with its distance from the file's own field as a term."""
+    if net.info.norm != "max":
+        return net
+    largest = np.zeros(source.components)
+    for block, values in enumerate(source.cell_values):
+        order = max(source.elements[block].order, source.mapped.elements[block].order)
+        coarse = _distances(net, source, block, np.arange(len(values)), 2 * order + 1)
+        worst = np.unique(np.argpartition(-coarse, min(_WORST_CELLS, len(values)) - 1, axis=0)[:_WORST_CELLS])
+        fine = _distances(net, source, block, worst, 8 * order + 1)
+        coarse[worst] = 0.0
+        largest = np.max([largest, _COARSE_MISS * coarse.max(axis=0), _FINE_MISS * fine.max(axis=0)], axis=0)
+    return _with_term(net, "splitting", largest)
+
+
+def _distances(net: Network, source: CellFunction, block: int, rows: Ints, count: int) -> Floats:
+    """(rows, k): the largest distance in each of these cells of a block, at `count` even steps along each axis."""
+    element = source.mapped.elements[block]
+    # Where the field jumps, points on a side could take the other side's value.
+    inset = 4 * (net.info.band or 0.0)
+    steps = np.linspace(inset, 1 - inset, count)
+    box = steps[np.indices((count,) * element.dim).reshape(element.dim, -1).T]
+    reference = element.from_box(box[(box[:, None] != box_grid(2, element.dim)).any(axis=2).all(axis=1)])
+    map_shapes, field_shapes = element.values(reference), source.elements[block].values(reference)
+    distances = np.empty((len(rows), source.components))
+    for batch in batches(len(rows), 1 + len(reference) // 8):
+        first, nodes = source.mapped.local_nodes(block, rows[batch])
+        x = first + np.tensordot(map_shapes, nodes, (1, 1))
+        expected = np.tensordot(field_shapes, source.cell_values[block][rows[batch]], (1, 1))
+        distances[batch] = abs(net(x.reshape(-1, source.mesh.dim)).reshape(expected.shape) - expected).max(axis=0)
+    return distances
+
+
+def _error_of_uneven_cells(u: CellFunction) -> Floats:
+    """(k,): what it changes to take cells for affine that are so only to the precision of their coordinates."""
+    distances, _ = unevenness(u.mapped)
+    largest = np.zeros(u.components)
+    for element, values, rows in zip(u.elements, u.cell_values, u.mapped.block_rows, strict=True):
+        if distances[rows].any():
+            # The simplices go through the corners, which may be off their places as far as any other point.
+            changes = 4 * distances[rows, None] * reference_slopes(element, values)
+            largest = np.maximum(largest, changes.max(axis=0))
+    return largest
+
+
+def _with_term(net: Network, name: str, sizes: Floats) -> Network:
+    assert net.error_budget is not None
+    term = ErrorTerm.of(name, sizes, proved=False, holds_on=net.error_budget.terms[0].holds_on)
+    return net.with_info(error_budget=net.error_budget.plus(term))
+
+
+def _refuse_what_tents_lack(u: CellFunction, options: CompileOptions) -> None:
+    needs = "a continuous field on affine cells that conform, in a space of their own dimension"
+    if options.norm == "h1":
+        way_out = "u.averaged() or --average" if u.jumps.any() else "split=True or --split"
+        raise u.mesh.origin.error(f'the norm "h1" needs hats, and so {needs}. Use the norm "max", or {way_out}.')
+    if options.allows_hats and options.construction != "auto":
+        raise u.mesh.origin.error(f'construction "{options.construction}" needs {needs}. Use construction "auto".')

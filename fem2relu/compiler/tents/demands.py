@@ -1,0 +1,129 @@
+"""What each cell's tents must achieve: how near the field, how near their sides, and how wide a margin."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from fem2relu.compiler.tents.pieces import Pieces
+from fem2relu.fem.conversion import unevenness
+from fem2relu.fem.function import CellFunction
+from fem2relu.geometry.mapped_cells import MappedCells
+from fem2relu.geometry.unit_box import face_points
+from fem2relu.network.rounding import DEFAULT_TOL
+from fem2relu.support.arrays import EPS, Bools, Floats
+
+#: The tolerance in cells that are not affine, as a share of the field's range.
+DEFAULT_FIT_TOL = 1e-4
+#: The shares of the tolerance that the polynomials, their products and the sides may take. The rest is for rounding.
+FIT_SHARE = 0.6
+PRODUCT_SHARE = 0.1
+SIDE_SHARE = 0.25
+
+# So many numbers of a batch's maps and fields, which become some hundred times as many while it is fitted.
+_NUMBERS_A_BATCH = 1 << 17
+# x is split at the finest cell if carrying it from a corner of the mesh would round it by this share of that cell.
+_SPLIT_FROM = 1e-11
+# A wall is smooth where its sides turn from their mean by less than this angle.
+_SMOOTH_TURN = np.radians(25)
+
+
+class Demands(NamedTuple):
+    """The field is measured as (u − offsets) / scales, and all errors here are in those units."""
+
+    #: (k,) twice. A scale is the component's range or its size, whichever is less.
+    offsets: Floats
+    scales: Floats
+    #: The tolerance everywhere, and (cells,): that which each cell aims at.
+    tol: float
+    aims: Floats
+    #: (cells, k): how fast the field may change in each cell or in one that shares a corner with it.
+    steepness: Floats
+    #: (cells,): marks the cells that touch a jump.
+    jumps: Bools
+    #: The width of the margin, or None for one that suits each cell.
+    margin: float | None
+    #: (cells,): how far the true wall may bulge beyond each cell.
+    bulges: Floats
+    #: The relative precision of the mesh's coordinates.
+    precision: float
+    #: (d,): the point at which x is split, or None if it is carried from a corner of the mesh.
+    split_at: Floats | None
+    #: (cells, d): the size of the numbers that are rounded when a plane reads x in each cell.
+    coordinate_sizes: Floats
+
+    @classmethod
+    def of(cls, u: CellFunction, tol: float | None, margin: float | None) -> "Demands":
+        """By default, affine cells aim at what simplices get, as far as the file's coordinates allow."""
+        mapped = u.mapped
+        low, high = u.rough_range()
+        offsets = low / 2 + high / 2
+        sizes = np.maximum(abs(low), abs(high))
+        scales = np.where(high > low, np.minimum(high - low, sizes), np.where(sizes > 0, sizes, 1.0))
+        steepness = np.concatenate([pieces.steepness() for pieces in whole_cells(u, offsets, scales)])
+
+        distances, is_affine = unevenness(mapped)
+        exact = np.maximum(DEFAULT_TOL, 8 * np.where(is_affine, distances, 0) * steepness.max(axis=1) * mapped.sizes)
+        aims = np.where(is_affine, np.minimum(exact, DEFAULT_FIT_TOL), DEFAULT_FIT_TOL)
+
+        box_low, box_high = mapped.bounds
+        extent = box_high - box_low + 2 * (margin or 0.0)
+        centres = mapped.points[mapped.box_corners[:, 0]]
+        split_at = centres[mapped.sizes.argmin()] if EPS * extent.max() > _SPLIT_FROM * mapped.sizes.min() else None
+        carried = 2 * extent if split_at is None else abs(centres - split_at)
+        return cls(
+            offsets=offsets,
+            scales=scales,
+            tol=tol or DEFAULT_FIT_TOL,
+            aims=aims if tol is None else np.full_like(aims, tol),
+            steepness=_largest_at_corners(mapped, steepness),
+            jumps=u.jumps,
+            margin=margin,
+            bulges=_bulges(mapped),
+            precision=mapped.precision,
+            split_at=split_at,
+            coordinate_sizes=abs(centres) + carried + mapped.boxes[:, mapped.dim :] - mapped.boxes[:, : mapped.dim],
+        )
+
+
+def whole_cells(u: CellFunction, offsets: Floats, scales: Floats) -> Iterator[Pieces]:
+    """All cells in their order, in batches of one block each."""
+    for block, values in enumerate(u.cell_values):
+        order = max(u.elements[block].order, u.mapped.elements[block].order)
+        step = 1 + _NUMBERS_A_BATCH // ((order + 1) ** u.mapped.cell_dim * (u.mesh.dim + u.components))
+        for start in range(0, len(values), step):
+            yield Pieces.of(u, block, np.arange(start, min(start + step, len(values))), offsets, scales)
+
+
+def _largest_at_corners(mapped: MappedCells, values: Floats) -> Floats:
+    """(cells, k): the largest of `values`, (cells, k), among the cells that share a corner with each."""
+    largest = np.zeros_like(values)
+    for own, result in zip(values.T, largest.T, strict=True):
+        at_nodes = np.zeros(len(mapped.points))
+        for corner in mapped.box_corners.T:
+            np.maximum.at(at_nodes, corner, own)
+        result[:] = at_nodes[mapped.box_corners].max(axis=1)
+    return largest
+
+
+def _bulges(mapped: MappedCells) -> Floats:
+    """(cells,): how far a smooth wall through the corners of the open sides lies beyond each cell."""
+    bulges = np.zeros(mapped.num_cells)
+    if not 1 < mapped.cell_dim == mapped.dim:
+        return bulges
+    cells, sides = np.nonzero(mapped.is_open)
+    nodes = np.take_along_axis(mapped.box_corners[cells], face_points(2, mapped.dim)[sides], axis=1)
+    corners = mapped.points[nodes]
+    diagonal = corners[:, -1] - corners[:, 0]
+    normals = diagonal[:, ::-1] * [1, -1] if mapped.dim == 2 else np.cross(diagonal, corners[:, 2] - corners[:, 1])
+    outward = corners.mean(axis=1) - mapped.points[mapped.box_corners[cells]].mean(axis=1)
+    normals *= (np.sign((normals * outward).sum(axis=1)) / np.linalg.norm(normals, axis=1))[:, None]
+
+    sums = np.zeros_like(mapped.points)
+    np.add.at(sums, nodes, normals[:, None])
+    lengths = np.linalg.norm(sums[nodes], axis=2)
+    turns = np.arccos((np.einsum("scd,sd->sc", sums[nodes], normals) / np.maximum(lengths, EPS)).clip(-1, 1))
+    radii = np.linalg.norm(corners - corners.mean(axis=1, keepdims=True), axis=2)
+    # An arc that leaves its chord at an angle α rises by tan(α / 2) times half the chord.
+    np.maximum.at(bulges, cells, (radii * np.tan(np.where(turns < _SMOOTH_TURN, turns, 0) / 2)).max(axis=1))
+    return bulges

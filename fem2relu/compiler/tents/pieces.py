@@ -1,0 +1,115 @@
+"""Pieces of cells. Each is an image of the unit box with the field on it, so its halves are of the same kind."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fem2relu.fem.cell_expansion import CellExpansion
+from fem2relu.geometry.unit_box import box_grid, grid_count, resampling, restriction, steps_along
+from fem2relu.support.arrays import Bools, Floats, Ints
+
+
+class Pieces(NamedTuple):
+    """c pieces of dimension m in a space of dimension d. Their sides are the faces of the unit box."""
+
+    #: (c,): the cell that each is, or was cut from.
+    cells: Ints
+    #: (c, d) and (c, d, points): a point near each, and its map on a grid of the box, measured from that point.
+    anchors: Floats
+    maps: Floats
+    #: (c, k, points): the field on another grid.
+    fields: Floats
+    #: (c, 2m) twice, as in `MappedCells`.
+    has_side: Bools
+    is_open: Bools
+    #: (c, m, d): a matrix that takes the whole cell to about the unit box.
+    metrics: Floats
+
+    @classmethod
+    def of(cls, u: CellExpansion, block: int, rows: Ints, offsets: Floats, scales: Floats) -> "Pieces":
+        """Some cells of one block, whole, with the field (u − offsets) / scales."""
+        mapped = u.mapped
+        cells = mapped.starts[block] + rows
+        anchors, nodes = mapped.local_nodes(block, rows)
+        maps, fields = (
+            np.tensordot(values, element.on_grid(element.order + 1), (1, 0))
+            for values, element in [
+                (nodes, mapped.elements[block]),
+                ((u.cell_values[block][rows] - offsets) / scales, u.elements[block]),
+            ]
+        )
+        metrics = _frames(maps, mapped.cell_dim)[:, : mapped.cell_dim]
+        return cls(cells, anchors, maps, fields, mapped.has_side[cells], mapped.is_open[cells], metrics)
+
+    @property
+    def dim(self) -> int:
+        return self.metrics.shape[1]
+
+    def take(self, rows: Ints | Bools) -> "Pieces":
+        """Some of the pieces."""
+        return Pieces(*(np.asarray(array)[rows] for array in self))
+
+    def steepness(self) -> Floats:
+        """(c, k): about the most that each component of the field changes for a unit of length, for whole cells."""
+        points = grid_count(self.fields, self.dim)
+        total = np.zeros(self.fields.shape[:2])
+        for axis in range(self.dim if points > 1 else 0):
+            lengths = steps_along(box_grid(points, self.dim)[:, axis], self.dim, axis)
+            slopes = abs(steps_along(self.fields, self.dim, axis) / lengths).max(axis=2)
+            total += slopes * np.linalg.norm(self.metrics[:, axis], axis=1)[:, None]
+        return total
+
+    def halved(self) -> "Pieces":
+        """Both halves of each piece, across the axis along which it is longest as a share of its cell.
+
+        So whole cells are cut along each axis in turn, and the apex of a pyramid is cut off again and again.
+        """
+        in_cell = self.metrics @ self.maps
+        lengths = [np.linalg.norm(steps_along(in_cell, self.dim, axis), axis=1).max(axis=1) for axis in range(self.dim)]
+        axes = np.argmax(lengths, axis=0)
+        halves = [self.take(axes == axis)._half(axis, half) for axis in range(self.dim) for half in (0, 1)]
+        return Pieces(*map(np.concatenate, zip(*halves, strict=True)))
+
+    def _half(self, axis: int, half: int) -> "Pieces":
+        maps, fields = (
+            values @ restriction(grid_count(values, self.dim), self.dim, axis, half)
+            for values in (self.maps, self.fields)
+        )
+        is_cut = np.arange(2 * self.dim) == 2 * axis + 1 - half
+        return self._replace(maps=maps, fields=fields, has_side=self.has_side | is_cut, is_open=self.is_open & ~is_cut)
+
+
+class LocalFrames(NamedTuple):
+    """For each piece, the coordinates z = matrices · (x − anchors).
+
+    The first m follow the axes of the box, and span [−1, 1] on the piece. Any others are normal to it.
+    """
+
+    #: (c, d) and (c, d, d)
+    anchors: Floats
+    matrices: Floats
+    #: (c, d, points): the coordinates on the grid of the piece's map.
+    z: Floats
+
+    @classmethod
+    def of(cls, pieces: Pieces) -> "LocalFrames":
+        matrices = _frames(pieces.maps, pieces.dim)
+        z = matrices @ pieces.maps
+        low, high = z.min(axis=2), z.max(axis=2)
+        half_widths = (high - low) / 2
+        half_widths[:, pieces.dim :] = 0.5
+        anchors = pieces.anchors + np.linalg.solve(matrices, (low + high)[:, :, None] / 2)[:, :, 0]
+        matrices /= half_widths[:, :, None]
+        # The new anchors have been rounded, so the coordinates are taken afresh.
+        return cls(anchors, matrices, matrices @ (pieces.maps - (anchors - pieces.anchors)[:, :, None]))
+
+
+def _frames(maps: Floats, dim: int) -> Floats:
+    """(c, d, d): the inverse of each piece's mean edges, which are completed by normals as long as the shortest."""
+    signs = resampling(grid_count(maps, dim), 2, dim) @ (2 * box_grid(2, dim) - 1)
+    edges = np.tensordot(maps, signs / 2 ** (dim - 1), 1)
+    if dim < maps.shape[1]:
+        orthonormal, triangle = np.linalg.qr(edges, mode="complete")
+        heights = abs(np.diagonal(triangle, axis1=1, axis2=2)).min(axis=1)
+        edges = np.concatenate([edges, orthonormal[:, :, dim:] * heights[:, None, None]], axis=2)
+    return np.linalg.inv(edges)

@@ -1,0 +1,89 @@
+"""Choosing among the colours: the value of the nearest tent, or of several equally near the largest.
+
+The colours meet in a knockout tournament of their closeness, 1 − distance. A colour's *shortfall* is the sum of the
+margins by which it or its side of the draw has lost. Of two opponents only one can fall short, so the winner's is
+exactly 0 in any number type. Each value is lowered steeply by its shortfall, and then the largest is taken.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from fem2relu.builders.circuit import Signal, stack
+from fem2relu.support.arrays import Floats, Ints
+from fem2relu.support.ragged import Ragged
+
+#: A shortfall of 1 over this takes any value down to zero.
+STEEPNESS = 2.0**27
+# From this closeness down to 0, the network falls to zero.
+_COLLAR = 1 / 8
+
+
+class Draw:
+    """The tags of a tournament among the colours: one for each colour, and one for each match."""
+
+    def __init__(self, colours: int, first_tag: int) -> None:
+        self.colours = colours
+        self.rounds = (colours - 1).bit_length()
+        self._first_tag = first_tag
+        self.num_tags = (self.rounds + 1) * colours
+
+    def tags(self, after_rounds: int) -> Ints:
+        """The tag of each winner of this many rounds."""
+        winners = ((self.colours - 1) >> after_rounds) + 1
+        return self._first_tag + after_rounds * self.colours + np.arange(winners)
+
+    @property
+    def final(self) -> int:
+        """The tag of the neurons that all colours need."""
+        return int(self.tags(self.rounds)[0])
+
+    def blocks(self, by_tag: Ragged) -> Ragged:
+        """For each colour, the rising neurons of itself and of its matches, given those of each tag."""
+        colours = np.arange(self.colours)
+        paths = [by_tag.take(self.tags(rounds)[colours >> rounds]) for rounds in range(self.rounds + 1)]
+        return Ragged.joined(paths).as_sets(len(by_tag.items))
+
+
+def nearest_values(closeness: Signal, values: Signal, bounds: Floats, draw: Draw) -> tuple[Signal, Signal]:
+    """The values of the colour with the greatest closeness, (k,), and that closeness, (1,).
+
+    `closeness` is (colours,), and `values`, (colours × k,), lie between 0 and `bounds`, (k,).
+    """
+    colours = np.arange(draw.colours)
+    components = len(bounds)
+    shortfalls = 0 * closeness
+    for rounds in range(draw.rounds):
+        first, second, bye = _opponents(closeness, 1)
+        matches = draw.tags(rounds + 1)[: len(first)]
+        first_short = (second - first).tagged(matches).relu()
+        second_short = (first - second).tagged(matches).relu()
+        closeness = stack([first.tagged(matches).relu() + first_short, bye])
+        match, seat = np.divmod(colours >> rounds, 2)
+        played = match < len(first)
+        places = colours[played], (seat * len(first) + match)[played]
+        picks = sparse.csr_array((np.ones(played.sum()), places), (draw.colours, 2 * len(first)))
+        shortfalls = shortfalls + stack([first_short, second_short]).mapped(picks)
+
+    if draw.rounds:
+        shortfalls = shortfalls.tagged(draw.tags(0)).relu()[colours.repeat(components)]
+        values = (values - shortfalls * np.tile(STEEPNESS * bounds, draw.colours)).relu()
+    for rounds in range(draw.rounds):
+        first, second, bye = _opponents(values, components)
+        matches = draw.tags(rounds + 1).repeat(components)[: len(first)]
+        values = stack([first.tagged(matches).relu() + (second - first).tagged(matches).relu(), bye])
+    return values, closeness
+
+
+def faded(values: Signal, closeness: Signal, tag: int) -> Signal:
+    """`values`, (k,) in [−1, 1], clamped ever more tightly in the collar, and exactly zero where the closeness is."""
+    rising = (closeness / _COLLAR).tagged(tag)
+    limit = (rising.relu() - (rising - 1).relu()).relu()[np.zeros(len(values), int)]
+    # ρ(2m − ρ(m − t)) − m is t clamped to ±m.
+    return (2 * limit - (limit - values).relu()).relu() - limit
+
+
+def _opponents(entrants: Signal, components: int) -> tuple[Signal, Signal, Signal]:
+    """The first and the second of each pair of entrants, and one that is left over. Each has this many entries."""
+    entries = np.arange(len(entrants)).reshape(-1, components)
+    paired = 2 * (len(entries) // 2)
+    return entrants[entries[:paired:2].ravel()], entrants[entries[1::2].ravel()], entrants[entries[paired:].ravel()]

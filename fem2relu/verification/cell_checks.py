@@ -1,0 +1,90 @@
+"""The checks of a network against a field that is given cell by cell, by the shape functions of those cells.
+
+The points are made from reference coordinates, so the reference needs no point location. Only where a point seems to
+fail are the other cells at it looked up, since on a jump and in the band beside it any value between them is right.
+"""
+
+import numpy as np
+
+from fem2relu.fem.function import CellFunction
+from fem2relu.geometry.mapped_cells import MOST_SLACK, CellPoints
+from fem2relu.network.network import Network
+from fem2relu.support.arrays import Floats, Ints, batches
+from fem2relu.verification.check_points import DECADES_TOWARD_FACES
+from fem2relu.verification.report import LargestError
+
+# `net(x)` gets one point in each cell, and more where that is cheap: up to these numbers in all and in a cell.
+_LIVE_POINTS = 8192
+_MOST_POINTS_A_CELL = 64
+# Points for the margin lie up to this share of a cell from the mesh.
+_MARGIN_REACH = 0.1
+
+
+class CellChecks:
+    """Compares `net` with `u`. `allowed`, (k,), are the errors that pass."""
+
+    def __init__(self, net: Network, u: CellFunction, allowed: Floats, rng: np.random.Generator) -> None:
+        self._net = net
+        self._u = u
+        self._allowed = allowed
+        self._rng = rng
+
+    def plain_pass(self, count: int, thorough: bool) -> tuple[LargestError, LargestError]:
+        """How far the plain pass is from `u`, and how far from `net(x)`, at all distances from sides and corners.
+
+        A third of the points are in cells at the boundary. With `thorough`, every cell gets one more.
+        """
+        mapped = self._u.mapped
+        outer_cells = np.flatnonzero(mapped.is_open.any(axis=1))
+        cells = self._rng.integers(mapped.num_cells, size=count)
+        if len(outer_cells):
+            cells[::3] = self._rng.choice(outer_cells, len(cells[::3]))
+        places = self._points(np.append(cells, np.arange(mapped.num_cells if thorough else 0)), share_near_sides=0.5)
+        x = mapped.positions(places)
+        values = self._net.forward(x).reshape(len(x), -1)
+        from_u = LargestError().including(x, self._errors(x, values, places))
+        return from_u, LargestError().including(x, values - self._net(x).reshape(values.shape))
+
+    def every_cell(self) -> LargestError:
+        """How far `net(x)` is from `u` at points in every cell."""
+        mapped = self._u.mapped
+        largest = LargestError()
+        points_per_cell = int(np.clip(_LIVE_POINTS // mapped.num_cells, 1, _MOST_POINTS_A_CELL))
+        for batch in batches(mapped.num_cells, 1 + self._u.components * points_per_cell // 8):
+            cells = np.arange(batch.start, min(batch.stop, mapped.num_cells)).repeat(points_per_cell)
+            places = self._points(cells, share_near_sides=0.0)
+            x = mapped.positions(places)
+            largest = largest.including(x, self._errors(x, self._net(x).reshape(len(x), -1), places))
+        return largest
+
+    def margin(self, count: int) -> LargestError:
+        """How far `net(x)` is from the plain pass at points in the margin."""
+        mapped = self._u.mapped
+        outer_cells = np.flatnonzero(mapped.is_open.any(axis=1) | (mapped.cell_dim < mapped.dim))
+        cells = self._rng.choice(outer_cells, count)
+        steps = _MARGIN_REACH * mapped.sizes[cells, None] * self._rng.uniform(-1, 1, (count, mapped.dim))
+        x = mapped.positions(self._points(cells, share_near_sides=0.5)) + steps
+        x = x[self._net.covers(x) & ~self._net.contains(x)]
+        return LargestError().including(x, self._net.forward(x) - self._net(x))
+
+    def _points(self, cells: Ints, share_near_sides: float) -> CellPoints:
+        """A random point in each cell. This share of the coordinates is moved toward a side, by up to all digits."""
+        shape = len(cells), self._u.mapped.cell_dim
+        box = self._rng.random(shape)
+        is_moved = self._rng.random(shape) < share_near_sides
+        gaps = 10 ** self._rng.uniform(-DECADES_TOWARD_FACES, 0, is_moved.sum())
+        box[is_moved] = np.where(box[is_moved] < 0.5, gaps, 1 - gaps)
+        return self._u.mapped.from_box(cells, box)
+
+    def _errors(self, x: Floats, values: Floats, places: CellPoints) -> Floats:
+        """(n, k): how far `values` are from the field, or where that fails, from its range over the cells there."""
+        expected = self._u.evaluate(places)
+        errors = abs(values - expected)
+        doubtful = np.flatnonzero((errors > self._allowed).any(axis=1))
+        low, high = expected[doubtful], expected[doubtful]
+        for met in self._u.mapped.encounters(x[doubtful], slack=min(self._net.info.band or 0.0, MOST_SLACK)):
+            others = self._u.evaluate(met.places)
+            np.minimum.at(low, met.rows, others)
+            np.maximum.at(high, met.rows, others)
+        errors[doubtful] = abs(values[doubtful] - values[doubtful].clip(low, high))
+        return errors
