@@ -120,14 +120,15 @@ def _mark_jumps_across_open_sides(u: CellExpansion, allowed: Floats, jumps: Bool
     places = mapped.from_box(cells.repeat(on_sides.shape[1]), on_sides[sides].reshape(-1, dim))
     for met in mapped.encounters(mapped.positions(places), besides=places.cells):
         own = places.take(met.rows)
-        is_jump = (abs(u.evaluate(met.places) - u.evaluate(own)) - allowed).max(axis=1) > 0
+        excess = abs(u.evaluate(met.places) - u.evaluate(own)) - allowed
+        is_jump = np.flatnonzero(excess.max(axis=1) > 0)
         jumps[own.cells[is_jump]] = True
         jumps[met.places.cells[is_jump]] = True
 
 
 def _hanging_nodes(mapped: MappedCells, shared: SharedNodes) -> tuple[Ints, CellPoints]:
     """The numbers of the nodes that lie on a cell without being one of its nodes, and where they lie in it."""
-    candidates = np.flatnonzero(mapped.is_open.any(axis=1)[shared.cells])
+    candidates = np.flatnonzero(mapped.is_open[shared.cells].any(axis=1))
     numbers, first = np.unique(shared.numbers[candidates], return_index=True)
     x = mapped.positions(shared.places(mapped, candidates[first]))
     own_pairs = shared.numbers * mapped.num_cells + shared.cells

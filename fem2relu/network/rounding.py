@@ -25,8 +25,8 @@ from fem2relu.support.text import place, rounded_up
 DEFAULT_TOL = 1e-8
 #: Unless a tolerance is given, an error above this share is refused.
 LARGEST_TOL = 1e-6
-# Both give way to this many times what rounding a point changes in the field itself.
-_INHERENT = 100
+#: Both give way to this many times what rounding a point changes in the field itself.
+INHERENT = 100
 # That change is taken from this many of the thinnest cells, which makes it a lower bound, and quick.
 _THINNEST_CELLS = 4096
 
@@ -77,7 +77,7 @@ class Allowance(NamedTuple):
         """For nodal values (nodes, k) in the user's numbering. The default goal leaves `offsets` out of the size."""
         sizes = _largest(values)
         variations = _largest(values - offsets) if offsets.any() else sizes
-        inherent = _INHERENT * _inherent_rounding(mesh, values)
+        inherent = INHERENT * _inherent_rounding(mesh, values)
         aim, given = tolerances
         goals = np.maximum(DEFAULT_TOL * variations + 2 * OFFSET_ROUNDING * abs(offsets), inherent)
         limits = np.maximum(LARGEST_TOL * sizes, inherent)

@@ -33,7 +33,7 @@ _MOST_POINTS = 168
 ROUNDINGS_A_PLANE = 1.5
 
 
-class _Tents(NamedTuple):
+class _HatTents(NamedTuple):
     """The tents ψ_T of some hats, hat after hat."""
 
     #: (tents,): the node w.
@@ -54,7 +54,7 @@ class _MeshArrays(NamedTuple):
 def maximum_hats(mesh: SortedMesh, nodes: Ints, origins: InputOrigins) -> HatGroup:
     """The hats of these nodes, in ⌈log2 k⌉ + 3 layers for at most k cells at a node."""
     stars = mesh.stars.take(nodes)
-    tents = _Tents(nodes[stars.owners].astype(np.int32), stars.items, np.full(len(stars.items), _LEAST_K))
+    tents = _HatTents(nodes[stars.owners].astype(np.int32), stars.items, np.full(len(stars.items), _LEAST_K))
     supports = _supports(mesh, tents)
     _steepen(mesh, tents, supports, origins)
     layers = _tent_layers(mesh, tents)
@@ -64,7 +64,7 @@ def maximum_hats(mesh: SortedMesh, nodes: Ints, origins: InputOrigins) -> HatGro
     return HatGroup(nodes, layers, ROUNDINGS_A_PLANE * rounding, np.arange(len(nodes)), collars)
 
 
-def _supports(mesh: SortedMesh, tents: _Tents) -> Floats:
+def _supports(mesh: SortedMesh, tents: _HatTents) -> Floats:
     """(tents, 2d): a box around each tent's far facet and that facet's mirror image in the tip."""
     dim = mesh.dim
     corners = mesh.cells[tents.cells]
@@ -73,7 +73,7 @@ def _supports(mesh: SortedMesh, tents: _Tents) -> Floats:
     return enclosing(np.stack([far, mirrored], axis=1).reshape(-1, 2 * dim), 2 * np.arange(len(far) + 1))
 
 
-def _steepen(mesh: SortedMesh, tents: _Tents, supports: Floats, origins: InputOrigins) -> None:
+def _steepen(mesh: SortedMesh, tents: _HatTents, supports: Floats, origins: InputOrigins) -> None:
     """Raise each tent's K until it stays below its hat on the whole mesh.
 
     A tent's support is convex, so it reaches a cell beyond the patch only through the patch or a boundary facet.
@@ -84,12 +84,12 @@ def _steepen(mesh: SortedMesh, tents: _Tents, supports: Floats, origins: InputOr
     # The support is also open, so facets that only touch its box are left out.
     shrunk = np.nextafter(supports, np.roll(supports, mesh.dim, axis=1))
     for run, near in mesh.boundary_tree.batches(shrunk):
-        some = _Tents(tents.tips[run], tents.cells[run], tents.steepness[run])
+        some = _HatTents(tents.tips[run], tents.cells[run], tents.steepness[run])
         lists = np.arange(near.length, dtype=np.int32)
         _steepen_on(arrays, some, mesh.boundary.nodes, near, lists, work, mesh.static_dim)
 
 
-def _tent_layers(mesh: SortedMesh, tents: _Tents) -> list[PlaneLayer]:
+def _tent_layers(mesh: SortedMesh, tents: _HatTents) -> list[PlaneLayer]:
     """A layer with ρ(λ_w) and each ρ(−λ_y), which the tents of one cell share, and then the layer of the tents."""
     corners = mesh.dim + 1
     is_tip = mesh.cells[tents.cells] == tents.tips[:, None]
@@ -105,7 +105,7 @@ def _tent_layers(mesh: SortedMesh, tents: _Tents) -> list[PlaneLayer]:
 
 @kernel
 def _steepen_on(
-    mesh: _MeshArrays, tents: _Tents, simplices: Ints, near: Ragged, lists: Ints, work: Floats, static_dim: StaticDim
+    mesh: _MeshArrays, tents: _HatTents, simplices: Ints, near: Ragged, lists: Ints, work: Floats, static_dim: StaticDim
 ) -> None:
     """Raise the K of tent i until it stays below its hat on the rows of `simplices` that list lists[i] of `near` names.
 

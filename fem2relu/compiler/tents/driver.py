@@ -17,7 +17,7 @@ from fem2relu.network.info import Info
 from fem2relu.network.layers import PackedLayers
 from fem2relu.network.network import Network
 from fem2relu.network.offset import OFFSET_ROUNDING
-from fem2relu.network.rounding import LARGEST_TOL
+from fem2relu.network.rounding import INHERENT, LARGEST_TOL
 from fem2relu.network.tent_chart import SUPPORT, TentChart
 from fem2relu.support.arrays import EPS, Floats, Ints
 from fem2relu.support.ragged import Ragged
@@ -68,9 +68,7 @@ def _errors(tents: Tents, colours: Ints, plan: MonomialPlan, demands: Demands) -
     """(t, k) for each cause of error, in the units of the tents."""
     shape = tents.swings.shape
     products = (abs(plan.by_colour(tents.values, colours)) @ plan.errors.ravel()).reshape(shape)
-    # Rounding x moves a polynomial by its slope, which on [−1, 1] is at most its degree times its swing.
-    local_rounding = np.einsum("tmd,td->t", abs(tents.frames), demands.coordinate_sizes[tents.cells]) + 1
-    of_points = 2 * EPS * (_degrees(tents) * local_rounding)[:, None] * tents.swings
+    of_points = 2 * _change_by_rounding(tents, demands.coordinate_sizes[tents.cells])
     of_gates = _GATE_ROUNDINGS * EPS * GATE * ValueRanges.of(tents).bounds
     of_offsets = 2 * OFFSET_ROUNDING * abs(demands.offsets) / demands.scales
     return {
@@ -78,6 +76,11 @@ def _errors(tents: Tents, colours: Ints, plan: MonomialPlan, demands: Demands) -
         "cell shapes": tents.fit_errors + tents.side_errors,
         "products": (not plan.is_exact) * products,
     }
+
+
+def _change_by_rounding(tents: Tents, sizes: Floats) -> Floats:
+    """(t, k): how much the polynomials change if coordinates of these sizes, (t, d), are rounded."""
+    return EPS * np.einsum("tmd,td->tm", abs(tents.frames), sizes).max(axis=1, keepdims=True) * tents.slopes
 
 
 def _info(u: CellFunction, tents: Tents, demands: Demands, errors: dict[str, Floats], tol: float | None) -> Info:
@@ -88,13 +91,15 @@ def _info(u: CellFunction, tents: Tents, demands: Demands, errors: dict[str, Flo
     reached = float((sum(largest.values()) / full_sizes).max())
     worst_cell = tents.cells[sum(errors.values(), np.zeros(())).max(axis=1).argmax()]
     where = f"{u.mesh.origin.cell(worst_cell)} near {place(u.mesh.points[u.mapped.box_corners[worst_cell, 0]])}"
-    if reached > tol if tol else (largest["rounding"] / full_sizes).max() > LARGEST_TOL:
+    inherent = INHERENT * _change_by_rounding(tents, abs(tents.polytopes.anchors)).max(axis=0)
+    most_rounding = np.maximum(max(LARGEST_TOL, demands.aims.max()) * full_sizes, inherent)
+    if reached > tol if tol else (largest["rounding"] > most_rounding).any():
         raise ToleranceError(
             f"The shape or the rounding of {where} puts tol={tol or LARGEST_TOL:g} out of reach. "
             f"The best reachable is tol={rounded_up(reached):.1e}. Ask for that, or improve the cells there."
         )
     notes = []
-    if reached > demands.tol:
+    if reached > demands.tol and (largest["cell shapes"] > largest["rounding"]).any():
         notes.append(f"The error may reach {reached:.1e} of the field's range, in {where}. Give a tol to lower it.")
 
     band = None

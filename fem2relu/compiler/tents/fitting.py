@@ -76,6 +76,8 @@ class Tents(NamedTuple):
     values: TentPolynomials
     #: (t, k): the most that a value differs from its constant on the support.
     swings: Floats
+    #: (t, k): a bound on each value's slope along a local coordinate, on the piece itself.
+    slopes: Floats
     #: (t, k) twice: the estimated error of each polynomial, and what its sides add by reaching into the neighbours.
     fit_errors: Floats
     side_errors: Floats
@@ -177,6 +179,7 @@ class _Fit:
         product_errors = PRODUCT_SHARE * self._demands.aims[cells, None] * every
         values = in_space.polynomials(planes, coefficients[:, :, dim + 1 :], product_errors, every)
         swings = np.einsum("ckm,cm->ck", abs(planes[:, :, :dim]), stretches)
+        degrees = monomial_exponents(dim)[: coefficients.shape[2]].sum(axis=1)
         return Tents(
             cells=cells,
             polytopes=Polytopes(anchors, in_space.planes(sides.hulls[rows]), boxes),
@@ -185,6 +188,7 @@ class _Fit:
             curved_sides=curved,
             values=values,
             swings=swings + abs(values.higher).sum(axis=1).reshape(swings.shape),
+            slopes=abs(coefficients) @ degrees * stretches.max(axis=1, keepdims=True),
             fit_errors=self._values.errors[rows],
             side_errors=2 * sides.overlaps[rows, None] * self._demands.steepness[cells],
             overlap_shares=sides.overlap_shares[rows],

@@ -47,7 +47,7 @@ class Pieces(NamedTuple):
 
     def take(self, rows: Ints | Bools) -> "Pieces":
         """Some of the pieces."""
-        return Pieces(*(np.asarray(array)[rows] for array in self))
+        return Pieces._make(array[rows] for array in self)
 
     def steepness(self) -> Floats:
         """(c, k): about the most that each component of the field changes for a unit of length, for whole cells."""

@@ -57,7 +57,8 @@ def nearest_values(closeness: Signal, values: Signal, bounds: Floats, draw: Draw
         matches = draw.tags(rounds + 1)[: len(first)]
         first_short = (second - first).tagged(matches).relu()
         second_short = (first - second).tagged(matches).relu()
-        closeness = stack([first.tagged(matches).relu() + first_short, bye])
+        # In a neuron of its own, a closeness of 1 stays exactly 1, so tents that share a point stay tied.
+        closeness = stack([(first.tagged(matches).relu() + first_short).relu(), bye])
         match, seat = np.divmod(colours >> rounds, 2)
         played = match < len(first)
         places = colours[played], (seat * len(first) + match)[played]
