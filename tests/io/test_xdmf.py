@@ -193,7 +193,7 @@ def test_fields_and_grids_that_are_not_read_block_no_others(tmp_path):
         file = f2r.MeshFile(path)
     assert file.function("u").values.tolist() == VALUES
     assert "Left out the grid 'box'" in file.mesh().notes[0]
-    for name, cause in (causes | {"sum": "Function", "box": "3dcorectmesh"}).items():
+    for name, cause in (causes | {"sum": "Function", "box": "Dimensions"}).items():
         with pytest.raises(f2r.Fem2ReluError, match=cause) as refusal:
             file.function(name)
         assert "damaged" not in str(refusal.value)
@@ -203,7 +203,7 @@ def test_fields_and_grids_that_are_not_read_block_no_others(tmp_path):
     ("grids", "cause"),
     [
         (grid(geometry(), topology(more='Order="0 2 1"')), "Order"),
-        (grid(geometry(), topology([16, 1, 3, 0, 1, 2], "Mixed")), "polyhedron"),
+        (grid(geometry(), topology([99, 0, 1, 2], "Mixed")), "number 99"),
         (grid(include("xpointer(//Grid[position() > 1])")), "XPath"),
         (spatial(include("xpointer(//Grid)")), "includes itself"),
         (grid(include("xpointer(//Grid/*)")), "includes itself"),

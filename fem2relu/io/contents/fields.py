@@ -5,10 +5,8 @@ from math import prod
 from pathlib import Path
 from typing import Literal, NamedTuple, NoReturn
 
-import numpy as np
-
 from fem2relu.errors import FileError, InputError
-from fem2relu.io.contents.field_names import ON_CELLS, is_bookkeeping, is_cell_label, is_index
+from fem2relu.io.contents.field_names import ON_CELLS, distinct_names, is_bookkeeping, is_cell_label, is_index
 from fem2relu.io.contents.raw_mesh import RawMesh, Stored
 
 #: Where a field has its values: at the points, one on each cell, or at the nodes of each cell on its own.
@@ -135,22 +133,26 @@ class FileContents(NamedTuple):
     def of_snapshot(cls, snapshot: Snapshot, sources: Iterable[Path] = ()) -> "FileContents":
         """The contents of a file without time steps. The fields are the nodal values, and the mesh's cell data."""
         mesh = snapshot.mesh
-        fields = {name: FieldSeries.steady(mesh, name, values) for name, values in snapshot.values.items()}
-        for name, values in mesh.cell_data.items():
-            fields[name + ON_CELLS] = FieldSeries.steady(mesh, name + ON_CELLS, for_all_cells(mesh, values), "cells")
-        return cls(mesh, fields, tuple(sources))
+        named = [(name, FieldSeries.steady(mesh, name, values)) for name, values in snapshot.values.items()]
+        named += [(name, FieldSeries.steady(mesh, name, values, "cells")) for name, values in mesh.cell_data.items()]
+        return cls(mesh, distinct_fields(named), tuple(sources))
+
+
+def distinct_fields(named: Sequence[tuple[str, FieldSeries]]) -> dict[str, FieldSeries]:
+    """The fields, given with the names in their snapshots, by names that differ and end in `ON_CELLS` where due."""
+    keys = [name if series.location == "nodes" else name + ON_CELLS for name, series in named]
+    return merged_fields({key: series.renamed(name, key)} for key, (name, series) in zip(keys, named, strict=True))
+
+
+def merged_fields(all_fields: Iterable[Mapping[str, FieldSeries]]) -> dict[str, FieldSeries]:
+    """The fields of several tables, with a number on each name that is in more than one."""
+    named = [pair for fields in all_fields for pair in fields.items()]
+    keys = distinct_names(name for name, _ in named)
+    return {key: series.renamed(name, key) for key, (name, series) in zip(keys, named, strict=True)}
 
 
 def _component_count(values: Stored, location: Location) -> int:
     return prod(values.shape[2 if location == "cell nodes" else 1 :])
-
-
-def for_all_cells(mesh: RawMesh, values: Stored) -> Stored:
-    """`values` of the first cell ids, with masked rows for the cells that were added to the mesh, such as sides."""
-    missing = mesh.cell_count - len(values)
-    if missing <= 0:
-        return values
-    return np.ma.concatenate([values, np.ma.masked_all((missing, *values.shape[1:]), values.dtype)])
 
 
 def check_length(name: str, snapshot: Snapshot, components: int, location: Location = "nodes") -> Stored:

@@ -38,8 +38,8 @@ class CellSides(NamedTuple):
     cell_block: CellBlock
     #: The rows of those cells in the block.
     rows: Ints
-    #: The corners of the side, as in `SIDES`.
-    corners: Sequence[int]
+    #: The corners of the side, as in `SIDES`. None if the block holds the sides themselves.
+    corners: Sequence[int] | None
 
 
 def with_sides(mesh: RawMesh, all_sides: Iterable[CellSides]) -> RawMesh:
@@ -50,7 +50,9 @@ def with_sides(mesh: RawMesh, all_sides: Iterable[CellSides]) -> RawMesh:
     for group, cell_block, rows, corners in all_sides:
         if not len(rows):
             continue
-        shape, nodes = side_cells(mesh.points, cell_block.shape, cell_block.nodes[rows], corners)
+        shape, nodes = cell_block.shape, cell_block.nodes[rows]
+        if corners is not None:
+            shape, nodes = side_cells(mesh.points, shape, nodes, corners)
         ids = next_id + np.arange(len(nodes))
         cell_blocks.append(CellBlock(shape, nodes, ids))
         groups.append(group._replace(cells=ids))

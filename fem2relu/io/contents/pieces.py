@@ -8,8 +8,8 @@ from functools import lru_cache
 import numpy as np
 
 from fem2relu.geometry.cell_blocks import CellBlock
-from fem2relu.io.contents.field_names import distinct_names, is_cell_label
-from fem2relu.io.contents.fields import FieldSeries, FileContents, Snapshot, check_length
+from fem2relu.io.contents.field_names import is_cell_label
+from fem2relu.io.contents.fields import FieldSeries, FileContents, Snapshot, check_length, merged_fields
 from fem2relu.io.contents.raw_mesh import Polyhedra, RawMesh, Stored
 from fem2relu.support.arrays import offsets
 from fem2relu.support.text import counted, listed
@@ -29,12 +29,9 @@ def _on_one_mesh(parts: Sequence[FileContents]) -> FileContents:
     """All fields of data sets that have the same points and cells."""
     if len(parts) == 1:
         return parts[0]
-    fields = [(name, series) for part in parts for name, series in part.fields.items()]
-    names = distinct_names(name for name, _ in fields)
-    renamed = {new: series.renamed(old, new) for new, (old, series) in zip(names, fields, strict=True)}
     cell_data = {name: array for part in reversed(parts) for name, array in part.mesh.cell_data.items()}
     mesh = replace(parts[0].mesh, cell_data=cell_data)
-    return _with_lists_of(parts, mesh, renamed)
+    return _with_lists_of(parts, mesh, merged_fields(part.fields for part in parts))
 
 
 def _with_lists_of(parts: Sequence[FileContents], mesh: RawMesh, fields: dict[str, FieldSeries]) -> FileContents:

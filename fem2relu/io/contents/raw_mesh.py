@@ -40,6 +40,12 @@ class Polyhedra(NamedTuple):
     nodes_of_faces: Ragged
 
     @classmethod
+    def using(cls, ids: Ints, faces_of_cells: Ragged, nodes_of_faces: Ragged) -> "Polyhedra":
+        """These cells, with only those of the faces that they use."""
+        used, faces = np.unique(faces_of_cells.items, return_inverse=True)
+        return cls(ids, Ragged.of(faces_of_cells.sizes, faces), nodes_of_faces.take(used))
+
+    @classmethod
     def joined(cls, parts: Sequence["Polyhedra"]) -> "Polyhedra | None":
         """The cells of all parts, which are on the same points, or None if there are no parts."""
         if not parts:
@@ -81,6 +87,11 @@ class RawMesh:
     @property
     def has_cells(self) -> bool:
         return bool(self.cell_blocks) or self.polyhedra is not None
+
+    @property
+    def dim(self) -> int:
+        """The highest dimension of the cells."""
+        return max((cell_block.dim for cell_block in self.cell_blocks), default=0) if self.polyhedra is None else 3
 
     @property
     def cell_count(self) -> int:

@@ -20,6 +20,11 @@ class SeriesEntry(NamedTuple):
     #: Reads it as steady contents. Given the name of an array, it may leave out the others.
     read: Callable[[str | None], FileContents]
 
+    @classmethod
+    def of_contents(cls, time: float | None, contents: FileContents) -> "SeriesEntry":
+        """The entry that has been read already."""
+        return cls(time, frozenset(contents.fields), lambda _: contents)
+
 
 def series_contents(entries: Sequence[SeriesEntry], sources: Iterable[Path]) -> FileContents:
     """The steps of a field are the entries that hold it. The mesh is that of the last entry with a field.

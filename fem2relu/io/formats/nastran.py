@@ -9,7 +9,7 @@ import numpy as np
 
 from fem2relu.errors import FileError
 from fem2relu.geometry.cell_blocks import CellBlock
-from fem2relu.io.contents.fields import FileContents
+from fem2relu.io.contents.fields import FileContents, Snapshot
 from fem2relu.io.contents.markers import positions_by_value
 from fem2relu.io.contents.raw_mesh import NO_INDICES, PhysicalGroup, RawMesh
 from fem2relu.io.formats.file_numbers import FileNumbers, rows_of_each
@@ -99,7 +99,7 @@ def read(path: Path) -> FileContents:
     cell_data = {"nastran:ref": properties} if groups else {}
     points = straightened(points, cell_blocks, error)
     mesh = RawMesh(points, cell_blocks, groups, grids.numbers, numbers, cell_data=cell_data, notes=tuple(notes))
-    return FileContents(mesh, {}, tuple(deck.includes.paths))
+    return FileContents.of_snapshot(Snapshot(mesh, {}), deck.includes.paths)
 
 
 def _check_end(path: Path, deck: NastranDeck) -> list[str]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from fem2relu.errors import FileError
 from fem2relu.geometry.cell_blocks import numbered_blocks
-from fem2relu.io.contents.fields import FileContents
+from fem2relu.io.contents.fields import FileContents, Snapshot
 from fem2relu.io.contents.raw_mesh import NO_INDICES, PhysicalGroup, RawMesh
 from fem2relu.io.formats.declared import check_count
 from fem2relu.io.formats.file_numbers import rows_of_each
@@ -58,7 +58,8 @@ def read(path: Path) -> FileContents:
         notes = ("Left out the curvature that Netgen stores apart from the nodes; SecondOrder() would keep it.",)
     cell_data = {"netgen:index": np.concatenate([NO_INDICES, *(numbers for _, _, numbers in tables)])}
     numbers = (np.arange(len(points.sizes)) + 1, np.arange(len(cell_data["netgen:index"])) + 1)
-    return FileContents(RawMesh(points.table(3), cell_blocks, groups, *numbers, cell_data=cell_data, notes=notes), {})
+    mesh = RawMesh(points.table(3), cell_blocks, groups, *numbers, cell_data=cell_data, notes=notes)
+    return FileContents.of_snapshot(Snapshot(mesh, {}))
 
 
 def _rows(keyword: str, body: bytes, *, whole: bool) -> NumberRows:

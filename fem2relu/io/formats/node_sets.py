@@ -27,7 +27,7 @@ def with_node_sets_apart(mesh: RawMesh) -> RawMesh:
     if not cell_sets:
         return mesh
 
-    dim = max(cell_block.dim for cell_block in mesh.cell_blocks)
+    dim = mesh.dim
     facets = merged_blocks(cell_block for cell_block in mesh.cell_blocks if cell_block.dim == dim - 1)
 
     def differ(name: str) -> bool:

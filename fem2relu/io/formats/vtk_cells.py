@@ -21,6 +21,7 @@ from fem2relu.io.formats.vtk_polyhedra import (
 )
 from fem2relu.io.reading import check_size
 from fem2relu.support.arrays import Bools, Floats, Ints, offsets
+from fem2relu.support.ragged import Ragged
 
 #: VTK's numbers for some types of cells.
 EMPTY_CELL = 0
@@ -112,9 +113,24 @@ def grid_cells(shape: Sequence[int]) -> FlatCells:
     return FlatCells(nodes.ravel(), size * np.arange(1, cell_count + 1), np.full(cell_count, _GRID_TYPES[numbers.ndim]))
 
 
-def grid_points(x: Stored, y: Stored, z: Stored) -> Floats:
-    """(points, 3): the points of the grid with these coordinates along its axes. x runs fastest."""
-    return np.column_stack([column.ravel() for column in np.meshgrid(z, y, x, indexing="ij")[::-1]])
+def grid_block(shape: Sequence[int]) -> CellBlock:
+    """The lines, quads or hexahedra of a grid with `shape` points along its one to three axes."""
+    padded = [*shape, 1, 1][:3]
+    if not grid_cell_count(padded):
+        raise ValueError("a grid has no points")
+    ((vtk_type, nodes, ids),) = cell_tables(grid_cells(padded))
+    return _cell_block(vtk_type, nodes, ids)
+
+
+def polygon_blocks(polygons: Ragged, ids: Ints) -> list[CellBlock]:
+    """A block for each number of corners. Triangles and quads are such."""
+    tables = cell_tables(FlatCells.of_type(polygons.items, polygons.starts[1:], POLYGON))
+    return [_cell_block(POLYGON, nodes, ids[rows]) for _, nodes, rows in tables]
+
+
+def grid_points(*axes: Stored) -> Floats:
+    """(points, axes): the points of the grid with these coordinates along x, y and so on. x runs fastest."""
+    return np.column_stack([column.ravel() for column in np.meshgrid(*axes[::-1], indexing="ij")[::-1]])
 
 
 def image_points(

@@ -27,8 +27,7 @@ class FaceTables(NamedTuple):
         """The cells with these ids, with only the faces that they use."""
         nodes_of_faces = lists_with_ends(self.face_nodes, self.face_ends)
         faces_of_cells = lists_with_ends(self.cell_faces, self.cell_ends).take(ids)
-        used, faces = np.unique(faces_of_cells.items, return_inverse=True)
-        return Polyhedra(ids, Ragged.of(faces_of_cells.sizes, faces), nodes_of_faces.take(used))
+        return Polyhedra.using(ids, faces_of_cells, nodes_of_faces)
 
 
 class FaceStreams(NamedTuple):
@@ -48,9 +47,9 @@ def lists_with_ends(items: Stored, ends: Stored) -> Ragged:
     """The lists of the indices `items` that end at `ends`, once these are known to fit."""
     sizes = np.diff(ends.astype(np.int64), prepend=0)
     if sizes.min(initial=0) < 0 or sizes.sum() != len(items):
-        raise ValueError("the faces of the polyhedra do not fit their offsets")
+        raise ValueError("the polygons or polyhedra do not fit their offsets")
     if items.size and not (items.dtype.kind in "iu" and 0 <= items.min() <= items.max() <= np.iinfo(np.int32).max):
-        raise ValueError("a polyhedron refers to a face or a point that is not there")
+        raise ValueError("a polygon or polyhedron refers to a face or a point that is not there")
     return Ragged.of(sizes, items)
 
 

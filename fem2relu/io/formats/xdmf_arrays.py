@@ -10,6 +10,7 @@ import numpy as np
 
 from fem2relu.errors import FileError
 from fem2relu.io.contents.raw_mesh import Stored
+from fem2relu.io.formats.hdf5_files import opened, read_dataset
 from fem2relu.io.formats.xdmf_document import XdmfDocument, option
 from fem2relu.io.reading import beside, check_size, numbers_in, truncated
 
@@ -25,10 +26,10 @@ _NUMBER_TYPES = {
 }
 #: As in "u.h5:/Mesh/geometry". The file may begin with the letter of a drive, and the dataset may hold colons.
 _FILE_AND_DATASET = re.compile(r"((?:[A-Za-z]:[\\/](?=.*:))?[^:]*):(.*)", re.DOTALL)
-# HDF5 stores nothing for values that were never written. An array of more bytes than this must not be all of that
-# kind: no compression shrinks real values by the second figure.
-_LARGE_BYTES = 1 << 26
-_MOST_COMPRESSION = 10_000
+#: As in JOIN($0,$1,$2).
+_JOIN = re.compile(r"join\((\$\d(?:,\$\d){0,8})\)", re.IGNORECASE)
+# A vector of hyperslabs is two levels deep.
+_MOST_NESTED = 3
 
 
 def declared_shape(item: Element) -> tuple[int, ...]:
@@ -41,21 +42,23 @@ def array_files(document: XdmfDocument) -> list[Path]:
     return list(dict.fromkeys(_location(document, item)[0] for item in items if "Reference" not in item.attrib))
 
 
-def child_arrays(document: XdmfDocument, parent: Element) -> list[Stored]:
-    """The arrays of an element that has at least one."""
+def child_arrays(document: XdmfDocument, parent: Element, depth: int = 0) -> list[Stored]:
+    """The arrays of an element that has at least one. `depth` counts the items that it is a part of."""
     items = document.children(parent, "DataItem")
     if not items:
         raise ValueError(f"a {parent.tag} has no DataItem")
-    return [read_array(document, item) for item in items]
+    if depth > _MOST_NESTED:
+        raise ValueError("a DataItem is made of itself")
+    return [_read_array(document, item, depth) for item in items]
 
 
-def read_array(document: XdmfDocument, item: Element) -> Stored:
+def _read_array(document: XdmfDocument, item: Element, depth: int) -> Stored:
     """The numbers of a DataItem, in the shape that it declares."""
     shape = declared_shape(item)
     check_size(values=prod(shape))
     item_type = option(item, "ItemType", default="uniform")
     if item_type != "uniform":
-        raise _not_read(f"data items of the type {item.get('ItemType')}")
+        return _in_shape(_computed(document, item, item_type, depth), shape)
     storage = option(item, "Format", default="xml")
     if storage == "xml":
         # FEniCS writes 16 digits and no precision, for which the default would be single.
@@ -68,9 +71,25 @@ def read_array(document: XdmfDocument, item: Element) -> Stored:
         raise FileError(f"{path.name} was not found. It holds the arrays, so keep it beside the XDMF file.")
     if storage == "binary":
         return _read_raw(item, path, shape)
-    numbers = _read_hdf5(path, dataset)
-    # Writers that get the dimensions wrong are common, and HDF5 knows its own.
+    return _in_shape(_read_hdf5(path, dataset), shape)
+
+
+def _in_shape(numbers: Stored, shape: tuple[int, ...]) -> Stored:
+    """The numbers in the declared `shape`, or else in their own. Writers that get the dimensions wrong are common."""
     return numbers.reshape(shape) if shape and numbers.size == prod(shape) else numbers
+
+
+def _computed(document: XdmfDocument, item: Element, item_type: str, depth: int) -> Stored:
+    """A hyperslab, which is a slice of another array, or a vector that is joined from an array for each component."""
+    if item_type == "hyperslab":
+        selection, whole = child_arrays(document, item, depth + 1)
+        rows = selection.astype(np.int64).reshape(3, -1).T
+        return whole[tuple(slice(start, start + stride * count, stride) for start, stride, count in rows)]
+    function = "".join(item.get("Function", "").split())
+    if item_type == "function" and (found := _JOIN.fullmatch(function)):
+        arrays = child_arrays(document, item, depth + 1)
+        return np.stack([arrays[int(position)] for position in re.findall(r"\d+", found[1])], axis=-1)
+    raise _not_read(f"data items of the type {item.get('ItemType')} {function}".strip())
 
 
 def _not_read(what: str) -> FileError:
@@ -111,22 +130,8 @@ def _read_raw(item: Element, path: Path, shape: tuple[int, ...]) -> Stored:
 def _read_hdf5(path: Path, name: str) -> Stored:
     if "|" in name:
         raise _not_read("selections from a dataset")
-    # A solver that is still running holds the lock.
-    with h5py.File(path, "r", locking=False) as file:
+    with opened(path) as file:
         dataset = file.get(name or "/")
         if not isinstance(dataset, h5py.Dataset):
             raise FileError(f"{path.name} has no dataset {name!r}. Keep it with the XDMF file of the same run.")
-        check_size(values=dataset.size)
-        if dataset.dtype.kind not in "biuf":
-            raise FileError(f"{name!r} in {path.name} holds no real numbers. Write real and imaginary parts apart.")
-        most_bytes = max(_LARGE_BYTES, _MOST_COMPRESSION * dataset.id.get_storage_size())
-        if dataset.nbytes > most_bytes and not dataset.is_virtual:
-            raise FileError(f"the {dataset.size:,} values of {name!r} in {path.name} were never written. Write them.")
-        settings = dataset.id.get_create_plist()
-        for number, *_ in map(settings.get_filter, range(settings.get_nfilters())):
-            if not h5py.h5z.filter_avail(number):
-                raise FileError(
-                    f"{name!r} in {path.name} is compressed with HDF5's filter {number}, which is not installed. "
-                    "Write it with gzip, or without compression."
-                )
-        return np.atleast_1d(dataset[()])
+        return read_dataset(dataset)

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -13,15 +13,15 @@ from fem2relu.geometry.cell_blocks import CellBlock
 from fem2relu.geometry.topology import first_equal
 from fem2relu.io.contents.markers import positions_by_value, with_markers
 from fem2relu.io.contents.raw_mesh import PhysicalGroup, RawMesh, Stored, fingerprint
+from fem2relu.io.formats.vtk_cells import grid_block, mesh_of_cells
 from fem2relu.io.formats.xdmf_arrays import child_arrays
+from fem2relu.io.formats.xdmf_attributes import is_cell_array, name_of
 from fem2relu.io.formats.xdmf_document import XdmfDocument, option
+from fem2relu.io.formats.xdmf_geometry import listed_points, points_of_grid
 from fem2relu.io.formats.xdmf_grids import XdmfGrid
-from fem2relu.io.formats.xdmf_topology import topology_cells, topology_name
+from fem2relu.io.formats.xdmf_topology import grid_shape, topology_cells
 from fem2relu.support.arrays import Ints
 from fem2relu.support.text import listed
-
-#: The geometry types that list points, with the number of coordinates in each of their arrays.
-_COLUMNS_PER_ARRAY = {"x": 1, "xy": 2, "xyz": 3, "x_y": 1, "x_y_z": 1}
 
 
 class XdmfMeshes:
@@ -31,13 +31,17 @@ class XdmfMeshes:
         self._document = document
         self._steady_grids = [grid for grid in grids if grid.moment is None]
         # Room for a mesh and a few of its tags. Keeping all would fill the memory if the mesh changes at every step.
-        self._points = lru_cache(2)(self._read_points)
+        self._points = lru_cache(2)(partial(listed_points, document))
         self._bare_mesh = lru_cache(4)(self._read_bare_mesh)
         self._tagged_mesh = lru_cache(2)(self._read_tagged_mesh)
 
     def bare(self, grid: XdmfGrid) -> RawMesh:
         """The points and cells, without groups."""
-        return self._bare_mesh(*self._mesh_elements(grid))
+        return self._bare_mesh(*self._mesh_elements(grid))[0]
+
+    def listed_cell_count(self, grid: XdmfGrid) -> int:
+        """The number of cells that the grid lists, with those that its mesh leaves out."""
+        return self._bare_mesh(*self._mesh_elements(grid))[1]
 
     def tagged(self, grid: XdmfGrid) -> RawMesh:
         """The mesh, with the groups that are marked by the cell data of any steady grid on the same points."""
@@ -53,25 +57,14 @@ class XdmfMeshes:
             raise FileError(f"the grid {grid.name!r} has no mesh. Write the mesh into this file too.")
         return geometry, topology
 
-    def _read_points(self, geometry: Element) -> Stored:
-        geometry_type = option(geometry, "GeometryType", "Type", default="xyz")
-        if geometry_type not in _COLUMNS_PER_ARRAY:
-            raise FileError(
-                f"a geometry of the type {geometry_type!r} is not read. In ParaView, save the data as .vtu."
-            )
-        width = _COLUMNS_PER_ARRAY[geometry_type]
-        arrays = child_arrays(self._document, geometry)
-        # Points in the plane are often written under the default type.
-        if width > 1 and arrays[0].ndim == 2 and len(arrays[0]) > 1 and arrays[0].shape[1] in (2, 3):
-            width = arrays[0].shape[1]
-        points = np.hstack([array.reshape(-1, width) for array in arrays])
-        origin = np.array(geometry.get("Origin", "").split(), float)
-        return points + origin[: points.shape[1]] if origin.any() else points
-
-    def _read_bare_mesh(self, geometry: Element, topology: Element) -> RawMesh:
-        topology_name(topology)
+    def _read_bare_mesh(self, geometry: Element, topology: Element) -> tuple[RawMesh, int]:
+        """The mesh, and the number of cells that its topology lists."""
+        if shape := grid_shape(topology):
+            cell_block = grid_block(shape)
+            return RawMesh(points_of_grid(self._document, geometry, shape), [cell_block]), len(cell_block.ids)
         points = self._points(geometry)
-        return RawMesh(points, topology_cells(topology, child_arrays(self._document, topology)[0]))
+        cells = topology_cells(self._document, topology)
+        return mesh_of_cells(points, cells), len(cells.types)
 
     @cached_property
     def _grids_with_cell_data(self) -> dict[bytes, list[XdmfGrid]]:
@@ -86,30 +79,29 @@ class XdmfMeshes:
         return grids
 
     def _cell_attributes(self, grid: XdmfGrid) -> list[Element]:
-        return [item for item in self._document.children(grid.element, "Attribute") if option(item, "Center") == "cell"]
+        return [item for item in self._document.children(grid.element, "Attribute") if is_cell_array(item)]
 
     def _cell_data(self, grid: XdmfGrid, cell_count: int) -> tuple[dict[str, Stored], list[str]]:
         """The cell data of a grid, and the names of any that cannot be read."""
         arrays = {}
         unreadable = []
         for attribute in self._cell_attributes(grid):
-            name = attribute.get("Name", "attribute")
+            name = name_of(attribute)
             try:
-                array = child_arrays(self._document, attribute)[0]
-                arrays[name] = array if len(array) == cell_count else array.reshape(cell_count, -1)
+                arrays[name] = child_arrays(self._document, attribute)[0].reshape(cell_count, -1)
             except (FileError, ValueError):
                 unreadable.append(name)
         return arrays, unreadable
 
     def _read_tagged_mesh(self, geometry: Element, topology: Element) -> RawMesh:
-        mesh = self._bare_mesh(geometry, topology)
+        mesh, _ = self._bare_mesh(geometry, topology)
         grids = self._grids_with_cell_data.get(fingerprint(mesh.points), []) if self._grids_with_cell_data else []
         all_tags = []
         for grid in grids:
             other = self.bare(grid)
-            if not other.cell_blocks or not (other.same_geometry(mesh) or is_part_of(other, mesh)):
+            if not other.has_cells or not (other.same_geometry(mesh) or is_part_of(other, mesh)):
                 continue
-            cell_data, unreadable = self._cell_data(grid, other.cell_count)
+            cell_data, unreadable = self._cell_data(grid, self.listed_cell_count(grid))
             if unreadable:
                 mesh = mesh.with_notes(f"Left out cell data that cannot be read: {listed(unreadable)}.")
             if self._mesh_elements(grid)[1] is topology:
@@ -122,13 +114,11 @@ class XdmfMeshes:
         return mesh
 
 
-def _dim(mesh: RawMesh) -> int:
-    return max((cell_block.dim for cell_block in mesh.cell_blocks), default=0)
-
-
 def is_part_of(part: RawMesh, mesh: RawMesh) -> bool:
     """Whether `part`, which has the points of `mesh`, lists only cells of that mesh or cells of a lower dimension."""
-    return all(cells.dim < _dim(mesh) or _ids_in_mesh(mesh, cells) is not None for cells in part.cell_blocks)
+    if part.polyhedra is not None:
+        return part.same_geometry(mesh)
+    return all(cells.dim < mesh.dim or _ids_in_mesh(mesh, cells) is not None for cells in part.cell_blocks)
 
 
 def _with_tags_as_groups(tags: RawMesh) -> RawMesh:
@@ -144,7 +134,7 @@ def _with_tags_as_groups(tags: RawMesh) -> RawMesh:
 def _told_apart(mesh: RawMesh, all_tags: Sequence[tuple[str, RawMesh]]) -> list[RawMesh]:
     """The mesh tags, given with their names. A number that several use for other cells is named as in "walls.1"."""
     meanings = {
-        (_dim(tags), group.number, _members_fingerprint(tags, group))
+        (tags.dim, group.number, _members_fingerprint(tags, group))
         for tags in (mesh, *(tags for _, tags in all_tags))
         for group in tags.groups
         if all_tags
@@ -153,7 +143,7 @@ def _told_apart(mesh: RawMesh, all_tags: Sequence[tuple[str, RawMesh]]) -> list[
 
     def named(name: str, tags: RawMesh) -> RawMesh:
         groups = [
-            PhysicalGroup(f"{name}.{group.number}", cells=group.cells) if uses[_dim(tags), group.number] > 1 else group
+            PhysicalGroup(f"{name}.{group.number}", cells=group.cells) if uses[tags.dim, group.number] > 1 else group
             for group in tags.groups
         ]
         return replace(tags, groups=groups)
@@ -167,10 +157,12 @@ def _members_fingerprint(mesh: RawMesh, group: PhysicalGroup) -> bytes:
 
 def _with_mesh_tags(mesh: RawMesh, tags: RawMesh) -> RawMesh:
     """`mesh` with the groups of `tags`, a part of it in which DOLFINx lists the tagged cells or facets by nodes."""
+    if tags.same_geometry(mesh):
+        return replace(mesh, groups=[*mesh.groups, *tags.groups])
     cell_blocks = list(mesh.cell_blocks)
     new_ids = mesh.cell_count + np.arange(tags.cell_count)
     for cell_block in tags.cell_blocks:
-        if cell_block.dim < _dim(mesh):
+        if cell_block.dim < mesh.dim:
             cell_blocks.append(cell_block._replace(ids=new_ids[cell_block.ids]))
         elif (ids := _ids_in_mesh(mesh, cell_block)) is not None:
             new_ids[cell_block.ids] = ids
