@@ -56,6 +56,15 @@ class CellExpansion:
         """(k,) twice: the least and the greatest value at a node."""
         return self._nodal_range
 
+    def has_cells_of(self, mesh: Mesh | CellMesh) -> bool:
+        """Whether its cells are those of `mesh`, in the same order and with their nodes in the same order."""
+        own = self.mesh
+        if own.cells is mesh.cells:
+            return True
+        if own.dim != mesh.dim or own.cells.shape != mesh.cells.shape or self.mapped.elements != mesh.mapped.elements:
+            return False
+        return np.array_equal(own.points[own.cells], mesh.points[mesh.cells])
+
     def __call__(self, x: ArrayLike) -> Floats:
         """(n,) or (n, k): the values at points (n, d). NaN outside the mesh. On a jump, the value of one side."""
         return self.evaluate(self._find(x)).reshape(-1, *self.value_shape)

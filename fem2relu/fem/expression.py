@@ -8,10 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fem2relu.errors import InputError
+from fem2relu.fem.cell_expansion import CellExpansion
+from fem2relu.fem.cell_mesh import CellMesh
 from fem2relu.fem.formula import Formula
+from fem2relu.fem.jumping_data import CellData, beside_cracks
 from fem2relu.fem.mesh import Mesh
-from fem2relu.geometry.barycentric import coordinates
-from fem2relu.support.arrays import EPS, Floats, Ints
+from fem2relu.support.arrays import Floats, Ints
 from fem2relu.support.checks import as_floats
 from fem2relu.support.text import axis_names, place
 
@@ -28,15 +30,9 @@ _LONGEST_VECTOR = 4
 # A user's function gets at least this many points, one more than a 3 by 3 matrix has entries. The axis of its result
 # that runs over the points then cannot be confused with one that runs over components.
 _LEAST_POINTS = 10
-# A point on a jump moves this share of its coordinates into its cell: more than locating it allows for rounding.
-_CLEARANCE = 32 * EPS
-# But it moves by no more than this in barycentric coordinates, however small the cell.
-_MOST_CLEARANCE = 1e-2
-# A barycentric coordinate below this is a zero that was rounded.
-_ON_A_FACE = 1e-9
 
 
-def axes_of(mesh: Mesh) -> str:
+def axes_of(mesh: Mesh | CellMesh) -> str:
     """The names that formulas use for the mesh's coordinates, one letter each, such as "xy"."""
     return "".join(axis_names(min(mesh.dim, _NAMED_AXES), mesh.origin.axes))
 
@@ -70,7 +66,7 @@ class Expression:
     def __init__(
         self,
         data: ExpressionLike,
-        mesh: Mesh,
+        mesh: Mesh | CellMesh,
         what: str,
         shapes: Sequence[Shape] = (),
         default: ExpressionLike | None = None,
@@ -98,7 +94,9 @@ class Expression:
     @property
     def needs_cells(self) -> bool:
         """Whether it may jump between cells, so that `at` must be told the cell of each point."""
-        return self.is_by_region or (self._mesh.has_cracks and self.varies)
+        if self.is_by_region or any(isinstance(leaf, CellData) for leaf in _leaves(self._data)):
+            return True
+        return isinstance(self._mesh, Mesh) and self._mesh.has_cracks and self.varies
 
     @property
     def is_zero(self) -> bool:
@@ -112,7 +110,9 @@ class Expression:
         """Whether it may change inside a cell."""
         if self.is_by_region:
             return any(expression.varies for expression in self._of_regions)
-        return self.constant is None
+        return any(
+            leaf.varies if isinstance(leaf, CellData) else not _is_constant(leaf) for leaf in _leaves(self._data)
+        )
 
     def regions(self) -> list[Ints]:
         """The cells of each region that has data of its own. Empty unless the data are by region."""
@@ -125,9 +125,9 @@ class Expression:
         if self.is_by_region:
             assert cells is not None
             return self._at_by_region(points, cells)
-        if cells is not None and self.needs_cells:
-            points = _beside_cracks(self._mesh, points, cells)
-        values = self._in_allowed_shape(_sample(self._data, points, self.what))
+        if cells is not None and isinstance(self._mesh, Mesh) and self._mesh.has_cracks and self.varies:
+            points = beside_cracks(self._mesh, points, cells)
+        values = self._in_allowed_shape(_sample(self._data, points, self.what, cells))
         if not np.isfinite(values).all():
             index = tuple(np.argwhere(~np.isfinite(values))[0])
             where = "" if _is_constant(self._data) else f" at {place(points[index[0]])}"
@@ -151,11 +151,15 @@ class Expression:
                 raise InputError(f"{self.what}: {error}") from None
         if isinstance(data, list | tuple) and not all(isinstance(entry, int | float) for entry in data):
             return [self._parsed(entry) for entry in data]
+        if isinstance(data, CellExpansion) and isinstance(self._mesh, Mesh):
+            return CellData(data, self._mesh)
         if callable(data):
             return data
         if data is None:
             raise InputError(f"{self.what} is None. Give a number, a formula or a function.")
         array = as_floats(data, self.what)
+        if not array.size:
+            raise InputError(f"{self.what} is empty. Give a number, a formula or a function for each component.")
         if array.shape[:1] == (len(self._mesh.points),) and len(array) > _LONGEST_VECTOR:
             raise InputError(f"{self.what} looks like values at the nodes. Pass FEFunction(mesh, values).")
         return array
@@ -168,6 +172,10 @@ class Expression:
         shape = values.shape[1:]
         if not self._shapes or shape in self._shapes:
             return values
+        if isinstance(self._data, CellData):  # It keeps the entries of a matrix in one row.
+            for allowed in self._shapes:
+                if prod(allowed) == prod(shape):
+                    return values.reshape(-1, *allowed)
         if prod(shape) == 1:
             is_zero = _is_constant(self._data) and not values.any()
             for allowed in self._shapes:
@@ -180,6 +188,10 @@ class Expression:
     def _add_regions(self, data: Mapping[str | int, ExpressionLike], default: ExpressionLike | None) -> Ints:
         """List the expression of each region, and `default` if it is needed. Return which holds in each cell."""
         mesh = self._mesh
+        if not isinstance(mesh, Mesh):
+            raise InputError(
+                f"{self.what} is given by region, but this mesh has no regions. Use FEFunction.from_cells."
+            )
         region_of_cell = np.full(len(mesh.cells), -1)
         for key, value in data.items():
             region_of_cell[mesh.region(key)] = len(self._of_regions)
@@ -215,28 +227,9 @@ class Expression:
         return all_values
 
 
-def _beside_cracks(mesh: Mesh, points: Floats, cells: Ints) -> Floats:
-    """(n, d): the points, with those on a crack moved a few roundings into their `cells`, (n,). A tip stays."""
-    rows = np.flatnonzero(mesh.touches_crack[cells].any(axis=1))
-    barycentric = _barycentric(mesh, points[rows], cells[rows])
-    on_crack = (barycentric * mesh.touches_crack[cells[rows]]).sum(axis=1) > _ON_A_FACE
-    return _moved_inward(mesh, points, cells, rows[on_crack])
-
-
-def _moved_inward(mesh: Mesh, points: Floats, cells: Ints, rows: Ints) -> Floats:
-    """(n, d): the points, with those of `rows` that lie on a facet of their `cells`, (n,), moved just inside."""
-    corners = mesh.points[mesh.cells[cells[rows]]]
-    steepness = mesh.sorted.steepness[mesh.sorted.cell_rank[cells[rows]]]
-    clearances = np.minimum(_CLEARANCE * abs(corners).max(axis=(1, 2)) * steepness, _MOST_CLEARANCE)
-    is_on_facet = _barycentric(mesh, points[rows], cells[rows]).min(axis=1) < clearances
-    moved = points.copy()
-    moved[rows] += ((mesh.dim + 1) * clearances * is_on_facet)[:, None] * (corners.mean(axis=1) - points[rows])
-    return moved
-
-
-def _barycentric(mesh: Mesh, points: Floats, cells: Ints) -> Floats:
-    """(n, d + 1): the coordinates of the points in their cells."""
-    return coordinates(mesh.sorted.maps, mesh.sorted.cell_rank[cells], np.array(points, order="C"))
+def _leaves(data: _Parsed) -> list[_Parsed]:
+    """The constants and functions in `data`, without the lists around them."""
+    return [leaf for entry in data for leaf in _leaves(entry)] if isinstance(data, list) else [data]
 
 
 def _is_constant(data: _Parsed) -> bool:
@@ -248,10 +241,12 @@ def _is_constant(data: _Parsed) -> bool:
     return not callable(data)
 
 
-def _sample(data: _Parsed, points: Floats, what: str) -> Floats:
-    """(n, ...): the values of `data` at `points` (n, d)."""
+def _sample(data: _Parsed, points: Floats, what: str, cells: Ints | None = None) -> Floats:
+    """(n, ...): the values of `data` at `points` (n, d), which may be counted to `cells` (n,)."""
+    if isinstance(data, CellData):
+        return data(points, cells)
     if isinstance(data, list):
-        return _stacked([_sample(entry, points, what) for entry in data], what)
+        return _stacked([_sample(entry, points, what, cells) for entry in data], what)
     if not callable(data):
         return np.broadcast_to(data, (len(points), *data.shape))
     count, dim = points.shape

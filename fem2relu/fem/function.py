@@ -16,7 +16,7 @@ from fem2relu.fem.expansion import BasisExpansion
 from fem2relu.fem.expression import Expression, ExpressionLike
 from fem2relu.fem.interpolation import CellSampler, fit_coefficients, interpolant
 from fem2relu.fem.mesh import Mesh
-from fem2relu.fem.norms import distance
+from fem2relu.fem.norms import cell_integral, distance
 from fem2relu.fem.space import Space
 from fem2relu.support.arrays import Bools, Floats, Ints, frozen
 from fem2relu.support.checks import as_floats
@@ -182,6 +182,18 @@ class CellFunction(CellExpansion):
         simplices = subdivision(averaged) if isinstance(self.mesh, Mesh) else None
         return averaged if simplices is None else averaged.on_simplices(simplices)
 
+    def integral(self) -> Floats:
+        """∫u over the cells: a number, or one for each component."""
+        return cell_integral(self).reshape(self.value_shape)[()]
+
+    def norm(self, norm: str = "l2") -> float:
+        """The size of u in "l2", "h1", "h1-semi" or "max". Jumps add nothing to the gradient."""
+        return self.error(0, norm)
+
+    def error(self, exact: ExpressionLike, norm: str = "l2", *, gradient: ExpressionLike | None = None) -> float:
+        """The distance to `exact` in "l2", "h1", "h1-semi" or "max". See `distance`."""
+        return distance(self, exact, self.mesh, norm, gradient=gradient)
+
     def on_simplices(self, simplices: Subdivision) -> FEFunction:
         """The same function on a subdivision of its cells, if it has no jump."""
         expansion = on_simplices(self, simplices)
@@ -197,13 +209,17 @@ def interpolate(
 ) -> FEFunction:
     """The function of `degree`, a number or one for each cell, that equals `f` at the nodes and inside each face.
 
-    `f` is a number, a formula, a function of points (n, d), a list of these, or another FEFunction.
+    `f` is a number, a formula, a function of points (n, d), a list of these, or another finite-element function.
     """
     space = Space(mesh, degree)
     if isinstance(f, FEFunction) and f.mesh.cells is mesh.cells:  # On the same cells, no point has to be located.
         return fitted(space, f.values, f.evaluate, names=f.names if names is None else names)
     coefficients = interpolant(space, Expression(f, mesh, "The function"))
-    return FEFunction.from_coefficients(space, coefficients, names=names)
+    if not isinstance(f, CellFunction):
+        return FEFunction.from_coefficients(space, coefficients, names=names)
+    note = "Where the field jumps, each node took the value of one side. Use averaged() first for their mean."
+    notes = [*f.notes, note] if f.jumps.any() else f.notes
+    return FEFunction.from_coefficients(space, coefficients, names=f.names if names is None else names, notes=notes)
 
 
 def fitted(

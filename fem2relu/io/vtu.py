@@ -1,5 +1,6 @@
 """Writing VTK files for ParaView: any mesh with fields, or a finite-element function in Lagrange cells."""
 
+import os
 from html import escape
 from pathlib import Path
 from urllib.parse import quote
@@ -8,30 +9,34 @@ import numpy as np
 
 from fem2relu.errors import FileError, InputError
 from fem2relu.fem.expression import axes_of, points_in_cells
-from fem2relu.fem.function import FEFunction
+from fem2relu.fem.function import CellFunction, FEFunction
 from fem2relu.fem.space import Space
 from fem2relu.geometry.cell_blocks import CellBlock, numbered_blocks
 from fem2relu.geometry.reference_cells import SIMPLICES, reference_corners, simplex_nodes
 from fem2relu.io.contents.fields import Snapshot
 from fem2relu.io.contents.raw_mesh import RawMesh
 from fem2relu.io.formats.meshio_adapter import write_with_meshio
+from fem2relu.io.lagrange_cells import lagrange_cells
 from fem2relu.support.arrays import Floats, Ints
 from fem2relu.support.files import PathLike, replacing
 
 #: The shapes and sizes of the quadratic cells whose nodes all readers here give in VTK's order.
 _QUADRATIC_CELLS = {("line", 3), ("triangle", 6), ("quad", 8), ("quad", 9), ("tetra", 10)}
-#: meshio's names for VTK's simplices of any degree.
+#: meshio's names for VTK's cells of any degree.
 _LAGRANGE_TYPES = {
     "line": "VTK_LAGRANGE_CURVE",
     "triangle": "VTK_LAGRANGE_TRIANGLE",
     "tetra": "VTK_LAGRANGE_TETRAHEDRON",
+    "quad": "VTK_LAGRANGE_QUADRILATERAL",
+    "wedge": "VTK_LAGRANGE_WEDGE",
+    "hexahedron": "VTK_LAGRANGE_HEXAHEDRON",
 }
 
 
 def write_snapshot(path: PathLike, snapshot: Snapshot) -> None:
     """Write a mesh with three coordinates and its fields, as .vtu or as legacy .vtk by the suffix of `path`.
 
-    Cells must have their nodes in VTK's order. Those without a `plain_cell_type` must be Lagrange simplices.
+    Cells must have their nodes in VTK's order. Those without a `plain_cell_type` must be Lagrange cells.
     """
     format_name = Path(path).suffix.lower().removeprefix(".")
     escaped = _xml_name if format_name == "vtu" else _legacy_name
@@ -75,13 +80,32 @@ def _printable(name: str) -> str:
 
 def check_solution_path(path: PathLike) -> None:
     """Refuse a path that `write_solution` would refuse."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"The path must be a text or a Path, not {type(path).__name__}.")
     if Path(path).suffix.lower() != ".vtu":
         raise FileError(f"{path}: a solution is written as VTU. End the name in .vtu.")
 
 
-def write_solution(u: FEFunction, path: PathLike) -> None:
-    """Write u as the point field "u", exactly. A displacement gets three components, for ParaView to warp by."""
+def write_solution(u: FEFunction | CellFunction, path: PathLike) -> None:
+    """Write u as the field "u", exactly. A displacement gets three components, for ParaView to warp by.
+
+    A value on each cell becomes cell data. Any other field that jumps gives each cell points of its own.
+    """
+    if not isinstance(u, FEFunction | CellFunction):
+        raise InputError(f"write_solution takes a finite-element function and then a path, not {type(u).__name__}.")
     check_solution_path(path)
+    write_snapshot(path, _by_cells(u) if isinstance(u, CellFunction) else _on_shared_nodes(u))
+
+
+def _by_cells(u: CellFunction) -> Snapshot:
+    points, cell_blocks, values = lagrange_cells(u, shares_nodes=u.degree == 0 or not u.jumps.any())
+    points = _in_3d(points, axes_of(u.mesh))
+    if u.degree == 0:
+        return Snapshot(RawMesh(points, cell_blocks, cell_data={"u": u.values}), {})
+    return Snapshot(RawMesh(points, cell_blocks), {"u": values})
+
+
+def _on_shared_nodes(u: FEFunction) -> Snapshot:
     mesh = u.mesh
     if mesh.dim > 3:
         raise InputError(f"VTU files hold up to three dimensions, not {mesh.dim}.")
@@ -100,7 +124,7 @@ def write_solution(u: FEFunction, path: PathLike) -> None:
         values = _in_3d(values, axes)
 
     lagrange_mesh = RawMesh(points, numbered_blocks([(SIMPLICES[mesh.dim], nodes)]))
-    write_snapshot(path, Snapshot(lagrange_mesh, {"u": values}))
+    return Snapshot(lagrange_mesh, {"u": values})
 
 
 def _in_3d(vectors: Floats, axes: str) -> Floats:

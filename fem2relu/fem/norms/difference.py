@@ -6,10 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fem2relu.errors import InputError
+from fem2relu.fem.cell_expansion import CellExpansion
+from fem2relu.fem.cell_mesh import CellMesh
 from fem2relu.fem.expansion import BasisExpansion
 from fem2relu.fem.expression import Expression, ExpressionLike
 from fem2relu.fem.mesh import Mesh
-from fem2relu.fem.norms.pieces import CellPieces, PointsInPieces
+from fem2relu.fem.norms.pieces import CellPieces
+from fem2relu.fem.norms.points import PointsInPieces, points_in_pieces
 from fem2relu.fem.space import DegreeGroup, Space
 from fem2relu.support.arrays import EPS, Bools, Floats, Ints, batches
 
@@ -52,6 +55,31 @@ class _ExpansionOperand(NamedTuple):
         return self.u.evaluate_gradient(at.cells, at.in_cell)
 
 
+class _CellOperand(NamedTuple):
+    """The same for a field that is given cell by cell. Its gradient is that inside each cell, whatever the jumps."""
+
+    u: CellExpansion
+    gradient: Expression | None
+
+    @property
+    def is_free(self) -> bool:
+        """Whether it may be anything but a polynomial in each cell."""
+        return self.gradient is not None
+
+    def values(self, at: PointsInPieces) -> Floats:
+        """(n, k): the values at the points."""
+        return at.combined(self.u.elements, self._nodal, slopes=False)
+
+    def gradients(self, at: PointsInPieces) -> Floats:
+        """(n, ..., d): the gradients at the points."""
+        if self.gradient is not None:
+            return self.gradient.at(at.x, at.cells)
+        return np.einsum("nmk,nmd->nkd", at.combined(self.u.elements, self._nodal, slopes=True), at.reference_gradients)
+
+    def _nodal(self, block: int, rows: Ints) -> Floats:
+        return self.u.cell_values[block][rows]
+
+
 def _in_whole_cells(space: Space, tabulate: Callable[[DegreeGroup, Floats], Floats], at: PointsInPieces) -> Floats:
     """(n, numbers a point): what `tabulate` gives for each degree group, put back into the order of the pieces."""
     tables = []
@@ -87,9 +115,7 @@ class _ExpressionOperand(NamedTuple):
 
     def _central_differences(self, at: PointsInPieces) -> Floats:
         """(n, k, d): differences of fourth order. They keep clear of the cell's boundary, where kinks lie."""
-        inverse_heights = np.linalg.norm(at.mesh.gradients[at.pieces.cells], axis=2)
-        to_boundary = (at.in_cell / inverse_heights.repeat(at.in_piece.shape[-2], axis=0)).min(axis=1)
-        spacing = np.maximum(to_boundary / _SPACINGS_TO_BOUNDARY, _LEAST_SPACING * abs(at.x).max(axis=1))
+        spacing = np.maximum(at.to_boundary() / _SPACINGS_TO_BOUNDARY, _LEAST_SPACING * abs(at.x).max(axis=1))
         # A power of two is added to the coordinates with next to no rounding.
         spacing = np.exp2(np.floor(np.log2(spacing)))
         derivatives, rounding = self._differences(at.x, at.cells, spacing)
@@ -123,38 +149,40 @@ class _ExpressionOperand(NamedTuple):
         return np.stack(derivatives, axis=2), 2 * EPS * abs(left) / spacing
 
 
-def _stays_inside(mesh: Mesh, x: Floats, spacing: Floats) -> Bools:
+def _stays_inside(mesh: Mesh | CellMesh, x: Floats, spacing: Floats) -> Bools:
     """(n,): whether the mesh holds all points of the differences at x with `spacing` (n,)."""
     shifts = [n * axis for axis in np.eye(mesh.dim) for n in (-2, -1, 1, 2)]
-    return np.all([mesh.sorted.locate(x + spacing[:, None] * shift) >= 0 for shift in shifts], axis=0)
+    cells = mesh.sorted if isinstance(mesh, Mesh) else mesh.mapped
+    return np.all([cells.locate(x + spacing[:, None] * shift) >= 0 for shift in shifts], axis=0)
 
 
-Operand = _ExpansionOperand | _ExpressionOperand
+Operand = _ExpansionOperand | _CellOperand | _ExpressionOperand
 
 
-def is_on_cells(f: object, mesh: Mesh) -> bool:
+def is_on_cells(f: object, mesh: Mesh | CellMesh) -> bool:
     """Whether `f` is a finite-element function on the very cells of `mesh`."""
+    if isinstance(f, CellExpansion):
+        return f.has_cells_of(mesh)
     return isinstance(f, BasisExpansion) and f.mesh.cells is mesh.cells
 
 
-def operand(f: ExpressionLike, gradient: ExpressionLike | None, mesh: Mesh, what: str) -> Operand:
+def operand(f: ExpressionLike, gradient: ExpressionLike | None, mesh: Mesh | CellMesh, what: str) -> Operand:
     """`f` as one side of a difference. Without `gradient`, its own method of that name serves, if it has one."""
     expression = Expression(f, mesh, what)
     if gradient is None and not is_on_cells(f, mesh):
         gradient = getattr(f, "gradient", None)
     gradient_expression = None if gradient is None else Expression(gradient, mesh, f"{what}'s gradient")
-    for given in filter(None, (expression, gradient_expression)):
-        if given.constant is not None and not given.constant.size:
-            raise InputError(f"{given.what} is empty. Give a number, a formula or a function for each component.")
     if isinstance(f, BasisExpansion) and is_on_cells(f, mesh):
         return _ExpansionOperand(f, gradient_expression)
+    if isinstance(f, CellExpansion) and is_on_cells(f, mesh):
+        return _CellOperand(f, gradient_expression)
     return _ExpressionOperand(expression, gradient_expression)
 
 
 class SquaredDifference(NamedTuple):
     """The sum of the squares of the values, the gradients or both of factor · (u − exact), as `norm` asks."""
 
-    mesh: Mesh
+    mesh: Mesh | CellMesh
     u: Operand
     exact: Operand
     norm: str
@@ -168,8 +196,11 @@ class SquaredDifference(NamedTuple):
         """
         result = np.empty((2, len(pieces.cells)))
         for rows in batches(len(pieces.cells), points.size):
-            by_piece = self.at(PointsInPieces(self.mesh, pieces.take(rows), points)).reshape(2, -1, len(points))
-            result[:, rows] = by_piece.max(axis=2) if weights is None else by_piece @ weights
+            at = points_in_pieces(self.mesh, pieces.take(rows), points)
+            if weights is None:
+                result[:, rows] = self.at(at).reshape(2, -1, len(points)).max(axis=2)
+            else:
+                result[:, rows] = (self.at(at) * at.densities).reshape(2, -1, len(points)) @ weights
         return result
 
     def at(self, points: PointsInPieces) -> Floats:
@@ -178,7 +209,8 @@ class SquaredDifference(NamedTuple):
         if self.norm != "h1-semi":
             self._add(squares, self.u.values(points), self.exact.values(points), "values")
         if self.norm in ("h1", "h1-semi"):
-            self._add(squares, self.u.gradients(points), self.exact.gradients(points), "gradients")
+            u, exact = (points.along_cells(side.gradients(points)) for side in (self.u, self.exact))
+            self._add(squares, u, exact, "gradients")
         return squares
 
     def _add(self, squares: Floats, u: Floats, exact: Floats, what: str) -> None:

@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fem2relu.fem.cell_mesh import CellMesh
 from fem2relu.fem.mesh import Mesh
 from fem2relu.fem.norms.difference import Operand, SquaredDifference
-from fem2relu.fem.norms.pieces import CellPieces, PointsInPieces
+from fem2relu.fem.norms.pieces import CellPieces, cell_dim
+from fem2relu.fem.norms.points import PointsInPieces, points_in_pieces
 from fem2relu.support.arrays import Floats, Ints
 
 # With this share of them near the jumps, a few thousand chords cross one, which gives the norm to a few percent.
@@ -36,14 +38,14 @@ class AcrossJumps(NamedTuple):
 class _Chords(NamedTuple):
     """Segments starts + t · directions, t in [0, 1], in the barycentric coordinates (n, d + 1) of n pieces."""
 
-    mesh: Mesh
+    mesh: Mesh | CellMesh
     pieces: CellPieces
     starts: Floats
     directions: Floats
 
     def points(self, rows: Ints, t: Floats) -> PointsInPieces:
         in_piece = self.starts[rows] + t[:, None] * self.directions[rows]
-        return PointsInPieces(self.mesh, self.pieces.take(rows), in_piece.clip(0, 1)[:, None])
+        return points_in_pieces(self.mesh, self.pieces.take(rows), in_piece.clip(0, 1)[:, None])
 
     def values(self, side: Operand, rows: Ints, t: Floats) -> Floats:
         """(n, k): the values of one of the two functions."""
@@ -72,16 +74,17 @@ def across_jumps(difference: SquaredDifference, pieces: CellPieces) -> AcrossJum
         return AcrossJumps(0.0, 0.0)
 
     # Now most chords go where jumps were seen. Pieces with consecutive numbers are mostly neighbours, and count too.
-    families = np.arange(len(pieces.cells)) // 2**difference.mesh.dim
+    families = np.arange(len(pieces.cells)) // 2 ** cell_dim(difference.mesh)
     near_jump = pieces.volumes * np.isin(families, families[with_jump])
     shares = _SHARE_NEAR_JUMPS * near_jump / near_jump.sum()
     shares += (1 - _SHARE_NEAR_JUMPS) * pieces.volumes / pieces.volumes.sum()
     chosen = _spread_over(shares)
     chords = _random_chords(difference.mesh, pieces.take(chosen), rng)
     rows, starts, lengths = _bisected(chords, side, _BISECTIONS)
-    squares, _ = difference.at(chords.points(rows, starts + lengths * rng.random(len(rows))))
+    points = chords.points(rows, starts + lengths * rng.random(len(rows)))
+    squares, _ = difference.at(points)
     volumes_of_chords = pieces.volumes[chosen] / (shares[chosen] * _CHORDS)
-    return AcrossJumps(float((volumes_of_chords[rows] * lengths) @ squares), float(squares.max()))
+    return AcrossJumps(float((volumes_of_chords[rows] * lengths * points.densities) @ squares), float(squares.max()))
 
 
 def _spread_over(shares: Floats) -> Ints:
@@ -90,12 +93,12 @@ def _spread_over(shares: Floats) -> Ints:
     return np.searchsorted(so_far, (np.arange(_CHORDS) + 0.5) / _CHORDS * so_far[-1])
 
 
-def _random_chords(mesh: Mesh, pieces: CellPieces, rng: np.random.Generator) -> _Chords:
+def _random_chords(mesh: Mesh | CellMesh, pieces: CellPieces, rng: np.random.Generator) -> _Chords:
     """A chord of each piece, in a random direction through a random point.
 
     A random point of such a chord is again spread evenly over the piece, so its mean estimates that of the piece.
     """
-    dim = mesh.dim
+    dim = cell_dim(mesh)
     through = rng.dirichlet(np.ones(dim + 1), len(pieces.cells))
     directions = rng.normal(size=through.shape)
     directions -= directions.mean(axis=1, keepdims=True)

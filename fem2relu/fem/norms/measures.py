@@ -5,7 +5,8 @@ import numpy as np
 from fem2relu.errors import ToleranceError
 from fem2relu.fem import bernstein
 from fem2relu.fem.norms.difference import SquaredDifference
-from fem2relu.fem.norms.pieces import CellPieces, PointsInPieces
+from fem2relu.fem.norms.pieces import CellPieces, cell_dim
+from fem2relu.fem.norms.points import points_in_pieces
 from fem2relu.fem.quadrature import rule
 from fem2relu.support.arrays import Floats, Ints
 from fem2relu.support.text import place
@@ -38,7 +39,7 @@ _PIECES_A_ZOOM = 64
 
 def integral(difference: SquaredDifference, pieces: CellPieces, degree: int) -> float:
     """The integral over `pieces`. Each round halves those on which two rules disagree most."""
-    dim = difference.mesh.dim
+    dim = cell_dim(difference.mesh)
     # The error of degree p is mostly a polynomial of degree p + 1, and already the rough rule integrates its square.
     rough = rule(dim, 2 * degree + 2)
     fine = rule(dim, 2 * degree + 4)
@@ -105,8 +106,8 @@ def _limit_of(totals: list[float]) -> float | None:
 
 
 def _divergence(difference: SquaredDifference, worst: CellPieces) -> ToleranceError:
-    corners = difference.mesh.dim + 1
-    (centre,) = PointsInPieces(difference.mesh, worst, np.full((1, corners), 1 / corners)).x
+    corners = cell_dim(difference.mesh) + 1
+    (centre,) = points_in_pieces(difference.mesh, worst, np.full((1, corners), 1 / corners)).x
     return ToleranceError(
         f"The {difference.norm} norm seems to be infinite: its integral keeps growing toward {place(centre)}. "
         "Choose a weaker norm, or a domain that leaves out that place."
@@ -121,7 +122,7 @@ def _worst_first(errors: Floats, allowed: float) -> Ints:
 
 def maximum(difference: SquaredDifference, pieces: CellPieces, degree: int) -> float:
     """The largest square found on an even lattice in each piece, and then in the children of the worst pieces."""
-    dim = difference.mesh.dim
+    dim = cell_dim(difference.mesh)
     # Twice as fine as the lattice that determines a polynomial of the next degree.
     divisions = 2 * degree + 2
     lattice = bernstein.all_exponents(dim + 1, divisions) / divisions

@@ -1,13 +1,19 @@
-"""Simplices inside the cells of a mesh, made by halving, and points in them."""
+"""Simplices inside the cells of a mesh, made by halving.
 
-from functools import cached_property
+In a `CellMesh` they are simplices of the reference cells, which the cells' maps carry into space.
+"""
+
+from math import factorial
 from typing import NamedTuple
 
 import numpy as np
 
-from fem2relu.fem.expression import points_in_cells, points_in_faces
+from fem2relu.fem import bernstein
+from fem2relu.fem.cell_mesh import CellMesh
 from fem2relu.fem.mesh import Mesh
 from fem2relu.fem.refinement.uniform import child_corners
+from fem2relu.geometry.elements import Element
+from fem2relu.geometry.grids import grid_simplices, points_of
 from fem2relu.support.arrays import Bools, Floats, Ints
 
 # Each halving takes a bit of the points' barycentric coordinates. This leaves them enough to tell the children apart.
@@ -19,16 +25,28 @@ class CellPieces(NamedTuple):
 
     #: (n,)
     cells: Ints
-    #: (n,)
+    #: (n,): in a `CellMesh`, those in the reference cell.
     volumes: Floats
     #: (n, d + 1, d + 1): each corner in barycentric coordinates over the cell's corners in rising order.
-    #: None if the pieces are whole cells.
+    #: None if the pieces are whole cells. In a `CellMesh`, all but the first are the reference coordinates.
     corners: Floats | None
 
     @classmethod
-    def whole(cls, mesh: Mesh) -> "CellPieces":
-        """The cells themselves."""
-        return cls(np.arange(len(mesh.cells)), mesh.volumes, None)
+    def whole(cls, mesh: Mesh | CellMesh) -> "CellPieces":
+        """The cells themselves, or the fewest simplices that fill them. Those that lie alike follow each other."""
+        if isinstance(mesh, Mesh):
+            return cls(np.arange(len(mesh.cells)), mesh.volumes, None)
+        mapped = mesh.mapped
+        cells = []
+        corners = []
+        for element, rows in zip(mapped.elements, mapped.block_rows, strict=True):
+            for simplex in _reference_simplices(element):
+                cells.append(np.arange(rows.start, rows.stop))
+                corners.append(
+                    np.broadcast_to(bernstein.from_reference(simplex), (len(cells[-1]), *[len(simplex)] * 2))
+                )
+        volumes = np.full(sum(map(len, cells)), 1 / factorial(mapped.cell_dim))
+        return cls(np.concatenate(cells), volumes, np.concatenate(corners))
 
     def take(self, rows: slice | Ints | Bools) -> "CellPieces":
         """Only these pieces."""
@@ -43,6 +61,21 @@ class CellPieces(NamedTuple):
     def all_corners(self, dim: int) -> Floats:
         """`corners`, also for whole cells."""
         return np.tile(np.eye(dim + 1), (len(self.cells), 1, 1)) if self.corners is None else self.corners
+
+
+def cell_dim(mesh: Mesh | CellMesh) -> int:
+    """The dimension of the cells, and so of their pieces. On a surface it is less than that of the points."""
+    return mesh.dim if isinstance(mesh, Mesh) else mesh.mapped.cell_dim
+
+
+def _reference_simplices(element: Element) -> Floats:
+    """(simplices, m + 1, m): the corners of simplices of one volume that fill a reference cell."""
+    if element.linear.size == element.dim + 1:
+        return element.linear.nodes[None]
+    # With the first axis reversed, the box is cut along the plane that bounds a wedge.
+    grid: list[Floats] = [np.array([1.0, 0.0]), *[np.array([0.0, 1.0])] * (element.dim - 1)]
+    simplices = points_of(grid)[grid_simplices(grid)[0]]
+    return simplices[(simplices.mean(axis=1) @ element.forms[:, :-1].T + element.forms[:, -1] > 0).all(axis=1)]
 
 
 def pieces_between(mesh: Mesh, points: Floats) -> CellPieces:
@@ -72,29 +105,3 @@ def pieces_between(mesh: Mesh, points: Floats) -> CellPieces:
         holders = (np.cumsum(is_crowded) - 1)[holders[goes_on]] * len(to_children) + children
     parts = [(part.cells, part.volumes, part.all_corners(dim)) for part in (*finished, pieces)]
     return CellPieces(*map(np.concatenate, zip(*parts, strict=True)))
-
-
-class PointsInPieces:
-    """q barycentric points in each of p pieces, one piece after the other: n points in all.
-
-    `in_piece` is (q, d + 1) for the same points in each. Unless the pieces are whole cells, it may be (p, q, d + 1).
-    """
-
-    def __init__(self, mesh: Mesh, pieces: CellPieces, in_piece: Floats) -> None:
-        self.mesh = mesh
-        self.pieces = pieces
-        self.in_piece = in_piece
-        #: (n,)
-        self.cells = np.repeat(pieces.cells, in_piece.shape[-2])
-        if pieces.corners is None:
-            corners = mesh.points[np.sort(mesh.cells[pieces.cells])]
-            self.x = points_in_faces(corners, in_piece).reshape(-1, mesh.dim)
-        else:
-            self.x = points_in_cells(mesh, self.cells, self.in_cell)
-
-    @cached_property
-    def in_cell(self) -> Floats:
-        """(n, d + 1): the barycentric coordinates in the cells, with the corners as `mesh.cells` orders them."""
-        rising_corners = np.eye(self.mesh.dim + 1)[np.argsort(self.mesh.cells[self.pieces.cells])]
-        corners = rising_corners if self.pieces.corners is None else self.pieces.corners @ rising_corners
-        return (self.in_piece @ corners).reshape(len(self.cells), -1)

@@ -75,7 +75,7 @@ def _tabulator(basis: skfem.CellBasis, dofs: Floats, sizes: bool = False) -> Cel
 
         def term(i: int) -> Floats:
             fields = element.gbasis(mapping, reference.T.copy(), i, skfem_cells[cells])
-            shapes = np.concatenate([np.reshape(np.asarray(field), (-1, len(cells), len(reference))) for field in fields])
+            shapes = np.concatenate([np.asarray(field).reshape(-1, *field.shape[-2:]) for field in fields])
             terms = np.einsum("fcq,cj->cqfj", shapes, columns[basis.element_dofs[i, cells]])
             return abs(terms) if sizes else terms
 

@@ -63,7 +63,7 @@ def node_changes(
                 "Write HigherOrderDegrees with the cells, or apply Tessellate in ParaView."
             )
         element = element_of(shape, _size(factors, [max(own)] * len(factors)))
-        lattice = _lattice(points[cells.nodes], shape, own)
+        lattice = vtk_lattice(shape, own, is_old=shape == "hexahedron" and _is_old(points[cells.nodes], own))
         weights = _bernstein(factors, own, lattice, element.nodes)
         if not is_bezier:
             weights = weights @ np.linalg.inv(_bernstein(factors, own, lattice, lattice / np.repeat(own, factors)))
@@ -84,8 +84,8 @@ def _bernstein(factors: Sequence[int], degrees: Sequence[int], lattice: Ints, re
     return values
 
 
-def _lattice(nodes: Stored, shape: str, degrees: Sequence[int]) -> Ints:
-    """(size, m): the lattice of the cells whose nodes lie at `nodes` (cells, size, d)."""
+def vtk_lattice(shape: str, degrees: Sequence[int], is_old: bool) -> Ints:
+    """(size, m): the lattice with a degree for each factor. A hexahedron that `is_old` has that of VTK before 9.1."""
     if len(degrees) == 1:
         return simplex_nodes(_FACTORS[shape][0] + 1, degrees[0])[:, 1:]
     if shape == "wedge":
@@ -101,7 +101,10 @@ def _lattice(nodes: Stored, shape: str, degrees: Sequence[int]) -> Ints:
     if shape == "quad":
         return np.array([*corners, *(steps for edge in edges for steps in edge), *inside])
     lattice = np.array(_swept(corners, edges, inside, degrees[2], quads_first=True))
-    return _with_upright_edges_in_place(nodes, lattice, start=4 * (p + q), count=degrees[2] - 1)
+    if is_old:
+        third, fourth = _last_upright_edges(degrees)
+        lattice[third], lattice[fourth] = lattice[fourth].copy(), lattice[third].copy()
+    return lattice
 
 
 _Steps = tuple[int, ...]
@@ -130,13 +133,15 @@ def _swept(
     return lattice + layers(inside, between)
 
 
-def _with_upright_edges_in_place(nodes: Stored, lattice: Ints, start: int, count: int) -> Ints:
-    """Before VTK 9.1, the last two upright edges of a hexahedron came in the other order. The places tell which.
+def _last_upright_edges(degrees: Sequence[int]) -> tuple[slice, slice]:
+    """The nodes of the last two upright edges of a hexahedron. Before VTK 9.1 these came in the other order."""
+    count = degrees[2] - 1
+    start = 4 * (degrees[0] + degrees[1]) + 2 * count
+    return slice(start, start + count), slice(start + count, start + 2 * count)
 
-    The nodes of the upright edges start at the row `start`, and each edge has `count`.
-    """
-    third, fourth = (slice(start + i * count, start + (i + 1) * count) for i in (2, 3))
+
+def _is_old(nodes: Stored, degrees: Sequence[int]) -> bool:
+    """Whether hexahedra whose nodes lie at `nodes` (cells, size, d) have the order of VTK before 9.1."""
+    third, fourth = _last_upright_edges(degrees)
     across = nodes[:, [2, 6]].sum(axis=1) - nodes[:, [3, 7]].sum(axis=1)
-    if np.einsum("cnd,cd->", nodes[:, third] - nodes[:, fourth], across) < 0:
-        lattice[third], lattice[fourth] = lattice[fourth].copy(), lattice[third].copy()
-    return lattice
+    return bool(np.einsum("cnd,cd->", nodes[:, third] - nodes[:, fourth], across) < 0)
