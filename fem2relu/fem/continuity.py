@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fem2relu.fem.cell_expansion import CellExpansion
+from fem2relu.fem.cell_mesh import CellMesh
 from fem2relu.geometry.elements import Element
 from fem2relu.geometry.mapped_cells import CellPoints, MappedCells
 from fem2relu.geometry.reference_cells import reference_nodes
@@ -100,12 +101,14 @@ def averaged_values(u: CellExpansion) -> tuple[list[Floats], Floats]:
     sums = np.column_stack([np.bincount(shared.numbers, weights * column) for column in differences.T])
     means = one_value + sums / np.bincount(shared.numbers, weights)[:, None]
 
-    hanging, hosts = _hanging_nodes(mapped, shared)
-    for _ in range(_MOST_NESTED_HANGING if len(hanging) else 0):
-        followed = CellExpansion(u.mesh, shared.by_block(mapped, means[shared.numbers])).evaluate(hosts)
-        if np.array_equal(followed, means[hanging]):
-            break
-        means[hanging] = followed
+    # No node of a `Mesh` hangs. Where one lies on another cell, it is across a crack, whose sides stay apart.
+    if isinstance(u.mesh, CellMesh):
+        hanging, hosts = _hanging_nodes(mapped, shared)
+        for _ in range(_MOST_NESTED_HANGING if len(hanging) else 0):
+            followed = CellExpansion(u.mesh, shared.by_block(mapped, means[shared.numbers])).evaluate(hosts)
+            if np.array_equal(followed, means[hanging]):
+                break
+            means[hanging] = followed
     values = means[shared.numbers]
     return shared.by_block(mapped, values), abs(values - shared.values).max(axis=0)
 

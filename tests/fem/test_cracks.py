@@ -86,6 +86,27 @@ def test_by_cells_sees_the_jump_and_only_that(d):
     assert np.array_equal(by_cells.jumps, ((corners[..., 0] > 0) & (corners[..., 1] == 0)).any(axis=1))
 
 
+def test_averaging_leaves_the_two_sides_apart():
+    mesh = f2r.Mesh(*slit(), cracks=True)
+    sides = f2r.FEFunction.from_cells(mesh, np.sign(mesh.points[mesh.cells, 1].mean(axis=1)))
+    assert sides.averaged()([[0.7, 1e-9], [0.7, -1e-9], [-0.3, 0]]) == pytest.approx([1, -1, 0])
+
+
+@pytest.mark.parametrize("d", [2, 3])
+def test_a_field_on_a_cracked_mesh_compiles(d):
+    rng = np.random.default_rng(0)
+    mesh = f2r.Mesh(*slit(4 - d, d), cracks=True)
+    mesh = bisected(mesh, np.flatnonzero(mesh.points[mesh.cells, 1].max(axis=1) <= 0))
+    values = rng.uniform(-1, 1, len(mesh.points))
+    u = f2r.FEFunction(mesh, values)
+    net = f2r.compile(u)
+    x, held, weights = sample(mesh.points, mesh.cells, 300, rng)
+    errors = net.forward(x) - np.einsum("nk,nk->n", weights, values[mesh.cells[held]])
+    assert abs(errors[abs(x[:, 1]) > 1e-4]).max() < 1e-7
+    assert f2r.verify(net, u).ok
+    assert f2r.distance(net, u, [(-1, 1)] * d) < 1e-7
+
+
 def test_data_are_taken_on_their_own_side_of_a_crack():
     mesh = f2r.Mesh(*slit(), cracks=True)
     u = f2r.interpolate(mesh, opening, 3)

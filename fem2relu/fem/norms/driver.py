@@ -21,6 +21,7 @@ from fem2relu.fem.quadrature import rule
 from fem2relu.fem.validation import MAX_DIM
 from fem2relu.geometry.boxes import Box
 from fem2relu.geometry.grids import grid_simplices, points_of
+from fem2relu.geometry.mapped_cells import MappedCells
 from fem2relu.geometry.reference_cells import MAX_DEGREE
 from fem2relu.geometry.sorted_mesh import SortedMesh
 from fem2relu.support.arrays import Floats
@@ -92,7 +93,6 @@ def distance(
 def _first_pieces(mesh: Mesh | CellMesh, others: list[ExpressionLike], degree: int, is_free: bool) -> CellPieces:
     """Pieces as fine as the meshes of the `others`. Where a function `is_free`, there are at least some thousands."""
     nodes = [own.points for f in others if (own := _own_mesh(f)) is not None and own.dim == mesh.dim]
-    nodes += [f.mesh.points for f in others if isinstance(f, CellExpansion) and f.mesh.dim == mesh.dim]
     pieces = pieces_between(mesh, np.vstack(nodes)) if nodes and isinstance(mesh, Mesh) else CellPieces.whole(mesh)
     dim = cell_dim(mesh)
     points_a_piece = len(rule(dim, 2 * degree + 4).weights)
@@ -115,8 +115,12 @@ def _mesh_of_box(given: ArrayLike, u: ExpressionLike, exact: ExpressionLike) -> 
         if isinstance(f, CellExpansion) and _fills(f, box):
             return f.mesh
         own = _own_mesh(f)
-        if own is not None and np.array_equal(own.bounds, box) and own.volumes.sum() > (1 - _SAME_VOLUME) * box.volume:
-            return f.mesh if isinstance(f, BasisExpansion) else Mesh(*own.given_arrays(), origin=origin)
+        if not (isinstance(own, SortedMesh) and np.array_equal(own.bounds, box)):
+            continue
+        if own.volumes.sum() > (1 - _SAME_VOLUME) * box.volume:
+            if isinstance(f, BasisExpansion):
+                return f.mesh
+            return Mesh(*own.given_arrays(), origin=origin, cracks=box.dim <= 3)
     grid: list[Floats] = box.grid(np.full(box.dim, _BOX_CELLS if box.dim <= 3 else 1))
     cells, _ = grid_simplices(grid)
     return Mesh(points_of(grid), cells, origin=origin)
@@ -133,10 +137,12 @@ def _fills(f: CellExpansion, box: Box) -> bool:
 # This package lies beside that of networks, so it knows a network only by the names of its attributes.
 
 
-def _own_mesh(f: object) -> SortedMesh | None:
+def _own_mesh(f: object) -> SortedMesh | MappedCells | None:
     """The mesh of a finite-element function, or of a network that was compiled from one."""
     if isinstance(f, BasisExpansion):
         return f.mesh.sorted
+    if isinstance(f, CellExpansion):
+        return f.mapped
     charts = getattr(getattr(f, "index", None), "charts", ())
     is_approximation = getattr(getattr(f, "info", None), "box", None) is not None
     return charts[0].mesh if charts and charts[0].embedding is None and not is_approximation else None
