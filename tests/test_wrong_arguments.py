@@ -141,17 +141,10 @@ UNCHECKED = {
     "read_function": "path seams",
     "solve_elasticity": "plane",
     "solve_adaptive": "mesh",
-    "read_problem": "path",
     "compile": "margin",
     "courant": "nodes margin",
     "Network": "info",
     "net.with_values": "names",
-    "save": "path",
-    "load": "path",
-    "to_torch": "trainable dense",
-    "to_onnx": "path dense inside",
-    "extrema": "clip",
-    "to_vnnlib": "path holds",
 }
 
 

@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 from fem2relu.errors import InputError
 from fem2relu.geometry.boxes import Box
 from fem2relu.network.network import Network
-from fem2relu.support.checks import one_of, output_number, positive_number
+from fem2relu.support.checks import flag, one_of, output_number, positive_number
 from fem2relu.support.files import PathLike, replacing
+from fem2relu.verification.affine_pieces import rounding_of
 from fem2relu.verification.extrema import Extrema, extrema
 
 
@@ -77,9 +78,11 @@ def to_vnnlib(
     """
     one_of(bound, "bound", ("max", "min"))
     declare = _DECLARATIONS[one_of(version, "VNN-LIB version", _DECLARATIONS)]
+    holds = flag(holds, "holds")
     margin = positive_number(margin, "margin")
     found = extrema(net, box, output=output)
-    distance = _threshold_distance(found, margin, net.error_bound or 0.0)
+    column = output_number(output, net.names, net.num_outputs)
+    distance = _threshold_distance(found, margin, rounding_of(net.output(column)))
     beyond_extreme = distance if holds else -distance
     expected: Literal["sat", "unsat"] = "unsat" if holds else "sat"
     if bound == "max":
@@ -88,7 +91,6 @@ def to_vnnlib(
         claim = VnnlibProperty(str(path), found.min - beyond_extreme, expected, found.min, tuple(found.argmin.tolist()))
 
     relation = ">=" if bound == "max" else "<="
-    column = output_number(output, net.names, net.num_outputs)
     declared = declare(net.num_inputs, net.num_outputs)
     lines = [f"; The exact {bound}imum is {claim.extremum!r}, at {claim.point}. The answer is {expected}."]
     lines += declared.lines

@@ -12,9 +12,11 @@ import numpy as np
 
 from fem2relu.calculus.conditions import Condition
 from fem2relu.geometry.boxes import Box
+from fem2relu.geometry.mapped_cells import MappedCells
 from fem2relu.geometry.sampling import random_points
 from fem2relu.geometry.sorted_mesh import SortedMesh
-from fem2relu.network.index import Chart
+from fem2relu.geometry.unit_box import box_grid
+from fem2relu.network.index import AnyChart
 from fem2relu.network.network import Network
 from fem2relu.support.arrays import Bools, Floats, Ints
 
@@ -25,17 +27,21 @@ _LOOSE_EXPONENTS = (-6, 3)
 _ENLARGEMENTS = (1, 1, 1.5, 1e3)
 # Enough points to tell whether meshes have a common part.
 _OVERLAP_SAMPLES = 1024
+# Where a field may jump, each cell's corners are also visited from this share of it inside, which is past the band.
+_PAST_THE_BAND = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
 class _Confinement:
     """The inputs x for which matrix @ x[inputs] + offset lies in a mesh or a box."""
 
-    within: SortedMesh | Box
+    within: SortedMesh | MappedCells | Box
     inputs: Ints
     #: None for the identity.
     matrix: Floats | None
     offset: Floats | float
+    #: Whether the mesh has tents, so that the cells at a node may each have a value of their own there.
+    may_jump: bool = False
 
     @cached_property
     def is_bounded(self) -> bool:
@@ -46,7 +52,26 @@ class _Confinement:
         """(count, m): points of the mesh or the box."""
         if isinstance(self.within, Box):
             return _random_in_box(self.within, count, rng)
-        return random_points(self.within, rng.integers(len(self.within.cells), size=count), rng).x
+        cells = rng.integers(len(self.within.cells), size=count)
+        if isinstance(self.within, SortedMesh):
+            return random_points(self.within, cells, rng).x
+        return self.within.positions(self.within.from_box(cells, rng.random((count, self.within.cell_dim))))
+
+    def nodes(self, batch_size: int) -> Iterator[Floats]:
+        """Batches (n, m) of the nodes of the mesh, and where it may jump, of the corners of each cell from inside."""
+        mesh = self.within
+        if isinstance(mesh, Box):
+            return
+        for start in range(0, len(mesh.points), batch_size):
+            yield mesh.points[start : start + batch_size]
+        for start in range(0, len(mesh.cells) if self.may_jump else 0, batch_size):
+            cells = np.arange(start, min(start + batch_size, len(mesh.cells)))
+            if isinstance(mesh, SortedMesh):
+                corners = mesh.points[mesh.cells[cells].T]
+                yield from corners + _PAST_THE_BAND * (corners.mean(axis=0) - corners)
+            else:
+                for corner in abs(box_grid(2, mesh.cell_dim) - _PAST_THE_BAND):
+                    yield mesh.positions(mesh.from_box(cells, np.tile(corner, (len(cells), 1))))
 
     def place(self, x: Floats, targets: Floats) -> None:
         """Move the inputs x, (n, d), by the shortest way to where the mesh or the box sees them at `targets` (n, m)."""
@@ -97,10 +122,8 @@ class InputSet:
     def nodes(self, batch_size: int) -> Iterator[Floats]:
         """Batches (n, d) of points of the set that together visit each node of its meshes."""
         for confinement in self._confinements:
-            if isinstance(confinement.within, SortedMesh):
-                nodes = confinement.within.points
-                for start in range(0, len(nodes), batch_size):
-                    yield self._points_at(confinement, nodes[start : start + batch_size])
+            for nodes in confinement.nodes(batch_size):
+                yield self._points_at(confinement, nodes)
 
     def random(self, count: int) -> Iterator[Floats]:
         """Batches of up to `count` random points of the set: one from each mesh or box that confines it."""
@@ -156,12 +179,13 @@ class InputSet:
                 weight, bias, _ = condition.reader.layers[0]
                 yield _Confinement(condition.box, condition.inputs, weight.toarray(), bias)
 
-    def _of_chart(self, chart: Chart) -> _Confinement:
+    def _of_chart(self, chart: AnyChart) -> _Confinement:
+        may_jump = chart.tents is not None
         if chart.embedding is None:
-            return _Confinement(chart.mesh, np.arange(self.dim), None, 0.0)
+            return _Confinement(chart.mesh, np.arange(self.dim), None, 0.0, may_jump)
         matrix, offset = chart.embedding
         inputs = np.flatnonzero(matrix.any(axis=0))
-        return _Confinement(chart.mesh, inputs, matrix[:, inputs], offset)
+        return _Confinement(chart.mesh, inputs, matrix[:, inputs], offset, may_jump)
 
 
 def _common_box(conditions: Sequence[Condition], dim: int) -> Box:

@@ -77,7 +77,7 @@ def side_by_side(nets: Sequence[Network], inputs: int, first_inputs: Ints) -> Ne
         for n, index in index_of.items():
             neurons = neuron_of_row[first_rows[n] : first_rows[n] + nets[n].hidden.num_neurons]
             parts.append(IndexOfPart(index, neurons, _selection(nets[n].num_inputs, first_inputs[n], inputs)))
-    return Network.assemble(hidden, last, combined_index(parts, hidden.num_neurons), Info(), None)
+    return Network.assemble(hidden, last, combined_index(parts, hidden.num_neurons), _info(nets), None)
 
 
 def in_a_row(nets: Sequence[Network]) -> Network:
@@ -103,13 +103,18 @@ def in_a_row(nets: Sequence[Network]) -> Network:
 
     activations = tuple(name for net in nets for name in net.hidden.activations)
     hidden, last = _packed(inputs, widths, activations, weight, bias)
-    return Network.assemble(hidden, last, combined_index(_index_in_a_row(nets), hidden.num_neurons), Info(), None)
+    return Network.assemble(hidden, last, combined_index(_index_in_a_row(nets), hidden.num_neurons), _info(nets), None)
 
 
 def refuse_past_limit(weights: int, remedy: str) -> None:
     """Refuse a result that could have more than MAX_WEIGHTS weights."""
     if weights > MAX_WEIGHTS:
         raise LimitError(f"The result would have up to {weights:,} weights; the limit is {MAX_WEIGHTS:,}. {remedy}")
+
+
+def _info(nets: Sequence[Network]) -> Info:
+    """What a combination keeps of the `info` of its parts, whatever it does with them: their widest band."""
+    return Info(band=max((net.info.band for net in nets if net.info.band), default=None))
 
 
 def _for_each_entry(of_layers: Ints, widths: Ints, indptr: Ints) -> Ints:

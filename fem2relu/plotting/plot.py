@@ -1,6 +1,5 @@
 """The one public function for every picture."""
 
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,7 +12,7 @@ from fem2relu.network.network import Network
 from fem2relu.plotting.slice_view import SliceLike, SliceView
 from fem2relu.plotting.subject import Drawable, ReferenceLike, Subject
 from fem2relu.support.checks import one_of
-from fem2relu.support.files import PathLike, replacing
+from fem2relu.support.files import PathLike, check_path, replacing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -89,8 +88,7 @@ def plot(
 
 
 def _check_path(path: PathLike) -> None:
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f'path must be the name of a file, such as "u.png", not {type(path).__name__}.')
+    check_path(path)
     if Path(path).suffix.lower() not in SUFFIXES:
         raise InputError(f"{path}: the name of a picture must end in one of {', '.join(SUFFIXES)}.")
 

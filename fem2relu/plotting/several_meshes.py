@@ -6,12 +6,12 @@ import numpy as np
 
 from fem2relu.geometry.boxes import Box
 from fem2relu.network.domain import domain
-from fem2relu.network.index import Chart
+from fem2relu.network.index import AnyChart
 from fem2relu.network.network import Network
 from fem2relu.support.arrays import Bools, Floats
 
 
-def box_around(net: Network, charts: Sequence[Chart]) -> Box:
+def box_around(net: Network, charts: Sequence[AnyChart]) -> Box:
     """The least box around all meshes. An input that no mesh bounds keeps the range of the network's `domain`."""
     low = np.full(net.num_inputs, np.inf)
     high = np.full(net.num_inputs, -np.inf)
@@ -29,7 +29,7 @@ def box_around(net: Network, charts: Sequence[Chart]) -> Box:
     return Box(low, high) if is_bounded.all() else Box(*np.where(is_bounded, [low, high], domain(net)))
 
 
-def in_any_mesh(charts: Sequence[Chart], x: Floats) -> Bools:
+def in_any_mesh(charts: Sequence[AnyChart], x: Floats) -> Bools:
     """(n,): whether each point lies in a mesh. Where meshes read different inputs, it must lie in one for each."""
     inside: dict[tuple[int, ...], Bools] = {}
     for chart in charts:
@@ -39,7 +39,7 @@ def in_any_mesh(charts: Sequence[Chart], x: Floats) -> Bools:
     return np.all(list(inside.values()), axis=0)
 
 
-def _inputs_of(chart: Chart) -> tuple[int, ...]:
+def _inputs_of(chart: AnyChart) -> tuple[int, ...]:
     """The inputs of the network that the mesh reads."""
     if chart.embedding is None:
         return tuple(range(chart.mesh.dim))

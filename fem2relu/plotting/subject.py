@@ -66,6 +66,7 @@ class Subject:
         if net.info.box or not charts:
             return cls(net, axes, domain(net), mesh=None, contains=_everywhere)
         mesh = charts[0].mesh if len(charts) == 1 and charts[0].embedding is None else None
+        mesh = mesh if isinstance(mesh, SortedMesh) else None
         return cls(net, axes, box_around(net, charts), mesh, contains=partial(in_any_mesh, charts))
 
     def required_mesh(self) -> SortedMesh:

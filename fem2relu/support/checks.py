@@ -66,6 +66,13 @@ def positive_number(value: object, name: str, below: float = inf) -> float:
     return float(value)
 
 
+def flag(value: object, name: str) -> bool:
+    """True or False, or what Python programs write for them: None, 0 or 1."""
+    if not (value is None or (isinstance(value, Integral | np.bool_) and value in (0, 1))):
+        raise InputError(f"{name} must be True or False, not {value!r:.80}.")
+    return bool(value)
+
+
 def one_of(value: object, name: str, choices: Collection[str]) -> str:
     """`value`, if it is among `choices`."""
     if not (isinstance(value, str) and value in choices):

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
-from fem2relu.errors import FileError
+from fem2relu.errors import FileError, InputError
 
 PathLike = str | os.PathLike[str]
 
@@ -19,9 +19,16 @@ LastCheck = Callable[[Path, Path], None]
 _last_check: ContextVar[LastCheck | None] = ContextVar("last_check", default=None)
 
 
+def check_path(path: object) -> None:
+    """Refuse anything but the name of a file, as text or as a path."""
+    if not isinstance(path, str | os.PathLike) or "\0" in str(path):
+        raise InputError(f"The path must be the name of a file, as text or as a Path, not {path!r:.80}.")
+
+
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a scratch path with the same suffix. It replaces `path` only if the block succeeds."""
+    check_path(path)
     target = Path(os.path.realpath(path))
     scratch = target.parent / f".{secrets.token_hex(6)}.partial{Path(path).suffix}"
     try:

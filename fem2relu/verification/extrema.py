@@ -1,7 +1,7 @@
-"""The exact range of a network of degree 1 over a box.
+"""The exact range over a box of a network that is affine on each cell.
 
-The network is affine on each cell's part of the box, so its extremes lie at the vertices of those parts. Such a vertex
-is where a face of the mesh with j + 1 nodes meets j sides of the box, for some j from 0 to d.
+Its extremes lie at the vertices of each cell's part of the box. Such a vertex is where a face of the mesh with j + 1
+nodes meets j sides of the box, for some j from 0 to d. Where the field jumps, each cell has its own value there.
 """
 
 from collections.abc import Iterator
@@ -15,9 +15,12 @@ from fem2relu.errors import InputError
 from fem2relu.geometry.box_tree import BoxTree
 from fem2relu.geometry.boxes import Box
 from fem2relu.geometry.sorted_mesh import SortedMesh
+from fem2relu.network.index import AnyChart
 from fem2relu.network.network import Network, check_network
+from fem2relu.network.tent_chart import TentChart
 from fem2relu.support.arrays import EPS, Floats, Ints
-from fem2relu.support.checks import output_number
+from fem2relu.support.checks import flag, output_number
+from fem2relu.verification.affine_pieces import AffinePieces, simplices_of
 
 # A crossing counts if it misses its face, or the box, by up to this share of the cell. That is far above rounding,
 # since a vertex too many does no harm: it is moved into the box, and the network is evaluated there.
@@ -42,32 +45,37 @@ def extrema(net: Network, box: ArrayLike | None = None, *, output: int | str = 0
     """The range of one output over `box`, a pair (low, high) for each axis, or over the whole mesh. Exact to rounding.
 
     A box that leaves the mesh is refused, since the network falls to zero there. With `clip`, only its part in the mesh
-    counts.
+    counts. The field must be affine on each cell. Both sides of a jump count, each from just outside the band.
     """
     check_network(net, "extrema")
-    mesh = _mesh_of(net)
-    column = output_number(output, net.names, net.num_outputs)
+    chart = _chart_of(net)
+    mesh = simplices_of(chart)
+    scalar = net.output(output_number(output, net.names, net.num_outputs))
     bounds = Box(*mesh.bounds) if box is None else Box.of(box, mesh.dim)
-    if box is not None and not clip:
-        _refuse_leaving(mesh, bounds)
+    if not flag(clip, "clip") and box is not None:
+        _refuse_leaving(chart, mesh, bounds)
 
     cells = _meeting(mesh.cell_tree, bounds)
-    _, points = _vertices_in_box(mesh.points, mesh.cells[cells], bounds)
-    points = points[mesh.locate(points) >= 0]
-    if not len(points):
+    rows, points = _vertices_in_box(mesh.points, mesh.cells[cells], bounds)
+    in_mesh = mesh.locate(points) >= 0
+    if not in_mesh.any():
         pairs = np.transpose(bounds).tolist()
         raise InputError(f"The box {pairs} does not meet the mesh. Check its units and its order of axes.")
-    values = net.output(column)(points)
+    rows, points = rows[in_mesh], points[in_mesh]
+    # A network that is nothing but a sum of hats needs no check, and has no jump.
+    if net.basis is None:
+        from_inside = AffinePieces.of(scalar, mesh, cells).extremes_from_inside(rows, points)
+        points = np.vstack([points, from_inside.clip(bounds.low, bounds.high)])
+    values = scalar(points)
     least, greatest = values.argmin(), values.argmax()
     return Extrema(float(values[least]), float(values[greatest]), points[least].copy(), points[greatest].copy())
 
 
-def _mesh_of(net: Network) -> SortedMesh:
-    """The mesh on whose cells the network is affine."""
+def _chart_of(net: Network) -> AnyChart:
     charts = net.index.charts if net.index else ()
-    if net.info.degree != 1 or len(charts) != 1 or charts[0].embedding is not None:
-        raise InputError("Exact extremes are known only for a network compiled from a function of degree 1.")
-    return charts[0].mesh
+    if net.info.degree not in (0, 1) or len(charts) != 1 or charts[0].embedding is not None:
+        raise InputError("Exact extremes are known only for a network compiled from a function of degree 1, or 0.")
+    return charts[0]
 
 
 def _meeting(tree: BoxTree, box: Box) -> Ints:
@@ -122,10 +130,13 @@ def _crossings(faces: Floats, axes: list[int], positions: Floats) -> tuple[Ints,
     return rows, points
 
 
-def _refuse_leaving(mesh: SortedMesh, box: Box) -> None:
+def _refuse_leaving(chart: AnyChart, mesh: SortedMesh, box: Box) -> None:
     """Refuse a box that has a point in no cell, and name one."""
     for points in _points_that_may_be_outside(mesh, box):
         outside = points[mesh.locate(points) < 0]
+        if isinstance(chart, TentChart):
+            # Cells that do not conform leave gaps of the size of their rounding.
+            outside = outside[~chart.contains(outside)]
         if len(outside):
             raise InputError(
                 f"The box leaves the mesh, for instance at {tuple(outside[0].tolist())}, and the network falls to zero "

@@ -13,7 +13,7 @@ from fem2relu.backends.limits import MAX_BYTES, check_dense_size
 from fem2relu.errors import InputError, LimitError, ToleranceError
 from fem2relu.geometry.boxes import Box
 from fem2relu.network.network import Network, check_network
-from fem2relu.support.checks import positive_number, require_extra
+from fem2relu.support.checks import flag, positive_number, require_extra
 from fem2relu.support.files import PathLike, replacing
 from fem2relu.support.text import stage
 
@@ -76,6 +76,7 @@ def to_onnx(
     from fem2relu.backends.onnx.model import ModelSignature, build_model
     from fem2relu.backends.onnx.trial import affordable_points, run_trial, trial_points
 
+    dense, inside = flag(dense, "dense"), flag(inside, "inside")
     dtype, input_dtype = _float_types(dtype, input_dtype)
     tol = _default_tol(net, dtype) if tol is None else positive_number(tol, "tol")
     room = _LARGEST_FILE - (inside_size(net) if inside else 0)
@@ -93,7 +94,7 @@ def to_onnx(
         scratch.write_bytes(build_model(net, signature, dense=dense, dtype=dtype, box=extent).SerializeToString())
         size = scratch.stat().st_size
         stage("running the export")
-        errors = run_trial(scratch, net, signature, points, checked_points)
+        errors = run_trial(scratch, net, signature, points, checked_points, tol)
         if not errors.relative <= tol:
             blame_inputs = input_dtype == "float32" and errors.from_inputs > max(tol, _NOTABLE_SHARE * errors.relative)
             raise ToleranceError(
@@ -107,7 +108,7 @@ def to_onnx(
             )
     return OnnxExport(
         path=str(path),
-        dense=bool(dense),
+        dense=dense,
         dtype=dtype,
         input=signature.input,
         input_dtype=input_dtype,

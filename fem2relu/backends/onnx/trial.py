@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import onnxruntime
 
+from fem2relu.backends.jumps import on_jumps
 from fem2relu.backends.onnx.model import ModelSignature
 from fem2relu.geometry.boxes import Box
 from fem2relu.network.domain import sample_points
@@ -50,20 +51,26 @@ def affordable_points(net: Network, dtype: str, dense: bool) -> int:
     return min(_MOST_POINTS[dtype], _FEWEST_POINTS + int(_MOST_MULTIPLICATIONS[dtype] / cost_a_point))
 
 
-def run_trial(path: Path, net: Network, signature: ModelSignature, points: Floats, count: int) -> TrialErrors:
-    """Compare the file with the plain pass at the first `count` of `points`."""
+def run_trial(
+    path: Path, net: Network, signature: ModelSignature, points: Floats, count: int, tol: float
+) -> TrialErrors:
+    """Compare the file with the plain pass at the first `count` of `points`. Past `tol`, a point may be on a jump."""
     x = points[:count]
     rounded_x = x.astype(signature.input_dtype)
     expected = net.forward(x).reshape(len(x), -1)
     found = _run_file(path, net, signature, rounded_x)
-    errors = _largest_by_output(found[:, : net.num_outputs] - expected, signature)
     misplaced = np.count_nonzero(found[:, -1] != net.contains(rounded_x)) if signature.inside else 0
-    from_inputs = _largest_by_output(net(rounded_x) - net(x), signature)
+    found = found[:, : net.num_outputs]
 
     # With an index, all points are cheap.
     sizes = _largest_by_output(expected if net.index is None else net(points), signature)
     # An output that is zero is held to the size of the largest.
     sizes[sizes == 0] = sizes.max() or 1.0
+
+    allowed = tol * sizes.repeat([len(columns) for columns in signature.outputs.values()])
+    counted = ~on_jumps(net, x, found, expected, allowed, float(np.finfo(found.dtype).eps))
+    errors = _largest_by_output(np.where(counted, found - expected, 0.0), signature)
+    from_inputs = _largest_by_output((net(rounded_x) - net(x)).reshape(counted.shape) * counted, signature)
     return TrialErrors(
         absolute=float(errors.max()),
         relative=float((errors / sizes).max()),
@@ -74,6 +81,7 @@ def run_trial(path: Path, net: Network, signature: ModelSignature, points: Float
 
 def _run_file(path: Path, net: Network, signature: ModelSignature, x: Floats) -> Floats:
     """All outputs of the file at x (n, d), side by side: (n, k), with one more column for `inside`."""
+    onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.log_severity_level = _LOG_ERRORS
     options.intra_op_num_threads = 1

@@ -12,7 +12,7 @@ import numpy as np
 from fem2relu.backends.limits import MAX_BYTES, check_dense_size
 from fem2relu.errors import InputError, MissingExtraError
 from fem2relu.network.network import Network, check_network
-from fem2relu.support.checks import positive_number, require_extra
+from fem2relu.support.checks import flag, positive_number, require_extra
 
 if TYPE_CHECKING:
     from torch import nn
@@ -40,9 +40,9 @@ def to_torch(
     from fem2relu.backends.pytorch.live import LiveNetwork, NodalNetwork
     from fem2relu.backends.pytorch.plain import PlainNetwork
 
-    if trainable not in (None, False, "values", "all"):
-        raise InputError(f'trainable must be None, "values" or "all", not {trainable!r}.')
-    if dense:
+    if not isinstance(trainable, str | int | None) or trainable not in (None, False, "values", "all"):
+        raise InputError(f'trainable must be None, "values" or "all", not {trainable!r:.80}.')
+    if flag(dense, "dense"):
         if trainable == "values":
             raise InputError('The dense form has no nodal values. Leave out dense=True or trainable="values".')
         positive_number(max_bytes, "max_bytes")

@@ -18,10 +18,10 @@ from fem2relu.backends.pytorch.activations import activate, chain_rule, has_kink
 from fem2relu.backends.pytorch.operator import moved_inward
 from fem2relu.backends.pytorch.stored_network import network_bytes
 from fem2relu.backends.pytorch.tensors import in_func_transform
-from fem2relu.network.chart import Chart
 from fem2relu.network.evaluation.live_kernel import TIE_BREAK
-from fem2relu.network.index import Index
+from fem2relu.network.index import AnyChart, Index
 from fem2relu.network.network import Network
+from fem2relu.network.tent_chart import TentChart
 from fem2relu.support.ragged import Ragged
 
 # A probe moves at most this many clearances. That settles boundary layers with an aspect ratio of 1e6, where a longer
@@ -83,15 +83,18 @@ def meshes_for_probes(net: Network) -> Tensor:
     return network_bytes(Network([(np.zeros((1, net.num_inputs)), 0.0)], index=Index.everything(0, charts)))
 
 
-def _bare(chart: Chart) -> Chart:
+def _bare(chart: AnyChart) -> AnyChart:
     """The chart with no live neurons, and with the clearances that a probe needs.
 
     A chart's own clearances settle the neurons that are live in a cell. A probe also meets those of the cell's
     neighbours, which may be as thick as the cell is long. So its clearances grow with the cell's aspect ratio.
     """
+    chart = replace(chart, regions=Ragged.empty(chart.regions.length))
+    if isinstance(chart, TentChart):
+        return chart
     mesh = chart.mesh
     diameters = np.ptp(mesh.points[mesh.cells], axis=1).max(axis=1)
     aspect_ratios = np.ones(len(mesh.points))
     np.maximum.at(aspect_ratios, mesh.cells, (diameters * mesh.steepness)[:, None])
     clearances = chart.clearances * np.minimum(aspect_ratios, _MOST_WIDENING)
-    return replace(chart, regions=Ragged.empty(chart.regions.length), clearances=clearances)
+    return replace(chart, clearances=clearances)

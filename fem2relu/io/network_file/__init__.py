@@ -9,7 +9,7 @@ from fem2relu.io.network_file.archive import archive_from_bytes, archive_to_byte
 from fem2relu.io.network_file.decoding import decode
 from fem2relu.io.network_file.encoding import encode
 from fem2relu.network.network import Network
-from fem2relu.support.files import PathLike
+from fem2relu.support.files import PathLike, check_path
 from fem2relu.support.text import stage
 
 
@@ -24,6 +24,7 @@ def save(net: Network, path: PathLike) -> None:
 
 def load(path: PathLike) -> Network:
     """Read a saved network. A file that is cut off, damaged or inconsistent is refused, and none can run code."""
+    check_path(path)
     stage("loading")
     with open_archive(path) as archive:
         return decode(archive)

@@ -15,7 +15,7 @@ from fem2relu.pde.adaptive import solve_adaptive, solve_hp
 from fem2relu.pde.problem_file.toml_table import DATA_KEYS, checked_table, read_table
 from fem2relu.pde.problems import FREE_WORDS, problem_from
 from fem2relu.pde.solve import Solution, solve_from_keywords
-from fem2relu.support.files import PathLike
+from fem2relu.support.files import PathLike, check_path
 
 __all__ = ["ProblemFile", "problem_file_from", "read_problem", "read_table"]
 
@@ -126,6 +126,7 @@ class ProblemFile:
 
 def read_problem(path: PathLike) -> ProblemFile:
     """Read and check the TOML problem file at `path`. Its mesh is looked for from the file's folder."""
+    check_path(path)
     return problem_file_from(read_table(path), Path(path).parent)
 
 
