@@ -111,11 +111,13 @@ class Contacts:
             x = points[self._nodes]
             for met in mapped.encounters(x, _STORED_ROUNDINGS * self._origin.precision, slack=2 * _LEAST_SLACK):
                 nodes = self._nodes[met.rows]
-                to_corners = np.linalg.norm(points[table[met.places.cells]] - x[met.rows, None], axis=2).min(axis=1)
-                is_on = (met.distances <= self._slack[nodes]) & (to_corners > self._slack[nodes])
-                at = met.places.take(is_on)
+                is_foreign = (table[met.places.cells] != nodes[:, None]).all(axis=1)
+                near = np.flatnonzero(is_foreign & (met.distances <= self._slack[nodes]))
+                to_corners = np.linalg.norm(points[table[met.places.cells[near]]] - x[met.rows[near], None], axis=2)
+                chosen = near[to_corners.min(axis=1) > self._slack[nodes[near]]]
+                at = met.places.take(chosen)
                 places = mapped.elements[0].values(at.reference) @ reference_corners(SHAPES[size], size)
-                parts.append(NodesOnFaces(faces[at.cells], nodes[is_on], places))
+                parts.append(NodesOnFaces(faces[at.cells], nodes[chosen], places))
         found = NodesOnFaces(*map(np.concatenate, zip(*parts, strict=True)))
         if not self._cracks:
             self._refuse_strangers(corners, found)

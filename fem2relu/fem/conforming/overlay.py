@@ -11,7 +11,7 @@ from scipy.sparse import csr_array, triu
 from scipy.spatial import Delaunay
 
 from fem2relu.fem.conforming.contacts import SHAPES, Contacts
-from fem2relu.fem.conforming.sides import DistinctSides, GrowingPoints, edges_around, following, grouped
+from fem2relu.fem.conforming.sides import DistinctSides, GrowingPoints, edges_around, following, grouped, places_in
 from fem2relu.fem.origin import Origin
 from fem2relu.geometry.reference_cells import reference_corners
 from fem2relu.geometry.topology import FaceTable
@@ -117,8 +117,7 @@ def _nodes_of_faces(contacts: Contacts) -> _NodesOfFaces:
     bits = 1 << k | (chains.positions == 0) << (k - 1) % sizes
 
     found = contacts.on_faces
-    count = max(chains.nodes.items.max(), found.nodes.max(initial=0)) + np.int64(1)
-    is_inside = ~np.isin(found.faces * count + found.nodes, owners * count + chains.nodes.items)
+    is_inside = places_in(Ragged(chains.nodes.starts[faces.starts], chains.nodes.items), found.faces, found.nodes) < 0
     owners = np.append(owners, found.faces[is_inside])
     order = np.argsort(owners, kind="stable")
     nodes = grouped(owners, np.append(chains.nodes.items, found.nodes[is_inside]), faces.length)
@@ -136,8 +135,7 @@ def _shared_polygons(on_faces: _NodesOfFaces, num_nodes: int) -> _SharedPolygons
     pairs = np.take_along_axis(pairs, np.argsort(nodes.sizes[pairs], axis=1), axis=1)
     sizes = nodes.sizes[pairs[:, 0]]
     first = Ragged.of(sizes, runs(nodes.starts[pairs[:, 0]], sizes))
-    table = FaceTable(np.column_stack([nodes.items, num_nodes + nodes.owners]), num_nodes + nodes.length)
-    found = table.find_given(np.column_stack([nodes.items[first.items], num_nodes + pairs[first.owners, 1]]))
+    found = places_in(nodes, pairs[first.owners, 1], nodes.items[first.items])
     both = [items.where(found >= 0) for items in (first, Ragged.of(sizes, found))]
 
     common_edges = [np.bitwise_and.reduceat(on_faces.edges[items.items], items.starts[:-1]) for items in both]

@@ -88,3 +88,10 @@ def edges_around(cycles: Ragged) -> Ints:
 def grouped(owners: Ints, items: Ints, count: int) -> Ragged:
     """`count` lists, of which list i has the `items` whose entry of `owners` is i, in their order."""
     return Ragged.of(np.bincount(owners, minlength=count), items[np.argsort(owners, kind="stable")])
+
+
+def places_in(lists: Ragged, rows: Ints, values: Ints) -> Ints:
+    """(n,): the place among all items at which each of `values`, (n,), stands in the list of its row, or −1."""
+    count = int(max(lists.items.max(), values.max(initial=0))) + 1
+    table = FaceTable(np.column_stack([lists.items, count + lists.owners]), count + lists.length)
+    return table.find_given(np.column_stack([values, count + rows]))
