@@ -135,10 +135,6 @@ CALLS = {
 
 #: The parameters that still let a foreign exception out. Remove each from here when it gets its check.
 UNCHECKED = {
-    "clean_mesh": "cells",
-    "read_mesh": "path",
-    "MeshFile": "path",
-    "read_function": "path seams",
     "solve_elasticity": "plane",
     "solve_adaptive": "mesh",
     "compile": "margin",

@@ -108,11 +108,8 @@ def validated(points: Floats, cells: Ints, origin: Origin, may_have_cracks: bool
 
 
 def refuse_false_facets(mesh: SortedMesh, boundaries: Mapping[str, Ints], origin: Origin) -> None:
-    """Refuse a row of a named boundary that is no facet of any cell. The rows hold nodes in the given numbering.
-
-    A file's groups are let pass. They may rightly hold other elements, such as a beam across a plate.
-    """
-    if origin.name or not any(len(facets) for facets in boundaries.values()):
+    """Refuse a row of a named boundary that is no facet of any cell. The rows hold nodes in the given numbering."""
+    if not any(len(facets) for facets in boundaries.values()):
         return
     rows = np.concatenate(list(boundaries.values()))
     hosts, _ = facet_hosts(mesh.cells, mesh.node_rank[rows], len(mesh.points))

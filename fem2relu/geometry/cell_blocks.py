@@ -28,7 +28,7 @@ class CellBlock(NamedTuple):
         """The number of nodes of each cell."""
         return self.nodes.shape[1]
 
-    def select(self, rows: Ints | Bools) -> "CellBlock":
+    def select(self, rows: Ints | Bools | slice) -> "CellBlock":
         """The block of some of the cells."""
         return CellBlock(self.shape, self.nodes[rows], self.ids[rows])
 

@@ -65,7 +65,7 @@ _FARTHEST_NODE = 2
 
 def dimension(shape: str) -> int:
     """The dimension of cells of this shape."""
-    return 2 if shape == "polygon" else len(_CORNERS[shape][0])
+    return {"polygon": 2, "polyhedron": 3}.get(shape) or len(_CORNERS[shape][0])
 
 
 def reference_corners(shape: str, size: int) -> Floats:

@@ -1,5 +1,6 @@
 """Checks of what users pass in. Each returns the value in the form that the code works with, or says what is wrong."""
 
+import re
 from collections.abc import Collection, Sequence
 from importlib import import_module
 from math import inf
@@ -81,9 +82,14 @@ def one_of(value: object, name: str, choices: Collection[str]) -> str:
 
 
 def output_number(key: int | str, names: Sequence[str] | None, count: int) -> int:
-    """The column of one of `count` outputs, given by its name or its number."""
+    """The column of one of `count` outputs, by its name or its number. S[1] also finds the second of S[XX], S[YY]."""
     if names and key in names:
         return list(names).index(str(key))
+    if numbered := re.fullmatch(r"(.*\[)(\d+)\]", str(key)):
+        labelled = re.compile(re.escape(numbered[1]) + r"(?!\d+\]).*\]")
+        columns = [column for column, name in enumerate(names or ()) if labelled.fullmatch(name)]
+        if int(numbered[2]) < len(columns):
+            return columns[int(numbered[2])]
     if str(key).isdecimal() and int(key) < count:
         return int(key)
     named = f", or one of {listed(names)}" if names else ""

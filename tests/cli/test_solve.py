@@ -64,7 +64,6 @@ def test_solve_and_check_split_by_themselves(run, write_result):
     write_result("quad.vtu", (np.array([[0, 0], [1, 0], [1, 1], [0, 1.0]]), np.array([[0, 1, 2, 3]])), u=np.arange(4.0))
     assert "quad" in run("solve quad.vtu --dirichlet x").stdout.split("Note")[1]
     assert "quad" in run("check quad.vtu").stdout.split("Note")[1]
-    assert "--split" in run("compile quad.vtu", 2).stderr
     run("compile quad.vtu --split -o u.safetensors")
     run("verify u.safetensors quad.vtu")
 

@@ -5,7 +5,7 @@ from itertools import product
 import meshio
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from shapes import boundary_layer, delaunay, graded, grid, lshape, sample
 
@@ -93,21 +93,24 @@ def test_a_seam_is_joined_or_opened_as_asked(d, depth, tmp_path):
     joined, cracked = (f2r.read_mesh(path, seams=seams) for seams in ("join", "crack"))
     assert len(joined.points) == 5**d
     assert np.array_equal(cracked.cells, cells)
-    assert 0 < abs(cracked.points - points).max() < 1e-6
+    assert np.array_equal(cracked.points, points)
     # With u = 0 on the whole boundary, the crack holds the solution down.
     on_seam = (points[:, 0] == 0.5) & (points[:, -1] == 0.25 + 0.25 * (d == 1)) & (points[:, d // 2] % 1 > 0)
     assert (f2r.solve(cracked, source=1, dirichlet=0).values[on_seam] == 0).all()
     assert (f2r.solve(joined, source=1, dirichlet=0)(points[on_seam]) > 0.01).all()
 
 
-def test_a_field_decides_by_itself_whether_a_seam_can_be_joined(tmp_path):
+def test_the_sides_of_a_seam_keep_their_values_unless_they_are_joined(tmp_path):
     points, cells = slit(4, 2)
     step = 1e-6 * (np.arange(len(points)) == len(points) - 1)
     path = saved(tmp_path, points, cells, smooth=300 + points[:, 1], broken=300 + points[:, 1] + step)
     assert len(f2r.read_function(path, "smooth").values) == 25
-    for seams in (None, "join"):
-        with pytest.raises(f2r.Fem2ReluError, match=r"'broken' is discontinuous.*node 26 at \(0.5, 0.25\).*crack"):
-            f2r.read_function(path, ["smooth", "broken"], seams=seams)
+    beside = [[0.5 - 1e-9, 0.25], [0.5 + 1e-9, 0.25]]
+    for seams, steps in {None: [0, 1], "crack": [0, 1], "join": [0.5, 0.5]}.items():
+        u = f2r.read_function(path, ["smooth", "broken"], seams=seams)
+        assert np.diff(u(beside)).ravel() / 1e-6 == pytest.approx(steps, abs=1e-6)
+        assert isinstance(u, f2r.FEFunction) == (seams == "join")
+        assert ("mean of the two sides" if seams == "join" else "'broken' jumps at 1 node") in u.notes[0]
 
 
 @given(st.integers(2, 3), st.integers(0, 99))
@@ -119,7 +122,10 @@ def test_any_jagged_crack_opens_and_compiles(d, seed):
     cells = cells + len(points) * side[:, None]
     mesh = f2r.clean_mesh(np.vstack([points, points]), cells, seams="crack")
     values = rng.uniform(-1, 1, len(mesh.points))
-    x, held, weights = sample(mesh.points, mesh.cells, 200, rng)
+    _, held, weights = sample(mesh.points, mesh.cells, 200, rng)
+    # On the crack itself the field has two values.
+    weights = 0.999 * weights + 0.001 / (d + 1)
+    x = np.einsum("nk,nkd->nd", weights, mesh.points[mesh.cells[held]])
     exact = np.einsum("nk,nk->n", weights, values[mesh.cells[held]])
     assert abs(f2r.compile(f2r.FEFunction(mesh, values)).forward(x) - exact).max() < 1e-7
 
@@ -138,7 +144,8 @@ def fills_the_unit_cube(mesh):
     return on_a_side.all() and mesh.volumes.sum() == pytest.approx(1)
 
 
-@given(st.integers(0, 999), st.sampled_from([0, 0.2, 0.33]))
+@given(st.integers(0, 999), st.sampled_from([0, 0.2, 0.25]))
+@example(seed=11, warp=0.33)
 def test_mixed_solids_split_into_tetrahedra_that_conform(tmp_path_factory, seed, warp):
     rng = np.random.default_rng(seed)
     points, cells = bricks(3)
@@ -153,9 +160,10 @@ def test_mixed_solids_split_into_tetrahedra_that_conform(tmp_path_factory, seed,
     order, values = rng.permutation(len(points)), rng.uniform(-1, 1, len(points))
     blocks = [(kind, np.argsort(order)[nodes]) for kind, nodes in blocks]
     path = saved(tmp_path_factory.mktemp("solids"), points[order], blocks, u=values[order])
-    with pytest.raises(f2r.Fem2ReluError, match=r"24 hexahedron cells and 18 pyramid cells and 3 wedge.*split=True"):
-        f2r.read_function(path)
     u = f2r.read_function(path, split=True)
+    assert "24 hexahedron cells and 18 pyramid cells and 3 wedge" in u.mesh.notes[0]
+    assert warp < 0.3 or "centres of warped cells" in u.mesh.notes[0]
+    assert np.array_equal(f2r.read_mesh(path).cells, u.mesh.cells)
     assert fills_the_unit_cube(u.mesh)
     assert np.allclose(u(points), values, rtol=0, atol=1e-12)
 

@@ -32,7 +32,7 @@ def test_values_at_the_nodes_of_each_cell_convert_unless_they_jump(monkeypatch):
     assert file.function("u")(POINTS[:4]) == pytest.approx(VALUES[:4], abs=1e-15)
     with pytest.raises(f2r.Fem2ReluError, match=r"a\.msh: 'jump' is discontinuous.* node 11 at \(0, 0\)"):
         file.function("jump")
-    with pytest.raises(f2r.Fem2ReluError, match=r"'hole' is not finite at .*node 11"):
+    with pytest.raises(f2r.Fem2ReluError, match="no cell has all the values of 'hole'"):
         file.function("hole")
 
 

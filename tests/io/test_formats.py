@@ -121,7 +121,7 @@ def test_sizes_past_the_limits_are_refused_from_the_header(name, text, tmp_path)
 
 def test_fields_by_default_by_name_and_together():
     file = f2r.MeshFile(MESHES / "result.vtu")
-    assert file.fields == (("T", 1, True, 1), ("flux", 3, True, 1))
+    assert file.fields == (("T", 1, True, 1, "nodes"), ("flux", 3, True, 1, "nodes"))
     u = file.function(["flux", "T"])
     x, y = u.mesh.points.T
     assert u.names == ("flux[0]", "flux[1]", "flux[2]", "T")

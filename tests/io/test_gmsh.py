@@ -94,7 +94,7 @@ def test_element_data_of_all_partitions_marks_the_regions(opened):
         (view("v", ("1 5", "2 6", "3 7", "4 8", "4 9")), "discontinuous"),
         (view("v", ("1 3 5 6 7", "2 3 5 0 8"), "ElementNodeData"), "discontinuous"),
         (view("v", ("1 1 5", "2 1 6"), "ElementNodeData"), "not the values at its 3 nodes"),
-        (view("v", ("1 x",), "ElementData"), "per cell"),
+        (view("v", ("1 x",), "ElementData"), "'x' stands where a number belongs"),
     ],
 )
 def test_a_view_that_cannot_be_used_blocks_no_other(faulty, cause, opened):

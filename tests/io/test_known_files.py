@@ -1,6 +1,7 @@
-"""Files with known results: awkward/ has one for each kind of fault, and the public ones come from other projects."""
+"""Files with known results: awkward/ has each kind of fault, fields/ each kind of field, and others are public."""
 
 import csv
+import os
 import re
 import shutil
 import sys
@@ -9,10 +10,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 from shapes import MESHES, PUBLIC, WITHOUT_PUBLIC, public_index, sample
+from vtk_fields import assert_is_field, vtk_data_sets, vtk_field
 
 import fem2relu as f2r
+from fem2relu.io.meshes import is_mesh_file
 
 AWKWARD = Path(__file__).parent / "awkward"
+FIELDS = Path(__file__).parent / "fields"
+RESULTS = os.environ.get("FEM2RELU_PUBLIC_RESULTS", "")
 FORMULAS = {
     "1+2*x-3*y": lambda x, y, z: 1 + 2 * x - 3 * y,
     "1+2*x+0.5*z": lambda x, y, z: 1 + 2 * x + 0.5 * z,
@@ -40,17 +45,82 @@ def test_awkward_file(row):
         with pytest.raises(f2r.Fem2ReluError, match=f"{row['file']}: .*{row['says']}"):
             f2r.read_function(path, "u")
         return
-    mesh = f2r.read_mesh(path)
-    nodes, notes = len(mesh.points), mesh.notes
-    if row["u"]:
-        u = f2r.read_function(path, "u")
+    u = f2r.read_function(path, "u") if row["u"] else None
+    mesh = u.mesh if u else f2r.read_mesh(path)
+    nodes = len(mesh.points)
+    if row["u"] == "as VTK":
+        assert_is_field(u, *vtk_field(*vtk_data_sets(path), "u"), compiled=True)
+    elif u:
         x, cells, weights = sample(u.mesh.points, u.mesh.cells, 100, np.random.default_rng(0))
         exact = FORMULAS[row["u"]](**dict.fromkeys("xyz", 0) | dict(zip(mesh.origin.axes or "xyz", x.T, strict=False)))
         tolerance = 1e-6 if row["file"] == "float32.vtu" else 1e-13 * max(1, abs(exact).max())
         assert abs(u.evaluate(cells, weights) - exact).max() < tolerance
-        nodes, notes = u.space.size, u.mesh.notes + u.notes
+        nodes = u.space.size
     assert (mesh.dim, nodes, len(mesh.cells)) == tuple(int(row[key]) for key in ("dim", "nodes", "cells"))
-    assert [bool(re.search(row["says"], note)) for note in notes] == [True] * bool(row["says"])
+    notes = mesh.notes + (u.notes if u else ())
+    for says, note in zip(filter(None, row["says"].split(";")), notes, strict=True):
+        assert re.search(says, note)
+
+
+@pytest.mark.parametrize(
+    ("name", "says"),
+    [("tilted_plane.vtu", "tilted surface"), ("curved_surface.vtu", "curved surface"), ("p2_curved.vtu", "--split")],
+)
+def test_a_mesh_to_solve_on_is_straight_and_fills_its_space(name, says):
+    with pytest.raises(f2r.Fem2ReluError, match=says):
+        f2r.read_mesh(AWKWARD / name)
+
+
+@pytest.mark.parametrize("row", rows(FIELDS / "expected.tsv"))
+def test_field_of_a_solver(row):
+    if not is_mesh_file(row["file"]):
+        pytest.skip("no reader for this format")
+    if row["file"].endswith(".bp"):
+        pytest.importorskip("adios2")
+    u = f2r.read_function(FIELDS / row["file"], row["name"] or None, step=float(row["step"]) if row["step"] else None)
+    points = np.array([point.split() for point in row["points"].split(";")], float)
+    right = np.array([eval(row["right"], dict(zip("xyz", point, strict=False))) for point in points])
+    for values in (u(points), f2r.compile(u).forward(points)):
+        assert abs(values.reshape(right.shape) - right).max() <= float(row["tol"]) * abs(right).max()
+
+
+def vtk_samples(data_sets, name):
+    """Points and values of a field in all data sets that have it. VTK joins disp_x, disp_y and so on to one array."""
+    found = [vtk_field(data, name, 20) for data in data_sets]
+    if not any(found):
+        stem, axes = re.fullmatch("(.*?)([xyz]+)", name).groups()
+        column = ("xyz" if len(axes) == 1 else ["xx", "yy", "zz", "xy", "xz", "yz"]).index(axes)
+        found = [
+            (x, values[:, column]) for x, values in filter(None, (vtk_field(data, stem, 20) for data in data_sets))
+        ]
+    return [np.concatenate(parts) for parts in zip(*filter(None, found), strict=True)]
+
+
+def med_samples(path):
+    """The centres of the quads of a MED file, and there the last step of its only field, which is nodal."""
+    import h5py
+
+    with h5py.File(path) as file:
+        ((mesh,),) = [group.values() for group in file["ENS_MAA"].values()]
+        (field,) = file["CHA"].values()
+        (values,) = [group["CO"][()] for group in field[max(field)]["NOE"].values()]
+        points = mesh["NOE/COO"][()].reshape(3, -1).T
+        quads = mesh["MAI/QU4/NOD"][()].reshape(4, -1) - 1
+    return points[quads].mean(axis=0), values.reshape(-1, len(points)).T[quads].mean(axis=0)
+
+
+@pytest.mark.skipif(not RESULTS, reason="FEM2RELU_PUBLIC_RESULTS names no folder of other projects' results")
+@pytest.mark.parametrize("row", rows(Path(RESULTS) / "index.tsv") if RESULTS else [])
+def test_every_field_of_a_public_result(row):
+    path = Path(RESULTS) / row["file"]
+    file = f2r.MeshFile(path)
+    data_sets = None if path.suffix == ".rmed" else vtk_data_sets(path)
+    assert file.fields
+    for field in file.fields:
+        u = file.function(field.name)
+        x, expected = vtk_samples(data_sets, field.name) if data_sets else med_samples(path)
+        # VTK reads the points of an Exodus file in single precision.
+        assert_is_field(u, x, expected, 1e-4, compiled=True)
 
 
 @pytest.mark.skipif(PUBLIC is None, reason=WITHOUT_PUBLIC)
@@ -61,7 +131,8 @@ def test_public_file(row):
         with pytest.raises(f2r.Fem2ReluError, match="surface in 3D"):
             file.mesh(split=True)
         return
-    if split := "needs split" in row["note"]:
+    split = "needs split" in row["note"]
+    if split and "curved" in row["note"]:
         with pytest.raises(f2r.Fem2ReluError, match="--split"):
             file.mesh()
     mesh = file.mesh(split=split)
@@ -73,11 +144,11 @@ def test_public_file(row):
         assert u.components == sum(field.components * field.steps for field in nodal)
 
 
-FIELDS = "steps.msh binary41.msh twice22.msh vtk_raw.vtu vtk_lz4.vtu polydata.vtk vtk_legacy51.vtk big_endian.vtk"
+WITH_FIELDS = "steps.msh binary41.msh twice22.msh vtk_raw.vtu vtk_lz4.vtu polydata.vtk vtk_legacy51.vtk big_endian.vtk"
 OTHERS = "steps.e steady.xdmf steady.h5 gmsh_export.med gmsh_export.mesh gmsh_export.bdf"
 
 
-@pytest.mark.parametrize("name", FIELDS.split() + OTHERS.split())
+@pytest.mark.parametrize("name", WITH_FIELDS.split() + OTHERS.split())
 def test_a_file_cut_anywhere_is_refused_or_still_whole(name, tmp_path):
     for needed in (name, "steady.h5", "steady.xdmf"):
         shutil.copy(AWKWARD / needed, tmp_path)

@@ -78,16 +78,19 @@ def linear_values(points, cells, hat_values, x, nodes):
 def test_nodes_that_make_no_straight_cell(degree, node, place, cause, tmp_path):
     x = lattice(2, degree)[:, 1:]
     x[node] = place
+    read = f2r.read_mesh if cause == "curved cell" else f2r.read_function
     with pytest.raises(f2r.Fem2ReluError, match=cause):
-        f2r.read_function(saved(tmp_path, x, [np.arange(len(x))], u=x[:, 0]))
+        read(saved(tmp_path, x, [np.arange(len(x))], u=x[:, 0]))
 
 
-def test_neighbours_whose_nodes_do_not_meet_are_refused(tmp_path):
+def test_neighbours_whose_nodes_do_not_meet_keep_their_own_polynomials(tmp_path):
     first = lattice(2, 3)[:, 1:]
     second = lattice(2, 3)[:, 1:] ** 2 / (lattice(2, 3) ** 2).sum(axis=1, keepdims=True) * [1, -1]
     x = np.vstack([first, second])
-    with pytest.raises(f2r.Fem2ReluError, match="different places on a common face"):
-        f2r.read_function(saved(tmp_path, x, np.arange(20).reshape(2, 10), u=x[:, 0]))
+    bubble = x[:, 0] * (1 - x[:, 0]) * np.repeat([0, 1], 10)
+    u = f2r.read_function(saved(tmp_path, x, np.arange(20).reshape(2, 10), u=x[:, 0] + bubble))
+    assert u([[0.5, 1e-9], [0.5, -1e-9]]) == pytest.approx([0.5, 0.75])
+    assert u.jumps.all()
 
 
 #: Ways to round numbers, with the precision of each.
@@ -182,5 +185,5 @@ def test_a_large_component_hides_no_jump_in_a_small_one(tmp_path):
     }
     path = saved(tmp_path, x, np.arange(len(x)).reshape(-1, 3), **fields)
     assert f2r.read_function(path, "rounded").values[:, 1] == pytest.approx(f2r.read_mesh(path).points[:, 1], abs=1e-6)
-    with pytest.raises(f2r.Fem2ReluError, match="discontinuous"):
-        f2r.read_function(path, "jump")
+    centres = x.reshape(-1, 3, 2).mean(axis=1)
+    assert f2r.read_function(path, "jump")(centres) == pytest.approx(fields["jump"].reshape(-1, 3, 2).mean(axis=1))

@@ -305,5 +305,5 @@ def test_small_files_that_declare_huge_counts_take_no_memory(tmp_path):
 
 def test_something_that_is_no_path():
     for read in (f2r.read_function, f2r.read_mesh, f2r.MeshFile):
-        with pytest.raises(f2r.Fem2ReluError, match="path of a mesh file, not an object of the type ndarray"):
+        with pytest.raises(f2r.Fem2ReluError, match=r"path of a mesh file.* not an object of the type ndarray"):
             read(RANDOM)

@@ -36,7 +36,7 @@ def value(file, name, step=None):
 def test_each_field_has_the_steps_at_which_it_was_written(tmp_path):
     writes = [(0, {}), (0, {"u": 1}), (0.5, {"p": 7, "n": 3}), (1, {"u": 2}), (1, {}), (2, {"n": 4})]
     file = series(tmp_path, *((time, 0, fields) for time, fields in writes))
-    assert (file.fields, file.times) == ((("p", 1, True, 1), ("u", 1, True, 2)), (0, 1))
+    assert (file.fields, file.times) == ((("p", 1, True, 1, "nodes"), ("u", 1, True, 2, "nodes")), (0, 1))
     assert (value(file, "u", "all"), value(file, "u", 1.0), value(file, "p")) == ([1, 2], 2, 7)
     assert len(file.mesh().cells) == 8
 

@@ -68,7 +68,8 @@ def test_med_fields_in_every_place():
     assert file.times == (1000000.9, 1000001.0)
     assert np.allclose(file.function("u", step=1000000.9)(POINTS), 9 * QUADRATIC)
     assert np.allclose(file.function(["shuffled", "elno"])(POINTS), np.hstack([QUADRATIC, QUADRATIC]))
-    for name, cause in {"jump": "discontinuous", "half": "missing", "per_cell": "per cell"}.items():
+    assert file.function("half").mesh.volumes.sum() == pytest.approx(file.mesh().volumes.sum() / 2)
+    for name, cause in {"jump": "discontinuous", "per_cell": "per cell"}.items():
         with pytest.raises(f2r.Fem2ReluError, match=cause):
             file.function(name)
 

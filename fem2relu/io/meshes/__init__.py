@@ -1,7 +1,8 @@
 """From what a mesh file holds to valid meshes and functions.
 
-`MeshFile` reads a file with `io.formats`. cleaning.py then makes a `Mesh` of the contents, field_selection.py finds the
-fields and steps that the caller means, and nodal_values.py makes a function of those.
+`MeshFile` reads a file with `io.formats`, and field_selection.py finds the fields and steps that the caller means.
+cleaning.py tidies the points and cells, whatever their shapes. Of those, simplex_mesh.py makes a `Mesh`, and
+functions.py a function, with the values that field_values.py gives each cell.
 """
 
 from fem2relu.io.formats import is_mesh_file

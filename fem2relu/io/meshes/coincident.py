@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fem2relu.geometry.cell_blocks import CellBlock
-from fem2relu.geometry.reference_cells import reference_corners
 from fem2relu.io.contents.rounding import Rounding
+from fem2relu.io.meshes.file_cells import corner_count
 from fem2relu.io.meshes.precision import edge_lengths
 from fem2relu.support.arrays import EPS, Bools, Floats, Ints
 
@@ -140,8 +140,9 @@ def _shortest_edges(points: Floats, cell_blocks: Sequence[CellBlock], first: Int
     for cell_block in cell_blocks:
         cells = first[cell_block.nodes]
         cells = cells[wanted[cells].any(axis=1)]
-        corner_count = len(reference_corners(cell_block.shape, cell_block.size))
-        corners = points[cells[:, :corner_count].T]
+        if not len(cells):
+            continue
+        corners = points[cells[:, : corner_count(cell_block)].T]
         lengths = edge_lengths(corners)
         scale = np.maximum(abs(corners[0]).max(axis=1), lengths.max(axis=0))
         lengths[lengths <= _COLLAPSED_EDGE * scale] = np.inf

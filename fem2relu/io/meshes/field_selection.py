@@ -1,4 +1,4 @@
-"""Which fields of a file the caller means, which of their steps, and what the outputs are then called."""
+"""Which fields of a file the caller means, and which of their steps."""
 
 import re
 from collections import defaultdict
@@ -31,27 +31,23 @@ class FieldStep(NamedTuple):
     step: int
 
 
-def cell_fields(contents: FileContents) -> dict[str, int]:
-    """The number of components of each field that is given cell by cell, without the libraries' bookkeeping."""
-    return {name: series.components for name, series in contents.listed_fields().items() if series.location == "cells"}
-
-
 def chosen_fields(contents: FileContents, field: str | Sequence[str] | None) -> dict[str, FieldSeries]:
-    """The nodal fields that `field` names. None means the only one."""
+    """The fields that `field` names. None means the only one."""
     if field is None:
         name = _only_field(contents)
         return {name: contents.fields[name]}
     wanted = [field] if isinstance(field, str) else field
     if not (isinstance(wanted, Sequence) and wanted and all(isinstance(name, str) for name in wanted)):
-        known = listed(contents.nodal_fields())
+        known = listed(contents.listed_fields())
         raise InputError(f"field must be a name or a list of names, not {field!r}. The fields are: {known}.")
     return {stored: contents.fields[stored] for name in wanted for stored in _stored_names(contents, name)}
 
 
 def _only_field(contents: FileContents) -> str:
-    """The name of the only nodal field. Fields of whole numbers count only if there is no other."""
-    fields = contents.nodal_fields()
-    names = [name for name, series in fields.items() if not series.whole_numbers] or list(fields)
+    """The name of the only nodal field, or else of the only one on cells. Whole numbers count only if no other does."""
+    fields = contents.result_fields()
+    nodal = [name for name, series in fields.items() if series.location != "cells"]
+    names = [name for name in nodal if not fields[name].whole_numbers] or nodal or list(fields)
     if len(names) > 1:
         raise InputError(f"there are several fields: {listed(fields)}. Choose with --field (field=).")
     if not names:
@@ -61,17 +57,17 @@ def _only_field(contents: FileContents) -> str:
 
 def _stored_names(contents: FileContents, name: str) -> list[str]:
     """The field of that name, or else the components of a vector that is stored as disp_x, disp_y and so on."""
-    if name in contents.fields and contents.fields[name].location != "cells":
+    if name in contents.fields:
         return [name]
     component_name = re.compile(re.escape(name) + "[_ ]?[xyzXYZ]")
-    components = sorted(filter(component_name.fullmatch, contents.nodal_fields()))
+    components = sorted(filter(component_name.fullmatch, contents.fields))
     if len(components) < 2:
         raise _missing_field(contents, name)
     return components
 
 
 def _missing_field(contents: FileContents, name: str | None) -> InputError:
-    """The error that says why there is no nodal field of this name, or none at all."""
+    """The error that says why there is no field of this name, or none at all."""
     numbered = [other for other in contents.fields if re.fullmatch(re.escape(f"{name}#") + r"\d+", other)]
     if name is not None and numbered:
         return InputError(
@@ -80,20 +76,11 @@ def _missing_field(contents: FileContents, name: str | None) -> InputError:
         )
     if name in contents.text_arrays:
         return InputError(f"{name!r} holds text, not numbers. Choose another field.")
-    per_cell = []
-    if name is None:
-        per_cell = list(cell_fields(contents))
-    elif name in contents.fields:
-        per_cell = [name]
-    if per_cell:
+    fields = contents.listed_fields()
+    if name is None or not fields:
+        labels = f" To take an array that marks the cells, name it: {listed(fields)}." if fields else ""
         return InputError(
-            f"{listed(per_cell)} is given per cell, not per node, so it is discontinuous "
-            "and no network equals it. Project it onto the nodes first; in ParaView, use Cell Data to Point Data."
-        )
-    fields = contents.nodal_fields()
-    if not fields:
-        return InputError(
-            "there is no field at the nodes, only a mesh. Solve a problem on it, or give a formula with --formula."
+            f"there is no field, only a mesh. Solve a problem on it, or give a formula with --formula.{labels}"
         )
     return InputError(f"there is no field {name!r}.{suggestion(str(name), fields)} The fields are: {listed(fields)}.")
 
@@ -123,7 +110,7 @@ def _step_positions(name: str, series: FieldSeries, step: Step) -> list[int]:
     times = series.times
     if step is None:
         return [count - 1]
-    if step == "all":
+    if isinstance(step, str) and step == "all":
         return list(range(count))
     if isinstance(step, Integral):
         if -count <= int(step) < count:
@@ -177,15 +164,3 @@ def _note_on_steps(times: Sequence[float], positions: list[int], step: Step) -> 
         return f"all {len(times):,} steps as outputs, at times {time} to {_time_text(times, -1)}"
     taken = f"step {positions[0]}, at time {time}"
     return f"the last of {len(times):,} steps: {taken}" if step is None else taken
-
-
-def output_names(field_step: FieldStep, series: FieldSeries, with_time: bool) -> list[str]:
-    """A name for each component, as in T, flux[0] and T@0.5. Where times repeat, as in T@step3."""
-    name = field_step.name
-    if with_time and series.step_count > 1:
-        times = [f"{time:.9g}" for time in series.times]
-        times_differ = len(set(times)) == len(times)
-        name += f"@{times[field_step.step]}" if times_differ else f"@step{field_step.step}"
-    if series.components == 1:
-        return [name]
-    return [f"{name}[{component}]" for component in range(series.components)]

@@ -16,9 +16,11 @@ _ROUNDINGS = 4
 _SAMPLED_POINTS = 10_000
 _PLANE_THICKNESS = 1e-6
 
+_FIELDS_CONVERT = "A field that the file holds on such cells can be read and compiled as it is."
+
 
 def varying_axes(points: Floats, dim: int, origin: Origin) -> tuple[list[int], list[str]]:
-    """The `dim` columns along which the points vary, and a note unless the others come last and are zero."""
+    """The columns along which the points vary, at least `dim`, and a note unless the others come last and are zero."""
     coordinate_count = points.shape[1]
     if coordinate_count < dim:
         raise origin.error(
@@ -32,29 +34,27 @@ def varying_axes(points: Floats, dim: int, origin: Origin) -> tuple[list[int], l
     high = np.array([column.max() for column in points.T])
     widths = high - low
     extent = widths.max()
-    widest_first = np.argsort(-widths, kind="stable").tolist()
-    kept = sorted(widest_first[:dim])
-    dropped = sorted(widest_first[dim:])
     rounding = _ROUNDINGS * origin.precision * np.maximum(abs(high), extent)
     tolerance = np.clip(rounding, _ALWAYS_CONSTANT * extent, _NEVER_CONSTANT * extent)
-    if (widths > tolerance)[dropped].any():
-        raise _not_flat(points, dim, origin)
+    widest = np.argsort(-widths, kind="stable")[:dim]
+    kept = [axis for axis in range(coordinate_count) if axis in widest or widths[axis] > tolerance[axis]]
+    dropped = [axis for axis in range(coordinate_count) if axis not in kept]
 
     levels = np.where(abs(high) > tolerance, high, 0)
-    if kept == list(range(dim)) and not levels[dropped].any():
+    if kept == list(range(len(kept))) and not levels[dropped].any():
         return kept, []
     plane = ", ".join(f"{'xyz'[axis]} = {levels[axis]:.10g}" for axis in dropped)
     inputs = " and ".join("xyz"[axis] for axis in kept)
-    return kept, [f"The mesh lies in {plane}, so its {'input is' if dim == 1 else 'inputs are'} {inputs}."]
+    return kept, [f"The mesh lies in {plane}, so its {'input is' if len(kept) == 1 else 'inputs are'} {inputs}."]
 
 
-def _not_flat(points: Floats, dim: int, origin: Origin) -> MeshError:
-    """The error for lines that lie along no axis, or for a surface that lies in no coordinate plane."""
+def not_flat(points: Floats, dim: int, origin: Origin) -> MeshError:
+    """The error for a `Mesh` of lines that lie along no axis, or of a surface that lies in no coordinate plane."""
     if dim == 1:
         return origin.error(
             "there are only line cells, and they do not lie along one axis. If this is the outline of a domain, "
             "mesh its inside too. In gmsh, add a Physical Surface: once there are physical groups, only their cells "
-            "are saved."
+            f"are saved. {_FIELDS_CONVERT}"
         )
     sample = points[:: len(points) // _SAMPLED_POINTS + 1]
     singular_values = np.linalg.svd(sample - points[0], compute_uv=False)
@@ -68,5 +68,5 @@ def _not_flat(points: Floats, dim: int, origin: Origin) -> MeshError:
         )
     return origin.error(
         f"the cells form a {kind} surface in 3D, and there are no tetrahedra. "
-        f"A network needs a mesh that fills its space. {remedy}"
+        f"A problem or a formula needs a mesh that fills its space. {remedy} {_FIELDS_CONVERT}"
     )

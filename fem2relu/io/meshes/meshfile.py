@@ -1,4 +1,4 @@
-"""A mesh file, read once, and the meshes and functions in it."""
+"""A mesh file or a solver's data set, read once, and the meshes and functions in it."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -9,30 +9,30 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fem2relu.errors import Fem2ReluError, InputError
-from fem2relu.fem.function import FEFunction
+from fem2relu.fem.cell_mesh import CellMesh
+from fem2relu.fem.function import CellFunction, FEFunction
 from fem2relu.fem.mesh import Mesh
 from fem2relu.geometry.cell_blocks import numbered_blocks
 from fem2relu.geometry.reference_cells import SIMPLICES
-from fem2relu.io.contents.fields import Snapshot, check_length
-from fem2relu.io.contents.raw_mesh import RawMesh, Stored
-from fem2relu.io.formats import read_contents
-from fem2relu.io.meshes.cleaning import Seams, clean
+from fem2relu.io.contents.fields import Location, Snapshot, check_length
+from fem2relu.io.contents.raw_mesh import RawMesh
+from fem2relu.io.formats import contents_of, is_data_set, read_contents
+from fem2relu.io.meshes.cleaning import Seams, checked_seams
 from fem2relu.io.meshes.copying import copy_with_fields
-from fem2relu.io.meshes.field_selection import (
-    FieldStep,
-    Step,
-    cell_fields,
-    chosen_fields,
-    chosen_steps,
-    output_names,
-)
-from fem2relu.io.meshes.nodal_values import checked_values, function_on
+from fem2relu.io.meshes.field_selection import FieldStep, Step, chosen_fields, chosen_steps
+from fem2relu.io.meshes.functions import FunctionRequest, clean_fields, function_of
+from fem2relu.io.meshes.outputs import is_padding, output_names
+from fem2relu.io.meshes.partial_fields import StoredField
+from fem2relu.io.meshes.simplex_mesh import mesh_of
 from fem2relu.io.reading import check_size, explained
 from fem2relu.io.vtu import write_snapshot
 from fem2relu.support.arrays import Floats
 from fem2relu.support.checks import as_floats
 from fem2relu.support.files import PathLike
-from fem2relu.support.text import stage
+from fem2relu.support.text import axis_names, listed, stage
+
+#: The path of a file, a meshio.Mesh, or a data set of VTK or PyVista. Those libraries have no common type.
+MeshSource = PathLike | object
 
 
 class FieldInfo(NamedTuple):
@@ -40,55 +40,61 @@ class FieldInfo(NamedTuple):
 
     name: str
     components: int
-    #: False for a field that is given cell by cell, which cannot be compiled.
+    #: False for a field that has one value on each cell.
     nodal: bool
     steps: int
+    #: "nodes", "cells", or "cell nodes" if each cell has values of its own at its nodes.
+    location: Location = "nodes"
 
 
 class MeshFile:
-    """What a file holds. The steps of a time series are read only when they are asked for."""
+    """What a file or a data set holds. The steps of a time series are read only when they are asked for."""
 
-    def __init__(self, path: PathLike) -> None:
-        if not isinstance(path, str | os.PathLike):
+    def __init__(self, path: MeshSource) -> None:
+        if isinstance(path, str | os.PathLike):
+            #: For a data set, the name of its type in angle brackets.
+            self.path = Path(os.fsdecode(path))
+            stage(f"reading {self.path.name}")
+            self._contents = read_contents(self.path)
+            self._sources = (self.path, *self._contents.sources)
+        elif is_data_set(path):
+            self.path = Path(f"<{type(path).__name__}>")
+            with explained(self.path):
+                self._contents = contents_of(path)
+            self._sources = ()
+        else:
             raise InputError(
-                f"Give the path of a mesh file, not an object of the type {type(path).__name__}. Save a solver's "
-                "result to a file first, or build Mesh and FEFunction from its arrays. For scikit-fem, use from_skfem."
+                "Give the path of a mesh file, a meshio.Mesh, or a data set of VTK or PyVista, not an object of the "
+                f"type {type(path).__name__}. For scikit-fem, use from_skfem."
             )
-        self.path = Path(path)
-        stage(f"reading {self.path.name}")
-        self._contents = read_contents(self.path)
 
     @property
     def sources(self) -> tuple[Path, ...]:
         """This file and all that it refers to."""
-        return tuple(dict.fromkeys((self.path, *self._contents.sources)))
+        return tuple(dict.fromkeys(self._sources))
 
     @property
     def fields(self) -> tuple[FieldInfo, ...]:
-        """The fields, without bookkeeping such as node numbers."""
-        nodal = [
-            FieldInfo(name, series.components, nodal=True, steps=series.step_count)
-            for name, series in self._contents.nodal_fields().items()
+        """The fields, the nodal ones first, without bookkeeping such as node numbers."""
+        fields = [
+            FieldInfo(name, series.components, series.location != "cells", series.step_count, series.location)
+            for name, series in self._contents.listed_fields().items()
         ]
-        per_cell = [
-            FieldInfo(name, components, nodal=False, steps=1)
-            for name, components in cell_fields(self._contents).items()
-        ]
-        return (*nodal, *per_cell)
+        return tuple(sorted(fields, key=lambda field: not field.nodal))
 
     @property
     def times(self) -> tuple[float, ...]:
         """The times of the longest series."""
-        return max((series.times for series in self._contents.nodal_fields().values()), key=len, default=())
+        return max((series.times for series in self._contents.listed_fields().values()), key=len, default=())
 
     @property
     def points(self) -> Floats:
         """All points of the file, with the coordinates that it gives them."""
         return as_floats(self._contents.mesh.points, "The points")
 
-    def mesh(self, *, split: bool = False, seams: Seams = None, reuse: Mesh | None = None) -> Mesh:
+    def mesh(self, *, split: bool = False, seams: Seams = None, reuse: Mesh | CellMesh | None = None) -> Mesh:
         """As `read_mesh`. If `reuse` has the same points and cells, it is returned, and nothing is validated again."""
-        return clean(self._contents.mesh, str(self.path), may_split=split, seams=seams, reuse=reuse).mesh
+        return mesh_of(self._contents.mesh, str(self.path), split=_flag(split, "split"), seams=seams, reuse=reuse)
 
     def function(
         self,
@@ -97,27 +103,39 @@ class MeshFile:
         step: Step = None,
         split: bool = False,
         seams: Seams = None,
-        reuse: Mesh | None = None,
-    ) -> FEFunction:
+        drop_padding: bool = False,
+        reuse: Mesh | CellMesh | None = None,
+    ) -> FEFunction | CellFunction:
         """As `read_function`. If `reuse` has the same points and cells, the function lives on it."""
-        # A seam need not be declared here, since `checked_values` refuses a field that jumps across it.
-        seams = seams or "join"
-        if not self._contents.nodal_fields():
+        split, drop_padding, seams = _flag(split, "split"), _flag(drop_padding, "drop_padding"), checked_seams(seams)
+        if not self._contents.listed_fields():
             # A fault in the mesh says more than the lack of a field.
-            self.mesh(split=True, seams=seams)
+            self.mesh(split=True, seams=seams or "join")
         with explained(self.path):
             fields = chosen_fields(self._contents, field)
             wanted, notes = chosen_steps(fields, step)
-            output_count = sum(fields[name].components for name, _ in wanted)
-            check_size(values=len(self._contents.mesh.points) * output_count)
-            raw, arrays = self._load(wanted)
-        cleaned = clean(raw, str(self.path), may_split=split, seams=seams, reuse=reuse)
-        columns = []
-        names = []
-        for field_step in wanted:
-            columns.append(checked_values(cleaned, field_step.name, arrays[field_step]))
-            names += output_names(field_step, fields[field_step.name], with_time=step == "all")
-        return function_on(cleaned, np.hstack(columns), names, notes)
+            raw = self._contents.mesh
+            row_counts = {"nodes": len(raw.points), "cells": raw.cell_count}
+            entry_count = sum(cell_block.nodes.size for cell_block in raw.cell_blocks)
+            series = [fields[name] for name, _ in wanted]
+            check_size(values=sum(row_counts.get(one.location, entry_count) * one.components for one in series))
+            raw, stored = self._load(wanted)
+        cleaned = clean_fields(raw, str(self.path), stored, average_seams=seams == "join")
+        notes += cleaned.notes
+
+        names = [name for one in wanted for name in output_names(one, fields[one.name], with_time=step == "all")]
+        columns = list(range(len(names)))
+        if drop_padding:
+            axes = "".join(axis_names(cleaned.cells.points.shape[1], cleaned.cells.origin.axes))
+            marks = is_padding(wanted, fields, stored, axes)
+            if any(marks) and not all(marks):
+                padding = [name for name, is_marked in zip(names, marks, strict=True) if is_marked]
+                notes.append(
+                    f"Dropped the components that are zero and lie along no axis of the mesh: {listed(padding)}."
+                )
+                columns = [column for column in columns if not marks[column]]
+        request = FunctionRequest(columns, [names[column] for column in columns], notes, reuse)
+        return function_of(cleaned, request, split=split)
 
     def write_copy(self, path: PathLike, values: Mapping[str, ArrayLike]) -> None:
         """Write the mesh, the last step of its fields and `values`, each with a row for each of `points`."""
@@ -142,8 +160,8 @@ class MeshFile:
                 arrays[name] = last.values[name]
         return Snapshot(mesh, arrays)
 
-    def _load(self, wanted: list[FieldStep]) -> tuple[RawMesh, dict[FieldStep, Stored]]:
-        """The one mesh that the steps `wanted` are on, and their values, with a row for each of its points."""
+    def _load(self, wanted: list[FieldStep]) -> tuple[RawMesh, list[StoredField]]:
+        """The one mesh that the steps `wanted` are on, and their values."""
         mesh = None
         arrays = {}
         # In the order of the steps, so that a file that holds one step of many fields is read once.
@@ -159,36 +177,41 @@ class MeshFile:
                 )
             if name not in snapshot.values:
                 raise InputError(f"step {step} has no field {name!r}. Choose another step.")
-            arrays[field_step] = check_length(name, snapshot, series.components)
-        return mesh or self._contents.mesh, arrays
+            arrays[field_step] = StoredField(
+                name, series.location, check_length(name, snapshot, series.components, series.location)
+            )
+        return mesh or self._contents.mesh, [arrays[field_step] for field_step in wanted]
 
     def __repr__(self) -> str:
         return f"MeshFile({str(self.path)!r}, fields: {', '.join(field.name for field in self.fields) or 'none'})"
 
 
-def read_mesh(path: PathLike, *, split: bool = False, seams: Seams = None) -> Mesh:
-    """The valid mesh in a file, with its named parts. `mesh.notes` says what was cleaned up.
+def read_mesh(path: MeshSource, *, split: bool = False, seams: Seams = None) -> Mesh:
+    """The valid mesh of simplices in a file or a data set, with its named parts. `mesh.notes` says what was done.
 
-    `split` cuts quads, hexahedra, wedges, pyramids and curved cells into straight simplices. A seam of doubled nodes
-    is an error until `seams` says whether to "join" it or to keep it as a "crack".
+    Other straight cells are cut into simplices, and so are those around hanging nodes. Curved cells need `split`.
+    A seam of doubled nodes is an error until `seams` says whether to "join" it or to keep it as a "crack".
     """
     return MeshFile(path).mesh(split=split, seams=seams)
 
 
 def read_function(
-    path: PathLike,
+    path: MeshSource,
     field: str | Sequence[str] | None = None,
     *,
     step: Step = None,
     split: bool = False,
     seams: Seams = None,
-) -> FEFunction:
-    """One nodal field of a file, or several as one function, with the degree of the file's cells.
+    drop_padding: bool = False,
+) -> FEFunction | CellFunction:
+    """One field of a file or a data set, or several as one function, with the shape functions of the file's cells.
 
-    `field` may be left out if there is only one. `step` is the last by default, else a position from 0, a time as a
-    float, or "all". Coincident nodes are joined; a field that jumps there is refused, unless seams="crack".
+    It is an `FEFunction` if it is nodal and continuous, on straight simplices that conform. `field` may be left out if
+    there is only one. `step` is the last by default, else a position from 0, a time as a float, or "all". `split` makes
+    the field linear on simplices through all nodes. The sides of a seam keep their own values, unless seams="join"
+    asks for their mean. `drop_padding` drops the zero components that extend vectors and tensors to 3D.
     """
-    return MeshFile(path).function(field, step=step, split=split, seams=seams)
+    return MeshFile(path).function(field, step=step, split=split, seams=seams, drop_padding=drop_padding)
 
 
 def clean_mesh(points: ArrayLike, cells: ArrayLike, *, seams: Seams = None) -> Mesh:
@@ -199,8 +222,11 @@ def clean_mesh(points: ArrayLike, cells: ArrayLike, *, seams: Seams = None) -> M
     coordinates = as_floats(points, "The points")
     if coordinates.ndim == 1:
         coordinates = coordinates[:, None]
-    nodes = np.asarray(cells)
-    points_fit = coordinates.ndim == 2 and coordinates.shape[1] <= 3
+    try:
+        nodes = np.asarray(cells)
+    except ValueError:
+        raise InputError("The rows of the cells differ in length. Give each cell 2, 3 or 4 corners alike.") from None
+    points_fit = coordinates.ndim == 2 and 1 <= coordinates.shape[1] <= 3
     cells_fit = nodes.ndim == 2 and 2 <= nodes.shape[1] <= 4 and nodes.dtype.kind in "iu"
     if not (points_fit and cells_fit):
         raise InputError("Give points as (n, 1 to 3) coordinates, and cells as (m, 2 to 4) whole numbers.")
@@ -208,4 +234,11 @@ def clean_mesh(points: ArrayLike, cells: ArrayLike, *, seams: Seams = None) -> M
         # The type tells the clean-up how coarsely the points were rounded.
         coordinates = np.asarray(points).reshape(coordinates.shape)
     raw = RawMesh(coordinates, numbered_blocks([(SIMPLICES[nodes.shape[1] - 1], nodes)]))
-    return clean(raw, "", may_split=False, seams=seams).mesh
+    return mesh_of(raw, "", split=False, seams=seams)
+
+
+def _flag(value: object, name: str) -> bool:
+    """A truth value. None is false."""
+    if not isinstance(value, int | np.bool_ | None):
+        raise InputError(f"{name} must be True or False, not {type(value).__name__}.")
+    return bool(value)

@@ -10,23 +10,23 @@ import numpy as np
 from fem2relu.fem.mesh import Mesh
 from fem2relu.fem.origin import Origin
 from fem2relu.geometry.cell_blocks import CellBlock
-from fem2relu.geometry.topology import first_equal
+from fem2relu.geometry.topology import facet_hosts, first_equal
 from fem2relu.io.contents.raw_mesh import NO_INDICES, PhysicalGroup
-from fem2relu.support.arrays import Floats, Ints
+from fem2relu.support.arrays import Floats, Ints, offsets
 from fem2relu.support.ragged import Ragged
-from fem2relu.support.text import listed
+from fem2relu.support.text import counted, listed
 
 #: Groups, each with its cells, facets or nodes in the clean mesh.
 _GroupMembers = list[tuple[PhysicalGroup, Ints]]
 
 
 class CleanNumbering(NamedTuple):
-    """What the cells and points of a file have become in the clean mesh. −1 stands for one that is gone."""
+    """What the cells and points of a file have become in the clean mesh. −1 stands for a point that is gone."""
 
-    #: (simplices,): the id of the file's cell that each simplex is, or was cut from.
-    simplex_ids: Ints
-    #: (simplices,): the cell of the clean mesh that each simplex has become.
-    cell_of_simplex: Ints
+    #: (cells,): the id of the file's cell that each cell of the clean mesh is, or was cut from.
+    cell_ids: Ints
+    #: (repeated cells, 2): the id of each, and that of the cell that stands for it.
+    repeated_ids: Ints
     #: The file's cells of one dimension less, as simplices with the clean mesh's node numbers.
     facets: Sequence[CellBlock]
     #: The node of the clean mesh that each point of the file has become.
@@ -34,13 +34,20 @@ class CleanNumbering(NamedTuple):
 
 
 def mesh_with_groups(
-    points: Floats, cells: Ints, origin: Origin, groups: Sequence[PhysicalGroup], numbering: CleanNumbering
+    points: Floats,
+    cells: Ints,
+    origin: Origin,
+    groups: Sequence[PhysicalGroup],
+    numbering: CleanNumbering,
+    *,
+    cracks: bool,
 ) -> Mesh:
     """The validated mesh, in which groups of cells are regions, and groups of facets or of nodes are boundaries."""
     cell_groups, facet_groups, node_groups = _members(groups, numbering)
+    facet_groups, notes = _without_false_facets(facet_groups, cells, len(points))
     regions = {name: _distinct(members) for name, members in _by_name(cell_groups).items()}
     boundaries = {name: _distinct_facets(facets) for name, facets in _by_name(facet_groups).items()}
-    mesh = Mesh(points, cells, boundaries=boundaries, regions=regions, origin=origin)
+    mesh = Mesh(points, cells, boundaries=boundaries, regions=regions, origin=origin, cracks=cracks)
 
     node_sets = {}
     for name, nodes in _by_name(node_groups).items():
@@ -52,7 +59,8 @@ def mesh_with_groups(
 
     names = dict.fromkeys(group.name for group in groups if group.name)
     left_out = [name for name in names if name not in mesh.boundaries and name not in regions]
-    notes = [f"Left out groups that hold no cell or facet of the mesh: {listed(left_out)}."] if left_out else []
+    if left_out:
+        notes.append(f"Left out groups that hold no cell or facet of the mesh: {listed(left_out)}.")
     mesh.origin = replace(
         origin,
         region_numbers=_names_by_number(cell_groups),
@@ -70,23 +78,38 @@ def _members(
         return [], [], []
     all_facets = np.concatenate([facets.nodes for facets in numbering.facets] or [NO_INDICES[:, None]])
     facet_ids = np.concatenate([facets.ids for facets in numbering.facets] or [NO_INDICES])
-    all_ids = [numbering.simplex_ids, facet_ids, *(group.cells for group in groups)]
+    all_ids = [numbering.cell_ids, numbering.repeated_ids, facet_ids, *(group.cells for group in groups)]
     id_count = 1 + max(int(ids.max(initial=0)) for ids in all_ids)
-    simplices_by_id = _rows_by_id(numbering.simplex_ids, id_count)
+    cells_by_id = _rows_by_id(numbering.cell_ids, id_count)
+    originals_by_id = _rows_by_id(numbering.repeated_ids[:, 0], id_count)
     facets_by_id = _rows_by_id(facet_ids, id_count)
 
     cell_groups = []
     facet_groups = []
     node_groups = []
     for group in groups:
-        cells = numbering.cell_of_simplex[simplices_by_id.take(group.cells).items]
-        cell_groups.append((group, cells[cells >= 0]))
+        originals = numbering.repeated_ids[originals_by_id.take(group.cells).items, 1]
+        cell_groups.append((group, cells_by_id.take(np.r_[group.cells, originals]).items))
         facets = all_facets[facets_by_id.take(group.cells).items]
         facet_groups.append((group, facets[(facets >= 0).all(axis=1)]))
         exists = (group.nodes >= 0) & (group.nodes < len(numbering.node_of_point))
         nodes = numbering.node_of_point[group.nodes[exists]]
         node_groups.append((group, nodes[nodes >= 0]))
     return _not_empty(cell_groups), _not_empty(facet_groups), _not_empty(node_groups)
+
+
+def _without_false_facets(groups: _GroupMembers, cells: Ints, node_count: int) -> tuple[_GroupMembers, list[str]]:
+    """The groups without the rows that are no facet of any cell, such as a beam across a plate, and a note on those."""
+    if not groups:
+        return groups, []
+    hosts, _ = facet_hosts(cells, np.concatenate([facets for _, facets in groups]), node_count)
+    if (hosts >= 0).all():
+        return groups, []
+    are_facets = np.split(hosts >= 0, offsets([len(facets) for _, facets in groups])[1:-1])
+    marked = [(group, facets, is_facet) for (group, facets), is_facet in zip(groups, are_facets, strict=True)]
+    names = dict.fromkeys(_name(group) for group, _, is_facet in marked if not is_facet.all())
+    note = f"Left out {counted((hosts < 0).sum(), 'element')} of {listed(names)} that no cell has as a facet."
+    return _not_empty([(group, facets[is_facet]) for group, facets, is_facet in marked]), [note]
 
 
 def _rows_by_id(ids: Ints, id_count: int) -> Ragged:

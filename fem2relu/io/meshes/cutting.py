@@ -1,0 +1,153 @@
+"""The stages of the clean-up that cut cells into simplices: only those that have no shape functions, or all."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from fem2relu.geometry.cell_blocks import CellBlock, merged_blocks
+from fem2relu.geometry.reference_cells import SIMPLICES
+from fem2relu.geometry.splitting import split_cells
+from fem2relu.io.contents.raw_mesh import Polyhedra
+from fem2relu.io.meshes.centres import Centres
+from fem2relu.io.meshes.cleaning import NO_VOLUME, CleanCells, without_flat_and_repeated_cells
+from fem2relu.io.meshes.file_cells import POLYTOPES, cell_corners, corner_count
+from fem2relu.io.meshes.polygons import cut_polygons, is_convex, refusal_of_cell, without_collapsed_edges
+from fem2relu.io.meshes.polyhedra import as_polyhedra, cut_polyhedra
+from fem2relu.support.ragged import Ragged
+from fem2relu.support.text import counted
+
+
+def with_polytopes_cut(work: CleanCells) -> CleanCells:
+    """The cells with each polygon and polyhedron cut from its centres. A note says what a field then is."""
+    shapes = {cell_block.shape for cell_block in work.cell_blocks}
+    if "polygon" in shapes:
+        work = _with_concave_quads_as_polygons(work)
+        polygons = counted(_count(work, "polygon"), "polygon")
+        work = _with_polygons_cut(work, from_centres=True).noted(
+            f"Cut {polygons} into triangles, on which a nodal field is linear. They meet at the polygon's centre, "
+            "where it is the mean of the values at the corners, or else at its corners if it is far from convex."
+        )
+    elif "polyhedron" in shapes:
+        count = _count(work, "polyhedron")
+        work = _with_polyhedra_cut(work, []).noted(
+            f"Cut {count:,} {'polyhedron' if count == 1 else 'polyhedra'} into tetrahedra, on which a nodal field is "
+            "linear. They meet at the centres of faces and cells, where it is the mean of the values at the corners."
+        )
+    else:
+        return work
+    return without_flat_and_repeated_cells(work)
+
+
+def split_into_simplices(work: CleanCells, reason: str) -> CleanCells:
+    """The cells and facets as straight simplices through all of their nodes. `reason` is as in "4 quad cells"."""
+    point_count = len(work.points)
+    shapes = {cell_block.shape for cell_block in work.cell_blocks}
+    if "polyhedron" in shapes:
+        # Their neighbours must cut each face alike.
+        alike = [block for block in work.cell_blocks if block.shape != "tetra" and block.size == corner_count(block)]
+        work = _with_polyhedra_cut(work, [cell_block for cell_block in alike if cell_block.shape not in POLYTOPES])
+    elif work.dim == 2:
+        # In the plane, `split_cells` finds the inner corner of a quad by itself.
+        work = work if work.fills_space else _with_concave_quads_as_polygons(work)
+        work = _with_polygons_cut(work, from_centres=False)
+
+    simplices, centres = split_cells(work.points, work.cell_blocks)
+    if not merged_blocks(simplices):
+        raise work.origin.error(NO_VOLUME)
+    work = replace(work, cell_blocks=simplices, facets=split_cells(work.points, work.facets).cell_blocks)
+    if centres:
+        work = work.with_centres(Centres.means(Ragged.stacked([Ragged.rows(table) for table in centres])))
+    note = f"Split the mesh into {work.cell_count:,} straight simplices, since it has {reason}."
+    if added_count := len(work.points) - point_count:
+        owners = "faces and cells" if "polyhedron" in shapes else "warped cells"
+        note += f" Added {counted(added_count, 'node')} at the centres of {owners}."
+    return without_flat_and_repeated_cells(work.noted(note))
+
+
+def with_hanging_nodes_mended(work: CleanCells, *, cracks: bool) -> CleanCells | None:
+    """Straight cells as simplices through their corners, cut so that no node hangs. None if none did."""
+    # This takes long to import, and few meshes need it.
+    from fem2relu.fem.conforming import conforming
+
+    corners = [cell_corners(cell_block) for cell_block in (*work.cell_blocks, *work.facets)]
+    points, simplices, _, note = conforming(work.points, corners, work.origin, cracks=cracks)
+    if not note:
+        return None
+    mended = replace(
+        work.with_points(points[len(work.points) :]),
+        cell_blocks=[cell_block for cell_block in simplices if cell_block.dim == work.dim],
+        facets=[cell_block for cell_block in simplices if cell_block.dim < work.dim],
+    )
+    if any(cell_block.shape not in SIMPLICES for cell_block in work.cell_blocks):
+        note += f" Split the mesh into {mended.cell_count:,} straight simplices."
+    return mended.noted(note)
+
+
+def _count(work: CleanCells, shape: str) -> int:
+    return sum(len(cell_block.ids) for cell_block in work.cell_blocks if cell_block.shape == shape)
+
+
+def _with_concave_quads_as_polygons(work: CleanCells) -> CleanCells:
+    """Among polygons, one with four corners comes as a quad. Unless it is convex, it has no bilinear map."""
+    cell_blocks = []
+    for cell_block in work.cell_blocks:
+        if (cell_block.shape, cell_block.size) == ("quad", 4):
+            convex = is_convex(work.points, cell_block.nodes)
+            cell_blocks += [cell_block.select(convex), cell_block.select(~convex)._replace(shape="polygon")]
+        else:
+            cell_blocks.append(cell_block)
+    return replace(work, cell_blocks=merged_blocks(cell_blocks))
+
+
+def _with_polygons_cut(work: CleanCells, *, from_centres: bool) -> CleanCells:
+    polygons = [cell_block for cell_block in work.cell_blocks if cell_block.shape == "polygon"]
+    if not polygons:
+        return work
+    others = [cell_block for cell_block in work.cell_blocks if cell_block.shape != "polygon"]
+    triangles, centres = cut_polygons(
+        work.points,
+        without_collapsed_edges(polygons),
+        partial(refusal_of_cell, work.origin, work.points),
+        from_centres=from_centres,
+    )
+    work = _noting_lost_cells(work, polygons, triangles).with_centres(centres)
+    return replace(work, cell_blocks=merged_blocks(others + triangles))
+
+
+def _with_polyhedra_cut(work: CleanCells, also: Sequence[CellBlock]) -> CleanCells:
+    """Cut the polyhedra, and in the same way the cells of some other blocks. If all are cut so, the facets are too."""
+    given = work.raw.polyhedra
+    assert given is not None
+    ids = np.concatenate([cell_block.ids for cell_block in work.cell_blocks if cell_block.shape == "polyhedron"])
+    rows = np.flatnonzero(np.isin(given.ids, ids))
+    faces_of_cells = given.faces_of_cells.take(rows)
+    faces = given.nodes_of_faces.take(faces_of_cells.items)
+    renumbered = Polyhedra(
+        given.ids[rows],
+        Ragged.of(faces_of_cells.sizes, np.arange(faces.length)),
+        Ragged.of(faces.sizes, work.point_of_row[faces.items]),
+    )
+    polyhedra = Polyhedra.joined([renumbered, *map(as_polyhedra, also)])
+    assert polyhedra is not None
+    cut = cut_polyhedra(
+        work.points, polyhedra, list(map(cell_corners, work.facets)), partial(refusal_of_cell, work.origin, work.points)
+    )
+    kinds = {(cell_block.shape, cell_block.size) for cell_block in also}
+    others = [
+        block for block in work.cell_blocks if block.shape != "polyhedron" and (block.shape, block.size) not in kinds
+    ]
+    cell_blocks = merged_blocks([*others, cut.tetrahedra])
+    work = _noting_lost_cells(work, work.cell_blocks, cell_blocks).with_centres(cut.centres)
+    return replace(work, cell_blocks=cell_blocks, facets=merged_blocks([cut.facets]))
+
+
+def _noting_lost_cells(work: CleanCells, cells: Sequence[CellBlock], pieces: Sequence[CellBlock]) -> CleanCells:
+    """`work`, with a note if some of `cells` have collapsed so far that they gave no pieces."""
+    lost = np.concatenate([cell_block.ids for cell_block in cells])
+    for cell_block in pieces:
+        lost = lost[~np.isin(lost, cell_block.ids)]
+    if not len(lost):
+        return work
+    return work.noted(f"Dropped {counted(len(lost), 'cell{} without volume', work.origin.cell(lost.min()))}.")

@@ -1,0 +1,119 @@
+"""Discontinuous elements whose nodes all lie inside their cells, as Gauss points do.
+
+A file can only describe such a cell by its outermost nodes, so its cells are shrunken and do not touch. Grown about
+their centres by one factor, they meet again, and each keeps its polynomial.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fem2relu.geometry.elements import Element, element_of
+from fem2relu.geometry.inverse_map import preimages
+from fem2relu.io.contents.raw_mesh import RawMesh
+from fem2relu.io.meshes.cleaning import CleanCells
+from fem2relu.io.meshes.field_values import FieldValues
+from fem2relu.io.meshes.file_cells import POLYTOPES
+from fem2relu.io.meshes.node_layout import at_even_nodes
+from fem2relu.io.meshes.partial_fields import StoredField
+from fem2relu.support.arrays import Floats
+from fem2relu.support.checks import as_floats
+
+# The factor is judged from about this many cells, each with this many of its nearest.
+_SAMPLED_CELLS = 50
+_NEIGHBOURS = 4
+# Grown corners meet if they miss by less than this share of their cell. Rounding to six digits stays well below.
+_MEETING = 1e-3
+# Cells that only have to grow by less than this, or by more than that, were not shrunken by their nodes.
+_LEAST_FACTOR = 1.005
+_MOST_FACTOR = 5
+# Growing a cell amplifies the rounding of its corners by at most about this.
+_AMPLIFIED_ROUNDING = 16
+
+NO_CELLS_TOUCH = (
+    "If they are discontinuous elements with interior nodes, such as Gauss points, the gaps are not real: "
+    "interpolate the field onto elements with nodes at their corners, and write it again."
+)
+
+
+def are_all_apart(cells: CleanCells) -> bool:
+    """Whether there are several cells, and no two have a point in common."""
+    node_count = sum(cell_block.nodes.size for cell_block in cells.cell_blocks)
+    return cells.cell_count > 1 and cells.coincident is None and node_count == len(cells.points)
+
+
+def grown_cells(cells: CleanCells, values: FieldValues) -> tuple[RawMesh, StoredField] | None:
+    """The file as it would be with evenly spaced nodes in the whole cells, if cells that are all apart meet when grown.
+
+    The one field has the columns of `values`.
+    """
+    cell_block, *others = cells.cell_blocks
+    if others or cell_block.shape in (*POLYTOPES, "pyramid"):
+        return None
+    element = element_of(cell_block.shape, cell_block.size)
+    linear = element.linear
+    corners = cells.points[cell_block.nodes[:, : linear.size]]
+    factor = next((factor for factor in _likely_factors(element, corners) if _meet(linear, corners, factor)), None)
+    if factor is None:
+        return None
+
+    nodes = as_floats(cells.raw.points, "The points")[cells.used[cell_block.nodes]]
+    points = np.array(cells.raw.points, float)
+    grown = _growing(linear, factor) @ nodes[:, : linear.size]
+    points[cells.used[cell_block.nodes]] = linear.values(element.nodes) @ grown
+    places = _places_in(linear, grown, nodes)
+    own = values.on(cells, cell_block)
+    if own.shape[1] == 1:
+        field = StoredField("", "cells", np.zeros((cells.raw.cell_count, own.shape[2])))
+        field.values[cell_block.ids] = own[:, 0]
+    else:
+        field = StoredField("", "nodes", np.zeros((len(points), own.shape[2])))
+        field.values[cells.used[cell_block.nodes]] = at_even_nodes(cell_block, places, own, cells.origin)
+    return replace(cells.raw, points=points, precision=_AMPLIFIED_ROUNDING * cells.origin.precision), field
+
+
+def _likely_factors(element: Element, corners: Floats) -> list[float]:
+    """The factors by which cells with these corners, (cells, corners, d), may have been shrunken."""
+    if element.shape not in ("triangle", "tetra"):
+        # Separate boxes in a row meet at some factor too, so only those of Gauss's and Chebyshev's points will do.
+        count = element.degree + 1
+        return [1 / np.polynomial.legendre.leggauss(count)[0][-1], 1 / np.cos(np.pi / (2 * count))]
+    from scipy.spatial import KDTree
+
+    # There are many families of points in simplices. So this finds the least factor at which two corners meet.
+    centres = corners.mean(axis=1)
+    rays = corners - centres[:, None]
+    sample = np.arange(0, len(centres), len(centres) // _SAMPLED_CELLS + 1)
+    _, neighbours = KDTree(centres).query(centres[sample], list(range(2, min(_NEIGHBOURS + 1, len(centres)) + 1)))
+    apart = (centres[neighbours] - centres[sample, None])[:, :, None, None]
+    closing = rays[sample, None, :, None] - rays[neighbours][:, :, None]
+    with np.errstate(all="ignore"):
+        factors = np.vecdot(apart, closing) / np.vecdot(closing, closing)
+        misses = np.linalg.norm(apart - factors[..., None] * closing, axis=-1) / np.linalg.norm(apart, axis=-1)
+    factor = np.median(np.where((misses < _MEETING) & (factors > 0), factors, np.inf).min(axis=(1, 2, 3)))
+    return [float(factor)] if _LEAST_FACTOR < factor < _MOST_FACTOR else []
+
+
+def _growing(linear: Element, factor: float) -> Floats:
+    """(corners, corners): the weights of a cell's corners in those of the cell that is `factor` times as large."""
+    centre = linear.nodes.mean(axis=0)
+    return linear.values(centre + factor * (linear.nodes - centre))
+
+
+def _meet(linear: Element, corners: Floats, factor: float) -> bool:
+    """Whether most cells, grown by `factor`, meet others at as many corners as a side has."""
+    from scipy.spatial import KDTree
+
+    grown = _growing(linear, factor) @ corners
+    distances, _ = KDTree(grown.reshape(-1, grown.shape[2])).query(grown, [2])
+    meetings = (distances[..., 0] < _MEETING * np.ptp(grown, axis=1).max(axis=1, keepdims=True)).sum(axis=1)
+    return bool(np.median(meetings) >= linear.dim)
+
+
+def _places_in(linear: Element, corners: Floats, nodes: Floats) -> Floats:
+    """(cells, size, m): the reference coordinates of `nodes`, (cells, size, d), in the cells with these corners."""
+    count, size, dim = nodes.shape
+    maps = np.ascontiguousarray(linear.to_primitives @ (corners - corners[:, :1]))
+    starts = np.tile(linear.nodes.mean(axis=0), (count * size, 1))
+    found = preimages(linear, maps, np.arange(count).repeat(size), (nodes - corners[:, :1]).reshape(-1, dim), starts)
+    return found.reference.reshape(count, size, -1)

@@ -1,0 +1,171 @@
+"""Cutting polyhedra into tetrahedra from the centres of their faces and from a centre that sees all of those."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+
+from fem2relu.errors import MeshError
+from fem2relu.geometry.cell_blocks import CellBlock
+from fem2relu.geometry.reference_cells import SIDES
+from fem2relu.geometry.topology import first_equal
+from fem2relu.io.contents.raw_mesh import Polyhedra
+from fem2relu.io.meshes.centres import Centres
+from fem2relu.io.meshes.file_cells import blocks_by_size
+from fem2relu.io.meshes.polygons import Refusal, cut_polygons, without_collapsed_edges
+from fem2relu.support.arrays import EPS, Bools, Floats, Ints, batches
+from fem2relu.support.ragged import Ragged
+
+# A centre must keep this share of the cell's mean thickness away from the plane of every triangle.
+_LEAST_HEIGHT_SHARE = 1e-3
+# The solid angles of the triangles that a centre sees add up to a full sphere within this.
+_ANGLE_TOLERANCE = 1e-6
+# In a cell of radius 1, an area or a volume below this is rounding.
+_ZERO = 64 * EPS
+# A typical polyhedron has about this many coordinates in its triangles.
+_COORDINATES_A_CELL = 512
+
+
+class CutPolyhedra(NamedTuple):
+    """Simplices with the ids of the cells that they were cut from, and the new nodes that they need."""
+
+    tetrahedra: CellBlock
+    facets: CellBlock
+    #: They are numbered on from the last point.
+    centres: Centres
+
+
+def as_polyhedra(cell_block: CellBlock) -> Polyhedra:
+    """Solid cells of a fixed shape, by the corners of their sides."""
+    sides = SIDES[cell_block.shape]
+    count = len(cell_block.ids)
+    faces = Ragged.of(np.tile([len(side) for side in sides], count), cell_block.nodes[:, np.concatenate(sides)])
+    return Polyhedra(cell_block.ids, Ragged.rows(np.arange(faces.length).reshape(count, -1)), faces)
+
+
+def cut_polyhedra(points: Floats, polyhedra: Polyhedra, facets: list[CellBlock], refusal: Refusal) -> CutPolyhedra:
+    """The tetrahedra of the cells, and the triangles of `facets`, which are given by their corners. They conform."""
+    cell_faces = polyhedra.faces_of_cells
+    nodes_of_faces = polyhedra.nodes_of_faces.take(cell_faces.items)
+    face_count = nodes_of_faces.length
+    polygons = Ragged.stacked([nodes_of_faces, *(Ragged.rows(cell_block.nodes) for cell_block in facets)])
+    polygon_ids = np.concatenate([polyhedra.ids[cell_faces.owners], *(cell_block.ids for cell_block in facets)])
+
+    def face_refusal(polygon: int, fault: str, nodes: Ints) -> MeshError:
+        return refusal(polygon_ids[polygon], f"has a face that {fault}", nodes)
+
+    triangles, triangles_of_polygons, face_centres = _cut_alike(points, polygons, face_refusal)
+    starts = triangles_of_polygons.starts
+    surfaces = Ragged(starts[cell_faces.starts], triangles_of_polygons.items[: starts[face_count]])
+    cell_nodes = Ragged(nodes_of_faces.starts[cell_faces.starts], nodes_of_faces.items).as_sets(len(points))
+    cell_centres = Centres.means(cell_nodes)
+    with_face_centres = np.vstack([points, face_centres.of(points)])
+
+    centres = cell_centres.of(points)
+    for batch in batches(surfaces.length, _COORDINATES_A_CELL):
+        cells = np.arange(surfaces.length)[batch]
+        surface = surfaces.take(cells)
+        for cell in cells[~_sees_all(with_face_centres[triangles[surface.items]], surface.owners, centres[cells])]:
+            weights = _best_centre(with_face_centres, triangles[surfaces.row(cell)], cell_nodes.row(cell))
+            if weights is None:
+                fault = "is twisted, or not closed, or so far from convex that no point inside sees all of its faces"
+                raise refusal(polyhedra.ids[cell], fault, cell_nodes.row(cell))
+            cell_centres.weights[cell_nodes.starts[cell] : cell_nodes.starts[cell + 1]] = weights
+
+    cones = np.column_stack([triangles[surfaces.items], len(with_face_centres) + surfaces.owners]).astype(np.int64)
+    on_facets = slice(starts[face_count], None)
+    facet_ids = polygon_ids[triangles_of_polygons.owners[on_facets]]
+    return CutPolyhedra(
+        CellBlock("tetra", cones, polyhedra.ids[surfaces.owners]),
+        CellBlock("triangle", triangles[triangles_of_polygons.items[on_facets]], facet_ids),
+        Centres.stacked([face_centres, cell_centres]),
+    )
+
+
+def _cut_alike(points: Floats, polygons: Ragged, refusal: Refusal) -> tuple[Ints, Ragged, Centres]:
+    """Triangles (t, 3), the rows of those for each polygon, and the centres that they use.
+
+    Polygons with the same nodes get the same triangles.
+    """
+    originals = np.arange(polygons.length)
+    distinct = []
+    for cell_block in without_collapsed_edges(blocks_by_size("polygon", polygons, np.arange(polygons.length))):
+        originals[cell_block.ids] = cell_block.ids[first_equal(cell_block.nodes)]
+        distinct.append(cell_block.select(originals[cell_block.ids] == cell_block.ids))
+    cut, centres = cut_polygons(points, distinct, refusal, from_centres=True)
+    _, triangles, owners = cut[0] if cut else ("", np.empty((0, 3), np.int64), np.empty(0, np.int64))
+    rows = Ragged.of(np.bincount(owners, minlength=polygons.length), np.argsort(owners, kind="stable"))
+    return triangles, rows.take(originals), centres
+
+
+def _sees_all(triangles: Floats, owners: Ints, centres: Floats) -> Bools:
+    """(cells,): marks those whose centre sees each of their `triangles` (t, 3, 3) from inside, and those that are flat.
+
+    `owners` (t,) are the rising cells of the triangles. These may run either way round.
+    """
+    count = len(centres)
+    rays = triangles - centres[owners, None]
+    lengths = np.linalg.norm(rays, axis=2)
+    radii = np.zeros(count)
+    np.maximum.at(radii, owners, lengths.max(axis=1))
+    a, b, c = np.moveaxis(rays / radii[owners, None, None].clip(min=np.finfo(float).tiny), 1, 0)
+    normals = np.cross(b - a, c - a)
+    areas = np.linalg.norm(normals, axis=1)
+    volumes = abs(np.vecdot(a, normals))
+    total_volumes = np.bincount(owners, volumes, count)
+    thicknesses = total_volumes / np.bincount(owners, areas, count).clip(min=_ZERO)
+    is_grazed = (areas > _ZERO) & (volumes < _LEAST_HEIGHT_SHARE * thicknesses[owners] * areas)
+
+    # The formula of van Oosterom and Strackee. Triangles that hide each other cover more than the sphere.
+    la, lb, lc = (np.linalg.norm(ray, axis=1) for ray in (a, b, c))
+    angles = 2 * np.arctan2(volumes, la * lb * lc + np.vecdot(a, b) * lc + np.vecdot(b, c) * la + np.vecdot(c, a) * lb)
+    covers_once = abs(np.bincount(owners, angles, count) - 4 * np.pi) < _ANGLE_TOLERANCE
+    return (covers_once & (np.bincount(owners, is_grazed, count) == 0)) | (total_volumes <= _ZERO)
+
+
+def _best_centre(points: Floats, triangles: Ints, nodes: Ints) -> Floats | None:
+    """The weights of one cell's `nodes` in the point that lies deepest behind all its triangles. None if none does."""
+    from scipy.optimize import linprog
+
+    middle = points[nodes].mean(axis=0)
+    radius = abs(points[nodes] - middle).max()
+    local_nodes = (points[nodes] - middle) / radius
+    corners = (points[_running_alike(triangles)] - middle) / radius
+    normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
+    normals *= np.sign(np.vecdot(normals, corners[:, 0]).sum())
+    normals /= np.linalg.norm(normals, axis=1, keepdims=True).clip(min=_ZERO)
+    # The unknowns are the weights and the depth, none of them negative.
+    result = linprog(
+        np.r_[np.zeros(len(nodes)), -1],
+        A_ub=np.column_stack([normals @ local_nodes.T, np.linalg.norm(normals, axis=1)]),
+        b_ub=np.vecdot(normals, corners[:, 0]),
+        A_eq=[np.r_[np.ones(len(nodes)), 0]],
+        b_eq=[1],
+    )
+    if not result.success:
+        return None
+    weights: Floats = result.x[:-1] / result.x[:-1].sum()
+    return weights if _sees_all(corners, np.zeros(len(corners), int), (weights @ local_nodes)[None])[0] else None
+
+
+def _running_alike(triangles: Ints) -> Ints:
+    """The triangles of one closed surface, turned so that neighbours run through their common edge in opposite ways."""
+    rows = triangles.tolist()
+    at_edge = defaultdict(list)
+    for number, row in enumerate(rows):
+        for edge in _edges(row):
+            at_edge[frozenset(edge)].append(number)
+    reached = {0}
+    waiting = [0]
+    while waiting:
+        for edge in _edges(rows[waiting.pop()]):
+            for other in set(at_edge[frozenset(edge)]) - reached:
+                if edge in _edges(rows[other]):
+                    rows[other].reverse()
+                reached.add(other)
+                waiting.append(other)
+    return np.array(rows)
+
+
+def _edges(triangle: list[int]) -> list[tuple[int, int]]:
+    return [(triangle[corner - 1], triangle[corner]) for corner in range(3)]
