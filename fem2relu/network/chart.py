@@ -14,6 +14,9 @@ from fem2relu.support.arrays import EPS, Bools, Floats, Ints, offsets
 from fem2relu.support.ragged import Ragged
 
 _NO_LISTS = Ragged.empty(0)
+# One tent takes over from the next within this share of a cell, or if the rounding is large, within so many clearances.
+_RAMP_SHARE = 2.0**-28
+_RAMP_CLEARANCES = 64
 
 
 class Margin(NamedTuple):
@@ -120,14 +123,20 @@ class Chart:
         """
         in_mesh = self.embedded(x)
         cells = self.mesh.locate(in_mesh)
-        moved = self.mesh.moved_inward(in_mesh, cells, self.clearances)
+        moved = self.mesh.moved_inward(in_mesh, cells, self._past_ramps(self.clearances))
         if self.margin is not None and len(others := np.flatnonzero(cells < 0)):
             margin, clearances, _ = self.margin
-            moved[others] = margin.moved_inward(in_mesh[others], margin.locate(in_mesh[others]), clearances)
+            moved[others] = margin.moved_inward(
+                in_mesh[others], margin.locate(in_mesh[others]), self._past_ramps(clearances)
+            )
         if self.embedding is None:
             return moved
         matrix, _ = self.embedding
         return x + (moved - in_mesh) @ np.linalg.pinv(matrix).T
+
+    def _past_ramps(self, clearances: Floats) -> Floats:
+        """Clearances that also leave the ramp of any jump behind, whose slope is not that of the field."""
+        return clearances if self.tents is None else np.maximum(_RAMP_SHARE, _RAMP_CLEARANCES * clearances)
 
 
 def _for_rows(lists: Ragged, own_rows: Ints, rows: Ints) -> Ragged:

@@ -138,6 +138,14 @@ def test_a_jump_is_a_ramp_in_a_thin_band(construction, degree):
     )
 
 
+def test_the_gradient_on_a_jump_is_that_of_either_side_and_not_of_the_ramp():
+    points, cells = cell_arrays("triangle", 3, 4, jitter=0.2)
+    steps = np.random.default_rng(0).random((len(cells), 1))
+    net = f2r.compile(f2r.CellFunction(f2r.Mesh(points, cells), [(points @ [2, 3])[cells] + steps]), construction="fan")
+    x = np.vstack([points, points[cells[:, :2]].mean(axis=1), points[cells[:, 1:]].mean(axis=1)])
+    assert abs(net.gradient(x) - [2, 3]).max() < 1e-8
+
+
 def test_only_the_facets_that_jump_pay():
     net, smooth, _ = two_materials(80, 1)
     assert net.num_weights < 1.15 * f2r.compile(smooth).num_weights
