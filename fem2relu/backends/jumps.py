@@ -7,13 +7,15 @@ from fem2relu.network.tent_chart import COVERED
 from fem2relu.support.arrays import Bools, Floats
 
 # An export places a jump to within this many roundings of the coordinates,
-_ROUNDINGS = 16
+_ROUNDINGS = 64
 # but a band of more than this share of a tent is an error.
-_WIDEST_BAND = 1 / 256
+_WIDEST_BAND = 1 / 128
 # The values around a point come from this many directions, so that few cells at a node are passed over.
 _DIRECTIONS = 64
-# Over this many times the distance, a slope gives that many times the spread of values, and a jump hardly more.
-_FURTHER = 4
+# Values jump if they spread this many times as much as their gradient explains.
+_STEEPER = 2
+# With their directions, so many points fill about one call of the network.
+_POINTS_AT_ONCE = 64
 
 
 def on_jumps(net: Network, x: Floats, found: Floats, expected: Floats, allowed: Floats, precision: float) -> Bools:
@@ -22,13 +24,18 @@ def on_jumps(net: Network, x: Floats, found: Floats, expected: Floats, allowed: 
     `allowed`, (k,), are the errors that pass anyway, and `precision` is that of the export's number type.
     """
     is_excused = np.zeros(expected.shape, bool)
-    rows = np.flatnonzero((abs(found - expected) > allowed).any(axis=1))
-    radii = _radii(net, x[rows], precision)
-    rows, radii = rows[radii > 0], radii[radii > 0]
-    near_low, near_high = _range_around(net, x[rows], radii)
-    low, high = _range_around(net, x[rows], _FURTHER * radii)
-    is_jump = near_high - near_low > (high - low) / 2
-    is_excused[rows] = is_jump & (low - allowed <= found[rows]) & (found[rows] <= high + allowed)
+    excess = (abs(found - expected) / allowed).max(axis=1)
+    worst_first = np.argsort(-excess)[: np.count_nonzero(excess > 1)]
+    for start in range(0, len(worst_first), _POINTS_AT_ONCE):
+        rows = worst_first[start : start + _POINTS_AT_ONCE]
+        radii = _radii(net, x[rows], precision)
+        low, high = _range_around(net, x[rows], radii)
+        gradients = net.gradient(x[rows]).reshape(*low.shape, -1)
+        is_jump = high - low > _STEEPER * 2 * radii[:, None] * np.linalg.norm(gradients, axis=2)
+        is_excused[rows] = is_jump & (low - allowed <= found[rows]) & (found[rows] <= high + allowed)
+        # One true error fails the export, and those of the other points are smaller.
+        if not is_excused[rows].any(axis=1).all():
+            break
     return is_excused
 
 
@@ -49,11 +56,10 @@ def _radii(net: Network, x: Floats, precision: float) -> Floats:
 
 
 def _range_around(net: Network, x: Floats, radii: Floats) -> tuple[Floats, Floats]:
-    """(n, k) twice: the least and the greatest value at each point and at its radius, where the network has a field."""
-    low = net(x).reshape(len(x), net.num_outputs)
-    high = low.copy()
-    for direction in np.random.default_rng(0).normal(size=(_DIRECTIONS if len(x) else 0, net.num_inputs)):
-        around = x + radii[:, None] * direction / np.linalg.norm(direction)
-        values = np.where(net.covers(around)[:, None], net(around).reshape(low.shape), low)
-        low, high = np.minimum(low, values), np.maximum(high, values)
-    return low, high
+    """(n, k) twice: the least and the greatest value at its radius from each point, where the network has a field."""
+    directions = np.random.default_rng(0).normal(size=(_DIRECTIONS, 1, net.num_inputs))
+    around = x + radii[:, None] * directions / np.linalg.norm(directions, axis=2, keepdims=True)
+    around = around.reshape(-1, net.num_inputs)
+    values = net(around).reshape(_DIRECTIONS, len(x), -1)
+    values = np.where(net.covers(around).reshape(_DIRECTIONS, -1, 1), values, net(x).reshape(len(x), -1))
+    return values.min(axis=0), values.max(axis=0)

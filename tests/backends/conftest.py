@@ -6,10 +6,13 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 import shapes
+from cell_shapes import cell_arrays, cell_mesh, random_field
 
 import fem2relu as f2r
 from fem2relu import calculus
 from fem2relu.fem.space import Space
+from fem2relu.geometry.mapped_cells import MappedCells
+from fem2relu.geometry.sorted_mesh import SortedMesh
 
 
 def _function(arrays, degree=1, components=()):
@@ -23,6 +26,32 @@ def _compiled(arrays, degree=1, components=(), **options):
 
 def _with_offset(u, offsets):
     return f2r.compile(f2r.FEFunction(u.mesh, u.values + offsets))
+
+
+def _on_cells(shape, size, boxes, place=None, jumps=False, **distortion):
+    points, cells = cell_arrays(shape, size, boxes, **distortion)
+    return random_field(cell_mesh(shape, place(points) if place else points, cells), jumps=jumps)
+
+
+def _in_space(points):
+    return np.column_stack([points[:, 0], points[:, -1] ** 2, np.sin(2 * points.sum(axis=1))])
+
+
+def _cell_data():
+    mesh = f2r.Mesh(*shapes.lshape(2))
+    return f2r.FEFunction.from_cells(mesh, np.random.default_rng(0).uniform(-1, 1, (len(mesh.cells), 2)))
+
+
+def _one_jump():
+    u = _function(shapes.grid(4)).by_cells()
+    return f2r.CellFunction(u.mesh, [u.cell_values[0][:, :, 0] + (np.arange(len(u.mesh.cells)) == 12)[:, None]])
+
+
+def _hanging_node():
+    points = np.array([[0, 0], [2, 0], [2, 2], [0, 2], [2, 1], [3, 0], [3, 1], [3, 2]]) / 3
+    cells = np.array([[0, 1, 2, 3], [1, 5, 6, 4], [4, 6, 7, 2]])
+    values = np.array([0.3, -1, 0.6, 0.1, -0.2, 0.9, -0.7, 0.4])
+    return f2r.CellFunction(cell_mesh("quad", points, cells), [values[cells]])
 
 
 def _by_hand():
@@ -50,6 +79,13 @@ NETWORKS = {
     "degree 3 with ρ²": lambda: _compiled(shapes.lshape(2), 3, (2,), activation="relu2"),
     "two meshes": lambda: calculus.maximum(_compiled(shapes.grid(3)), _compiled(shapes.lshape(2))),
     "embedded": lambda: calculus.full_parallel(_compiled(shapes.grid(4, 1)), _compiled(shapes.grid(2))),
+    "curved quads": lambda: f2r.compile(_on_cells("quad", 8, 2, jitter=0.1, bend=0.01), tol=1e-2),
+    "warped hexahedron": lambda: f2r.compile(_on_cells("hexahedron", 8, 1, jitter=0.03), tol=1e-2),
+    "cell data": lambda: f2r.compile(_cell_data()),
+    "tents on hats": lambda: f2r.compile(_one_jump(), construction="fan"),
+    "hanging node": lambda: f2r.compile(_hanging_node()),
+    "surface": lambda: f2r.compile(_on_cells("triangle", 3, 3, _in_space, jumps=True)),
+    "line in space": lambda: f2r.compile(_on_cells("line", 3, 4, _in_space), tol=1e-2),
     "by hand": _by_hand,
     "affine": lambda: f2r.Network([([[1.0, 2.0], [0.0, 3.0]], [4.0, 5.0])]),
 }
@@ -61,15 +97,34 @@ class Case(NamedTuple):
     points: np.ndarray
 
 
+def _in_simplices(mesh, count, rng):
+    """Points in the mesh, and on its boundary."""
+    return [shapes.sample(mesh.points, cells, count, rng)[0] for cells in (mesh.cells, mesh.boundary.nodes)]
+
+
+def _in_cells(mapped, count, rng):
+    """The same for cells of any shape."""
+    box = np.where(rng.random((count, mapped.cell_dim)) < 0.3, 0.0, rng.random((count, mapped.cell_dim)))
+    inside = mapped.from_box(rng.integers(mapped.num_cells, size=count), box)
+    cells, sides = rng.choice(np.argwhere(mapped.is_open), count).T
+    box = rng.random(box.shape)
+    box[np.arange(count), sides // 2] = sides % 2
+    return mapped.positions(inside), mapped.positions(mapped.from_box(cells, box))
+
+
 @cache
 def _case(name):
     net, rng = NETWORKS[name](), np.random.default_rng(1)
     points = rng.uniform(-1.5, 1.5, (60, net.num_inputs))
     if net.index and net.index.charts and net.index.charts[0].embedding is None:
-        grid = net.index.charts[0].mesh
-        inside = shapes.sample(grid.points, grid.cells, 150, rng)[0]
-        rim = shapes.sample(grid.points, grid.boundary.nodes, 150, rng)[0]
-        points = np.vstack([points, inside, rim + rng.normal(size=rim.shape) * 10 ** rng.uniform(-5, -1, (150, 1))])
+        mesh = net.index.charts[0].mesh
+        inside, on_boundary = (_in_cells if isinstance(mesh, MappedCells) else _in_simplices)(mesh, 150, rng)
+        steps = rng.normal(size=on_boundary.shape) * 10 ** rng.uniform(-5, -1, (150, 1))
+        if isinstance(mesh, SortedMesh) and net.info.band:
+            # On a jump, the forms of hats may take either side. `test_jumps.py` has those points.
+            inside = inside[np.ptp([net(inside + 1e-7 * step) for step in rng.normal(size=(20, 2))], axis=0) < 1e-3]
+            inside = np.resize(inside, (150, 2))
+        points = np.vstack([points, inside, on_boundary + steps])
     return Case(net, points)
 
 

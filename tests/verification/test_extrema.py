@@ -1,9 +1,12 @@
 """Exact ranges over boxes, against linear programs."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import shapes
-from hypothesis import given
+from cell_shapes import cell_arrays, cell_mesh, random_field
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from linear_programs import range_by_linear_programs
 
@@ -89,3 +92,54 @@ def test_refusals():
             f2r.extrema(other)
     with pytest.raises(InputError, match="no component 'T'"):
         f2r.extrema(net, output="T")
+
+
+def jumping(dim, degree, seed):
+    """A field that jumps everywhere, and the same as a function on cells that share no nodes."""
+    points, cells = shapes.lshape({1: 6, 2: 2, 3: 1}[dim], dim, seed)
+    values = np.random.default_rng(seed).uniform(-1, 1, (len(cells), dim + 1 if degree else 1))
+    apart = SimpleNamespace(points=points[cells].reshape(-1, dim), cells=np.arange(cells.size).reshape(cells.shape))
+    unshared = SimpleNamespace(mesh=apart, values=np.broadcast_to(values, cells.shape).ravel())
+    return f2r.CellFunction(f2r.Mesh(points, cells), [values]), unshared
+
+
+@settings(max_examples=15)
+@given(st.integers(1, 3), st.integers(0, 1), st.integers(0, 10**6), st.booleans())
+def test_both_sides_of_a_jump_count(dim, degree, seed, on_hats):
+    rng = np.random.default_rng(seed)
+    u, unshared = jumping(dim, degree, seed)
+    net = f2r.compile(u, construction="fan" if on_hats and dim > 1 else "tent")
+    box = np.sort(rng.uniform(-1, 0, (dim, 2)))
+    found = f2r.extrema(net, box)
+    assert (found.min, found.max) == pytest.approx(range_by_linear_programs(unshared, box), abs=1e-8)
+    points = np.array([found.argmin, found.argmax])
+    assert ((box[:, 0] <= points) & (points <= box[:, 1])).all()
+    assert net.forward(points) == pytest.approx([found.min, found.max], abs=1e-10)
+    whole = f2r.extrema(net)
+    assert (whole.min, whole.max) == pytest.approx((unshared.values.min(), unshared.values.max()), abs=1e-8)
+
+
+def test_cell_data_on_quads_and_a_box_that_ends_on_a_jump():
+    mesh = cell_mesh("quad", *cell_arrays("quad", 4, 2))
+    net = f2r.compile(f2r.FEFunction.from_cells(mesh, [1, -2, 3]))
+    found = f2r.extrema(net, [(0.1, 0.9), (0, 0.4)])
+    assert (found.min, found.max) == pytest.approx((1, 3))
+    with pytest.raises(InputError, match="ends on a jump"):
+        f2r.extrema(net, [(0.1, 0.4), (0, 0.5)])
+    with pytest.raises(InputError, match="leaves the mesh"):
+        f2r.extrema(net, [(0.1, 0.6), (0, 0.6)])
+
+
+@pytest.mark.parametrize(
+    ("shape", "size", "jitter", "message"),
+    [
+        ("quad", 4, 0, "affine on each cell"),
+        ("quad", 4, 0.1, "affine on each cell"),
+        ("hexahedron", 8, 0.02, "flat sides"),
+        ("quad", 9, 0, "degree 1"),
+    ],
+)
+def test_a_field_that_is_not_affine_on_its_cells_is_refused(shape, size, jitter, message):
+    net = f2r.compile(random_field(cell_mesh(shape, *cell_arrays(shape, size, 1, jitter=jitter))), tol=1e-2)
+    with pytest.raises(InputError, match=message):
+        f2r.extrema(net)

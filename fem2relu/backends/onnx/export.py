@@ -142,13 +142,16 @@ def _type_name(dtype: DTypeLike) -> str:
 
 
 def _default_tol(net: Network, dtype: str) -> float:
-    """The type's own tolerance, or in float64 the network's rounding if that is more.
+    """The type's own tolerance, or what the network itself may be off if that is more.
 
-    Sums in another order may differ by as much as that rounding, which the clearance of a chart covers.
+    In float64 that is its rounding, which the clearance of a chart covers. In float32 it is the tolerance of tents,
+    whose gates cost a digit or two. That is a share of the field's range, which may be twice its size.
     """
-    if dtype != "float64" or net.index is None:
-        return _DEFAULT_TOL[dtype]
-    return max([_DEFAULT_TOL[dtype], *(chart.clearance for chart in net.index.charts)])
+    charts = net.index.charts if net.index else ()
+    if dtype == "float64":
+        return max([_DEFAULT_TOL[dtype], *(chart.clearance for chart in charts)])
+    has_tents = any(chart.tents is not None for chart in charts)
+    return max(_DEFAULT_TOL[dtype], 2 * has_tents * (net.info.tol or 0.0))
 
 
 def _check_size(net: Network, dense: bool, itemsize: int, max_bytes: float, room: int) -> None:
