@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from cell_shapes import VTK_CELLS, cell_arrays, cell_mesh, random_field
+from cell_shapes import VTK_CELLS, cell_arrays, cell_mesh, random_field, vtk_samples
 from shapes import delaunay, sample
 
 import fem2relu as f2r
@@ -80,3 +80,14 @@ def test_a_quadratic_pyramid_is_refused(tmp_path):
     with pytest.raises(f2r.Fem2ReluError, match="pyramids"):
         f2r.write_solution(field_of_kind("pyramid", 13, "continuous"), tmp_path / "u.vtu")
     assert not list(tmp_path.iterdir())
+
+
+# The reader takes uneven nodes in a straight cell for those of a polynomial in x, as spectral elements have them.
+@pytest.mark.parametrize(("shape", "size", "kind"), [case for case in FIELDS_ON_CELLS if case != ("line", 3, "cubic")])
+def test_a_field_on_cells_is_read_back_as_the_same(tmp_path, shape, size, kind):
+    u = field_of_kind(shape, size, kind)
+    f2r.write_solution(u, tmp_path / "u.vtu")
+    read = f2r.read_function(tmp_path / "u.vtu")
+    x, _ = vtk_samples(random_field(u.mesh), 50)
+    np.testing.assert_allclose(read(x), u(x), atol=1e-11)
+    assert read.jumps.any() == u.jumps.any() if isinstance(read, f2r.CellFunction) else not u.jumps.any()
