@@ -1,5 +1,6 @@
 """ONNX files, run in onnxruntime beside the plain pass."""
 
+import os
 import subprocess
 import sys
 
@@ -109,6 +110,14 @@ def test_a_missing_extra_names_the_install_command(module, extra, path, monkeypa
     net = f2r.Network([([[1.0]], [0])])
     with pytest.raises(MissingExtraError, match=rf"pip install .*\[{extra}\]"):
         f2r.to_torch(net) if extra == "torch" else f2r.to_onnx(net, path)
+
+
+def test_the_trial_run_is_silent_without_a_home_folder(path):
+    script = f"import fem2relu as f2r; f2r.to_onnx(f2r.Network([([[1.0]], [0])]), {str(path)!r})"
+    path.with_name("file").touch()
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(("ORT_", "XDG_"))}
+    environment["HOME"] = str(path.with_name("file"))
+    assert not subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, check=True).stderr
 
 
 def test_heavy_libraries_load_only_when_called_for():

@@ -1,5 +1,6 @@
 """Write a network as an ONNX file, run the file, and keep it only if it is right."""
 
+import os
 import re
 from collections.abc import Container
 from dataclasses import dataclass
@@ -71,6 +72,8 @@ def to_onnx(
     `inside=True` adds a last output, `inside`: the booleans (batch,) that `net.contains` gives.
     """
     check_network(net, "to_onnx")
+    # onnxruntime starts its telemetry as it is imported, and warns if that finds no home folder.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     require_extra("onnx", "Export to ONNX")
     from fem2relu.backends.onnx.inside import inside_size
     from fem2relu.backends.onnx.model import ModelSignature, build_model
