@@ -1,12 +1,13 @@
-"""What readers may hand over besides plain arrays: values at the nodes of each cell, and unusable fields."""
+"""What readers may hand over besides plain arrays: steps in names, markers, and unusable fields."""
 
 import numpy as np
 import pytest
 
 import fem2relu as f2r
 from fem2relu.geometry.cell_blocks import numbered_blocks
-from fem2relu.io.contents.cell_node_values import from_cell_nodes
 from fem2relu.io.contents.fields import FieldSeries, FileContents
+from fem2relu.io.contents.named_steps import with_named_steps
+from fem2relu.io.contents.partial_values import at_points
 from fem2relu.io.contents.raw_mesh import RawMesh
 
 POINTS = np.array([[0.0, 0], [1, 0], [1, 1], [0, 1], [5, 5]])
@@ -16,28 +17,41 @@ VALUES = np.random.default_rng(0).random((5, 2))
 
 
 def file_with(monkeypatch, **fields):
-    monkeypatch.setattr("fem2relu.io.meshes.meshfile.read_contents", lambda _: FileContents(MESH, fields))
+    contents = with_named_steps(FileContents(MESH, fields))
+    monkeypatch.setattr("fem2relu.io.meshes.meshfile.read_contents", lambda _: contents)
     return f2r.MeshFile("a.msh")
 
 
-def at_cell_nodes(name, change=0.0):
-    values = VALUES[CELLS.ravel()]
-    values[0, 1] += change
-    return FieldSeries(values.shape[1], False, (), lambda _: from_cell_nodes(MESH, name, CELLS.ravel(), values))
+def at_nodes(name, values):
+    return FieldSeries.steady(MESH, name, values)
 
 
-def test_values_at_the_nodes_of_each_cell_convert_unless_they_jump(monkeypatch):
-    changes = {"u": 1e-16, "jump": 1e-6, "hole": np.nan}
-    file = file_with(monkeypatch, **{name: at_cell_nodes(name, change) for name, change in changes.items()})
-    assert file.function("u")(POINTS[:4]) == pytest.approx(VALUES[:4], abs=1e-15)
-    with pytest.raises(f2r.Fem2ReluError, match=r"a\.msh: 'jump' is discontinuous.* node 11 at \(0, 0\)"):
-        file.function("jump")
-    with pytest.raises(f2r.Fem2ReluError, match="no cell has all the values of 'hole'"):
-        file.function("hole")
+def test_a_piece_without_a_value_at_a_node_leaves_it_to_the_others():
+    values = at_points(MESH, "u", np.array([0, 1, 1, 2, 2]), np.array([[1], [2], [np.nan], [3], [3 + 1e-15]]))
+    assert values[:3, 0].tolist() == pytest.approx([1, 2, 3])
+    assert values.mask[:, 0].tolist() == [False, False, False, True, True]
+
+
+def test_steps_in_the_names_of_arrays(monkeypatch):
+    names = ["T_@_t=10", "T_@_t=2.5E-1", "p @ t=1 s", "p", "q_@_freq=1"]
+    fields = {name: at_nodes(name, VALUES[:, 0] + i) for i, name in enumerate(names)}
+    file = file_with(monkeypatch, **fields)
+    assert ({field.name for field in file.fields}, file.times) == ({"T", *names[2:]}, (0.25, 10))
+    assert np.allclose(file.function("T", step="all").values, VALUES[:4, :1] + [1, 0])
+    assert np.allclose(file.function("T_@_t=10").values, VALUES[:4, 0])
+
+
+def test_arrays_that_mark_cells_are_no_default(monkeypatch):
+    arrays = {"k": [0.5, 2], "subdomain": [1.0, 2], "count": [3, 4], "mpi rank": [0.0, 0], "vtkCellColors": [0.1, 0]}
+    file = file_with(
+        monkeypatch, **{name: FieldSeries.steady(MESH, name, np.array(own), "cells") for name, own in arrays.items()}
+    )
+    assert file.function().names == ("k",)
+    assert file.function(list(arrays))([[0.9, 0.1]]).tolist() == [[own[0] for own in arrays.values()]]
 
 
 def test_an_unusable_field_gives_its_reason_and_blocks_no_other(monkeypatch, tmp_path):
-    file = file_with(monkeypatch, u=at_cell_nodes("u"), v=FieldSeries.unusable("'v' is text. Write numbers."))
+    file = file_with(monkeypatch, u=at_nodes("u", VALUES), v=FieldSeries.unusable("'v' is text. Write numbers."))
     assert file.function("u").components == 2
     for step in (None, 3, 0.5, "all"):
         with pytest.raises(f2r.Fem2ReluError, match=r"a\.msh: 'v' is text"):

@@ -1,11 +1,14 @@
 """gmsh files as people edit them and as other programs write them."""
 
 import struct
+from itertools import product
 from pathlib import Path
 
 import meshio
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from mutations import check_mutants
 from shapes import lshape
 
@@ -91,9 +94,8 @@ def test_element_data_of_all_partitions_marks_the_regions(opened):
         (view("v").replace("3 7\n", ""), "fewer numbers"),
         (view("v").replace("3 7\n", "3 7\n3 7\n"), "more numbers"),
         (view("v").replace("3 7", "3 7,5"), "line 28: '7,5'"),
-        (view("v", ("1 5", "2 6", "3 7", "4 8", "4 9")), "discontinuous"),
-        (view("v", ("1 3 5 6 7", "2 3 5 0 8"), "ElementNodeData"), "discontinuous"),
-        (view("v", ("1 1 5", "2 1 6"), "ElementNodeData"), "not the values at its 3 nodes"),
+        (view("v", ("1 5", "2 6", "3 7", "4 8", "4 9")), "two values at node 4"),
+        (view("v", ("1 2 5 5", "2 2 6 6"), "ElementNodeData"), "no interpolation scheme that fits"),
         (view("v", ("1 x",), "ElementData"), "'x' stands where a number belongs"),
     ],
 )
@@ -138,3 +140,81 @@ def test_sizes_of_elements_as_the_manual_lists_them(element_type, shape, size):
 @pytest.mark.parametrize("name", ["steps.msh", "binary41.msh", "twice22.msh"])
 def test_mutants(name, tmp_path):
     check_mutants(f2r.read_function, (AWKWARD / name).read_bytes(), tmp_path / name)
+
+
+WRITTEN = Path(__file__).parent / "written" / "fields"
+
+
+@pytest.mark.parametrize("name", ["script.pos", "element_nodes.msh", "elements.msh"])
+def test_fields_that_jump_are_gmshs_own(name, tmp_path):
+    points, values = np.hsplit(np.loadtxt(WRITTEN / f"{name}.txt"), [2])
+    data = (WRITTEN / name).read_bytes()
+    (tmp_path / "a.pos").write_bytes(data)
+    for path in (WRITTEN / name, tmp_path / "a.pos"):
+        assert np.allclose(
+            f2r.read_function(path, step="all")(points).reshape(values.shape), values, rtol=0, atol=1e-12
+        )
+    check_mutants(f2r.read_function, data, tmp_path / name)
+
+
+def test_steps_of_element_data_on_some_elements_beside_a_nodal_view_of_its_name(opened):
+    file = opened(
+        PLATE + view() + "".join(view(rows=(f"2 {step + 3}",), section="ElementData", step=step) for step in (0, 1))
+    )
+    u = file.function("u#cells", step="all")
+    assert (u([[0.5, 0.8]]).tolist(), u.mesh.volumes.sum()) == ([[3, 4]], 1)
+    assert file.function("u")(CORNERS).tolist() == [5, 6, 7, 8]
+
+
+@given(degree=st.integers(0, 4), seed=st.integers(0, 99), is_quadratic=st.booleans())
+def test_coefficients_in_any_scheme(degree, seed, is_quadratic, tmp_path_factory):
+    """Each basis function is a random polynomial of gmsh's u and v. The mesh may have a higher degree, or a lower."""
+    rng = np.random.default_rng(seed)
+    exponents = np.array([(i, j) for i, j in product(range(degree + 1), repeat=2) if i + j <= degree])
+    basis, numbers = rng.uniform(-1, 1, (4, len(exponents))), rng.uniform(-1, 1, (2, 4))
+    matrices = "".join(f"{' '.join(map(str, [*table.shape, *table.ravel()]))}\n" for table in (basis, exponents))
+    scheme = f'$InterpolationScheme\n"s"\n1\n3\n2\n{matrices}$EndInterpolationScheme\n'
+    rows = [f"{tag} 4 {' '.join(map(str, row))}" for tag, row in enumerate(numbers, 1)]
+    mesh = PLATE
+    if is_quadratic:
+        mesh = mesh.replace("$Nodes\n4\n", "$Nodes\n9\n5 1 0 0\n6 2 .5 0\n7 1 .5 0\n8 1 1 0\n9 0 .5 0\n")
+        mesh = mesh.replace("2 2 7 1 1 2 3", "9 2 7 1 1 2 3 5 6 7").replace("2 2 7 1 1 3 4", "9 2 7 1 1 3 4 7 8 9")
+    path = tmp_path_factory.mktemp("scheme") / "a.msh"
+    path.write_text(mesh + scheme + view(rows=rows, section="ElementNodeData").replace('1\n"u"', '2\n"u"\n"s"'))
+    weights = rng.dirichlet(np.ones(3), 10)
+    exact = (weights[:, None, 1:] ** exponents).prod(axis=2) @ basis.T @ numbers.T
+    u = f2r.read_function(path)
+    for corners, values in zip(np.array(CORNERS)[[[0, 1, 2], [0, 2, 3]]], exact.T, strict=True):
+        assert np.allclose(u(weights @ corners), values, rtol=0, atol=1e-12)
+
+
+SCRIPT = """// Two views
+View "a // b" { T2(1, 1, 0){"x; }"}; SQ(0,0,0, 2,0,0, 2,1,0,
+  0,1,0){1, 2, 3, 4, 5, 6, 7, 8}; /* SP(0,0,0){1}; */ TIME{0.5, 2}; };
+View "p" {SL2(0,0,0, 2,0,0, 1,0,0){0, 4, 1};};
+"""
+
+
+def test_a_script_of_views(tmp_path):
+    (tmp_path / "a.pos").write_text(SCRIPT)
+    file = f2r.MeshFile(tmp_path / "a.pos")
+    assert (file.times, file.mesh().dim) == ((0.5, 2), 2)
+    assert np.allclose(file.function("a // b", step="all")([[0.5, 0.5]]), [[2.5, 6.5]])
+    assert file.function("p")([[0.5]]) == pytest.approx([0.25])
+    check_mutants(lambda path: f2r.read_function(path, "p"), SCRIPT.encode(), tmp_path / "a.pos")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (SCRIPT[:-8], "truncated"),
+        (SCRIPT.replace("TIME{0.5, 2}", "INTERPOLATION_SCHEME {{1}} {{0, 0}}"), "INTERPOLATION_SCHEME"),
+        ("$PostFormat\n1.4 0 8\n$EndPostFormat\n", "old .PostFormat"),
+        ("Point(1) = {0, 0, 0};", "no View"),
+    ],
+    ids=range(4),
+)
+def test_scripts_that_are_refused(text, cause, tmp_path):
+    (tmp_path / "a.pos").write_text(text)
+    with pytest.raises(f2r.Fem2ReluError, match=cause):
+        f2r.read_mesh(tmp_path / "a.pos")

@@ -43,8 +43,7 @@ def second_mesh_without_fields(file):
     [
         (second_mesh_without_fields, "several meshes: .*'other'"),
         (lambda file: file.copy(STEP, "ENS_MAA/plate/1"), "changes from step to step"),
-        (lambda file: file[f"{STEP}/MAI"].move("TR6", "POG"), "polygons are not supported"),
-        (lambda file: file["ENS_MAA/plate"].attrs.modify("TYP", 1), "structured grid"),
+        (lambda file: file[f"{STEP}/MAI"].move("TR6", "PO2"), "quadratic polygons are not supported"),
         (lambda file: file["ENS_MAA/plate"].attrs.modify("REP", 1), "cylindrical"),
         (lambda file: file.pop("ENS_MAA"), "no MED mesh"),
         (declare_many_points, "far too small"),
@@ -79,9 +78,29 @@ def test_med_of_version_2_has_no_steps_and_its_families_in_the_mesh(med):
     assert mesh.points[mesh.boundary("left"), 0].tolist() == [[0, 0]]
 
 
+@pytest.mark.parametrize("name", ["grid.med", "polygons.med", "polyhedra.med"])
+def test_med_cell_data_on_grids_polygons_and_polyhedra(name, tmp_path):
+    path = HERE / "written" / "fields" / name
+    u = f2r.read_function(path)
+    assert u(np.array([[0.3, 0.4, 0.6], [1.3, 0.4, 0.6]])[:, : u.mesh.dim]).tolist() == [[1, -1], [2, -2]]
+    assert "SIYY" in u.names[1]
+    check_mutants(f2r.read_function, path.read_bytes(), tmp_path / name, count=10)
+
+
+def test_med_values_at_gauss_points():
+    file = f2r.MeshFile(HERE / "written" / "fields" / "gauss.med")
+    u = file.function("g")
+    points = np.random.default_rng(0).random((20, 2)) * [2, 1]
+    assert np.allclose(u(points)[:, 0], points.prod(axis=1) + (points[:, 0] > 1))
+    assert any("Gauss points" in note for note in u.mesh.notes)
+    with pytest.raises(f2r.Fem2ReluError, match="'three' is given at 3 Gauss points of each quad"):
+        file.function("three")
+
+
 def exodus(path, element_type="TRI3", dimensions=None, **arrays):
     """Two triangles on the plate [0, 2] × [0, 1], with further arrays."""
     arrays = {"coord": [[0.0, 2, 2, 0], [0, 0, 1, 1]], "connect1": [[1, 2, 3], [1, 3, 4]], "eb_prop1": [1]} | arrays
+    arrays = {name: values for name, values in arrays.items() if values is not None}
     dimensions = {"num_dim": len(arrays["coord"]), "num_nodes": 4, "num_el_blk": 1} | (dimensions or {})
     with netCDF4.Dataset(path, "w") as file:
         for name, size in dimensions.items():
@@ -91,7 +110,7 @@ def exodus(path, element_type="TRI3", dimensions=None, **arrays):
             array = array.astype("S33").view("S1").reshape(-1, 33) if array.dtype.kind == "U" else array
             own = [file.createDimension(f"{name}_{axis}", size) for axis, size in enumerate(array.shape)]
             file.createVariable(name, array.dtype, own)[:] = array
-        file["connect1"].elem_type = element_type
+        file["facconn1" if "facconn1" in arrays else "connect1"].elem_type = element_type
     return path
 
 
@@ -123,6 +142,49 @@ def test_exodus_variables_of_one_name(tmp_path):
     assert file.function(["u#1", "u#2"]).values[0].tolist() == [1, 2]
     with pytest.raises(f2r.Fem2ReluError, match="u#2"):
         file.function("u")
+
+
+def test_exodus_element_variables_on_some_blocks(tmp_path):
+    arrays = {"connect1": [[1, 2, 3]], "connect2": [[1, 3, 4]], "eb_prop1": [1, 2], "time_whole": [0.0, 0.5]}
+    arrays |= {"name_nod_var": ["u"], "vals_nod_var1": [[1.0] * 4] * 2, "name_elem_var": ["u", "k"]}
+    arrays |= {"vals_elem_var1eb1": [[1.0], [2]], "vals_elem_var1eb2": [[3.0], [4]], "vals_elem_var2eb2": [[5.0], [6]]}
+    path = exodus(tmp_path / "a.e", dimensions={"num_el_blk": 2}, **arrays)
+    with netCDF4.Dataset(path, "a") as file:
+        file["connect2"].elem_type = "TRI3"
+    file = f2r.MeshFile(path)
+    assert file.function("u#cells", step="all")([[1, 0.1], [1, 0.9]]).tolist() == [[1, 2], [3, 4]]
+    k = file.function("k", step=0)
+    assert (k([[1, 0.9]]).tolist(), k.mesh.volumes.sum()) == ([5], 1)
+
+
+SIDE_SET = {"elem_ss1": [1], "side_ss1": [2], "name_elem_var": ["k"], "time_whole": [0.0]}
+
+
+def test_exodus_polygons(tmp_path):
+    arrays = {
+        "coord": [[0.0, 2, 2, 1, 0, 2], [0, 0, 1, 2, 1, 2]],
+        "connect1": [1, 2, 3, 4, 5, 3, 6, 4],
+        "ebepecnt1": [5, 3],
+    }
+    path = exodus(tmp_path / "a.e", "nsided", {"num_side_sets": 1}, vals_elem_var1eb1=[[5.0, 6]], **arrays, **SIDE_SET)
+    mesh = f2r.read_mesh(path)
+    assert (mesh.volumes.sum(), np.sort(mesh.points[mesh.boundary(1)[0]], axis=0).tolist()) == (3.5, [[2, 0], [2, 1]])
+    assert f2r.read_function(path)([[1, 0.7], [1.8, 1.8]]).tolist() == [5, 6]
+
+
+def test_exodus_polyhedra(tmp_path):
+    """A pyramid and a tetrahedron that share a face. The faces are in a block of quads and one of any polygons."""
+    arrays = {"coord": [[0.0, 1, 1, 0, 0, -1], [0, 0, 1, 1, 0, 0], [0, 0, 0, 0, 3, 0]], "connect1": None}
+    arrays |= {"fbconn1": [[1, 2, 3, 4]], "fbepecnt2": [3] * 7, "ebepecnt1": [5, 4], "vals_elem_var1eb1": [[5.0, 6]]}
+    arrays |= {
+        "fbconn2": [1, 2, 5, 2, 3, 5, 3, 4, 5, 4, 1, 5, 1, 6, 5, 4, 6, 5, 1, 4, 6],
+        "facconn1": [1, 2, 3, 4, 5, 5, 6, 7, 8],
+    }
+    path = exodus(tmp_path / "a.e", "nfaced", {"num_side_sets": 1, "num_fa_blk": 2}, **arrays, **SIDE_SET)
+    mesh = f2r.read_mesh(path)
+    assert mesh.volumes.sum() == pytest.approx(1.5)
+    assert sorted(mesh.points[mesh.boundary(1)[0]].tolist()) == [[0, 0, 0], [0, 0, 3], [1, 0, 0]]
+    assert f2r.read_function(path)([[0.2, 0.3, 0.5], [-0.2, 0.3, 0.5]]).tolist() == [5, 6]
 
 
 def test_exodus_arrays_that_were_never_written(tmp_path):

@@ -187,3 +187,20 @@ def test_text_that_meshio_writes_keeps_its_digits_and_needs_no_last_line_end(nam
     mesh = f2r.read_mesh(tmp_path / name)
     assert np.allclose(mesh.points[mesh.cells].mean(axis=1), points[cells].mean(axis=1), rtol=0, atol=1e-12)
     check_mutants(f2r.read_mesh, data, tmp_path / name, count=NUM_MUTANTS // 3)
+
+
+def test_tecplot_values_on_cells_and_ordered_zones_through_time(tmp_path):
+    (tmp_path / "a.dat").write_text(TECPLOT.replace("\n1 1\n", "\n1.5 2\n"))
+    assert f2r.read_function(tmp_path / "a.dat", "p")([[1, 0.1], [1, 0.9]]).tolist() == [1.5, 2]
+    zones = [
+        f"ZONE I=2, J=2, F=POINT, SOLUTIONTIME={t}\n"
+        + "".join(f"{x} {y} {t * x * y}\n" for y in (0, 1) for x in (left, left + 1))
+        for t in (2, 1)
+        for left in (0, 1)
+    ]
+    text = "VARIABLES = X Y u\n" + "".join(zones)
+    (tmp_path / "a.dat").write_text(text)
+    u = f2r.read_function(tmp_path / "a.dat", step="all")
+    assert u.names == ("u@1", "u@2")
+    assert np.allclose(u([[0.5, 0.4], [1.5, 0.4]]), [[0.2, 0.4], [0.6, 1.2]])
+    check_mutants(f2r.read_function, text.encode(), tmp_path / "a.dat")

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from mutations import capped, check_mutants
 from shapes import lshape
+from vtk_data import named, vtk_points, written
 from vtkmodules import vtkCommonCore as core
 from vtkmodules import vtkCommonDataModel as model
 from vtkmodules import vtkIOLegacy, vtkIOXML
-from vtkmodules.util.numpy_support import numpy_to_vtk
 
 import fem2relu as f2r
 
@@ -27,16 +27,6 @@ XML = [
     {"data_mode": 2, "compressor_type": 0, "encode_appended_data": 1, "header_type": 64},
     {"data_mode": 2, "compressor_type": 2, "encode_appended_data": 0, "block_size": 64},
 ]
-
-
-def named(name, values):
-    array = numpy_to_vtk(np.ascontiguousarray(values), deep=True)
-    array.SetName(name)
-    return array
-
-
-def vtk_points(x):
-    return core.vtkPoints(data=named("points", np.pad(x, ((0, 0), (0, 3 - x.shape[1])))))
 
 
 def data_set(kind):
@@ -89,17 +79,6 @@ def with_every_kind_of_array(data):
     data.GetCellData().SetScalars(named("MaterialIDs", np.full(data.GetNumberOfCells(), 7, np.uint8)))
     data.GetFieldData().AddArray(named("TIME", [0.5]))
     return expected
-
-
-def written(data, path, **options):
-    if path.suffix == ".vtk":
-        writer = vtkIOLegacy.vtkDataSetWriter()
-    else:
-        writer = getattr(vtkIOXML, f"vtkXML{data.GetClassName()[3:]}Writer")()
-    for name, value in {"file_name": str(path), "input_data": data, **options}.items():
-        setattr(writer, name, value)
-    assert writer.Write()
-    return path
 
 
 def read_all(path):
@@ -251,6 +230,15 @@ def test_arrays_that_cannot_be_read_block_no_others(tmp_path):
     for name, cause in {"words": "damaged.*'words'", "wide": "'Float128'", "short": "2 values for 3 points"}.items():
         with pytest.raises(f2r.Fem2ReluError, match=cause):
             file.function(name)
+
+
+def test_values_at_gauss_points_are_refused_by_name(tmp_path):
+    file = f2r.MeshFile(
+        vtu(tmp_path, f"<FieldData>{array('sigma_ip', '1 2 3')}</FieldData>{piece(array('u', '1 2 3'))}")
+    )
+    assert file.function().names == ("u",)
+    with pytest.raises(f2r.Fem2ReluError, match="'sigma_ip' is given at Gauss points"):
+        file.function("sigma_ip")
 
 
 def test_a_field_lives_on_the_pieces_that_have_it(tmp_path):

@@ -48,14 +48,6 @@ def test_gmsh_values_at_the_nodes_of_each_element(name):
     assert np.allclose(u(POINTS)[:, [0, 1, 3, 4]], np.hstack([QUADRATIC, 2 * QUADRATIC]), rtol=0, atol=1e-10)
 
 
-def test_gmsh_coefficients_of_another_basis_are_refused(tmp_path):
-    head, sizes, rest = (WRITTEN / "element_nodes41.msh").read_text().partition("\n6 6\n")
-    monomials = "".join(" ".join(map(str, row)) + "\n" for row in np.eye(6))
-    (tmp_path / "a.msh").write_text(head + sizes + monomials + rest.split("\n", 6)[6])
-    with pytest.raises(f2r.Fem2ReluError, match="other interpolation schemes"):
-        f2r.read_function(tmp_path / "a.msh")
-
-
 def test_a_piece_of_a_gmsh_mesh_says_so_and_has_no_ghost_cells():
     mesh = f2r.read_mesh(WRITTEN / "piece_1.msh")
     assert mesh.volumes.sum() == pytest.approx(1)
@@ -69,9 +61,10 @@ def test_med_fields_in_every_place():
     assert np.allclose(file.function("u", step=1000000.9)(POINTS), 9 * QUADRATIC)
     assert np.allclose(file.function(["shuffled", "elno"])(POINTS), np.hstack([QUADRATIC, QUADRATIC]))
     assert file.function("half").mesh.volumes.sum() == pytest.approx(file.mesh().volumes.sum() / 2)
-    for name, cause in {"jump": "discontinuous", "per_cell": "per cell"}.items():
-        with pytest.raises(f2r.Fem2ReluError, match=cause):
-            file.function(name)
+    centres = file.function("elno").mesh.points[file.function("elno").mesh.cells].mean(axis=1)
+    assert np.allclose(file.function("per_cell")(centres), np.arange(8).reshape(4, 2))
+    # At its centre, a quadratic triangle has 4/9 of the values on its edges, less 1/9 of those at its corners.
+    assert np.allclose(file.function("jump")(centres), np.repeat([-1, 4], 3) / 9 @ np.arange(48).reshape(4, 6, 2))
 
 
 @pytest.mark.parametrize("name", ["plate.vol", "plate_2404.vol"])

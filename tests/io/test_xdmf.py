@@ -188,12 +188,16 @@ def test_fields_and_grids_that_are_not_read_block_no_others(tmp_path):
         f'<Attribute Name="sum"><DataItem ItemType="Function" Function="$0">{item(VALUES)}</DataItem></Attribute>'
     )
     box = grid('<Topology TopologyType="3DCoRectMesh"/><Geometry/>', attribute("box"), name="box")
-    path = saved(tmp_path, square(hdf("u", "/a:b"), function, *(hdf(name, name) for name in causes)), box)
+    path = saved(
+        tmp_path,
+        square(hdf("u", "/a:b"), function, attribute("flux", center="Edge"), *(hdf(name, name) for name in causes)),
+        box,
+    )
     with capped():
         file = f2r.MeshFile(path)
     assert file.function("u").values.tolist() == VALUES
     assert "Left out the grid 'box'" in file.mesh().notes[0]
-    for name, cause in (causes | {"sum": "Function", "box": "Dimensions"}).items():
+    for name, cause in (causes | {"sum": "Function", "flux": "Center 'edge'", "box": "Dimensions"}).items():
         with pytest.raises(f2r.Fem2ReluError, match=cause) as refusal:
             file.function(name)
         assert "damaged" not in str(refusal.value)
@@ -214,6 +218,57 @@ def test_fields_and_grids_that_are_not_read_block_no_others(tmp_path):
 def test_refusals(grids, cause, tmp_path):
     with pytest.raises(f2r.Fem2ReluError, match=cause):
         f2r.read_mesh(saved(tmp_path, grids))
+
+
+def test_cell_data_through_time_beside_mesh_tags(tmp_path):
+    tags = grid(geometry(), topology([(0, 1)], "Polyline"), attribute("walls", [4], "Cell"))
+    regions = square(attribute("parts", [1, 2], "Cell"))
+    series = temporal(*(square(time(t), attribute("k", [t + 0.5, 3], "Cell")) for t in (0, 1)))
+    file = f2r.MeshFile(saved(tmp_path, square(), tags, regions, series, temporal(square(time(7), attribute("k")))))
+    k = file.function("k#cells", step="all")
+    assert (k([[0.9, 0.1], [0.1, 0.9]]).tolist(), len(k.mesh.boundary(4))) == ([[0.5, 1.5], [3, 3]], 1)
+    assert file.function("parts")([[0.9, 0.1], [0.1, 0.9]]).tolist() == [1, 2]
+    assert f2r.read_function(saved(tmp_path, square(), tags, regions, series)).names == ("k",)
+
+
+def test_polyhedra_among_mixed_cells(tmp_path):
+    points = np.array([(0, 0, 0), (1, 0, 0), (0, 1, 0), (0, 0, 1), (1, 1, 1)])
+    cells = topology([16, 4, 3, 1, 2, 3, 3, 1, 2, 4, 3, 1, 3, 4, 3, 2, 3, 4, 6, 2, 3, 4, 5], "Mixed", 'BaseOffset="1"')
+    path = saved(tmp_path, grid(f"<Geometry>{item(points)}</Geometry>", cells, attribute("k", [0.5, 2], "Cell")))
+    assert f2r.read_function(path)([[0.1, 0.2, 0.3], [0.5, 0.5, 0.6]]).tolist() == [0.5, 2]
+    check_mutants(read_all, path.read_bytes(), path)
+
+
+AXES = [np.array([1, 1.5, 2, 2.5]), np.array([3.0, 5, 7]), np.array([-1, 0.0])]
+
+
+@pytest.mark.parametrize("dim", [2, 3])
+@pytest.mark.parametrize("kind", ["CoRect", "Rect", "S", "S by coordinate"])
+def test_structured_grids(kind, dim, tmp_path):
+    """The vector (x y, 2 x y) is joined from slices of one array, and the cells are numbered."""
+    axes = AXES[:dim]
+    points = np.stack(np.meshgrid(*axes[::-1], indexing="ij")[::-1], axis=-1)
+    geometries = {
+        "CoRect": ("ORIGIN_DXDYDZ"[: 7 + 2 * dim], [[x[0] for x in axes[::-1]], [x[1] - x[0] for x in axes[::-1]]]),
+        "Rect": ("VXVYVZ"[: 2 * dim], axes),
+        "S": ("XYZ"[:dim], [points]),
+        "S by coordinate": ("X_Y_Z"[: 2 * dim - 1], np.moveaxis(points, -1, 0)),
+    }
+    name, arrays = geometries[kind]
+    shape = points.shape[:-1]
+    both = item(np.multiply.outer([1, 2], points[..., 0] * points[..., 1]))
+    slabs = [item([[i] + [0] * dim, [1] * (dim + 1), [1, *shape]]) + both for i in (0, 1)]
+    joined = "".join(f'<DataItem ItemType="HyperSlab">{slab}</DataItem>' for slab in slabs)
+    children = [
+        f'<Topology TopologyType="{dim}D{kind.split()[0]}Mesh" Dimensions="{" ".join(map(str, shape))}"/>',
+        f'<Geometry GeometryType="{name}">{"".join(map(item, arrays))}</Geometry>',
+        f'<Attribute Name="u"><DataItem ItemType="Function" Function="JOIN($0, $1)">{joined}</DataItem></Attribute>',
+        attribute("k", np.arange(6.0).reshape(np.subtract(shape, 1)), "Cell"),
+    ]
+    path = saved(tmp_path, grid(*children))
+    u = f2r.read_function(path, ["u", "k"])
+    assert np.allclose(u(np.array([[1.2, 6, -0.3], [2.2, 4, -0.3]])[:, :dim]), [[7.2, 14.4, 3], [8.8, 17.6, 2]])
+    check_mutants(lambda path: f2r.read_function(path, "u"), path.read_bytes(), path, count=10)
 
 
 def read_all(path):

@@ -22,7 +22,9 @@ MARKER_NAMES = (
     r"mat(erial)?s?_?(ids?)?|attribute|cellentityids|(object|block|region|subdomain)_?ids?|labels?|boundar(y|ies)",
 )
 #: What solvers call the real numbers that tell a cell's own number or its process.
-_CELL_LABELS = r"(.*[_ ])?(ids?|rank|owner)|pid|partition(ing)?|proc(ess(or)?)?"
+_CELL_LABELS = (
+    r"((cell|elem|element|global|processor)[_ ]?)?ids?|(.*[_ ])?(rank|owner)|pid|partition(ing)?|proc(ess(or)?)?"
+)
 
 
 def is_bookkeeping(name: str) -> bool:

@@ -1,6 +1,7 @@
 """The fields of a file that a solver adds to time and again, with some of its fields each time, or with none."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,6 +46,17 @@ def series_contents(entries: Sequence[SeriesEntry], sources: Iterable[Path]) -> 
     main = max(latest.values(), key=lambda contents: (bool(contents.nodal_fields()), bool(contents.result_fields())))
     text_arrays = tuple(name for contents in latest.values() for name in contents.text_arrays)
     return FileContents(main.mesh, fields, tuple(sources), text_arrays)
+
+
+def steps_contents(times: Sequence[float], read_step: Callable[[int], FileContents]) -> FileContents:
+    """The contents of a file whose steps all hold the same fields. Without `times` it has the one step 0."""
+    load = lru_cache(1)(read_step)
+    entries = [SeriesEntry(time, frozenset(), partial(_read_entry, load, step)) for step, time in enumerate(times)]
+    return series_contents(entries, ()) if entries else read_step(0)
+
+
+def _read_entry(read_step: Callable[[int], FileContents], step: int, _name: str | None) -> FileContents:
+    return read_step(step)
 
 
 def _series(name: str, entries: Sequence[SeriesEntry], known_position: int, known: FileContents) -> FieldSeries:

@@ -19,12 +19,17 @@ from fem2relu.support.files import PathLike
 #: A module is imported only when it is needed, since HDF5 and netCDF are slow to load.
 FORMATS = {
     "gmsh": ".msh .msh2 .msh4",
+    "gmsh_pos": ".pos",
     "vtk_xml": ".vtu .pvtu .vtp .pvtp .vts .pvts .vtr .pvtr .vti .pvti .vtm .vtpd .vtpc",
     "vtk_series": ".pvd",
     "vtk_legacy": ".vtk",
+    "vtk_hdf": ".vtkhdf .hdf",
+    "vtx": ".bp",
     "xdmf": ".xdmf .xmf",
     "exodus": ".e .exo .ex2 .exii .g .gen",
     "abaqus": ".inp",
+    "frd": ".frd",
+    "ugrid_netcdf": ".nc .nc4",
     "med": ".med .rmed",
     "medit": ".mesh .meshb",
     "su2": ".su2",
@@ -73,8 +78,10 @@ def is_mesh_file(path: PathLike) -> bool:
 def read_contents(path: Path) -> FileContents:
     """What the file holds, read in the format that its suffix stands for."""
     with explained(path):
-        check_file(path)
         name = _FORMAT_OF_SUFFIX.get(_suffix(path))
+        # ADIOS2 writes a folder.
+        if not (name == "vtx" and path.is_dir()):
+            check_file(path)
         if name is None:
             raise _unknown_format(path)
         contents: FileContents

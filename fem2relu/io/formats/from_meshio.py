@@ -14,13 +14,12 @@ from fem2relu.io.contents.markers import positions_by_value
 from fem2relu.io.contents.raw_mesh import NO_INDICES, PhysicalGroup, Polyhedra, RawMesh, Stored
 from fem2relu.io.formats.declared import check_corners
 from fem2relu.io.formats.meshio_adapter import MeshioMesh
-from fem2relu.io.formats.vtk_polyhedra import lists_with_ends, prisms
+from fem2relu.io.formats.vtk_polyhedra import lists_with_ends
 from fem2relu.support.arrays import Ints, offsets
 from fem2relu.support.ragged import Ragged
 
 #: The shapes that meshio has further names for, in lower case and without VTK_LAGRANGE_ in front.
-_OTHER_NAMES = {"curve": "line", "quadrilateral": "quad", "tetrahedron": "tetra", "pixel": "quad"}
-_PRISMS = ("penta_prism", "hexa_prism")
+_OTHER_NAMES = {"curve": "line", "quadrilateral": "quad", "tetrahedron": "tetra"}
 
 
 def meshio_contents(mesh: MeshioMesh) -> FileContents:
@@ -34,8 +33,6 @@ def meshio_contents(mesh: MeshioMesh) -> FileContents:
             continue
         if cells.type.startswith("polyhedron"):
             polyhedra.append(_polyhedra(list(cells.data), ids))
-        elif cells.type in _PRISMS:
-            polyhedra.append(prisms(cells.data, ids))
         else:
             cell_blocks.append(_cell_block(cells.type, np.array(cells.data), ids))
     check_corners(cell_blocks)
@@ -71,8 +68,7 @@ def _cell_block(cell_type: str, nodes: Ints, ids: Ints) -> CellBlock:
         raise ValueError(f"the {cell_type} cells are no table of whole numbers")
     if shape == "polygon":
         shape = POLYGON_SHAPES.get(nodes.shape[1], shape)
-    # A pixel lists its corners row by row.
-    return CellBlock(shape, nodes[:, [0, 1, 3, 2]] if cell_type == "pixel" else nodes, ids)
+    return CellBlock(shape, nodes, ids)
 
 
 def _polyhedra(cells: Sequence[Sequence[Stored]], ids: Ints) -> Polyhedra:

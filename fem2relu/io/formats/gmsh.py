@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 
 from fem2relu.errors import Fem2ReluError, FileError
-from fem2relu.io.contents.field_names import ON_CELLS
 from fem2relu.io.contents.fields import FileContents
 from fem2relu.io.contents.raw_mesh import PhysicalGroup, RawMesh
 from fem2relu.io.formats import minor
@@ -19,9 +18,8 @@ from fem2relu.io.formats.gmsh_sections import GmshChapter, read_chapters
 from fem2relu.io.formats.gmsh_views import (
     VIEW_SECTIONS,
     GmshView,
-    cell_series,
     cell_values,
-    nodal_series,
+    fields_of,
     read_view,
     steps_by_name,
 )
@@ -31,7 +29,7 @@ _MESH_SECTIONS = ("Nodes", "ParametricNodes", "Elements")
 
 
 def read(path: Path) -> FileContents:
-    """The mesh with its physical groups, and its views. The steps of nodal ones are read when they are asked for."""
+    """The mesh with its physical groups, and its views. Their steps are read when they are asked for."""
     with path.open("rb") as stream:
         # Ansys Fluent uses the suffix .msh too, for a format of nested parentheses.
         if stream.read(100).lstrip().startswith(b"("):
@@ -49,10 +47,7 @@ def read(path: Path) -> FileContents:
     with_cell_data = _with_cell_data(mesh, [view for view in on_cells if meshes[view.chapter] is meshes[chapters[-1]]])
     if len(distinct) == 1:
         meshes = dict.fromkeys(meshes, with_cell_data)
-    nodal_steps = steps_by_name([view for view in views if view.section.name != "ElementData"])
-    fields = {name: nodal_series(steps, meshes) for name, steps in nodal_steps.items()}
-    fields |= {name + ON_CELLS: cell_series(steps, meshes) for name, steps in steps_by_name(on_cells).items()}
-    return FileContents(with_cell_data, fields)
+    return FileContents(with_cell_data, fields_of(views, meshes))
 
 
 def _meshes(chapters: Sequence[GmshChapter]) -> dict[GmshChapter, RawMesh]:

@@ -1,24 +1,24 @@
 """gmsh's numbered types of elements."""
 
-from collections.abc import Callable
-from math import comb
-
 from fem2relu.errors import FileError
+from fem2relu.io.contents.cell_polynomials import lagrange_size
 
-#: For each shape, the types of its Lagrange elements of order 1, 2, 3 and so on, and their number of nodes by order.
-_LAGRANGE: dict[str, tuple[tuple[int, ...], Callable[[int], int]]] = {
-    "vertex": ((15,), lambda _: 1),
-    "line": ((1, 8, 26, 27, 28, 62, 63, 64, 65, 66), lambda order: order + 1),
-    "triangle": ((2, 9, 21, 23, 25, 42, 43, 44, 45, 46), lambda order: comb(order + 2, 2)),
-    "quad": ((3, 10, 36, 37, 38, 47, 48, 49, 50, 51), lambda order: (order + 1) ** 2),
-    "tetra": ((4, 11, 29, 30, 31, 71, 72, 73, 74, 75), lambda order: comb(order + 3, 3)),
-    "pyramid": ((7, 14, 118, 119, 120, 121, 122, 123, 124), lambda order: comb(2 * order + 4, 3) // 4),
-    "wedge": ((6, 13, 90, 91, 106, 107, 108, 109, 110), lambda order: (order + 1) * comb(order + 2, 2)),
-    "hexahedron": ((5, 12, 92, 93, 94, 95, 96, 97, 98), lambda order: (order + 1) ** 3),
+#: For each shape, the types of its Lagrange elements of order 1, 2, 3 and so on.
+_LAGRANGE = {
+    "vertex": (15,),
+    "line": (1, 8, 26, 27, 28, 62, 63, 64, 65, 66),
+    "triangle": (2, 9, 21, 23, 25, 42, 43, 44, 45, 46),
+    "quad": (3, 10, 36, 37, 38, 47, 48, 49, 50, 51),
+    "tetra": (4, 11, 29, 30, 31, 71, 72, 73, 74, 75),
+    "pyramid": (7, 14, 118, 119, 120, 121, 122, 123, 124),
+    "wedge": (6, 13, 90, 91, 106, 107, 108, 109, 110),
+    "hexahedron": (5, 12, 92, 93, 94, 95, 96, 97, 98),
 }
 #: The shape and the number of nodes of each type that is read. Of the incomplete ones, those are the quadratic.
 _TYPES = {
-    number: (shape, size(order)) for shape, (types, size) in _LAGRANGE.items() for order, number in enumerate(types, 1)
+    number: (shape, lagrange_size(shape, order))
+    for shape, types in _LAGRANGE.items()
+    for order, number in enumerate(types, 1)
 } | {16: ("quad", 8), 17: ("hexahedron", 20), 18: ("wedge", 15), 19: ("pyramid", 13)}
 #: The types from order 3 that have nodes on their edges alone. Some have as many as a full element of a lower order.
 _INCOMPLETE = {

@@ -1,14 +1,15 @@
 """The interpolation schemes of gmsh, by which the numbers on an element can be coefficients in any polynomial basis."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
+from fem2relu.errors import FileError
 from fem2relu.geometry.cell_blocks import CellBlock
-from fem2relu.geometry.reference_cells import in_reference_order, reference_nodes
+from fem2relu.geometry.elements import element_of
+from fem2relu.geometry.reference_cells import reference_corners
+from fem2relu.io.contents.cell_polynomials import CellPolynomials, reference_columns
 from fem2relu.io.formats.gmsh_sections import GmshChapter
 from fem2relu.io.formats.number_streams import TextStream, take
-from fem2relu.io.formats.text_numbers import reals
+from fem2relu.io.formats.text_numbers import as_integers, reals
 from fem2relu.support.arrays import Floats
 
 _TRIANGLE = [(0, 0), (1, 0), (0, 1)]
@@ -26,38 +27,54 @@ _REFERENCE_CELLS: dict[str, tuple[int, list[tuple[int, ...]]]] = {
 _TOLERANCE = 1e-4
 
 
-def is_nodal(chapter: GmshChapter, scheme: str, points: Floats, cell_block: CellBlock) -> bool:
-    """Whether, in the scheme of this name, the numbers on these cells are the values at their nodes.
+def polynomials(
+    chapter: GmshChapter, name: str, scheme: str, points: Floats, cell_block: CellBlock, numbers: Floats
+) -> CellPolynomials:
+    """What the `numbers` (cells, n, components) of the view `name` mean, in the scheme of this name.
 
-    So they are if the scheme does not say otherwise.
+    Without a scheme they are the values at all nodes, at the corners, or on the whole cell.
     """
-    if cell_block.shape not in _REFERENCE_CELLS:
-        return True
-    topology, corners = _REFERENCE_CELLS[cell_block.shape]
-    for coefficients, exponents in _bases(chapter, scheme, topology):
-        if coefficients.shape != (cell_block.size, len(exponents)):
-            return False
-        places = reference_nodes(cell_block.shape, cell_block.size) @ corners
-        monomials = (places[:, None] ** exponents[:, : cell_block.dim]).prod(axis=2)
-        # Each basis function must be 1 at its own node of the first cell, and 0 at the others.
-        nodes = in_reference_order(points, cell_block.shape, cell_block.nodes)[0]
-        if not np.allclose(monomials @ coefficients.T, nodes[:, None] == cell_block.nodes[0], atol=_TOLERANCE):
-            return False
-    return True
+    shape, count = cell_block.shape, numbers.shape[1]
+    corner_count = len(reference_corners(shape, cell_block.size))
+    matrices = _matrices(chapter, scheme, shape)
+    if matrices is None and count in (1, cell_block.size):
+        return CellPolynomials(cell_block, numbers)
+    if matrices is None and count == corner_count:
+        return CellPolynomials(cell_block, numbers, element_of(shape, corner_count).values)
+    if matrices is None or matrices[0].shape != (count, len(matrices[1])):
+        raise FileError(
+            f"{name!r} has {count} numbers on each {shape} of {cell_block.size} nodes, and no interpolation scheme "
+            "that fits them. Save the view with its scheme, or on a mesh of its own order."
+        )
+    coefficients = matrices[0][:, matrices[0].any(axis=0)]
+    exponents = as_integers(matrices[1][matrices[0].any(axis=0), : cell_block.dim])
+
+    def monomials(reference: Floats) -> Floats:
+        places = element_of(shape, corner_count).values(reference) @ _REFERENCE_CELLS[shape][1]
+        return (places[:, None] ** exponents).prod(axis=2)
+
+    if count == cell_block.size:
+        at_nodes = monomials(element_of(shape, count).nodes) @ coefficients.T
+        if np.allclose(at_nodes, np.eye(count)[reference_columns(points, cell_block)], atol=_TOLERANCE):
+            return CellPolynomials(cell_block, numbers)
+    return CellPolynomials(cell_block, coefficients.T @ numbers, monomials)
 
 
-def _bases(chapter: GmshChapter, scheme: str, topology: int) -> Iterator[tuple[Floats, Floats]]:
+def _matrices(chapter: GmshChapter, scheme: str, shape: str) -> tuple[Floats, Floats] | None:
     """A scheme's basis for one shape: the coefficients (functions, monomials) and the exponents (monomials, d)."""
+    if shape not in _REFERENCE_CELLS:
+        return None
     for section in chapter.named("InterpolationScheme"):
         name, _, body = chapter.body(section).lstrip().partition(b"\n")
         if name.strip().strip(b'"').decode(errors="replace") != scheme:
             continue
         stream = TextStream(reals(body), "$InterpolationScheme")
         for _ in range(take(stream, "i4", 1)[0]):
-            own_topology, matrix_count = take(stream, "i4", 2).tolist()
+            topology, matrix_count = take(stream, "i4", 2).tolist()
             matrices = []
             for _ in range(matrix_count):
                 rows, columns = take(stream, "i4", 2).tolist()
                 matrices.append(take(stream, "f8", rows * columns).reshape(rows, columns))
-            if own_topology == topology:
-                yield matrices[0], matrices[1]
+            if topology == _REFERENCE_CELLS[shape][0]:
+                return matrices[0], matrices[1]
+    return None

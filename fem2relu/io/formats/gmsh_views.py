@@ -8,20 +8,19 @@ import numpy as np
 
 from fem2relu.errors import FileError
 from fem2relu.geometry.cell_blocks import merged_blocks
-from fem2relu.io.contents.cell_node_values import from_cell_nodes
-from fem2relu.io.contents.field_names import ON_CELLS
-from fem2relu.io.contents.fields import FieldSeries, Snapshot
-from fem2relu.io.contents.raw_mesh import NO_INDICES, RawMesh
-from fem2relu.io.formats.file_numbers import FileNumbers
-from fem2relu.io.formats.gmsh_schemes import is_nodal
+from fem2relu.io.contents.cell_polynomials import CellPolynomials, at_cell_nodes
+from fem2relu.io.contents.fields import FieldSeries, Location, Snapshot, distinct_fields
+from fem2relu.io.contents.partial_values import at_points, scattered
+from fem2relu.io.contents.raw_mesh import RawMesh
+from fem2relu.io.formats.file_numbers import FileNumbers, rows_of_each
+from fem2relu.io.formats.gmsh_schemes import polynomials
 from fem2relu.io.formats.gmsh_sections import GmshChapter, GmshSection
 from fem2relu.io.formats.number_streams import NumberColumns, miscounted
 from fem2relu.io.formats.text_numbers import as_integers
-from fem2relu.io.reading import check_size
 from fem2relu.support.arrays import Floats, Ints
 
-#: The sections that hold values: at nodes, at the nodes of each element, and on elements.
-VIEW_SECTIONS = ("NodeData", "ElementNodeData", "ElementData")
+#: The sections that hold values.
+VIEW_SECTIONS: dict[str, Location] = {"NodeData": "nodes", "ElementNodeData": "cell nodes", "ElementData": "cells"}
 # Enough bytes to hold the header of a view.
 _HEADER_BYTES = 10_000
 
@@ -83,50 +82,46 @@ def steps_by_name(views: Sequence[GmshView]) -> dict[str, list[list[GmshView]]]:
     return {name: [steps[key] for key in sorted(steps)] for name, steps in partitions.items()}
 
 
-def nodal_series(steps: list[list[GmshView]], meshes: dict[GmshChapter, RawMesh]) -> FieldSeries:
-    """The field with these steps, each on the mesh of its chapter. An only step at time 0 counts as steady."""
+def fields_of(views: Sequence[GmshView], meshes: dict[GmshChapter, RawMesh]) -> dict[str, FieldSeries]:
+    """The fields of the views. Each step is on the mesh of its chapter."""
+    named = []
+    for section, location in VIEW_SECTIONS.items():
+        for name, steps in steps_by_name([view for view in views if view.section.name == section]).items():
+            named.append((name, _series(steps, meshes, location)))
+    return distinct_fields(named)
+
+
+def _series(steps: list[list[GmshView]], meshes: dict[GmshChapter, RawMesh], location: Location) -> FieldSeries:
+    """The field with these steps. An only step at time 0 counts as steady."""
     name = steps[0][0].name
     if any(view.rows < 0 for partitions in steps for view in partitions):
-        return FieldSeries.unusable(f"the header of the view {name!r} is incomplete. Save the view again.")
+        return FieldSeries.unusable(f"the header of the view {name!r} is incomplete. Save it again.", location=location)
     times = tuple(partitions[0].time for partitions in steps)
 
     def load(step: int) -> Snapshot:
-        mesh = meshes[steps[step][0].chapter]
-        pairs = [pair for view in steps[step] for pair in _values_at_points(view, mesh)]
-        points = np.concatenate([NO_INDICES, *(points for points, _ in pairs)])
-        values = np.concatenate([np.empty((0, steps[step][0].components)), *(values for _, values in pairs)])
-        if np.bincount(points, minlength=1).max() > 1:
-            return from_cell_nodes(mesh, name, points, values)
-        return Snapshot(mesh, {name: _scattered(values, points, len(mesh.points))})
+        partitions = steps[step]
+        mesh = meshes[partitions[0].chapter]
+        if location == "cell nodes":
+            return at_cell_nodes(mesh, name, [part for view in partitions for part in _polynomials(view, mesh)])
+        if location == "cells":
+            return Snapshot(mesh, {name: cell_values(partitions, mesh)})
+        return Snapshot(mesh, {name: at_points(mesh, name, *_rows(partitions, np.asarray(mesh.node_numbers)))})
 
-    return FieldSeries(steps[-1][0].components, whole_numbers=False, times=() if times == (0,) else times, load=load)
-
-
-def cell_series(steps: list[list[GmshView]], meshes: dict[GmshChapter, RawMesh]) -> FieldSeries:
-    """As `nodal_series`, for $ElementData."""
-
-    def load(step: int) -> Snapshot:
-        mesh = meshes[steps[step][0].chapter]
-        return Snapshot(mesh, {steps[0][0].name + ON_CELLS: cell_values(steps[step], mesh)})
-
-    return nodal_series(steps, meshes)._replace(load=load, location="cells")
+    return FieldSeries(steps[-1][0].components, False, () if times == (0,) else times, load, location)
 
 
 def cell_values(partitions: Sequence[GmshView], mesh: RawMesh) -> Floats:
     """(cell ids, components): one step of $ElementData. Missing values are masked."""
-    pairs = [_tagged_rows(view, np.asarray(mesh.cell_numbers)) for view in partitions]
-    ids, values = map(np.concatenate, zip(*pairs, strict=True))
-    return _scattered(values, ids, mesh.cell_count)
+    ids, values = _rows(partitions, np.asarray(mesh.cell_numbers))
+    return scattered(values, ids, mesh.cell_count)
 
 
-def _scattered(values: Floats, rows: Ints, count: int) -> Floats:
-    """(count, components): `values` in these rows, and masked in the others."""
-    check_size(values=count * values.shape[1])
-    if not len(values):
-        raise FileError("a view has no values on this mesh. Save it again, with its own mesh.")
-    table = np.ma.masked_all((count, values.shape[1]))
-    table[rows] = values
-    return table
+def _rows(partitions: Sequence[GmshView], tags: Ints) -> tuple[Ints, Floats]:
+    """As `_tagged_rows`, for all partitions of a step."""
+    rows, values = map(np.concatenate, zip(*(_tagged_rows(view, tags) for view in partitions), strict=True))
+    if not len(rows):
+        raise FileError(f"{partitions[0].name!r} has no values on this mesh. Save it again, with its own mesh.")
+    return rows, values
 
 
 def _tagged_rows(view: GmshView, tags: Ints) -> tuple[Ints, Floats]:
@@ -141,31 +136,24 @@ def _tagged_rows(view: GmshView, tags: Ints) -> tuple[Ints, Floats]:
     return positions[positions >= 0], values[positions >= 0]
 
 
-def _values_at_points(view: GmshView, mesh: RawMesh) -> Iterator[tuple[Ints, Floats]]:
-    """Points (n,) of the mesh, which may be repeated, and the values (n, components) that a view gives them."""
-    if view.section.name == "NodeData":
-        yield _tagged_rows(view, np.asarray(mesh.node_numbers))
-        return
+def _polynomials(view: GmshView, mesh: RawMesh) -> Iterator[CellPolynomials]:
+    """The field of $ElementNodeData, on the cells of the highest dimension that it has values for."""
     words = view.chapter.words(view.section)
     words_per_real = 2 if view.chapter.byte_order else 1
     starts = np.fromiter(_record_starts(words.astype(float).data, view, words_per_real), np.int64)
     records = FileNumbers(as_integers(words[starts]))
     cell_blocks = merged_blocks(mesh.cell_blocks)
-    dim = max((cell_block.dim for cell_block in cell_blocks), default=0)
-    for cell_block in (cell_block for cell_block in cell_blocks if cell_block.dim == dim):
-        rows = records.positions(np.asarray(mesh.cell_numbers)[cell_block.ids])
-        own_starts = starts[rows[rows >= 0]]
-        if not len(own_starts):
-            continue
-        has_all_nodes = (words[own_starts + 1] == cell_block.size).all()
-        if not (has_all_nodes and is_nodal(view.chapter, view.scheme, mesh.points, cell_block)):
-            raise FileError(
-                f"the numbers of {view.name!r} on each element are not the values at its {cell_block.size} nodes, and "
-                "other interpolation schemes are not supported. Save the view on a mesh of its own order."
-            )
-        table = words[own_starts[:, None] + 2 + np.arange(cell_block.size * view.components * words_per_real)]
-        values = table.view(f"{view.chapter.byte_order}f8").astype(float) if view.chapter.byte_order else table
-        yield cell_block.nodes[rows >= 0].ravel(), values.reshape(-1, view.components)
+    all_rows = [records.positions(np.asarray(mesh.cell_numbers)[cell_block.ids]) for cell_block in cell_blocks]
+    given = [
+        (cells.select(rows >= 0), starts[rows[rows >= 0]]) for cells, rows in zip(cell_blocks, all_rows, strict=True)
+    ]
+    dim = max((cell_block.dim for cell_block, own_starts in given if len(own_starts)), default=0)
+    for cell_block, own_starts in given:
+        for count, rows in rows_of_each(as_integers(words[own_starts + 1])) if cell_block.dim == dim else ():
+            table = words[own_starts[rows, None] + 2 + np.arange(count * view.components * words_per_real)]
+            values = table.view(f"{view.chapter.byte_order}f8").astype(float) if view.chapter.byte_order else table
+            numbers = values.reshape(len(rows), count, view.components)
+            yield polynomials(view.chapter, view.name, view.scheme, mesh.points, cell_block.select(rows), numbers)
 
 
 def _record_starts(words: memoryview, view: GmshView, words_per_real: int) -> Iterator[int]:

@@ -30,6 +30,11 @@ def read_dataset(dataset: h5py.Dataset, rows: slice | None = None) -> Stored:
     most_bytes = max(_LARGE_BYTES, _MOST_COMPRESSION * dataset.id.get_storage_size())
     if dataset.nbytes > most_bytes and not dataset.is_virtual:
         raise FileError(f"the {dataset.size:,} values of {name} were never written. Write them.")
+    # HDF5 would give zeros in place of the values in a missing file.
+    for source in dataset.virtual_sources() if dataset.is_virtual else ():
+        places = (Path(dataset.file.filename).parent / source.file_name, Path(source.file_name))
+        if not any(place.exists() for place in places):
+            raise FileError(f"{source.file_name} was not found. It holds {name}, so keep the files together.")
     settings = dataset.id.get_create_plist()
     for number, *_ in map(settings.get_filter, range(settings.get_nfilters())):
         if not h5py.h5z.filter_avail(number):

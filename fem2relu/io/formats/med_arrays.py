@@ -1,7 +1,5 @@
 """The HDF5 groups, arrays and names of a MED file."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import h5py
@@ -13,13 +11,6 @@ from fem2relu.io.reading import check_size
 from fem2relu.support.arrays import Ints
 
 
-@contextmanager
-def opened(path: Path) -> Iterator[h5py.File]:
-    """The file, even if Salome has it open too."""
-    with h5py.File(path, "r", locking=False) as file:
-        yield file
-
-
 def children(group: h5py.Group, name: str = ".") -> dict[str, h5py.Group]:
     """The members of the group `name` within `group`, by their names as text. A file leaves out empty groups."""
     return {text(key): member for key, member in group[name].items()} if name in group else {}
@@ -28,6 +19,11 @@ def children(group: h5py.Group, name: str = ".") -> dict[str, h5py.Group]:
 def text(name: str | bytes) -> str:
     """A name, without the blanks or zeros that fill it up."""
     return (name.decode(errors="replace") if isinstance(name, bytes) else name).partition("\0")[0].strip()
+
+
+def texts(data: bytes, width: int) -> list[str]:
+    """The names in a row of `width` bytes for each."""
+    return [text(data[start : start + width]) for start in range(0, len(data), width)]
 
 
 def array(dataset: h5py.Dataset) -> Stored:
