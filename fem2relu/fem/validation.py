@@ -256,6 +256,8 @@ def _refuse_overlaps(mesh: SortedMesh, origin: Origin, facets: Ints, cells: Ints
     """Refuse the first of these pairs of a boundary facet and a cell, if there is one."""
     if len(facets):
         cause = "they meet in more than a shared face, so the mesh does not conform"
+        if mesh.dim == 3 and not origin.name:
+            cause += ". If only the diagonals of a face cross there, clean_mesh mends that"
         raise _overlap_error(mesh, origin, mesh.boundary.cells[facets[0]], cells[0], cause)
 
 

@@ -127,7 +127,10 @@ def delaunay_of_grid(n):
 
 
 def test_diagonals_that_cross_get_a_node():
-    mesh, _, result = mended(*delaunay_of_grid(4))
+    points, ((shape, cells),) = delaunay_of_grid(4)
+    with pytest.raises(MeshError, match="clean_mesh"):
+        f2r.Mesh(points, cells)
+    mesh, _, result = mended(points, [(shape, cells)])
     assert (mesh.volumes.sum(), surface(mesh)) == pytest.approx((1, 6))
     assert "cut differently" in result.note
 
