@@ -44,9 +44,15 @@ class Canvas:
         return self._figure.figure
 
     def panels(
-        self, count: int, aspect: float | None = None, *, across: int = 3, width: float = PANEL_WIDTH
+        self,
+        count: int,
+        aspect: float | None = None,
+        *,
+        across: int = 3,
+        width: float = PANEL_WIDTH,
+        projection: str | None = None,
     ) -> list[Axes]:
-        """`count` panels in rows of up to `across`. Several panels take the place of the caller's axes.
+        """`count` panels in rows of up to `across`. Unless one panel suits them, they replace the caller's axes.
 
         In a new figure each is `width` inches wide, with room for a picture that is `aspect` times as high as wide.
         """
@@ -56,8 +62,8 @@ class Canvas:
             height = _TEXT_HEIGHT + _PICTURE_SHARE * width * min(aspect or _USUAL_ASPECT, _MAX_ASPECT)
             self._figure = self._new_figure(columns * width, rows * height)
             layout = self._figure.add_gridspec(rows, columns)
-            return [self._figure.add_subplot(layout[n]) for n in range(count)]
-        if count == 1:
+            return [self._figure.add_subplot(layout[n], projection=projection) for n in range(count)]
+        if count == 1 and self._ax.name == (projection or self._ax.name):
             return [self._ax]
 
         figure = self._ax.figure
@@ -65,7 +71,7 @@ class Canvas:
         place = self._ax.get_subplotspec() or figure.add_gridspec()[0]
         inner_layout = place.subgridspec(rows, columns)
         self._ax.remove()
-        return [figure.add_subplot(inner_layout[n]) for n in range(count)]
+        return [figure.add_subplot(inner_layout[n], projection=projection) for n in range(count)]
 
     def _new_figure(self, width: float, height: float) -> Figure:
         if not self._shown:

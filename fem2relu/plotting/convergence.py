@@ -12,6 +12,7 @@ from fem2relu.plotting.canvas import Canvas, escaped
 from fem2relu.plotting.subject import ReferenceLike, Subject
 from fem2relu.support.arrays import Bools, Floats
 from fem2relu.support.checks import as_floats
+from fem2relu.verification.affine_pieces import rounding_of
 
 #: An error in the maximum norm is the largest at this many points. More would find the maximum better, and slower.
 SAMPLES = 50_000
@@ -109,8 +110,9 @@ def _measure(nets: Sequence[Network], reference: ReferenceLike | None) -> str:
 def _error_and_rounding(net: Network, reference: ReferenceLike | None) -> tuple[float, float]:
     """The error in the network's own norm, or without a reference its bound; and the error that is only rounding."""
     if reference is None:
-        # At degree 1 the network is exact, and its bound shows only rounding.
-        if net.error_bound is None or net.info.degree == 1:
+        # Up to degree 1 a network on simplices is exact, and its bound shows only rounding.
+        is_exact = net.info.degree in (0, 1) and net.error_bound is not None and net.error_bound <= 2 * rounding_of(net)
+        if net.error_bound is None or is_exact:
             raise InputError("These networks do not know their error. Give the exact solution as the reference.")
         return net.error_bound, 0.0
     subject = Subject.of(net)

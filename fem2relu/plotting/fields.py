@@ -6,6 +6,8 @@ from numbers import Integral
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
 
 from fem2relu.compiler.continuous import courant
 from fem2relu.errors import InputError
@@ -15,6 +17,7 @@ from fem2relu.geometry.sorted_mesh import SortedMesh
 from fem2relu.network.network import Network
 from fem2relu.plotting.canvas import Canvas, draw_image, escaped, label_view
 from fem2relu.plotting.meshes import draw_edges, draw_outline
+from fem2relu.plotting.shells import ShellView
 from fem2relu.plotting.slice_view import SliceLike, SliceView
 from fem2relu.plotting.subject import ReferenceLike, Subject
 from fem2relu.support.arrays import Floats
@@ -29,24 +32,27 @@ _HAT_MARGIN = 0.3
 _CONSTANT_SPREAD = 1e-10
 # Left, bottom, width and height of a colour bar, as shares of its panel.
 _COLOUR_BAR_PLACE = (1.04, 0, 0.04, 1)
+_COLOUR_BAR_PLACE_IN_3D = (1.16, 0.15, 0.04, 0.7)
 
 #: Gives the lowest and the highest value of the colour scale for some samples.
 _ColourRange = Callable[[Floats], tuple[float, float]]
 
 
-def draw_field(canvas: Canvas, view: SliceView, component: int | str | None) -> None:
+def draw_field(canvas: Canvas, view: SliceView | ShellView, component: int | str | None) -> None:
     """Draw the values of one component, or of the first few."""
     subject = view.subject
-    titles = subject.chosen_components(component, MAX_COMPONENTS[view.dim])
+    titles = subject.chosen_components(component, _most_components(view))
     samples = [(title, view.sample(partial(subject.values, component=number))) for number, title in titles.items()]
     _draw_samples(canvas, view, samples, cmap="viridis", colour_range=_whole_range, linewidth=1.5)
 
 
-def draw_error(canvas: Canvas, view: SliceView, component: int | str | None, reference: ReferenceLike | None) -> None:
+def draw_error(
+    canvas: Canvas, view: SliceView | ShellView, component: int | str | None, reference: ReferenceLike | None
+) -> None:
     """Draw the values of one component, or of the first few, less those of `reference`."""
     subject = view.subject
     samples = []
-    for number, name in subject.chosen_components(component, MAX_COMPONENTS[view.dim]).items():
+    for number, name in subject.chosen_components(component, _most_components(view)).items():
         errors = view.sample(partial(subject.errors, component=number, reference=reference))
         # At a jump the largest error is the jump itself, however good the network is.
         size = (
@@ -65,13 +71,15 @@ def draw_hat(canvas: Canvas, subject: Subject, node: int | None, given_slice: Sl
     By default the node is an inner one near the centre, and the slice is the plane of the first two axes through it.
     """
     mesh = subject.required_mesh()
+    if not isinstance(mesh, SortedMesh):
+        raise InputError("Hats are those of simplices that conform. Draw one of the mesh that read_mesh gives.")
     if node is None:
         node = _central_node(mesh)
     if not isinstance(node, Integral) or not 0 <= node < len(mesh.points):
         raise InputError(f"There is no node {node!r}. Give a number from 0 to {len(mesh.points) - 1}.")
     sorted_node = mesh.node_rank[node]
 
-    network = _hat_network(subject, node)
+    network = _hat_network(subject, mesh, node)
     hat = Subject(network, subject.axes, _box_around_patch(mesh, sorted_node), mesh, network.contains)
     through_node = dict(zip(subject.axes[2:], mesh.points[sorted_node, 2:], strict=True))
     view = SliceView.of(hat, through_node if given_slice is None else given_slice)
@@ -79,6 +87,10 @@ def draw_hat(canvas: Canvas, subject: Subject, node: int | None, given_slice: Sl
     samples = [(f"hat of node {node}", values)]
     (ax,) = _draw_samples(canvas, view, samples, cmap="Blues", colour_range=_whole_range, linewidth=1.5)
     draw_edges(ax, view)
+
+
+def _most_components(view: SliceView | ShellView) -> int:
+    return MAX_COMPONENTS[view.dim if isinstance(view, SliceView) else 2]
 
 
 def _central_node(mesh: SortedMesh) -> int:
@@ -97,10 +109,9 @@ def _box_around_patch(mesh: SortedMesh, sorted_node: int) -> Box:
     return Box(patch.low - margin, patch.high + margin)
 
 
-def _hat_network(subject: Subject, node: int) -> Network:
+def _hat_network(subject: Subject, sorted_mesh: SortedMesh, node: int) -> Network:
     """A network for the hat of `node`: on the subject's layers if they hold hats and no margin, or else compiled."""
     source = subject.source
-    sorted_mesh = subject.required_mesh()
     if isinstance(source, Network) and source.basis and source.index and source.index.hat_chart.margin is None:
         return source.with_values(np.arange(len(sorted_mesh.points)) == node)
     mesh = source if isinstance(source, Mesh) else Mesh(*sorted_mesh.given_arrays())
@@ -109,7 +120,7 @@ def _hat_network(subject: Subject, node: int) -> Network:
 
 def _draw_samples(
     canvas: Canvas,
-    view: SliceView,
+    view: SliceView | ShellView,
     samples: list[tuple[str, Floats]],
     *,
     cmap: str,
@@ -117,6 +128,14 @@ def _draw_samples(
     linewidth: float,
 ) -> list[Axes]:
     """Draw pairs of a title and sampled values, and return the panels: one for all lines, or one for each plane."""
+    if isinstance(view, ShellView):
+        panels = view.panels(canvas, len(samples))
+        for ax, (title, values) in zip(panels, samples, strict=True):
+            scale = ScalarMappable(Normalize(*colour_range(values)), cmap)
+            view.draw(ax, scale.to_rgba(values), title)
+            place = _COLOUR_BAR_PLACE_IN_3D if ax.name == "3d" else _COLOUR_BAR_PLACE
+            ax.figure.colorbar(scale, cax=ax.inset_axes(place))
+        return panels
     if view.dim == 1:
         (ax,) = canvas.panels(1)
         _draw_lines(ax, view, samples, linewidth)

@@ -2,44 +2,58 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap
+from matplotlib.colors import ListedColormap, to_rgba
 
 from fem2relu.errors import InputError
 from fem2relu.fem.convexity import convexity
 from fem2relu.geometry.sorted_mesh import SortedMesh
 from fem2relu.plotting.canvas import Canvas, draw_image, draw_segments, label_view
+from fem2relu.plotting.shells import ShellView
 from fem2relu.plotting.slice_view import SliceView
-from fem2relu.support.arrays import Ints
+from fem2relu.support.arrays import Floats, Ints
+from fem2relu.support.text import counted
 
 #: More edges, or more marked nodes, than this would only blacken the picture.
 MAX_EDGES = 60_000
 MAX_MARKED_NODES = 6_000
 
 _CELL_COLOUR = "#eef2f6"
+_LINE_CELL_COLOUR = "#9db4cc"
 _NONCONVEX_PATCH_COLOUR = "#fbd3b4"
 _NONCONVEX_NODE_COLOUR = "#c8401c"
 # Height over width of the panel of a 1D mesh, which is a single line.
 _INTERVAL_ASPECT = 0.15
 
 
-def draw_mesh(canvas: Canvas, view: SliceView) -> None:
-    """Draw the cells. Each patch that is not convex is shaded, and in 2D its node is marked."""
+def draw_mesh(canvas: Canvas, view: SliceView | ShellView) -> None:
+    """Draw the cells. Among simplices, each patch that is not convex is shaded, and in 2D its node is marked."""
+    if isinstance(view, ShellView):
+        (ax,) = view.panels(canvas, 1)
+        colour = _CELL_COLOUR if view.subject.shells[0].cell_dim == 2 else _LINE_CELL_COLOUR
+        colours = np.tile(to_rgba(colour), (len(view.tiles.centres), 1))
+        view.draw(ax, colours, counted(sum(shell.num_cells for shell in view.subject.shells), "cell"), with_cells=True)
+        return
     mesh = view.subject.required_mesh()
     if view.dim != min(mesh.dim, 2):
         raise InputError("A mesh is drawn in a plane, not along a line. Fix fewer axes in the slice.")
-    nonconvex_nodes = mesh.node_rank[convexity(mesh).nonconvex_nodes]
+    (ax,) = canvas.panels(1, _INTERVAL_ASPECT if mesh.dim == 1 else view.aspect)
+    if isinstance(mesh, SortedMesh):
+        nonconvex_nodes = mesh.node_rank[convexity(mesh).nonconvex_nodes]
+        title = _convexity_title(mesh, len(nonconvex_nodes))
+    else:
+        nonconvex_nodes = np.empty(0, int)
+        title = counted(mesh.num_cells, "cell")
 
     if mesh.dim == 1:
-        (ax,) = canvas.panels(1, _INTERVAL_ASPECT)
-        _draw_intervals(ax, mesh)
+        _draw_intervals(ax, mesh.points[mesh.cells[:, :2], 0])
     else:
-        (ax,) = canvas.panels(1, view.aspect)
         _shade_patches(ax, view, nonconvex_nodes)
         draw_edges(ax, view)
         draw_outline(ax, view)
-    if mesh.dim == 2 and len(nonconvex_nodes) < MAX_MARKED_NODES:
+    if isinstance(mesh, SortedMesh) and mesh.dim == 2 and len(nonconvex_nodes) < MAX_MARKED_NODES:
         _mark_nodes(ax, mesh, nonconvex_nodes)
-    label_view(ax, view, _title(mesh, len(nonconvex_nodes)))
+    # The level of the slice follows the title.
+    label_view(ax, view, f"{title}; cut" if mesh.dim > 2 else title)
 
 
 def draw_edges(ax: Axes, view: SliceView) -> None:
@@ -47,23 +61,24 @@ def draw_edges(ax: Axes, view: SliceView) -> None:
     mesh = view.subject.required_mesh()
     if view.dim != 2 or mesh.dim > 3:
         return
-    edges = view.segments(mesh.cells)
-    if len(edges) <= MAX_EDGES:
+    # A curved edge takes many segments, so there the cells are counted. Each has about two edges of its own.
+    edges = view.segments() if isinstance(mesh, SortedMesh) else None
+    count = 2 * view.num_visible_cells() if edges is None else len(edges)
+    if count <= MAX_EDGES:
         # The width, in points, shrinks like the cells do.
-        linewidth = np.clip(15 / np.sqrt(1 + len(edges)), 0.12, 0.7)
-        draw_segments(ax, edges, color="0.35", linewidth=linewidth)
+        linewidth = np.clip(15 / np.sqrt(1 + count), 0.12, 0.7)
+        draw_segments(ax, view.segments() if edges is None else edges, color="0.35", linewidth=linewidth)
 
 
 def draw_outline(ax: Axes, view: SliceView) -> None:
     """Draw the boundary in a plane view, if the subject has a 2D or 3D mesh."""
     mesh = view.subject.mesh
     if mesh is not None and mesh.dim <= 3:
-        draw_segments(ax, view.segments(mesh.boundary.nodes), color="0.15", linewidth=0.9)
+        draw_segments(ax, view.segments(boundary=True), color="0.15", linewidth=0.9)
 
 
-def _draw_intervals(ax: Axes, mesh: SortedMesh) -> None:
-    """Draw a 1D mesh along y = 0, with a tick at each node."""
-    x = mesh.points[mesh.cells, 0]
+def _draw_intervals(ax: Axes, x: Floats) -> None:
+    """Draw a 1D mesh along y = 0, with a tick at both ends x, (cells, 2), of each cell."""
     segments = np.stack([x, np.zeros(x.shape)], axis=2)
     draw_segments(ax, segments, color="0.3", marker="|", clip_on=False)
     ax.set(ylim=(-1, 1), yticks=[])
@@ -85,11 +100,9 @@ def _mark_nodes(ax: Axes, mesh: SortedMesh, nodes: Ints) -> None:
     ax.plot(x, y, "o", color=_NONCONVEX_NODE_COLOUR, markersize=size, markeredgewidth=0, clip_on=False)
 
 
-def _title(mesh: SortedMesh, num_nonconvex: int) -> str:
-    """The count of patches that are not convex. Above 2D it ends in "cut", which the level of the slice follows."""
+def _convexity_title(mesh: SortedMesh, num_nonconvex: int) -> str:
+    """The count of patches that are not convex."""
     num_patches = len(mesh.points)
     if num_nonconvex:
-        title = f"{num_nonconvex:,} of {num_patches:,} patches not convex"
-    else:
-        title = f"{num_patches:,} patches, all convex"
-    return f"{title}; cut" if mesh.dim > 2 else title
+        return f"{num_nonconvex:,} of {num_patches:,} patches not convex"
+    return f"{num_patches:,} patches, all convex"

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from numpy.typing import ArrayLike
 
 from fem2relu.errors import InputError
+from fem2relu.fem.cell_mesh import CellMesh
 from fem2relu.fem.mesh import Mesh
 from fem2relu.network.network import Network
 from fem2relu.plotting.slice_view import SliceLike, SliceView
@@ -50,11 +51,12 @@ def plot(
 
     `kind` is "field", "error" (against `reference`), "mesh", "hat" (of `node`), "sparsity" or "convergence" (of a list
     of networks, or a mapping from labels to such lists or to (sizes, errors)). By default it follows from the other
-    arguments. A `slice` such as "z=0.5" picks a plane or a line.
+    arguments. A `slice` such as "z=0.5" picks a plane or a line. Surfaces and lines in space are drawn whole.
     """
     # matplotlib is slow to load, so only a call of this function loads it.
     from fem2relu.plotting import convergence, fields, meshes, sparsity
     from fem2relu.plotting.canvas import Canvas
+    from fem2relu.plotting.shells import ShellView
 
     options = {"reference": reference, "component": component, "node": node, "slice": slice}
     given_options = [name for name, value in options.items() if value is not None]
@@ -72,7 +74,8 @@ def plot(
     elif kind == "hat":
         fields.draw_hat(canvas, Subject.of(subject), node, slice)
     else:
-        view = SliceView.of(Subject.of(subject), slice)
+        drawn = Subject.of(subject)
+        view = ShellView(drawn, slice) if drawn.shells else SliceView.of(drawn, slice)
         if kind == "mesh":
             meshes.draw_mesh(canvas, view)
         elif kind == "error":
@@ -101,7 +104,7 @@ def _default_kind(subject: object, given_options: Sequence[str]) -> str:
         return "hat"
     if "reference" in given_options:
         return "error"
-    return "mesh" if isinstance(subject, Mesh) else "field"
+    return "mesh" if isinstance(subject, Mesh | CellMesh) else "field"
 
 
 def _check_kind(kind: str, given_options: Sequence[str]) -> None:

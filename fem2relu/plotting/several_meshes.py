@@ -5,10 +5,19 @@ from collections.abc import Sequence
 import numpy as np
 
 from fem2relu.geometry.boxes import Box
+from fem2relu.geometry.mapped_cells import MappedCells
+from fem2relu.geometry.sorted_mesh import SortedMesh
 from fem2relu.network.domain import domain
 from fem2relu.network.index import AnyChart
 from fem2relu.network.network import Network
 from fem2relu.support.arrays import Bools, Floats
+
+
+def bounds_of(mesh: SortedMesh | MappedCells) -> Box:
+    """A box around the cells. Curved ones bulge beyond their nodes."""
+    if isinstance(mesh, SortedMesh) or all(element.order == 1 for element in mesh.elements):
+        return Box(*mesh.bounds)
+    return Box(mesh.boxes[:, : mesh.dim].min(axis=0), mesh.boxes[:, mesh.dim :].max(axis=0))
 
 
 def box_around(net: Network, charts: Sequence[AnyChart]) -> Box:
@@ -17,7 +26,7 @@ def box_around(net: Network, charts: Sequence[AnyChart]) -> Box:
     high = np.full(net.num_inputs, -np.inf)
     for chart in charts:
         inputs = list(_inputs_of(chart))
-        nodes = np.array(chart.mesh.bounds)
+        nodes = np.array(bounds_of(chart.mesh))
         if chart.embedding is not None:
             matrix, offset = chart.embedding
             if not inputs or np.linalg.matrix_rank(matrix) < len(inputs):

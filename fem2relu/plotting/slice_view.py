@@ -9,9 +9,12 @@ from numpy.typing import ArrayLike
 
 from fem2relu.errors import InputError
 from fem2relu.geometry.boxes import Box
+from fem2relu.geometry.mapped_cells import MappedCells
+from fem2relu.geometry.sorted_mesh import SortedMesh
 from fem2relu.network.network import Network
+from fem2relu.plotting.cell_outlines import boundary_sides, distinct_sides, side_tiles
 from fem2relu.plotting.subject import Subject
-from fem2relu.support.arrays import Floats, Ints
+from fem2relu.support.arrays import Bools, Floats, Ints
 
 #: The coordinates that a picture holds fixed, as "y=0, z=0.5" or as {"y": 0, "z": 0.5}.
 SliceLike = str | Mapping[str, float] | None
@@ -26,6 +29,10 @@ _LEAST_PIXELS = 64
 _MAX_NODES_A_PIXEL = 25
 # A domain whose sides differ by more than this factor is stretched to fill the picture.
 _MAX_SLENDERNESS = 8
+# A point this near to a slice, as a share of the domain, lies in it but for rounding.
+_IN_THE_PLANE = 1e-9
+# A slice runs along no layer of faces if it passes some cell at this share of its width from either end.
+_WELL_INSIDE = 1 / 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,26 +110,41 @@ class SliceView:
         values[is_drawn] = function(points[is_drawn])
         return values.reshape(shape)
 
-    def segments(self, simplices: Ints) -> Floats:
-        """(n, 2 ends, 2 coordinates): the lines that cells or facets of a 2D or 3D mesh leave in a plane view.
+    def segments(self, *, boundary: bool = False) -> Floats:
+        """(n, 2 ends, 2 coordinates): the lines that the sides of a 2D or 3D mesh leave in a plane view.
 
-        `simplices` has a row of nodes for each. The lines are their edges in 2D, and in 3D the cuts of their triangles.
+        Those are the sides of all cells, or of the `boundary`. In 3D the lines are where the plane cuts them.
         """
         mesh = self.subject.required_mesh()
-        corners = mesh.points[simplices]
-        meets_view = (corners.max(axis=1) >= self.box.low) & (corners.min(axis=1) <= self.box.high)
-        visible = simplices[meets_view.all(axis=1)]
+        if isinstance(mesh, SortedMesh):
+            facets = self._facets(mesh, mesh.boundary.nodes if boundary else mesh.cells)
+        else:
+            visible = np.flatnonzero(self._meets(mesh.boxes[:, : mesh.dim], mesh.boxes[:, mesh.dim :]))
+            tiles = side_tiles(mesh, (boundary_sides if boundary else distinct_sides)(mesh, visible))
+            facets = tiles if mesh.dim == 2 else tiles[:, [[0, 1, 2], [0, 2, 3]]].reshape(-1, 3, 3)
+        return self._cuts(facets) if len(self.fixed_axes) else facets
 
+    def num_visible_cells(self) -> int:
+        """How many cells the view meets, or nearly does."""
+        return int(self._meets(*_cell_bounds(self.subject.required_mesh())).sum())
+
+    def _meets(self, low: Floats, high: Floats) -> Bools:
+        """(n,): whether each box from `low` to `high`, (n, d), meets the view."""
+        return np.asarray(((high >= self.box.low) & (low <= self.box.high)).all(axis=1))
+
+    def _facets(self, mesh: SortedMesh, simplices: Ints) -> Floats:
+        """(n, d, d): the corners of the distinct facets in those cells or facets that meet the view."""
+        corners = mesh.points[simplices]
+        visible = simplices[self._meets(corners.min(axis=1), corners.max(axis=1))]
         local_facets = list(combinations(range(simplices.shape[1]), mesh.dim))
         facets = visible[:, local_facets].reshape(-1, mesh.dim)
-        distinct_facets = np.unique(np.sort(facets, axis=1), axis=0)
-        facet_corners = mesh.points[distinct_facets]
-        return self._cuts(facet_corners) if len(self.fixed_axes) else facet_corners
+        return mesh.points[np.unique(np.sort(facets, axis=1), axis=0)]
 
     def _cuts(self, triangles: Floats) -> Floats:
         """(n, 2, 2): the segments in which the plane cuts those of the `triangles` (m, 3, 3) that cross it."""
         (normal_axis,) = self.fixed_axes
         heights = triangles[:, :, normal_axis] - self.box.low[normal_axis]
+        heights[abs(heights) < _IN_THE_PLANE * self.subject.box.sides[normal_axis]] = 0.0
         # A corner in the plane counts as above it, unless nothing lies below.
         is_above = heights >= 0 if (heights < 0).any() else heights > 0
         # A triangle has no edge that changes sides, or two. So the crossings come in pairs.
@@ -173,14 +195,23 @@ def _levels(given: SliceLike, subject: Subject) -> dict[int, float]:
 
 
 def _middle(subject: Subject, axis: int) -> float:
-    """The middle of the domain along an axis or, if a gap lies there, the centre of the nearest cell."""
+    """The middle of the domain along an axis or, if a gap lies there, the middle of the nearest cell.
+
+    A slice along a layer of faces would cut slivers of warped cells, or run in a jump, so there it moves likewise.
+    """
     low, high = subject.box.pairs[axis]
     middle = (low + high) / 2
     if subject.mesh is None:
         return middle
-    corners = subject.mesh.points[subject.mesh.cells, axis]  # (cells, d + 1)
-    spans_middle = (corners.min(axis=1) <= middle) & (middle <= corners.max(axis=1))
-    if spans_middle.any():
+    starts, ends = (bounds[:, axis] for bounds in _cell_bounds(subject.mesh))
+    least_depth = 0.0 if isinstance(subject.mesh, SortedMesh) and subject.band is None else _WELL_INSIDE
+    if (np.minimum(middle - starts, ends - middle) >= least_depth * (ends - starts)).any():
         return middle
-    centres = corners.mean(axis=1)
+    centres = (starts + ends) / 2
     return float(centres[abs(centres - middle).argmin()])
+
+
+def _cell_bounds(mesh: SortedMesh | MappedCells) -> tuple[Floats, Floats]:
+    """(cells, d) twice: the least and the greatest coordinates of the corners of each cell."""
+    corners = mesh.points[mesh.cells if isinstance(mesh, SortedMesh) else mesh.box_corners]
+    return corners.min(axis=1), corners.max(axis=1)

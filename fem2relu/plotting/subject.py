@@ -8,23 +8,33 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fem2relu.errors import InputError
+from fem2relu.fem.cell_mesh import CellMesh
 from fem2relu.fem.formula import Formula
-from fem2relu.fem.function import FEFunction
+from fem2relu.fem.function import CellFunction, FEFunction
 from fem2relu.fem.mesh import Mesh
 from fem2relu.fem.norms import distance
 from fem2relu.geometry.boxes import Box
+from fem2relu.geometry.mapped_cells import MappedCells
 from fem2relu.geometry.sorted_mesh import SortedMesh
 from fem2relu.network.domain import domain
 from fem2relu.network.network import Network
-from fem2relu.plotting.several_meshes import box_around, in_any_mesh
+from fem2relu.plotting.several_meshes import bounds_of, box_around, in_any_mesh
 from fem2relu.support.arrays import Bools, Floats
 from fem2relu.support.checks import as_floats, output_number
 from fem2relu.support.text import axis_names
 
-Drawable = Mesh | FEFunction | Network
+Drawable = Mesh | CellMesh | FEFunction | CellFunction | Network
 #: What an error is measured against: a formula, or a callable on points (n, d) such as a function or a network.
 #: A list has one of these for each component.
 ReferenceLike = str | Callable[[Floats], ArrayLike] | Sequence["ReferenceLike"]
+
+# Points are moved off a jump along these slopes, to which no side of a cell is parallel.
+_OFF_JUMPS = np.sqrt([0.2, 0.3, 0.5])
+# A field is read this share of its mesh from each point, so that a slice along a jump shows one side throughout.
+_TIE_BREAK = 1e-10
+# An error is also read this many bands from each point, but less than a pixel.
+_BANDS_AWAY = 4
+_MOST_AWAY = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +47,7 @@ class Subject:
     #: The bounding box of the domain.
     box: Box
     #: None for a network that has no mesh, several, or one that sees its input through an embedding.
-    mesh: SortedMesh | None
+    mesh: SortedMesh | MappedCells | None
     #: Whether each of some points (n, d) is in the domain. The rest of the box stays blank.
     contains: Callable[[Floats], Bools]
 
@@ -46,15 +56,16 @@ class Subject:
         """The subject for what a user passed to `plot`. Refuses what cannot be drawn."""
         if isinstance(source, Network):
             return cls._of_network(source)
-        if not isinstance(source, Mesh | FEFunction):
+        if not isinstance(source, Mesh | CellMesh | FEFunction | CellFunction):
             raise InputError(f"plot takes a Network, an FEFunction or a Mesh, not {type(source).__name__}.")
-        mesh = source if isinstance(source, Mesh) else source.mesh
+        mesh = source if isinstance(source, Mesh | CellMesh) else source.mesh
+        cells = mesh.sorted if isinstance(mesh, Mesh) else mesh.mapped
         return cls(
             source,
             axes=axis_names(mesh.dim, mesh.origin.axes),
-            box=Box(*mesh.sorted.bounds),
-            mesh=mesh.sorted,
-            contains=lambda x: mesh.sorted.locate(x) >= 0,
+            box=bounds_of(cells),
+            mesh=cells,
+            contains=lambda x: cells.locate(x) >= 0,
         )
 
     @classmethod
@@ -66,18 +77,33 @@ class Subject:
         if net.info.box or not charts:
             return cls(net, axes, domain(net), mesh=None, contains=_everywhere)
         mesh = charts[0].mesh if len(charts) == 1 and charts[0].embedding is None else None
-        mesh = mesh if isinstance(mesh, SortedMesh) else None
         return cls(net, axes, box_around(net, charts), mesh, contains=partial(in_any_mesh, charts))
 
-    def required_mesh(self) -> SortedMesh:
+    @property
+    def shells(self) -> list[MappedCells]:
+        """The meshes, if all are surfaces or all are lines in space. Else none."""
+        meshes = [self.mesh]
+        if isinstance(self.source, Network) and self.source.index and not self.source.info.box:
+            meshes = [None if chart.embedding else chart.mesh for chart in self.source.index.charts]
+        shells = [mesh for mesh in meshes if isinstance(mesh, MappedCells) and mesh.cell_dim < mesh.dim]
+        return shells if len(shells) == len(meshes) and len({shell.cell_dim for shell in shells}) == 1 else []
+
+    @property
+    def band(self) -> float | None:
+        """As `Info.band`. A function that jumps has bands of no width."""
+        if isinstance(self.source, CellFunction):
+            return 0.0 if self.source.jumps.any() else None
+        return self.source.info.band if isinstance(self.source, Network) else None
+
+    def required_mesh(self) -> SortedMesh | MappedCells:
         """`mesh`, for a picture that cannot do without."""
         if self.mesh is None:
             raise InputError("This picture needs a mesh, and the network has none, or several. Draw its field instead.")
         return self.mesh
 
-    def required_field(self) -> FEFunction | Network:
+    def required_field(self) -> FEFunction | CellFunction | Network:
         """`source`, for a picture that needs values."""
-        if isinstance(self.source, Mesh):
+        if isinstance(self.source, Mesh | CellMesh):
             raise InputError('A mesh has no field to draw. Pass a network or a function, or choose "mesh" or "hat".')
         return self.source
 
@@ -100,12 +126,34 @@ class Subject:
         field = self.required_field()
         if isinstance(field, Network):
             return field.output(component)(x)
+        if isinstance(field, CellFunction):
+            scalar = CellFunction(field.mesh, [values[:, :, component] for values in field.cell_values])
+            values = scalar(x if self.band is None or self.shells else x + self._step(_TIE_BREAK))
+            has_left = np.isnan(values)
+            values[has_left] = scalar(x[has_left])
+            return values
         coefficients = field.coefficients.reshape(-1, field.components)[:, component]
         return FEFunction.from_coefficients(field.space, coefficients)(x)
 
     def errors(self, x: Floats, component: int, reference: ReferenceLike | None) -> Floats:
-        """(n,): one component less the reference at points (n, d). NaN where the reference has no value."""
-        errors = self.values(x, component) - self.exact_values(x, reference)[:, component]
+        """(n,): one component less the reference at points (n, d). NaN where the reference has no value.
+
+        On a jump and in its band, either side is right. So a point there gets the error of one just beside it.
+        """
+
+        def errors_at(points: Floats) -> Floats:
+            return self.values(points, component) - self.exact_values(points, reference)[:, component]
+
+        errors = errors_at(x)
+        if self.band is not None and not self.shells:
+            bound = self.source.error_bound if isinstance(self.source, Network) else None
+            step = self._step(min(_BANDS_AWAY * max(self.band, _TIE_BREAK), _MOST_AWAY))
+            for sign in (1, -1):
+                rows = np.flatnonzero(abs(errors) > (bound or 0.0))
+                rows = rows[self.contains(x[rows] + sign * step)]
+                if len(rows):
+                    beside = errors_at(x[rows] + sign * step)
+                    errors[rows] = np.where(abs(beside) < abs(errors[rows]), beside, errors[rows])
         is_finite = np.isfinite(errors)
         if not is_finite.any():
             raise InputError("The reference has no value at the points drawn. Check that it has the same domain.")
@@ -129,11 +177,15 @@ class Subject:
 
     def distance_to(self, reference: ReferenceLike | None) -> float:
         """The error of all components together in `norm`, on the mesh or else on the box."""
-        mesh = self.box.pairs if self.mesh is None else Mesh(*self.mesh.given_arrays())
+        mesh = Mesh(*self.mesh.given_arrays()) if isinstance(self.mesh, SortedMesh) else self.box.pairs
         # A function or a network knows its own gradient and its own cells.
-        if isinstance(reference, FEFunction | Network):
+        if isinstance(reference, FEFunction | CellFunction | Network):
             return distance(self.required_field(), reference, mesh, self.norm)
         return distance(self.required_field(), partial(self.exact_values, reference=reference), mesh, self.norm)
+
+    def _step(self, share: float) -> Floats:
+        """(d,): a step across any jump, of this share of the domain."""
+        return share * self.box.sides * np.resize(_OFF_JUMPS, self.box.dim)
 
     def _reference_values(self, reference: ReferenceLike | None, x: Floats) -> Floats:
         """What the reference gives at points (n, d), with its shape not yet checked."""

@@ -35,7 +35,10 @@ def compiled(arrays, formula, **options):
 def test_every_network_has_a_field_and_layers_to_draw(name):
     net = NETWORKS[name]()
     ax = f2r.plot(net, component=0).axes[0]
-    assert np.isfinite(pixels(ax)[2] if ax.images else ax.lines[0].get_ydata()).any()
+    if ax.name == "3d":
+        assert ax.collections
+    else:
+        assert np.isfinite(pixels(ax)[2] if ax.images else ax.lines[0].get_ydata()).any()
     titles = [ax.get_title() for ax in f2r.plot(net, "sparsity").axes]
     assert len(titles) == min(net.num_layers, 12)
     assert titles[-1].startswith(f"layer {net.num_layers} of")
