@@ -27,7 +27,7 @@ from fem2relu.io.meshes.simplex_mesh import mesh_of
 from fem2relu.io.reading import check_size, explained
 from fem2relu.io.vtu import write_snapshot
 from fem2relu.support.arrays import Floats
-from fem2relu.support.checks import as_floats
+from fem2relu.support.checks import as_floats, flag
 from fem2relu.support.files import PathLike
 from fem2relu.support.text import axis_names, listed, stage
 
@@ -94,7 +94,14 @@ class MeshFile:
 
     def mesh(self, *, split: bool = False, seams: Seams = None, reuse: Mesh | CellMesh | None = None) -> Mesh:
         """As `read_mesh`. If `reuse` has the same points and cells, it is returned, and nothing is validated again."""
-        return mesh_of(self._contents.mesh, str(self.path), split=_flag(split, "split"), seams=seams, reuse=reuse)
+        return mesh_of(self._contents.mesh, str(self.path), split=flag(split, "split"), seams=seams, reuse=reuse)
+
+    def cells(self) -> Mesh | CellMesh:
+        """The file's own cells, as a field on all of them has them. It is a `Mesh` if they are conforming simplices."""
+        raw = self._contents.mesh
+        zero = StoredField("", "nodes", np.zeros((len(raw.points), 1)))
+        cleaned = clean_fields(raw, str(self.path), [zero], average_seams=False)
+        return function_of(cleaned, FunctionRequest([0], [""], (), None), split=False).mesh
 
     def function(
         self,
@@ -107,7 +114,7 @@ class MeshFile:
         reuse: Mesh | CellMesh | None = None,
     ) -> FEFunction | CellFunction:
         """As `read_function`. If `reuse` has the same points and cells, the function lives on it."""
-        split, drop_padding, seams = _flag(split, "split"), _flag(drop_padding, "drop_padding"), checked_seams(seams)
+        split, drop_padding, seams = flag(split, "split"), flag(drop_padding, "drop_padding"), checked_seams(seams)
         if not self._contents.listed_fields():
             # A fault in the mesh says more than the lack of a field.
             self.mesh(split=True, seams=seams or "join")
@@ -235,10 +242,3 @@ def clean_mesh(points: ArrayLike, cells: ArrayLike, *, seams: Seams = None) -> M
         coordinates = np.asarray(points).reshape(coordinates.shape)
     raw = RawMesh(coordinates, numbered_blocks([(SIMPLICES[nodes.shape[1] - 1], nodes)]))
     return mesh_of(raw, "", split=False, seams=seams)
-
-
-def _flag(value: object, name: str) -> bool:
-    """A truth value. None is false."""
-    if not isinstance(value, int | np.bool_ | None):
-        raise InputError(f"{name} must be True or False, not {type(value).__name__}.")
-    return bool(value)
