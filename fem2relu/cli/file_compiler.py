@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import fem2relu as f2r
 from fem2relu.cli.input_function import FunctionSelection
+from fem2relu.cli.mesh_summary import MeshSummary
 from fem2relu.cli.output_paths import check_network_output, check_outputs
 from fem2relu.cli.verify_and_save import BuildReport, verify_and_save
 from fem2relu.errors import ToleranceError
@@ -20,7 +21,7 @@ _KEPT_WEIGHTS = 50_000_000
 
 
 class _CompiledFunction(NamedTuple):
-    function: f2r.FEFunction
+    function: f2r.FEFunction | f2r.CellFunction
     net: f2r.Network
 
     @property
@@ -33,6 +34,11 @@ class _CompiledFunction(NamedTuple):
         """Whether its values may have added a layer for an offset, or cost the margin a gap, which is noted."""
         has_offset = self.net.basis is not None and self.net.basis.outside is not None
         return (has_offset or bool(self.compiler_notes)) and bool(self.function.values.any())
+
+    def has_hats_for(self, u: f2r.FEFunction | f2r.CellFunction) -> bool:
+        """Whether its hidden layers are the hats of the mesh of u, and u is a sum of those."""
+        is_sum_of_hats = isinstance(u, f2r.FEFunction) and u.degree == 1
+        return is_sum_of_hats and self.function.mesh is u.mesh and self.net.basis is not None
 
 
 class FileCompiler:
@@ -54,8 +60,8 @@ class FileCompiler:
         checksum = zlib.crc32(file.points.tobytes())
         earlier = self._earlier.get(checksum)
         u = self._selection.function(file, reuse=earlier.function.mesh if earlier else None)
-        may_reuse = earlier and earlier.function.mesh is u.mesh and earlier.function.degree == u.degree == 1
-        net = self._on_earlier_layers(checksum, u) if may_reuse else None
+        may_reuse = earlier is not None and earlier.has_hats_for(u)
+        net = self._on_earlier_layers(checksum, u) if may_reuse and isinstance(u, f2r.FEFunction) else None
         reused = net is not None
         if net is None:
             self._make_room()
@@ -64,15 +70,17 @@ class FileCompiler:
             if not may_reuse:
                 self._earlier[checksum] = compiled
 
-        net = net.with_info(source={"file": path.name, **self._selection.record()})
+        net = net.with_info(source={"file": path.name, **_cells_entry(u), **self._selection.record()})
         report = verify_and_save(net, u, path, output, thorough=self._thorough)
         return report._replace(reused=reused)
 
-    def _compiled(self, u: f2r.FEFunction) -> _CompiledFunction:
+    def _compiled(self, u: f2r.FEFunction | f2r.CellFunction) -> _CompiledFunction:
         return _CompiledFunction(u, f2r.compile(u, **self._compile_keywords))
 
     def _on_earlier_layers(self, checksum: int, u: f2r.FEFunction) -> f2r.Network | None:
         """The network of `u` on the hidden layers kept for its mesh, or None if its own might be more exact."""
+        from fem2relu.compiler.cell_fields import with_splitting_error
+
         if self._earlier[checksum].is_tailored:
             # The function 0 gets the layers that `compile` tries first for any other.
             self._earlier[checksum] = self._compiled(f2r.interpolate(u.mesh, 0))
@@ -83,6 +91,8 @@ class FileCompiler:
             return None
         if not _meets_goal(net, u, self._compile_keywords.get("tol")):
             return None
+        if u.split_from is not None:
+            net = with_splitting_error(net, u.split_from)
         return net.with_info(notes=(*u.mesh.notes, *u.notes, *earlier.compiler_notes))
 
     def _make_room(self) -> None:
@@ -93,6 +103,12 @@ class FileCompiler:
 
     def _kept_weights(self) -> int:
         return sum(compiled.net.num_weights for compiled in self._earlier.values())
+
+
+def _cells_entry(u: f2r.FEFunction | f2r.CellFunction) -> dict[str, str]:
+    """The file's cells for `info.source`, unless they are plain simplices. The network may have cut them."""
+    mesh = (u.split_from or u).mesh
+    return {} if isinstance(mesh, f2r.Mesh) else {"cells": MeshSummary.of(mesh).cells_text()}
 
 
 def _meets_goal(net: f2r.Network, u: f2r.FEFunction, tol: float | None) -> bool:

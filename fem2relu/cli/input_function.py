@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import fem2relu as f2r
 from fem2relu.cli import options
-from fem2relu.errors import InputError
+from fem2relu.errors import InputError, MeshError
 
 if TYPE_CHECKING:
+    from fem2relu.cli.derived_functions import Function
     from fem2relu.io.meshes import Seams, Step
     from fem2relu.pde.problem_file import ProblemFile
 
@@ -29,10 +30,14 @@ class FunctionSelection:
     step: Step = None
     split: bool | None = None
     seams: Seams = None
+    average: bool | None = None
+    drop_padding: bool | None = None
 
     def __post_init__(self) -> None:
         if self.formula and (self.field or self.step is not None):
             raise InputError("--formula takes only the mesh from the file, so it cannot go with --field or --step.")
+        if self.formula and (self.average or self.drop_padding):
+            raise InputError("--average and --drop-padding change a field of the file. With --formula, leave them out.")
 
     @classmethod
     def from_options(
@@ -43,11 +48,13 @@ class FunctionSelection:
         step: options.Step,
         split: options.Split,
         seams: options.Seams,
+        average: options.Average,
+        drop_padding: options.DropPadding,
     ) -> FunctionSelection:
         """The selection that these options of a command state."""
         parsed_step = _parse_step(step)
         given = options.given(field=field, formula=formula, degree=degree, step=parsed_step, split=split, seams=seams)
-        return cls(**given)
+        return cls(**given, **options.given(average=average, drop_padding=drop_padding))
 
     @property
     def expression(self) -> str | list[str]:
@@ -55,21 +62,31 @@ class FunctionSelection:
         formulas = list(self.formula or ())
         return formulas[0] if len(formulas) == 1 else formulas
 
-    def mesh(self, file: f2r.MeshFile, reuse: f2r.Mesh | None = None) -> f2r.Mesh:
+    def simplices(self, file: f2r.MeshFile, reuse: f2r.Mesh | f2r.CellMesh | None = None) -> f2r.Mesh:
         """The file's mesh, where none of its fields is wanted. It is `reuse`, if that has the same points and cells."""
         # There are no values to lose by splitting cells, and none that could jump across a seam.
         return file.mesh(split=True, seams=self.seams or "join", reuse=reuse)
 
-    def function(self, file: f2r.MeshFile, reuse: f2r.Mesh | None = None) -> f2r.FEFunction:
+    def mesh(self, file: f2r.MeshFile, reuse: f2r.Mesh | f2r.CellMesh | None = None) -> f2r.Mesh | f2r.CellMesh:
+        """`simplices`, or the file's own cells if those make no conforming mesh, as on a surface."""
+        try:
+            return self.simplices(file, reuse)
+        except MeshError:
+            return file.cells()
+
+    def function(self, file: f2r.MeshFile, reuse: f2r.Mesh | f2r.CellMesh | None = None) -> Function:
         """The selected function. It lives on `reuse`, if that has the file's points and cells."""
+        from fem2relu.cli.derived_functions import at_degree, averaged, of_formula
+
         if self.formula:
-            return f2r.interpolate(self.mesh(file, reuse), self.expression, self.degree or 1)
-        u = file.function(self.field, step=self.step, split=bool(self.split), seams=self.seams, reuse=reuse)
-        if self.degree is None or self.degree == u.degree:
-            return u
-        interpolant = f2r.interpolate(u.mesh, u, self.degree)
-        notes = (*u.notes, f"Interpolated from degree {u.degree} to {self.degree}.")
-        return f2r.FEFunction.from_coefficients(interpolant.space, interpolant.coefficients, names=u.names, notes=notes)
+            return of_formula(self.mesh(file, reuse), self.expression, self.degree or 1)
+        split, drop_padding = bool(self.split), bool(self.drop_padding)
+        u = file.function(
+            self.field, step=self.step, split=split, seams=self.seams, drop_padding=drop_padding, reuse=reuse
+        )
+        if self.average:
+            u = averaged(u)
+        return u if self.degree is None or self.degree == u.degree else at_degree(u, self.degree)
 
     def record(self) -> dict[str, Any]:
         """What was asked for, as JSON data."""
@@ -79,7 +96,7 @@ class FunctionSelection:
         """This selection, with what it leaves open taken from the `record` of an earlier one, as far as that suits."""
         suitable = {field.name for field in fields(self)}
         if self.formula:
-            suitable -= {"field", "step"}
+            suitable -= {"field", "step", "average", "drop_padding"}
         elif self.field:
             suitable -= {"formula", "degree"}
         inherited = {key: value for key, value in record.items() if key in suitable}
@@ -125,7 +142,7 @@ def _overridden(table: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[st
 class ReferenceFunction(NamedTuple):
     """What a saved network is compared with."""
 
-    function: f2r.FEFunction
+    function: Function
     #: As in "T in result.vtu".
     description: str
     #: Every file that was read.

@@ -76,9 +76,25 @@ Step = Annotated[
         panel=_READING,
     ),
 ]
-Split = Annotated[bool, flag("--split", help="Cut quads, hexahedra and curved cells into simplices.", panel=_READING)]
+Split = Annotated[
+    bool,
+    flag(
+        "--split",
+        help="Cut other cells into simplices of degree 1: a small network of a changed field.",
+        panel=_READING,
+    ),
+]
+Average = Annotated[
+    bool, flag("--average", help="Remove the jumps: give each node the mean of its cells.", panel=_READING)
+]
+DropPadding = Annotated[
+    bool, flag("--drop-padding", help="Drop the zero components that extend a vector or tensor to 3D.", panel=_READING)
+]
 Seams = Annotated[
-    SeamsChoice | None, option("--seams", help="Join a seam of doubled nodes, or keep it as a crack.", panel=_READING)
+    SeamsChoice | None,
+    option(
+        "--seams", help="Join a seam of doubled nodes, with their mean value, or keep it as a crack.", panel=_READING
+    ),
 ]
 
 
@@ -102,7 +118,7 @@ class ActivationChoice(StrEnum):
 
 def _construction_help() -> str:
     uses = "; ".join(f"{construction.name} for {construction.summary}" for construction in CONSTRUCTIONS.values())
-    return f"How the hats are built: {uses}. Default: auto."
+    return f"How the network is built: {uses}. Default: auto."
 
 
 Construction = Annotated[ConstructionChoice | None, option("--construction", help=_construction_help(), panel=_NETWORK)]
@@ -110,7 +126,7 @@ Tol = Annotated[
     float | None,
     option(
         "--tol",
-        help="The error allowed, relative to the function. Default: 1e-8 above degree 1.",
+        help="The error allowed, relative to the function. Default: 1e-8, and 1e-4 in cells that are not affine.",
         metavar="EPS",
         panel=_NETWORK,
     ),
@@ -118,7 +134,7 @@ Tol = Annotated[
 Norm = Annotated[NormChoice | None, option("--norm", help="The norm of that error. Default: max.", panel=_NETWORK)]
 Activation = Annotated[
     ActivationChoice | None,
-    option("--activation", help="relu2 adds ρ² neurons, and is exact at any degree. Default: relu.", panel=_NETWORK),
+    option("--activation", help="relu2 adds ρ² neurons, whose products have no error. Default: relu.", panel=_NETWORK),
 ]
 MarginWidth = Annotated[
     float | None,

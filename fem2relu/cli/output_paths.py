@@ -57,7 +57,9 @@ def check_network_output(path: Path | None) -> None:
 
 
 def is_folder(output: str | None) -> bool:
-    """Whether the text of -o names a folder: one that exists, or a new one by a final slash."""
+    """Whether the text of -o names a folder: one that exists, or a new one by a final slash. Refuses a .bp."""
+    if output is not None and os.path.isdir(output) and Path(output).suffix == ".bp":
+        raise FileError(f"{output}: this folder is a solver's result file. Give -o another folder, such as nets/.")
     return output is not None and (output.endswith(("/", os.sep)) or os.path.isdir(output))
 
 

@@ -1,4 +1,4 @@
-"""What several reports say about a mesh, a function, a network, its verification and a written file.
+"""What several reports say about a function, a network, its verification and a written file.
 
 The fields of each summary are keys of --json, and its methods give the text.
 """
@@ -13,52 +13,12 @@ from rich import filesize
 
 import fem2relu as f2r
 from fem2relu.cli.console import BAD, GOOD, MOST_LISTED, NOTICE, ReportRow, short_list
-from fem2relu.support.text import axis_names, counted
+from fem2relu.support.text import counted
 
 if TYPE_CHECKING:
     from fem2relu.network.error_budget import ErrorTerm
-    from fem2relu.support.arrays import Floats, Ints
 
-#: The singular and the plural for each dimension.
-_CELL_NAMES = {1: ("segment", "segments"), 2: ("triangle", "triangles"), 3: ("tetrahedron", "tetrahedra")}
 _NORM_NAMES = {"max": "maximum norm", "h1": "H¹ norm", "l2": "L² norm"}
-
-
-class MeshSummary(NamedTuple):
-    dim: int
-    nodes: int
-    cells: int
-    #: The file's coordinates that the mesh keeps, such as "xy".
-    axes: str
-    #: The corners of the bounding box.
-    lower: list[float]
-    upper: list[float]
-
-    @classmethod
-    def of(cls, mesh: f2r.Mesh) -> MeshSummary:
-        return cls.of_arrays(mesh.points, mesh.cells, mesh.origin.axes)
-
-    @classmethod
-    def of_arrays(cls, points: Floats, cells: Ints, axes: str) -> MeshSummary:
-        """The summary of points (nodes, d) and cells (cells, d + 1). With `axes` empty, these get the usual names."""
-        nodes, dim = points.shape
-        return cls(
-            dim=dim,
-            nodes=nodes,
-            cells=len(cells),
-            axes="".join(axis_names(dim, axes)),
-            lower=points.min(axis=0).tolist(),
-            upper=points.max(axis=0).tolist(),
-        )
-
-    def text(self) -> str:
-        """As in "2D, 401 nodes, 720 triangles"."""
-        singular, plural = _CELL_NAMES.get(self.dim, ("cell", "cells"))
-        return f"{self.dim}D, {counted(self.nodes, 'node')}, {self.cells:,} {singular if self.cells == 1 else plural}"
-
-    def box_text(self) -> str:
-        """As in "[0, 2] × [0, 1]"."""
-        return " × ".join(f"[{low:.8g}, {high:.8g}]" for low, high in zip(self.lower, self.upper, strict=True))
 
 
 class FunctionSummary(NamedTuple):
@@ -70,9 +30,13 @@ class FunctionSummary(NamedTuple):
     #: The range of the nodal values, over all components.
     min: float
     max: float
+    #: How many cells touch a jump.
+    cells_at_jumps: int = 0
 
     @classmethod
-    def of(cls, u: f2r.FEFunction) -> FunctionSummary:
+    def of(cls, u: f2r.FEFunction | f2r.CellFunction) -> FunctionSummary:
+        if isinstance(u, f2r.CellFunction):
+            return cls._of_cell_function(u)
         return cls(
             lowest_degree=int(u.space.degrees.min()),
             degree=u.degree,
@@ -83,6 +47,27 @@ class FunctionSummary(NamedTuple):
             max=float(u.values.max()),
         )
 
+    @classmethod
+    def _of_cell_function(cls, u: f2r.CellFunction) -> FunctionSummary:
+        """If it jumps, or is constant on each cell, all values of each cell count as unknowns."""
+        from fem2relu.fem.continuity import SharedNodes
+
+        if u.degree == 0 or u.jumps.any():
+            unknowns = sum(values.size for values in u.cell_values) // u.components
+        else:
+            unknowns = len(u.mesh.points) if u.elements == u.mapped.elements else SharedNodes.of(u).numbers.max() + 1
+        low, high = u.rough_range()
+        return cls(
+            lowest_degree=min(element.degree for element in u.elements),
+            degree=u.degree,
+            unknowns=int(unknowns),
+            components=u.components,
+            names=u.names,
+            min=float(low.min()),
+            max=float(high.max()),
+            cells_at_jumps=int(u.jumps.sum()),
+        )
+
     def text(self) -> str:
         """As in "T: degree 1, 401 unknowns, nodal values from 0 to 0.147376"."""
         if self.lowest_degree == self.degree:
@@ -90,6 +75,10 @@ class FunctionSummary(NamedTuple):
         else:
             degrees = f"degrees {self.lowest_degree} to {self.degree}"
         facts = f"{degrees}, {counted(self.unknowns, 'unknown')}, nodal values from {self.min:.6g} to {self.max:.6g}"
+        if self.degree == 0:
+            facts = f"a value on each cell, from {self.min:.6g} to {self.max:.6g}"
+        if self.cells_at_jumps:
+            facts += f", with jumps at {counted(self.cells_at_jumps, 'cell')}"
         if self.names:
             return f"{short_list(self.names)}: {facts}"
         if self.components > 1:
@@ -125,6 +114,7 @@ class NetworkSummary(NamedTuple):
     guaranteed: bool
     norm: str
     tol: float | None
+    band: float | None
     axes: str
     names: tuple[str, ...] | None
     notes: tuple[str, ...]
@@ -152,6 +142,7 @@ class NetworkSummary(NamedTuple):
             guaranteed=info.guaranteed,
             norm=info.norm,
             tol=info.tol,
+            band=info.band,
             axes=info.axes,
             names=info.names,
             notes=info.notes,
@@ -161,19 +152,24 @@ class NetworkSummary(NamedTuple):
         )
 
     def rows(self) -> Iterator[ReportRow]:
-        """The construction, the size and the error budget."""
+        """The construction, the size, the band and the error budget."""
         if self.construction:
-            reason = f", since {self.reason}" if self.reason else ""
+            link = ": " if self.construction == "tent" else ", since "
+            reason = link + self.reason if self.reason else ""
             yield ReportRow("Construction", self.construction + reason)
         layers = counted(self.num_layers, "layer")
         yield ReportRow("Network", f"L = {layers}, N = {self.num_neurons:,} neurons, M = {self.num_weights:,} weights")
+        if self.band is not None:
+            yield ReportRow("Jumps", f"within {self.band:g} of a cell beside a jump, a value between its two sides")
         if self.error_bound is not None:
             kind = "at most" if self.guaranteed else "estimated as"
             shown = [(term, _shown_size(term, self.norm)) for term in self.error_terms or ()]
             # A proved term is rounded up, and the sum must not look smaller than it.
             total = max([_two_digits(self.error_bound, self.guaranteed), *(size for _, size in shown)])
-            terms = short_list([_term_text(term, size) for term, size in shown])
-            yield ReportRow("Error", [f"{kind} {total:.1e} in the {_norm_name(self.norm)}", terms])
+            terms = [_term_text(term, size) for term, size in shown]
+            # Where a term holds takes a line to say, if there are bands.
+            lines = [short_list(terms)] if self.band is None else terms[:MOST_LISTED]
+            yield ReportRow("Error", [f"{kind} {total:.1e} in the {_norm_name(self.norm)}", *lines])
 
 
 def _term_text(term: ErrorTerm, size: float) -> str:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import fem2relu as f2r
 from fem2relu.cli.console import NOTICE, ReportRow
+from fem2relu.cli.mesh_summary import MeshSummary
 from fem2relu.cli.summaries import (
     FunctionSummary,
-    MeshSummary,
     NetworkSummary,
     WrittenFile,
     note_rows,
@@ -34,6 +34,8 @@ class BuildReport(NamedTuple):
     solution: WrittenFile | None = None
     #: Whether the hidden layers are those of an earlier file in the batch.
     reused: bool = False
+    #: The file's own cells, if `mesh` has the simplices that --split made of them.
+    split_from: MeshSummary | None = None
 
     def rows(self) -> Iterator[ReportRow]:
         yield ReportRow("Mesh", f"{self.input}: {self.mesh.text()}")
@@ -50,7 +52,7 @@ class BuildReport(NamedTuple):
 
 
 def verify_and_save(
-    net: f2r.Network, u: f2r.FEFunction, input_path: Path, output: Path | None, *, thorough: bool
+    net: f2r.Network, u: f2r.FEFunction | f2r.CellFunction, input_path: Path, output: Path | None, *, thorough: bool
 ) -> BuildReport:
     """Verify `net` against `u`, which came from `input_path`, and save it to `output` only if it passes."""
     verification = f2r.verify(net, u, thorough=thorough)
@@ -66,4 +68,5 @@ def verify_and_save(
         function=FunctionSummary.of(u),
         network=NetworkSummary.of(net),
         verification=verification,
+        split_from=None if u.split_from is None else MeshSummary.of(u.split_from.mesh),
     )

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NamedTuple
@@ -11,11 +12,13 @@ from typer import Argument
 
 import fem2relu as f2r
 from fem2relu.cli import options
-from fem2relu.cli.console import GOOD, ReportRow
+from fem2relu.cli.console import GOOD, NOTICE, ReportRow
 from fem2relu.cli.exit_status import exit_with_report, report_errors
 from fem2relu.cli.input_function import FunctionSelection
+from fem2relu.cli.mesh_summary import MeshSummary
 from fem2relu.cli.progress import show_progress
-from fem2relu.cli.summaries import MeshSummary, note_rows
+from fem2relu.cli.summaries import note_rows
+from fem2relu.errors import MeshError
 from fem2relu.support.text import counted, place, stage
 
 if TYPE_CHECKING:
@@ -27,6 +30,7 @@ _PATCHES_IN_JSON = 20
 _PATCHES_IN_TEXT = 3
 
 _VOLUME_NAMES = {1: "length", 2: "area", 3: "volume"}
+_LOCATIONS = {"nodes": "at the nodes", "cells": "on the cells", "cell nodes": "at each cell's own nodes"}
 
 
 def run(
@@ -43,25 +47,46 @@ def run(
 
 
 def _check(path: Path, selection: FunctionSelection) -> CheckReport:
-    """The report on a valid mesh. Reading refuses any other."""
+    """The report on a file whose own cells are valid, or else the simplices that they are cut into."""
     file = f2r.MeshFile(path)
-    mesh = selection.mesh(file)
+    cells, cells_fault = _read(file.cells)
+    is_plain = isinstance(cells, f2r.Mesh) and selection.seams != "crack"
+    simplices, simplices_fault = (cells, None) if is_plain else _read(lambda: selection.simplices(file))
+    mesh = simplices or cells
+    if mesh is None:
+        assert cells_fault is not None
+        raise cells_fault
     stage("checking")
-    convexity = mesh.convexity()
-    return CheckReport(
+    report = CheckReport(
         ok=True,
         input=path,
         mesh=MeshSummary.of(mesh),
-        locally_convex=convexity.locally_convex,
-        nonconvex_nodes=len(convexity.nonconvex_nodes),
-        worst_patches=_worst_patches(mesh, convexity.nonconvex_nodes, convexity.defects),
-        quality=_quality(mesh),
-        boundaries=_named_parts(mesh.boundaries, mesh.origin.boundary_numbers),
-        regions=_named_parts(mesh.regions, mesh.origin.region_numbers),
         fields=file.fields,
         times=file.times,
-        notes=mesh.notes,
+        notes=mesh.notes if cells_fault is None else (*mesh.notes, f"Its fields need --split. {cells_fault}"),
+        file_cells=MeshSummary.of(cells) if isinstance(cells, f2r.CellMesh) else None,
+        no_simplices=None if simplices_fault is None else str(simplices_fault),
     )
+    if not isinstance(simplices, f2r.Mesh):
+        return report
+    convexity = simplices.convexity()
+    return replace(
+        report,
+        locally_convex=convexity.locally_convex,
+        nonconvex_nodes=len(convexity.nonconvex_nodes),
+        worst_patches=_worst_patches(simplices, convexity.nonconvex_nodes, convexity.defects),
+        quality=_quality(simplices),
+        boundaries=_named_parts(simplices.boundaries, simplices.origin.boundary_numbers),
+        regions=_named_parts(simplices.regions, simplices.origin.region_numbers),
+    )
+
+
+def _read(reader: Callable[[], f2r.Mesh | f2r.CellMesh]) -> tuple[f2r.Mesh | f2r.CellMesh | None, MeshError | None]:
+    """A mesh, or why there is none."""
+    try:
+        return reader(), None
+    except MeshError as error:
+        return None, error
 
 
 def _worst_patches(mesh: f2r.Mesh, nonconvex_nodes: Ints, defects: Floats) -> list[NonconvexPatch]:
@@ -161,29 +186,42 @@ class MeshQuality(NamedTuple):
         ]
 
 
-class CheckReport(NamedTuple):
+@dataclass(frozen=True)
+class CheckReport:
     ok: bool
     input: Path
+    #: The simplices that `solve` and --formula use, or if there are none, the file's own cells.
     mesh: MeshSummary
-    locally_convex: bool
-    #: How many nodes have a patch that is not convex.
-    nonconvex_nodes: int
-    worst_patches: list[NonconvexPatch]
-    quality: MeshQuality
-    boundaries: list[NamedPart]
-    regions: list[NamedPart]
     fields: tuple[FieldInfo, ...]
     times: tuple[float, ...]
     notes: tuple[str, ...]
+    #: The cells that the fields live on, unless they are straight simplices that conform.
+    file_cells: MeshSummary | None
+    #: Why the cells give no conforming simplices. Then the entries below, which describe those, are None or empty.
+    no_simplices: str | None
+    locally_convex: bool | None = None
+    #: How many nodes have a patch that is not convex.
+    nonconvex_nodes: int | None = None
+    worst_patches: Sequence[NonconvexPatch] = ()
+    quality: MeshQuality | None = None
+    boundaries: Sequence[NamedPart] = ()
+    regions: Sequence[NamedPart] = ()
 
     def rows(self) -> Iterator[ReportRow]:
-        yield ReportRow("Valid", f"{self.input}: {self.mesh.text()}", GOOD)
+        yield ReportRow("Valid", f"{self.input}: {(self.file_cells or self.mesh).text()}", GOOD)
         yield from note_rows(self.notes)
-        yield ReportRow("Extent", f"{self.mesh.box_text()}, {_VOLUME_NAMES[self.mesh.dim]} {self.quality.volume:.6g}")
-        yield ReportRow("Quality", self.quality.lines())
-        yield ReportRow("Convexity", self._convexity_lines())
-        yield ReportRow("Boundaries", _part_lines(self.boundaries, "facet"))
-        yield ReportRow("Regions", _part_lines(self.regions, "cell"))
+        if self.quality is None:
+            yield ReportRow("Extent", self.mesh.box_text())
+            yield ReportRow("Solving", f"not on this mesh, though its fields compile. {self.no_simplices}", NOTICE)
+        else:
+            volume = f"{_VOLUME_NAMES[self.mesh.dim]} {self.quality.volume:.6g}"
+            if self.file_cells is not None:
+                yield ReportRow("Simplices", f"{self.mesh.cells_text()} for solve and --formula, as described below")
+            yield ReportRow("Extent", f"{self.mesh.box_text()}, {volume}")
+            yield ReportRow("Quality", self.quality.lines())
+            yield ReportRow("Convexity", self._convexity_lines())
+            yield ReportRow("Boundaries", _part_lines(self.boundaries, "facet"))
+            yield ReportRow("Regions", _part_lines(self.regions, "cell"))
         yield ReportRow("Fields", [_field_text(field) for field in self.fields] or "none")
         if self.times:
             steps = counted(len(self.times), "step")
@@ -202,10 +240,8 @@ def _part_lines(parts: Sequence[NamedPart], member: str) -> list[str]:
 
 
 def _field_text(field: FieldInfo) -> str:
-    """As in "flux (3 components, 10 steps)"."""
-    facts = ["scalar" if field.components == 1 else f"{field.components} components"]
+    """As in "flux (3 components, at the nodes, 10 steps)"."""
+    facts = ["scalar" if field.components == 1 else f"{field.components} components", _LOCATIONS[field.location]]
     if field.steps > 1:
         facts.append(f"{field.steps:,} steps")
-    if not field.nodal:
-        facts.append("per cell, so it cannot be compiled")
     return f"{field.name} ({', '.join(facts)})"

@@ -30,6 +30,8 @@ def run(
     step: options.Step = None,
     split: options.Split = False,
     seams: options.Seams = None,
+    average: options.Average = False,
+    drop_padding: options.DropPadding = False,
     construction: options.Construction = None,
     tol: options.Tol = None,
     norm: options.Norm = None,
@@ -43,7 +45,7 @@ def run(
     With several files, -o names a folder. A repeated mesh is compiled once, and a bad file does not stop the rest.
     """
     with report_errors(as_json):
-        selection = FunctionSelection.from_options(field, formula, degree, step, split, seams)
+        selection = FunctionSelection.from_options(field, formula, degree, step, split, seams, average, drop_padding)
         keywords = options.compile_keywords(construction, tol, norm, activation, margin)
         compiler = FileCompiler(selection, keywords, thorough=thorough)
         target = None if output is None else Path(output)
@@ -149,5 +151,8 @@ def _success_text(report: BuildReport) -> str:
     network = report.network
     files = f"{report.input} → {report.output.path}" if report.output else str(report.input)
     construction = f"{network.construction} (mesh reused)" if report.reused else network.construction
-    sentence = f"{files}: {construction}, M = {network.num_weights:,}, error {report.verification.error:.1e}."
+    sentence = f"{files}: {construction}, M = {network.num_weights:,}, error {report.verification.error:.1e}"
+    if any(term.name == "splitting" for term in network.error_terms or ()):
+        sentence += f" after splitting, and about {network.error_bound:.1e} from the file's field"
+    sentence += "." if network.band is None else f" outside bands of {network.band:g} of a cell."
     return " ".join([sentence, *network.notes])

@@ -87,6 +87,9 @@ def _evaluate_file(
     stage("reading the points")
     points, precision, notes = points_in(mesh_file or points_path, net.num_inputs, net.info.axes)
 
+    if mesh_file and net.info.band is not None:
+        notes = (*notes, "The field jumps. A node on a jump gets one value, mostly that of the larger side.")
+
     stage("evaluating")
     inside, covered = _in_mesh_and_covered(net, points, precision)
     values = net(points)

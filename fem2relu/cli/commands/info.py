@@ -12,8 +12,9 @@ import fem2relu as f2r
 from fem2relu.cli import options
 from fem2relu.cli.console import MOST_LISTED, ReportRow, short_list
 from fem2relu.cli.exit_status import exit_with_report, report_errors
+from fem2relu.cli.mesh_summary import MeshSummary
 from fem2relu.cli.progress import show_progress
-from fem2relu.cli.summaries import LayerSummary, MeshSummary, NetworkSummary, note_rows
+from fem2relu.cli.summaries import LayerSummary, NetworkSummary, note_rows
 from fem2relu.support.text import text_table
 
 _MARGIN_TEXTS = {
@@ -33,7 +34,7 @@ def run(network: options.NetworkFile, as_json: options.Json = False) -> None:
 def _describe(path: Path) -> InfoReport:
     net = f2r.load(path)
     charts = net.index.charts if net.index else ()
-    meshes = [MeshSummary.of_arrays(chart.mesh.points, chart.mesh.cells, net.info.axes) for chart in charts]
+    meshes = [MeshSummary.of_cells(chart.mesh, net.info.axes) for chart in charts]
     return InfoReport(ok=True, input=path, bytes=path.stat().st_size, network=NetworkSummary.of(net), meshes=meshes)
 
 
@@ -59,7 +60,7 @@ class InfoReport(NamedTuple):
         yield from note_rows(network.notes)
         yield ReportRow("Inputs", short_list(network.axes) if network.axes else f"{network.num_inputs:,}")
         outputs = short_list(network.names) if network.names else f"{network.num_outputs:,}"
-        yield ReportRow("Outputs", f"{outputs}, of degree {network.degree}" if network.degree else outputs)
+        yield ReportRow("Outputs", f"{outputs}, of degree {network.degree}" if network.degree is not None else outputs)
         yield from network.rows()
         yield ReportRow("Layers", _layer_table(network.layers))
 

@@ -17,7 +17,7 @@ from fem2relu.cli.options import given, option
 from fem2relu.cli.output_paths import check_outputs
 from fem2relu.cli.progress import show_progress
 from fem2relu.cli.summaries import WrittenFile
-from fem2relu.errors import InputError
+from fem2relu.errors import InputError, MeshError
 from fem2relu.support.text import stage
 
 
@@ -56,6 +56,8 @@ def run(
     step: options.Step = None,
     split: options.Split = False,
     seams: options.Seams = None,
+    average: options.Average = False,
+    drop_padding: options.DropPadding = False,
     as_json: options.Json = False,
 ) -> None:
     """Draw a network's field, error, mesh, hats, sparsity or convergence.
@@ -64,7 +66,7 @@ def run(
     """
     with report_errors(as_json):
         with show_progress():
-            selection = FunctionSelection.from_options(field, formula, degree=None, step=step, split=split, seams=seams)
+            selection = FunctionSelection.from_options(field, formula, None, step, split, seams, average, drop_padding)
             plot_keywords = given(kind=kind, component=component, node=node, slice=plane)
             report = _plot(paths, output, against, selection, plot_keywords)
         exit_with_report(report, [report.output.row()], as_json)
@@ -83,14 +85,19 @@ def _plot(
 
     check_outputs([output], inputs=paths)
     kind = keywords.get("kind")
-    subject: f2r.Mesh | f2r.FEFunction | f2r.Network | list[f2r.Network]
+    subject: f2r.Mesh | f2r.CellMesh | f2r.FEFunction | f2r.CellFunction | f2r.Network | list[f2r.Network]
     if len(paths) == 1 and is_mesh_file(paths[0]):
         if against is not None:
             raise InputError(f"--against measures the error of a network, and {paths[0]} is a mesh. Compile it first.")
         file = f2r.MeshFile(paths[0])
         check_outputs([output], inputs=file.sources)
-        wants_function = selection.field or selection.formula or kind == PlotKindChoice.FIELD
-        subject = selection.function(file) if wants_function else selection.mesh(file)
+        wants_function = selection.field or selection.formula or selection.average or kind == PlotKindChoice.FIELD
+        # Hats are those of simplices, and a crack parts only simplices.
+        wants_simplices = selection.split or selection.seams or kind == PlotKindChoice.HAT or "node" in keywords
+        if wants_function:
+            subject = selection.function(file)
+        else:
+            subject = selection.mesh(file) if wants_simplices else _cells_or_simplices(file, selection)
         reference = None
     else:
         nets = [f2r.load(path) for path in paths]
@@ -101,9 +108,17 @@ def _plot(
     return PlotReport(ok=True, output=WrittenFile.at(output))
 
 
+def _cells_or_simplices(file: f2r.MeshFile, selection: FunctionSelection) -> f2r.Mesh | f2r.CellMesh:
+    """The file's own cells. A quad that is not convex has no shape functions, and is drawn as two triangles."""
+    try:
+        return file.cells()
+    except MeshError:
+        return selection.simplices(file)
+
+
 def _error_reference(
     net: f2r.Network, against: Path | None, selection: FunctionSelection, output: Path
-) -> f2r.FEFunction | str | list[str] | None:
+) -> f2r.FEFunction | f2r.CellFunction | str | list[str] | None:
     """What the error is measured against: the function in a file that is not `output`, or formulas, or nothing."""
     if against is not None:
         reference = read_reference(net, against, selection)

@@ -13,8 +13,9 @@ from fem2relu.cli import options
 from fem2relu.cli.console import ReportRow
 from fem2relu.cli.exit_status import ExitStatus, exit_with_report, report_errors
 from fem2relu.cli.input_function import FunctionSelection, read_reference
+from fem2relu.cli.mesh_summary import MeshSummary
 from fem2relu.cli.progress import show_progress
-from fem2relu.cli.summaries import FunctionSummary, MeshSummary, verification_row
+from fem2relu.cli.summaries import FunctionSummary, verification_row
 
 
 def run(
@@ -26,6 +27,8 @@ def run(
     step: options.Step = None,
     split: options.Split = False,
     seams: options.Seams = None,
+    average: options.Average = False,
+    drop_padding: options.DropPadding = False,
     thorough: options.Thorough = False,
     as_json: options.Json = False,
 ) -> None:
@@ -35,7 +38,9 @@ def run(
     """
     with report_errors(as_json):
         with show_progress():
-            selection = FunctionSelection.from_options(field, formula, degree, step, split, seams)
+            selection = FunctionSelection.from_options(
+                field, formula, degree, step, split, seams, average, drop_padding
+            )
             report = _verify(network, path, selection, thorough=thorough)
         exit_with_report(report, report.rows(), as_json, ExitStatus.of_verification(report.ok))
 
