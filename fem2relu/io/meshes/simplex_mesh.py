@@ -38,24 +38,26 @@ def mesh_of(raw: RawMesh, name: str, *, split: bool, seams: Seams, reuse: Mesh |
         )
     reason = reason_to_split(work, layouts)
     pieces = split_into_simplices(work, reason) if reason else work
-    cracks = seams == "crack"
+    has_flat_sides = not (curved or any(cell_block.shape == "polyhedron" for cell_block in work.cell_blocks))
+    try:
+        return _conforming_mesh(pieces, work if has_flat_sides and work.dim == 3 else pieces, seams == "crack", reuse)
+    except MeshError:
+        # Simplices only show that they overlap. This tells if the cell that they were cut from is twisted.
+        if others := [block for block in work.cell_blocks if block.shape not in (*POLYTOPES, *SIMPLICES)]:
+            CellMesh(work.points, list(map(cell_corners, others)), work.origin)
+        raise
+
+
+def _conforming_mesh(pieces: CleanCells, uncut: CleanCells, cracks: bool, reuse: Mesh | CellMesh | None) -> Mesh:
+    """The mesh of the simplices `pieces`. If nodes hang, the straight cells `uncut` of the same domain are cut anew."""
     try:
         return simplex_mesh(pieces, cracks=cracks, reuse=reuse)[0]
     except MeshError:
         # The search for hanging nodes is slow, so it waits until the cells are known not to conform.
-        has_flat_sides = not (curved or any(cell_block.shape == "polyhedron" for cell_block in work.cell_blocks))
-        mended = with_hanging_nodes_mended(work if has_flat_sides and work.dim == 3 else pieces, cracks=cracks)
+        mended = with_hanging_nodes_mended(uncut, cracks=cracks)
         if mended is None:
-            _refuse_twisted_cells(work)
             raise
     return simplex_mesh(mended, cracks=cracks, reuse=reuse)[0]
-
-
-def _refuse_twisted_cells(work: CleanCells) -> None:
-    """Refuse a twisted cell as such. Its simplices only show that they overlap."""
-    others = [block for block in work.cell_blocks if block.shape not in (*POLYTOPES, *SIMPLICES)]
-    if others:
-        CellMesh(work.points, [cell_corners(cell_block) for cell_block in others], work.origin)
 
 
 def node_layouts(work: CleanCells) -> list[NodeLayout]:
