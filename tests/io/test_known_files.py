@@ -88,11 +88,8 @@ def vtk_samples(data_sets, name):
     """Points and values of a field in all data sets that have it. VTK joins disp_x, disp_y and so on to one array."""
     found = [vtk_field(data, name, 20) for data in data_sets]
     if not any(found):
-        stem, axes = re.fullmatch("(.*?)([xyz]+)", name).groups()
-        column = ("xyz" if len(axes) == 1 else ["xx", "yy", "zz", "xy", "xz", "yz"]).index(axes)
-        found = [
-            (x, values[:, column]) for x, values in filter(None, (vtk_field(data, stem, 20) for data in data_sets))
-        ]
+        vectors = filter(None, (vtk_field(data, name[:-1], 20) for data in data_sets))
+        found = [(x, values[:, "xyz".index(name[-1])]) for x, values in vectors]
     return [np.concatenate(parts) for parts in zip(*filter(None, found), strict=True)]
 
 
@@ -120,7 +117,7 @@ def test_every_field_of_a_public_result(row):
         u = file.function(field.name)
         x, expected = vtk_samples(data_sets, field.name) if data_sets else med_samples(path)
         # VTK reads the points of an Exodus file in single precision.
-        assert_is_field(u, x, expected, 1e-4, compiled=True)
+        assert_is_field(u, x.astype(np.float32), expected, 1e-4, compiled=True)
 
 
 @pytest.mark.skipif(PUBLIC is None, reason=WITHOUT_PUBLIC)
