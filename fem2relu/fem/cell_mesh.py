@@ -31,9 +31,17 @@ class CellMesh:
     They need not meet in whole faces, but may not overlap, and none may be flat or twisted. Cells are numbered block
     after block. Each block lists its nodes in the order of `reference_nodes`, and its `ids` index the cell numbers of
     `origin`. Cells that touch should use the same node where they have one in the same place.
+    The search for overlaps takes most of the time. Whoever knows that there are none may turn off `seek_overlaps`.
     """
 
-    def __init__(self, points: Floats, cell_blocks: Sequence[CellBlock], origin: Origin | None = None) -> None:
+    def __init__(
+        self,
+        points: Floats,
+        cell_blocks: Sequence[CellBlock],
+        origin: Origin | None = None,
+        *,
+        seek_overlaps: bool = True,
+    ) -> None:
         origin = origin or Origin()
         ids = np.concatenate([cell_block.ids for cell_block in cell_blocks])
         self.origin = replace(origin, cell_numbers=ids if origin.cell_numbers is None else origin.cell_numbers[ids])
@@ -44,7 +52,8 @@ class CellMesh:
             raise origin.error(str(error)) from error
         for block in range(len(cell_blocks)):
             self._refuse_twisted_cells(block)
-        self._refuse_overlaps()
+        if seek_overlaps:
+            self._refuse_overlaps()
 
     @property
     def points(self) -> Floats:

@@ -1,5 +1,6 @@
 """Polygons and polyhedra: their pieces fill them, and a linear field stays exact."""
 
+from contextlib import suppress
 from itertools import product
 
 import meshio
@@ -154,5 +155,20 @@ def test_a_hexahedron_beside_a_polyhedron_keeps_its_shape_functions_or_is_cut_al
     data = polyhedra(points, [faces], hexahedra=[range(4, 12)])
     data.point_data["product"] = points.prod(axis=1)
     assert f2r.read_function(data, "product")([[0.3, 0.6, 1.2]]) == pytest.approx([0.3 * 0.6 * 1.2])
+    beside = f2r.read_function(data, "product")([[0.3, 0.6, 1 - 1e-9], [0.3, 0.6, 1 + 1e-9]])
+    assert beside == pytest.approx([0.18, 0.18])
     mesh = f2r.read_mesh(data)
     assert (len(mesh.cells), len(mesh.boundary_facets), mesh.volumes.sum()) == (48, 40, pytest.approx(2))
+
+
+@given(st.integers(0, 9999))
+def test_any_lists_of_nodes_are_read_or_refused(seed):
+    rng = np.random.default_rng(seed)
+    points = rng.integers(3, size=(10, 3)) * [1, 1, rng.integers(2)] + rng.choice([0, 0.3]) * rng.random((10, 3))
+    rows = [rng.integers(10, size=rng.integers(3, 8)) for _ in range(rng.integers(1, 7))]
+    for data, split in product([polygons(points, rows), polyhedra(points, [rows])], [False, True]):
+        with suppress(f2r.Fem2ReluError):
+            u = f2r.read_function(data, "linear", split=split)
+            assert np.isfinite(u.values).all()
+        with suppress(f2r.Fem2ReluError):
+            assert f2r.read_mesh(data, seams="join").volumes.min() > 0

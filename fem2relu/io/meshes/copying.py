@@ -39,8 +39,8 @@ def copy_with_fields(original: Snapshot, values: Mapping[str, ArrayLike]) -> Sna
     inner_centres = NO_CENTRES
     if raw.polyhedra is not None:
         refusal = partial(refusal_of_cell, file_origin(raw, ""), points)
-        tetrahedra, _, inner_centres = cut_polyhedra(points, raw.polyhedra, [], refusal)
-        cell_blocks.append(tetrahedra)
+        cones, _, inner_centres = cut_polyhedra(points, raw.polyhedra, refusal)
+        cell_blocks += merged_blocks(cones)
     points = inner_centres.after(points)
     plain = [cell_block for cell_block in cell_blocks if plain_cell_type(cell_block)]
     others = [cell_block for cell_block in cell_blocks if not plain_cell_type(cell_block)]

@@ -12,7 +12,7 @@ from fem2relu.geometry.splitting import split_cells
 from fem2relu.io.contents.raw_mesh import Polyhedra
 from fem2relu.io.meshes.centres import Centres
 from fem2relu.io.meshes.cleaning import NO_VOLUME, CleanCells, without_flat_and_repeated_cells
-from fem2relu.io.meshes.file_cells import POLYTOPES, cell_corners, corner_count
+from fem2relu.io.meshes.file_cells import cell_corners, corner_count
 from fem2relu.io.meshes.polygons import cut_polygons, is_convex, refusal_of_cell, without_collapsed_edges
 from fem2relu.io.meshes.polyhedra import as_polyhedra, cut_polyhedra
 from fem2relu.support.ragged import Ragged
@@ -30,11 +30,13 @@ def with_polytopes_cut(work: CleanCells) -> CleanCells:
             "where it is the mean of the values at the corners, or else at its corners if it is far from convex."
         )
     elif "polyhedron" in shapes:
-        count = _count(work, "polyhedron")
-        work = _with_polyhedra_cut(work, []).noted(
+        count, pyramid_count = _count(work, "polyhedron"), _count(work, "pyramid")
+        work = _with_polyhedra_cut(work, with_others=False).noted(
             f"Cut {count:,} {'polyhedron' if count == 1 else 'polyhedra'} into tetrahedra, on which a nodal field is "
             "linear. They meet at the centres of faces and cells, where it is the mean of the values at the corners."
         )
+        if _count(work, "pyramid") > pyramid_count:
+            work = work.noted("Kept the quads that polyhedra share with other cells whole, as the bases of pyramids.")
     else:
         return work
     return without_flat_and_repeated_cells(work)
@@ -45,9 +47,7 @@ def split_into_simplices(work: CleanCells, reason: str) -> CleanCells:
     point_count = len(work.points)
     shapes = {cell_block.shape for cell_block in work.cell_blocks}
     if "polyhedron" in shapes:
-        # Their neighbours must cut each face alike.
-        alike = [block for block in work.cell_blocks if block.shape != "tetra" and block.size == corner_count(block)]
-        work = _with_polyhedra_cut(work, [cell_block for cell_block in alike if cell_block.shape not in POLYTOPES])
+        work = _with_polyhedra_cut(work, with_others=True)
     elif work.dim == 2:
         # In the plane, `split_cells` finds the inner corner of a quad by itself.
         work = work if work.fills_space else _with_concave_quads_as_polygons(work)
@@ -116,31 +116,37 @@ def _with_polygons_cut(work: CleanCells, *, from_centres: bool) -> CleanCells:
     return replace(work, cell_blocks=merged_blocks(others + triangles))
 
 
-def _with_polyhedra_cut(work: CleanCells, also: Sequence[CellBlock]) -> CleanCells:
-    """Cut the polyhedra, and in the same way the cells of some other blocks. If all are cut so, the facets are too."""
+def _with_polyhedra_cut(work: CleanCells, *, with_others: bool) -> CleanCells:
+    """Cut the polyhedra and the facets. `with_others` cuts the other cells of degree 1 too, so that faces match."""
+    polytopes, alike, others = [], [], []
+    for cell_block in work.cell_blocks:
+        if cell_block.shape == "polyhedron":
+            polytopes.append(cell_block)
+        elif with_others and cell_block.shape != "tetra" and cell_block.size == corner_count(cell_block):
+            alike.append(cell_block)
+        else:
+            others.append(cell_block)
+    polyhedra = Polyhedra.joined([_with_faces(work, polytopes), *map(as_polyhedra, alike)])
+    assert polyhedra is not None
+    refusal = partial(refusal_of_cell, work.origin, work.points)
+    cut = cut_polyhedra(work.points, polyhedra, refusal, list(map(cell_corners, work.facets)), others)
+    cell_blocks = merged_blocks(others + cut.cones)
+    work = _noting_lost_cells(work, work.cell_blocks, cell_blocks).with_centres(cut.centres)
+    return replace(work, cell_blocks=cell_blocks, facets=merged_blocks([cut.facets]))
+
+
+def _with_faces(work: CleanCells, cell_blocks: Sequence[CellBlock]) -> Polyhedra:
+    """The polyhedra of these blocks, with the file's faces on the clean points."""
     given = work.raw.polyhedra
     assert given is not None
-    ids = np.concatenate([cell_block.ids for cell_block in work.cell_blocks if cell_block.shape == "polyhedron"])
-    rows = np.flatnonzero(np.isin(given.ids, ids))
+    rows = np.flatnonzero(np.isin(given.ids, np.concatenate([cell_block.ids for cell_block in cell_blocks])))
     faces_of_cells = given.faces_of_cells.take(rows)
     faces = given.nodes_of_faces.take(faces_of_cells.items)
-    renumbered = Polyhedra(
+    return Polyhedra(
         given.ids[rows],
         Ragged.of(faces_of_cells.sizes, np.arange(faces.length)),
         Ragged.of(faces.sizes, work.point_of_row[faces.items]),
     )
-    polyhedra = Polyhedra.joined([renumbered, *map(as_polyhedra, also)])
-    assert polyhedra is not None
-    cut = cut_polyhedra(
-        work.points, polyhedra, list(map(cell_corners, work.facets)), partial(refusal_of_cell, work.origin, work.points)
-    )
-    kinds = {(cell_block.shape, cell_block.size) for cell_block in also}
-    others = [
-        block for block in work.cell_blocks if block.shape != "polyhedron" and (block.shape, block.size) not in kinds
-    ]
-    cell_blocks = merged_blocks([*others, cut.tetrahedra])
-    work = _noting_lost_cells(work, work.cell_blocks, cell_blocks).with_centres(cut.centres)
-    return replace(work, cell_blocks=cell_blocks, facets=merged_blocks([cut.facets]))
 
 
 def _noting_lost_cells(work: CleanCells, cells: Sequence[CellBlock], pieces: Sequence[CellBlock]) -> CleanCells:

@@ -51,6 +51,8 @@ class FunctionRequest(NamedTuple):
     notes: Sequence[str]
     #: A mesh on which it lives, if that has the same points and cells.
     reuse: Mesh | CellMesh | None
+    #: False if any overlap of its cells would be found elsewhere.
+    seek_overlaps: bool = True
 
     def chosen(self, values: Floats) -> Floats:
         """The chosen columns of `values` (..., all columns), without that axis if there is only one."""
@@ -108,7 +110,7 @@ def _split_function(
         return _function_on(pieces, node_layouts(pieces), values, request._replace(notes=notes))
 
     try:
-        own = _own_function(cells, layouts, values, request._replace(reuse=None))
+        own = _own_function(cells, layouts, values, request._replace(reuse=None, seek_overlaps=False))
     except (MeshError, LimitError):
         # A quad that is not convex can be split, though its shape functions fold over.
         with suppress(MeshError):
@@ -152,7 +154,7 @@ def _function_on(
         arrays = _made_equal(cells, arrays)
     if mesh is not None:
         arrays = [_in_one_degree(cells.cell_blocks[0].shape, arrays)]
-    on = mesh or _cell_mesh(cells, layouts, request.reuse)
+    on = mesh or _cell_mesh(cells, layouts, request)
     return CellFunction(on, [request.chosen(array) for array in arrays], names=request.names, notes=request.notes)
 
 
@@ -198,7 +200,7 @@ def _in_one_degree(shape: str, arrays: Sequence[Floats]) -> Floats:
     return np.concatenate([*raised, arrays[-1]])
 
 
-def _cell_mesh(cells: CleanCells, layouts: Sequence[NodeLayout], reuse: Mesh | CellMesh | None) -> CellMesh:
+def _cell_mesh(cells: CleanCells, layouts: Sequence[NodeLayout], request: FunctionRequest) -> CellMesh:
     """The cells with evenly spaced nodes. A block of straight cells needs only its corners."""
     points = cells.points.copy()
     cell_blocks: list[CellBlock] = []
@@ -211,11 +213,13 @@ def _cell_mesh(cells: CleanCells, layouts: Sequence[NodeLayout], reuse: Mesh | C
     node_points, node_of_point = points_in_use([cell_block.nodes for cell_block in cell_blocks], len(points))
     points = points[node_points]
     cell_blocks = [cell_block._replace(nodes=node_of_point[cell_block.nodes]) for cell_block in cell_blocks]
+    reuse = request.reuse
     if isinstance(reuse, CellMesh) and np.array_equal(reuse.points, points):
         mine, theirs = cell_blocks, reuse.mapped.cell_blocks
         if len(mine) == len(theirs) and all(map(_have_same_cells, mine, theirs)):
             return reuse
-    return CellMesh(points, cell_blocks, replace(cells.origin, node_numbers=cells.node_numbers[node_points]))
+    origin = replace(cells.origin, node_numbers=cells.node_numbers[node_points])
+    return CellMesh(points, cell_blocks, origin, seek_overlaps=request.seek_overlaps)
 
 
 def _have_same_cells(one: CellBlock, other: CellBlock) -> bool:

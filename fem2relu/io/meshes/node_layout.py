@@ -30,6 +30,7 @@ _OPERATIONS = 4
 _SAMPLED_CELLS = 200
 # Curved cells have Gauss-Lobatto nodes if most edges miss those by less than this share of the way to even nodes.
 _NEAR_LOBATTO = 0.25
+_MOST_EDGES = 0.9
 # Uneven nodes may amplify the errors of their values this many times more than even ones do.
 _MOST_AMPLIFIED = 1e4
 # Bounds the temporary arrays to some megabytes, or to one cell of a very high degree.
@@ -167,10 +168,11 @@ def _has_lobatto_edges(points: Floats, sample: CellBlock, degree: int) -> bool:
         on_edge = np.flatnonzero(np.isclose(start + end, 1))
         if len(on_edge) == degree + 1:
             chords = np.linalg.norm(np.diff(points[sample.nodes[:, on_edge[np.argsort(end[on_edge])]]], axis=1), axis=2)
-            chords = chords[chords.any(axis=1)]
+            chords = chords[chords.any(axis=1)]  # A collapsed edge tells nothing.
             shares.append((chords[:, 0] + chords[:, -1]) / 2 / chords.sum(axis=1))
     first = _lobatto_points(degree)[1]
-    return bool(np.quantile(abs(np.concatenate(shares) - first), 0.9) < _NEAR_LOBATTO * (1 / degree - first))
+    is_near = abs(np.concatenate(shares) - first) < _NEAR_LOBATTO * (1 / degree - first)
+    return bool(is_near.sum() > _MOST_EDGES * len(is_near))
 
 
 def coefficients_through(

@@ -15,8 +15,8 @@ from fem2relu.support.arrays import EPS, Bools, Floats, Ints, batches
 from fem2relu.support.ragged import Ragged
 from fem2relu.support.text import place
 
-#: Clipping the ears of a polygon takes the square of its corners, which at this many is some seconds.
-MAX_CORNERS = 10_000
+#: Cutting a polygon takes up to the square of its corners, which at this many is some seconds.
+MAX_CORNERS = 5000
 # A fan with a triangle of less than this share of the mean area is nearly folded, and ears are clipped instead.
 _LEAST_AREA_SHARE = 1e-4
 # In a polygon of radius 1, an area or a barycentric coordinate below this is rounding.
@@ -65,6 +65,9 @@ def cut_polygons(points: Floats, polygons: list[CellBlock], refusal: Refusal, *,
         if size <= 3:
             triangles += [cell_block._replace(shape="triangle")] * (size == 3)
             continue
+        if size > MAX_CORNERS:
+            fault = f"has {size:,} corners, past the limit of {MAX_CORNERS:,}"
+            raise refusal(cell_block.ids[0], fault, cell_block.nodes[0])
         in_plane = _in_own_planes(points, cell_block.nodes)
         columns = _fans_from_centres(in_plane) if from_centres else _fans_from_corners(in_plane)
         is_folded = _is_folded(in_plane, columns)
@@ -141,9 +144,6 @@ def _triangles(polygons: CellBlock, columns: Ints) -> CellBlock:
 def _ears(in_plane: Floats, polygons: CellBlock, refusal: Refusal) -> Ints:
     """(polygons, size − 2, 3): the columns of the triangles that are left by clipping the best ear again and again."""
     count, size, _ = in_plane.shape
-    if size > MAX_CORNERS:
-        fault = f"is not convex, and its {size:,} corners are past the limit of {MAX_CORNERS:,}"
-        raise refusal(polygons.ids[0], fault, polygons.nodes[0])
     rows = np.arange(count)
     before = np.tile(np.roll(np.arange(size), 1), (count, 1))
     after = np.tile(np.roll(np.arange(size), -1), (count, 1))

@@ -1,6 +1,7 @@
 """Cutting polyhedra into tetrahedra from the centres of their faces and from a centre that sees all of those."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from fem2relu.errors import MeshError
 from fem2relu.geometry.cell_blocks import CellBlock
 from fem2relu.geometry.reference_cells import SIDES
-from fem2relu.geometry.topology import first_equal
+from fem2relu.geometry.topology import FaceTable, first_equal
 from fem2relu.io.contents.raw_mesh import Polyhedra
 from fem2relu.io.meshes.centres import Centres
 from fem2relu.io.meshes.file_cells import blocks_by_size
@@ -27,9 +28,10 @@ _COORDINATES_A_CELL = 512
 
 
 class CutPolyhedra(NamedTuple):
-    """Simplices with the ids of the cells that they were cut from, and the new nodes that they need."""
+    """Pieces with the ids of the cells that they were cut from, and the new nodes that they need."""
 
-    tetrahedra: CellBlock
+    #: Tetrahedra, and pyramids on the faces that stay whole.
+    cones: list[CellBlock]
     facets: CellBlock
     #: They are numbered on from the last point.
     centres: Centres
@@ -43,8 +45,17 @@ def as_polyhedra(cell_block: CellBlock) -> Polyhedra:
     return Polyhedra(cell_block.ids, Ragged.rows(np.arange(faces.length).reshape(count, -1)), faces)
 
 
-def cut_polyhedra(points: Floats, polyhedra: Polyhedra, facets: list[CellBlock], refusal: Refusal) -> CutPolyhedra:
-    """The tetrahedra of the cells, and the triangles of `facets`, which are given by their corners. They conform."""
+def cut_polyhedra(
+    points: Floats,
+    polyhedra: Polyhedra,
+    refusal: Refusal,
+    facets: Sequence[CellBlock] = (),
+    neighbours: Sequence[CellBlock] = (),
+) -> CutPolyhedra:
+    """The cones of the cells, and the triangles of `facets`, which are given by their corners. They conform.
+
+    A quad that a polyhedron shares with one of the uncut cells `neighbours` stays whole, and so bilinear.
+    """
     cell_faces = polyhedra.faces_of_cells
     nodes_of_faces = polyhedra.nodes_of_faces.take(cell_faces.items)
     face_count = nodes_of_faces.length
@@ -61,25 +72,58 @@ def cut_polyhedra(points: Floats, polyhedra: Polyhedra, facets: list[CellBlock],
     cell_centres = Centres.means(cell_nodes)
     with_face_centres = np.vstack([points, face_centres.of(points)])
 
-    centres = cell_centres.of(points)
-    for batch in batches(surfaces.length, _COORDINATES_A_CELL):
-        cells = np.arange(surfaces.length)[batch]
-        surface = surfaces.take(cells)
-        for cell in cells[~_sees_all(with_face_centres[triangles[surface.items]], surface.owners, centres[cells])]:
-            weights = _best_centre(with_face_centres, triangles[surfaces.row(cell)], cell_nodes.row(cell))
-            if weights is None:
-                fault = "is twisted, or not closed, or so far from convex that no point inside sees all of its faces"
-                raise refusal(polyhedra.ids[cell], fault, cell_nodes.row(cell))
-            cell_centres.weights[cell_nodes.starts[cell] : cell_nodes.starts[cell + 1]] = weights
+    _move_centres_inside(cell_centres, with_face_centres, triangles, surfaces, polyhedra.ids, refusal)
 
-    cones = np.column_stack([triangles[surfaces.items], len(with_face_centres) + surfaces.owners]).astype(np.int64)
+    apexes = len(with_face_centres) + np.arange(surfaces.length)
+    whole = _shared_quads(nodes_of_faces, neighbours, len(points))
+    owners = cell_faces.owners[whole]
+    bases = nodes_of_faces.take(whole).items.reshape(-1, 4)
+    is_seen = _sees_quads(points[bases], cell_centres.take(owners).of(points))
+    pyramids = CellBlock("pyramid", np.column_stack([bases, apexes[owners]]), polyhedra.ids[owners]).select(is_seen)
+    cut = surfaces.where(~np.isin(triangles_of_polygons.owners[: starts[face_count]], whole[is_seen]))
+    tetrahedra = CellBlock(
+        "tetra", np.column_stack([triangles[cut.items], apexes[cut.owners]]), polyhedra.ids[cut.owners]
+    )
     on_facets = slice(starts[face_count], None)
     facet_ids = polygon_ids[triangles_of_polygons.owners[on_facets]]
     return CutPolyhedra(
-        CellBlock("tetra", cones, polyhedra.ids[surfaces.owners]),
+        [tetrahedra, pyramids],
         CellBlock("triangle", triangles[triangles_of_polygons.items[on_facets]], facet_ids),
         Centres.stacked([face_centres, cell_centres]),
     )
+
+
+def _move_centres_inside(
+    centres: Centres, points: Floats, triangles: Ints, surfaces: Ragged, ids: Ints, refusal: Refusal
+) -> None:
+    """Change the weights of each centre that does not see its cell's `surfaces`, which are rows of `triangles`."""
+    means = centres.of(points)
+    for batch in batches(surfaces.length, _COORDINATES_A_CELL):
+        cells = np.arange(*batch.indices(surfaces.length))
+        surface = surfaces.take(cells)
+        for cell in cells[~_sees_all(points[triangles[surface.items]], surface.owners, means[cells])]:
+            nodes = centres.around.row(cell)
+            weights = _best_centre(points, triangles[surfaces.row(cell)], nodes)
+            if weights is None:
+                fault = "is twisted, or not closed, or so far from convex that no point inside sees all of its faces"
+                raise refusal(ids[cell], fault, nodes)
+            centres.weights[centres.around.starts[cell] : centres.around.starts[cell + 1]] = weights
+
+
+def _sees_quads(quads: Floats, centres: Floats) -> Bools:
+    """(quads,): marks those, given as (quads, 4, 3), that their point of `centres` sees from one side."""
+    rays = quads - centres[:, None]
+    volumes = np.vecdot(np.cross(np.roll(rays, 1, axis=1), rays), np.roll(rays, -1, axis=1))
+    return (volumes.min(axis=1) > 0) | (volumes.max(axis=1) < 0)
+
+
+def _shared_quads(faces: Ragged, cell_blocks: Sequence[CellBlock], point_count: int) -> Ints:
+    """The numbers of the `faces` that are a side with four corners of one of the cells."""
+    quads = np.flatnonzero(faces.sizes == 4)
+    sides = [block.nodes[:, side] for block in cell_blocks for side in SIDES[block.shape] if len(side) == 4]
+    if not sides:
+        return quads[:0]
+    return quads[FaceTable(np.concatenate(sides), point_count).find(faces.take(quads).items.reshape(-1, 4)) >= 0]
 
 
 def _cut_alike(points: Floats, polygons: Ragged, refusal: Refusal) -> tuple[Ints, Ragged, Centres]:
