@@ -13,7 +13,6 @@ from shapes import MESHES, PUBLIC, WITHOUT_PUBLIC, public_index, sample
 from vtk_fields import assert_is_field, vtk_data_sets, vtk_field
 
 import fem2relu as f2r
-from fem2relu.io.meshes import is_mesh_file
 
 AWKWARD = Path(__file__).parent / "awkward"
 FIELDS = Path(__file__).parent / "fields"
@@ -73,8 +72,6 @@ def test_a_mesh_to_solve_on_is_straight_and_fills_its_space(name, says):
 
 @pytest.mark.parametrize("row", rows(FIELDS / "expected.tsv"))
 def test_field_of_a_solver(row):
-    if not is_mesh_file(row["file"]):
-        pytest.skip("no reader for this format")
     if row["file"].endswith(".bp"):
         pytest.importorskip("adios2")
     u = f2r.read_function(FIELDS / row["file"], row["name"] or None, step=float(row["step"]) if row["step"] else None)

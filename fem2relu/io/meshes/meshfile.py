@@ -224,7 +224,8 @@ def read_function(
 def clean_mesh(points: ArrayLike, cells: ArrayLike, *, seams: Seams = None) -> Mesh:
     """A mesh from arrays of segments, triangles or tetrahedra, cleaned up as a file's would be.
 
-    `mesh.origin.node_numbers` and `mesh.origin.cell_numbers` are the rows that were kept.
+    `mesh.origin.node_numbers` and `mesh.origin.cell_numbers` are the rows that were kept. Cutting around hanging nodes
+    adds nodes with higher numbers, and gives each piece the row of its cell.
     """
     coordinates = as_floats(points, "The points")
     if coordinates.ndim == 1:
