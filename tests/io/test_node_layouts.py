@@ -25,7 +25,7 @@ SPACINGS = {
 
 
 def boxes(shape, degree, spacing, bend=0.0):
-    """A data set of distorted boxes, each with its own nodes and a random polynomial, and points and values to compare."""
+    """Distorted boxes, each with its own nodes and a random polynomial, and then points and values to compare."""
     rng = np.random.default_rng(0)
     unit = reference_corners(shape, 0)
     dim = unit.shape[1]

@@ -20,16 +20,15 @@ from fem2relu.support.text import counted
 
 
 def with_polytopes_cut(work: CleanCells) -> CleanCells:
-    """The cells with each polygon and polyhedron cut from its centres. A note says what a field then is."""
-    shapes = {cell_block.shape for cell_block in work.cell_blocks}
-    if "polygon" in shapes:
+    """Cells with polygons or polyhedra among them, with those cut from their centres. A note defines the field."""
+    if work.dim == 2:
         work = _with_concave_quads_as_polygons(work)
         polygons = counted(_count(work, "polygon"), "polygon")
         work = _with_polygons_cut(work, from_centres=True).noted(
             f"Cut {polygons} into triangles, on which a nodal field is linear. They meet at the polygon's centre, "
             "where it is the mean of the values at the corners, or else at its corners if it is far from convex."
         )
-    elif "polyhedron" in shapes:
+    else:
         count, pyramid_count = _count(work, "polyhedron"), _count(work, "pyramid")
         work = _with_polyhedra_cut(work, with_others=False).noted(
             f"Cut {count:,} {'polyhedron' if count == 1 else 'polyhedra'} into tetrahedra, on which a nodal field is "
@@ -37,8 +36,6 @@ def with_polytopes_cut(work: CleanCells) -> CleanCells:
         )
         if _count(work, "pyramid") > pyramid_count:
             work = work.noted("Kept the quads that polyhedra share with other cells whole, as the bases of pyramids.")
-    else:
-        return work
     return without_flat_and_repeated_cells(work)
 
 

@@ -65,12 +65,15 @@ def clean_fields(raw: RawMesh, name: str, fields: Sequence[StoredField], *, aver
     """The fields of the file `name` on the clean cells that have all their values. Every seam is joined."""
     raw = with_markers(raw)
     origin = file_origin(raw, name)
-    part = cells_with_values(raw, origin, file_cells(raw, origin), fields)
+    all_blocks = file_cells(raw, origin)
+    part = cells_with_values(raw, origin, all_blocks, fields)
     file_blocks = highest_cells(part.cell_blocks)
     cells = clean(raw, origin, part.cell_blocks, "join", is_part=part.is_part)
     values = FieldValues(cells, file_blocks, part.fields, average_seams)
     values.refuse_unlike_repeats(cells)
-    if part.is_part or not are_all_apart(cells):
+    # What is left of an ordinary mesh may be apart by chance.
+    has_own_points = sum(block.nodes.size for block in highest_cells(all_blocks)) == len(raw.points)
+    if not are_all_apart(cells) or (part.is_part and not has_own_points):
         return CleanFields(cells, values, [*part.notes, *values.notes])
 
     grown = grown_cells(cells, values)
@@ -79,7 +82,7 @@ def clean_fields(raw: RawMesh, name: str, fields: Sequence[StoredField], *, aver
         return CleanFields(cells, values, part.notes)
     grown_mesh, field = grown
     note = "The nodes of the cells are interior ones, such as Gauss points. Grew the cells until they meet."
-    cells = clean(grown_mesh, origin, part.cell_blocks, "join").noted(note)
+    cells = clean(grown_mesh, origin, part.cell_blocks, "join", is_part=part.is_part).noted(note)
     values = FieldValues(cells, file_blocks, [field._replace(name=fields[0].name)], average_seams=False)
     return CleanFields(cells, values, [*part.notes, *values.notes])
 

@@ -69,9 +69,7 @@ def cells_with_values(
             gaps.append((field, is_missing))
     notes = list(dict.fromkeys(notes))
 
-    incomplete = list(
-        dict.fromkeys(field.name for field, mask in gaps if any(_lacks(field, mask, b).any() for b in top))
-    )
+    incomplete = [field.name for field, mask in gaps if any(_lacks(field, mask, block).any() for block in top)]
     if not incomplete:
         return FieldsOnPart(fields, cell_blocks, False, notes)
     complete = merged_blocks(
@@ -79,24 +77,26 @@ def cells_with_values(
         for block in cell_blocks
         if block.dim
     )
-    names = listed(incomplete)
+    names = listed(dict.fromkeys(incomplete))
     if not complete:
         raise origin.error(
             f"no cell has all the values of {names}: they are missing or not a number. "
             "Choose another field or step, or take fields that live on different cells one at a time."
         )
     kept = highest_cells(complete)
-    count = sum(len(cell_block.ids) for cell_block in kept)
+    lower = [cell_block for cell_block in cell_blocks if cell_block.dim < kept[0].dim]
+    return FieldsOnPart(fields, kept + lower, True, [*notes, _note_on_part(origin, top, kept, names)])
+
+
+def _note_on_part(origin: Origin, top: Sequence[CellBlock], kept: Sequence[CellBlock], names: str) -> str:
+    """What the mesh's cells `top` have lost, if only the cells `kept` have all values of the fields `names`."""
+    all_ids, kept_ids = (np.concatenate([cell_block.ids for cell_block in blocks]) for blocks in (top, kept))
     if kept[0].dim < top[0].dim:
-        notes.append(
-            f"Kept the {counted(count, f'{kept[0].dim}D cell')} with values of {names}. No {top[0].dim}D cell has all."
-        )
-    else:
-        all_ids = np.concatenate([cell_block.ids for cell_block in top])
-        lost = all_ids[~np.isin(all_ids, np.concatenate([cell_block.ids for cell_block in kept]))]
-        cells = counted(len(lost), "cell", origin.cell(lost.min()))
-        notes.append(f"Left out {cells} where a value of {names} is missing or not a number, and kept {count:,}.")
-    return FieldsOnPart(fields, kept + [block for block in cell_blocks if block.dim < kept[0].dim], True, notes)
+        cells = counted(len(kept_ids), f"{kept[0].dim}D cell")
+        return f"Kept the {cells} with values of {names}. No {top[0].dim}D cell has all."
+    lost = all_ids[~np.isin(all_ids, kept_ids)]
+    cells = counted(len(lost), "cell", origin.cell(lost.min()))
+    return f"Left out {cells} where a value of {names} is missing or not a number, and kept {len(kept_ids):,}."
 
 
 def _missing_rows(values: Stored) -> Bools:
