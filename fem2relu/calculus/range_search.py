@@ -1,7 +1,7 @@
 """Search a set of inputs for the least and the greatest of some values, most closely where they near their limits.
 
 Every value that is found is one that the network takes. All nodes of the meshes are visited, so the range of a network
-of degree 1 is exact. Other extremes are found from random points, and by climbing from the most promising ones.
+of hats is exact. Other extremes are found from random points, and by climbing from the most promising ones.
 """
 
 from collections.abc import Callable

@@ -59,6 +59,11 @@ class MeshSummary(NamedTuple):
         return cls.of_cells(mesh.sorted if isinstance(mesh, Mesh) else mesh.mapped, mesh.origin.axes)
 
     @classmethod
+    def before_splitting(cls, u: f2r.FEFunction | f2r.CellFunction) -> MeshSummary | None:
+        """The file's own cells, if u was made by splitting them."""
+        return None if u.split_from is None else cls.of(u.split_from.mesh)
+
+    @classmethod
     def of_cells(cls, mesh: SortedMesh | MappedCells, axes: str) -> MeshSummary:
         """With `axes` empty, the coordinates get the usual names."""
         from fem2relu.geometry.sorted_mesh import SortedMesh

@@ -208,7 +208,7 @@ class WrittenFile(NamedTuple):
         return ReportRow("Saved", f"{self.path} ({filesize.decimal(self.bytes)})")
 
 
-def verification_row(verification: f2r.Verification, names: Sequence[str] | None) -> ReportRow:
+def verification_row(verification: f2r.Verification, names: Sequence[str] | None, *, was_split: bool) -> ReportRow:
     """The error found beside the one allowed, and then the points that were tried or the checks that failed.
 
     `names` are those of the components, each of which is held to an allowance of its own.
@@ -222,6 +222,8 @@ def verification_row(verification: f2r.Verification, names: Sequence[str] | None
         labels = names or [f"component {k}" for k in range(len(errors))]
         lines = [f"{label}: {error}" for label, error in zip(labels, errors[:MOST_LISTED], strict=False)]
         lines.append(f"and {len(errors) - MOST_LISTED:,} more, {norm}" if len(errors) > MOST_LISTED else f"each {norm}")
+    if was_split:
+        lines.append("against the split function; the term splitting of the bound is its distance from the file's")
     if not verification.ok:
         return ReportRow("FAILED", [*lines, *verification.failures], BAD)
     points = f"{verification.plain_points:,} points by the plain pass, {verification.live_points:,} by the live neurons"

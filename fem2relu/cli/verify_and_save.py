@@ -42,7 +42,7 @@ class BuildReport(NamedTuple):
         yield from note_rows(self.network.notes)
         yield ReportRow("Solution" if self.network.problem else "Function", self.function.text())
         yield from self.network.rows()
-        yield verification_row(self.verification, self.function.names)
+        yield verification_row(self.verification, self.function.names, was_split=self.split_from is not None)
         if self.output is not None:
             yield self.output.row()
         else:
@@ -68,5 +68,5 @@ def verify_and_save(
         function=FunctionSummary.of(u),
         network=NetworkSummary.of(net),
         verification=verification,
-        split_from=None if u.split_from is None else MeshSummary.of(u.split_from.mesh),
+        split_from=MeshSummary.before_splitting(u),
     )

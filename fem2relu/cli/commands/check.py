@@ -209,14 +209,16 @@ class CheckReport:
 
     def rows(self) -> Iterator[ReportRow]:
         yield ReportRow("Valid", f"{self.input}: {(self.file_cells or self.mesh).text()}", GOOD)
+        if self.file_cells is not None and self.quality is not None:
+            uses = "for solve and --formula. The rows down to Regions describe these; fields keep the file's cells."
+            yield ReportRow("Simplices", f"{self.mesh.cells_text()} {uses}")
         yield from note_rows(self.notes)
         if self.quality is None:
+            reason = "Its cells do not fill their space." if self.mesh.cell_dim < self.mesh.dim else self.no_simplices
             yield ReportRow("Extent", self.mesh.box_text())
-            yield ReportRow("Solving", f"not on this mesh, though its fields compile. {self.no_simplices}", NOTICE)
+            yield ReportRow("Solving", f"not on this mesh, though fields and formulas compile. {reason}", NOTICE)
         else:
             volume = f"{_VOLUME_NAMES[self.mesh.dim]} {self.quality.volume:.6g}"
-            if self.file_cells is not None:
-                yield ReportRow("Simplices", f"{self.mesh.cells_text()} for solve and --formula, as described below")
             yield ReportRow("Extent", f"{self.mesh.box_text()}, {volume}")
             yield ReportRow("Quality", self.quality.lines())
             yield ReportRow("Convexity", self._convexity_lines())

@@ -57,6 +57,7 @@ def _verify(network_path: Path, reference_path: Path, selection: FunctionSelecti
         mesh=MeshSummary.of(reference.function.mesh),
         function=FunctionSummary.of(reference.function),
         verification=verification,
+        split_from=MeshSummary.before_splitting(reference.function),
     )
 
 
@@ -68,10 +69,12 @@ class VerifyReport(NamedTuple):
     mesh: MeshSummary
     function: FunctionSummary
     verification: f2r.Verification
+    #: The file's own cells, if `mesh` has the simplices that --split made of them.
+    split_from: MeshSummary | None
 
     def rows(self) -> Iterator[ReportRow]:
         yield ReportRow("Network", str(self.input))
         yield ReportRow("Against", self.reference)
         yield ReportRow("Mesh", self.mesh.text())
         yield ReportRow("Function", self.function.text())
-        yield verification_row(self.verification, self.function.names)
+        yield verification_row(self.verification, self.function.names, was_split=self.split_from is not None)
