@@ -1,13 +1,14 @@
 """`net.contains` in standard operators: each point is tested against every cell, which costs less than the network.
 
-The tests are those of `Chart.contains`, or for tents the sides of an `Outline`, and run in float64. ONNX cannot reduce
-booleans, so until the end a truth value is an int32: the minimum of several is their "and", and the maximum their "or".
+The tests are those of `Chart.contains`, or for tents the sides of a `DomainOutline`, and run in float64. ONNX cannot
+reduce booleans, so until the end a truth value is an int32: the minimum of several is their "and", and the maximum
+their "or".
 """
 
 import numpy as np
 
 from fem2relu.backends.onnx.graph import OnnxGraph, Operand, element_type
-from fem2relu.backends.onnx.outline import CurvedSides, Outline
+from fem2relu.backends.onnx.outline import CurvedSides, DomainOutline
 from fem2relu.geometry.boxes import bounding_boxes
 from fem2relu.geometry.mapped_cells import MappedCells
 from fem2relu.geometry.sorted_mesh import ROUNDINGS_OFF, SortedMesh
@@ -83,7 +84,7 @@ def _slack(body: OnnxGraph, x: str, mesh: SortedMesh | MappedCells, precision: f
 
 def _in_outline(body: OnnxGraph, x: str, mesh: MappedCells, precision: float) -> str:
     """Whether the point x, (m, 1), lies in a piece of the cells, or is as near as `precision` allows."""
-    anchors, hulls, curved = Outline.of(mesh)
+    anchors, hulls, curved = DomainOutline.of(mesh)
     slack = _slack(body, x, mesh, max(precision, mesh.precision, _ROUNDING))
     # Without a limit, the distance that the largest floats may be off would overflow.
     reach = body.apply("Min", body.apply("ReduceL2", slack), body.numbers(mesh.sizes.max()))

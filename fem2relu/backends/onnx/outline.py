@@ -37,7 +37,7 @@ class CurvedSides(NamedTuple):
     exponents: Ints
 
 
-class Outline(NamedTuple):
+class DomainOutline(NamedTuple):
     """Pieces that make up the cells. Each is where none of its sides is positive, and a side is about a distance."""
 
     #: (pieces, d) and (pieces, 2d, d + 1), as in `Polytopes`.
@@ -47,7 +47,7 @@ class Outline(NamedTuple):
     curved: CurvedSides | None
 
     @classmethod
-    def of(cls, mapped: MappedCells) -> "Outline":
+    def of(cls, mapped: MappedCells) -> "DomainOutline":
         mesh = CellMesh(mapped.points, mapped.cell_blocks, Origin(precision=mapped.precision))
         zero = FEFunction.from_cells(mesh, np.zeros(mapped.num_cells))
         demands = Demands.of(zero, tol=None, margin=0.0)._replace(jumps=_touch_the_outside(mapped))
