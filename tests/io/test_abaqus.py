@@ -233,3 +233,12 @@ def test_turning_an_instance_does_not_make_straight_cells_curved(bulge, is_strai
     nodes = "".join(f"{number}, {x:.7g}, {y:.7g}, {z:.7g}\n" for number, (x, y, z) in enumerate(points, 1))
     part = f"*Node\n{nodes}*Element, type=C3D10\n1, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10\n"
     assert (len(read(assembly(part, "0.1\n0, 0, 0, 1, 2, 3, 40.\n")).cells) == 1) == is_straight
+
+
+def test_a_surface_does_not_add_to_a_set_of_its_name(read):
+    sets = "*Nset, nset=Load\n1, 2\n*Nset, nset=Top\n3, 4\n*Elset, elset=Skin\n1\n"
+    surfaces = "*Surface, type=NODE, name=Load\nTop\n*Surface, type=NODE, name=Top\nTop\n*Surface, name=Skin\n2, SPOS\n"
+    mesh = read(PLATE.replace("CPS3", "S3") + sets + surfaces)
+    assert [facets(mesh, name) for name in ("Load", "Load.surface", "Top")] == [["12"], ["34"], ["34"]]
+    assert [mesh.region(name).tolist() for name in ("Skin", "Skin.surface")] == [[0], [1]]
+    assert sum(".surface" in note for note in mesh.notes) == 2

@@ -14,7 +14,8 @@ from fem2relu.io.contents.raw_mesh import PhysicalGroup, RawMesh
 from fem2relu.io.formats.abaqus_cards import name_key, read_cards
 from fem2relu.io.formats.abaqus_elements import WHOLE_ELEMENT
 from fem2relu.io.formats.abaqus_instances import AbaqusInstance, instances_of
-from fem2relu.io.formats.abaqus_sets import FACES_PER_CELL, AbaqusSetKey, AbaqusSets
+from fem2relu.io.formats.abaqus_sets import FACES_PER_CELL, AbaqusSetKey, AbaqusSets, Kind
+from fem2relu.io.formats.coordinate_systems import known_precision, written_error
 from fem2relu.io.formats.includes import Includes
 from fem2relu.io.formats.node_sets import with_node_sets_apart
 from fem2relu.support.arrays import Ints
@@ -29,23 +30,43 @@ def read(path: Path) -> FileContents:
     sets = AbaqusSets(instances)
     groups = []
     surfaces = {}
-    for key, name in _group_names(sets, instances).items():
+    names = _group_names(sets, instances)
+    keys = {(key.kind, name): key for key, name in names.items() if key not in sets.left_out}
+
+    def told_apart(name: str, members: Ints, kind: Kind) -> str:
+        """The name for the nodes or whole elements of a surface, which must not add to a set of this `kind`."""
+        if (kind, name) not in keys or not len(members) or np.array_equal(members, sets.members(keys[kind, name])):
+            return name
+        notes.append(
+            f"The surface {name!r} is called {name + '.surface'!r}, since a set of other members has its name."
+        )
+        return f"{name}.surface"
+
+    for key, name in names.items():
         if key in sets.left_out:
             notes.append(f"Left out the group {name!r}, since {sets.left_out[key]}.")
         elif key.kind == "ELSET":
             groups.append(PhysicalGroup(name, cells=sets.members(key)))
+        elif key.kind == "NSET":
+            groups.append(PhysicalGroup(name, nodes=sets.members(key)))
         elif key.kind == "SURFACE":
             surfaces[name] = ids, sides = np.divmod(sets.members(key), FACES_PER_CELL)
-            groups.append(PhysicalGroup(name, cells=ids[sides == WHOLE_ELEMENT]))
+            whole = ids[sides == WHOLE_ELEMENT]
+            groups.append(PhysicalGroup(told_apart(name, whole, "ELSET"), cells=whole))
         else:
-            groups.append(PhysicalGroup(name, nodes=sets.members(key)))
+            groups.append(PhysicalGroup(told_apart(name, sets.members(key), "NSET"), nodes=sets.members(key)))
+    points = np.vstack([instance.points for instance in instances])
+    cell_blocks = merged_blocks(cell_block for _, cell_block in sets.cell_blocks)
+    moved = [instance for instance in instances if not np.array_equal(instance.points, instance.tables.written)]
+    error = max((written_error(instance.tables.written) for instance in moved), default=0)
     mesh = RawMesh(
-        np.vstack([instance.points for instance in instances]),
-        merged_blocks(cell_block for _, cell_block in sets.cell_blocks),
+        points,
+        cell_blocks,
         groups,
         node_numbers=np.concatenate([instance.tables.nodes.numbers for instance in instances]),
         cell_numbers=np.concatenate([instance.tables.elements.numbers for instance in instances]),
         notes=tuple(notes),
+        precision=known_precision(points, cell_blocks, error),
     )
     all_sides = [sides for name, faces in surfaces.items() for sides in _sides(mesh, name, *faces)]
     return FileContents(with_node_sets_apart(with_sides(mesh, all_sides)), {}, tuple(includes.paths))

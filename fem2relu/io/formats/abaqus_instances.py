@@ -10,7 +10,6 @@ from fem2relu.io.formats.abaqus_cards import AbaqusCard, name_key, unquoted
 from fem2relu.io.formats.abaqus_elements import AbaqusElementType
 from fem2relu.io.formats.abaqus_tables import AbaqusTables, read_tables
 from fem2relu.io.formats.coordinate_systems import cosine_and_sine
-from fem2relu.io.formats.straightening import straightened, written_error
 from fem2relu.io.reading import check_size, truncated
 from fem2relu.support.arrays import Floats
 from fem2relu.support.text import listed
@@ -64,8 +63,6 @@ def instances_of(cards: list[AbaqusCard]) -> tuple[list[AbaqusInstance], list[st
     first_point = first_id = 0
     for scope, tables in zip(scopes, all_tables, strict=True):
         points = _placed(tables.points, scope.placement) if scope.placement else tables.points
-        if not np.array_equal(points, tables.written):
-            points = straightened(points, [pair[1] for pair in tables.cell_blocks], written_error(tables.written))
         instances.append(AbaqusInstance(scope.name, scope.cards, tables, points, first_point, first_id))
         first_point += len(tables.nodes)
         first_id += len(tables.elements)

@@ -1,9 +1,13 @@
 """The local coordinate systems in which an input deck may give its nodes. Angles are in degrees."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
+from fem2relu.geometry.cell_blocks import CellBlock
+from fem2relu.geometry.reference_cells import reference_corners
+from fem2relu.io.contents.rounding import stored_rounding
 from fem2relu.support.arrays import Floats
 
 # Two directions span a plane if the sine of their angle is above this, which is far more than rounding gives.
@@ -51,3 +55,18 @@ def cosine_and_sine(degrees: Floats) -> tuple[Floats, Floats]:
     from scipy.special import cosdg, sindg
 
     return cosdg(degrees), sindg(degrees)
+
+
+def written_error(points: Floats) -> float:
+    """A bound on the rounding error of coordinates (n, 3) that are as a file gives them."""
+    return float(stored_rounding(points).error(abs(points).max(initial=0))) if len(points) else 0.0
+
+
+def known_precision(points: Floats, cell_blocks: Iterable[CellBlock], error: float) -> float | None:
+    """`RawMesh.precision` for points that were written with this `error`, which their digits may no longer show.
+
+    It tells rounding from curvature, so it is given only if there are cells with more nodes than corners.
+    """
+    has_midside_nodes = any(cells.size > len(reference_corners(cells.shape, cells.size)) for cells in cell_blocks)
+    largest = float(abs(points).max(initial=0))
+    return error / largest if has_midside_nodes and 0 < error < largest else None

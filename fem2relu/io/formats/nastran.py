@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,11 +13,11 @@ from fem2relu.geometry.cell_blocks import CellBlock
 from fem2relu.io.contents.fields import FileContents, Snapshot
 from fem2relu.io.contents.markers import positions_by_value
 from fem2relu.io.contents.raw_mesh import NO_INDICES, PhysicalGroup, RawMesh
+from fem2relu.io.formats.coordinate_systems import known_precision
 from fem2relu.io.formats.file_numbers import FileNumbers, rows_of_each
 from fem2relu.io.formats.nastran_cards import BulkData
 from fem2relu.io.formats.nastran_deck import NastranDeck
 from fem2relu.io.formats.nastran_grids import read_grids
-from fem2relu.io.formats.straightening import straightened
 from fem2relu.io.reading import check_size, mapped
 from fem2relu.support.arrays import Ints
 from fem2relu.support.text import listed
@@ -97,8 +98,8 @@ def read(path: Path) -> FileContents:
         files = dict.fromkeys(file.name for file in deck.outside)
         notes.append(f"Left out the lines before BEGIN BULK or after ENDDATA, as Nastran does, in {listed(files)}.")
     cell_data = {"nastran:ref": properties} if groups else {}
-    points = straightened(points, cell_blocks, error)
     mesh = RawMesh(points, cell_blocks, groups, grids.numbers, numbers, cell_data=cell_data, notes=tuple(notes))
+    mesh = replace(mesh, precision=known_precision(points, cell_blocks, error))
     return FileContents.of_snapshot(Snapshot(mesh, {}), deck.includes.paths)
 
 

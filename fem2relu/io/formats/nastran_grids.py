@@ -7,10 +7,15 @@ import numpy as np
 
 from fem2relu.errors import FileError
 from fem2relu.io.contents.raw_mesh import NO_INDICES
-from fem2relu.io.formats.coordinate_systems import LocalFrame, from_cylindrical, from_spherical, orthonormal_axes
+from fem2relu.io.formats.coordinate_systems import (
+    LocalFrame,
+    from_cylindrical,
+    from_spherical,
+    orthonormal_axes,
+    written_error,
+)
 from fem2relu.io.formats.file_numbers import FileNumbers, rows_of_each
 from fem2relu.io.formats.nastran_cards import BulkData
-from fem2relu.io.formats.straightening import written_error
 from fem2relu.support.arrays import Floats, Ints
 
 #: The rectangular coordinates of points, by the last letter of the card that defines their system.
