@@ -204,3 +204,11 @@ def test_tecplot_values_on_cells_and_ordered_zones_through_time(tmp_path):
     assert u.names == ("u@1", "u@2")
     assert np.allclose(u([[0.5, 0.4], [1.5, 0.4]]), [[0.2, 0.4], [0.6, 1.2]])
     check_mutants(f2r.read_function, text.encode(), tmp_path / "a.dat")
+
+
+def test_the_sets_of_permas_are_named_in_a_note(tmp_path):
+    meshio.write(tmp_path / "a.dato", meshio.Mesh(np.pad(CORNERS, ((0, 0), (0, 1))), {"quad": [[0, 1, 2, 3]]}))
+    text = (tmp_path / "a.dato").read_text().replace("$END STRUCTURE", "$NSET NAME = left\n1 4\n$END STRUCTURE")
+    (tmp_path / "a.dato").write_text(text)
+    mesh = f2r.read_mesh(tmp_path / "a.dato")
+    assert (mesh.volumes.sum(), "'NSET NAME = left'" in mesh.notes[0]) == (2, True)

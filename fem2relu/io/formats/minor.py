@@ -11,7 +11,8 @@ from fem2relu.io.contents.fields import FileContents
 from fem2relu.io.formats.declared import check_count
 from fem2relu.io.formats.from_meshio import meshio_contents
 from fem2relu.io.formats.meshio_adapter import MeshioMesh, meshio_complaints, read_with_meshio
-from fem2relu.io.reading import check_size, mapped, truncated
+from fem2relu.io.reading import check_size, mapped, text_of, truncated
+from fem2relu.support.text import listed
 
 #: The part of each format that meshio reads. A file that it fails on may well be valid, so the error says this.
 _SCOPES = {
@@ -53,6 +54,8 @@ _READ_TEXT_STREAMS = ("off",)
 _READ_BYTE_STREAMS = ("ply", "ansys")
 #: The keywords that end the text files of these formats.
 _LAST_KEYWORDS = {"permas": b"$fin", "stl": b"endsolid"}
+#: A set of PERMAS, up to the next keyword. The group is its first line.
+_PERMAS_SET = re.compile(r"^[ \t]*\$((?:NSET|ESET|SFSET|SURFACE)\b.*)[^$]*", re.IGNORECASE | re.MULTILINE)
 
 # Enough of a file's end to tell text from binary data, and to hold its last keyword.
 _TAIL_BYTES = 1000
@@ -83,6 +86,8 @@ def read(path: Path, format_name: str) -> FileContents:
     if format_name == "ply" and (declared := re.search(rb"element face (\d+)", header)):
         check_count("faces", int(declared[1]), sum(len(cells.data) for cells in mesh.cells))
     notes = [f"meshio, which read the file, said: {complaint}" for complaint in complaints]
+    if format_name == "permas" and (sets := _PERMAS_SET.findall(text_of(path))):
+        notes.append(f"Left out the sets, which are not read from PERMAS files: {listed(map(str.strip, sets))}.")
     return contents.with_notes(*notes)
 
 
@@ -111,6 +116,9 @@ def _out_of_scope(format_name: str) -> FileError:
 
 def _parsed(path: Path, format_name: str) -> MeshioMesh:
     """meshio's mesh. The readers that could hang are given a stream that stops them."""
+    if format_name == "permas":
+        # meshio keeps no set, and fails on most.
+        return read_with_meshio(format_name, io.StringIO(_PERMAS_SET.sub("", text_of(path))))
     if format_name in _READ_BYTE_STREAMS:
         with _EndGuardedBytes(io.FileIO(path)) as stream:
             return read_with_meshio(format_name, stream)

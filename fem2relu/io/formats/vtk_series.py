@@ -111,7 +111,7 @@ def _repeats_are_pieces(writes: Sequence[Sequence[_ListedFile]]) -> bool:
     return bool((abs(reaches[0] - reaches[1]) > _SAME_EXTENT * widths + 1e-9 * widths.max()).any())
 
 
-class _Outline(NamedTuple):
+class _FileOutline(NamedTuple):
     """What a listed file holds, as far as that shows without decoding it."""
 
     #: The names of its point data and cell data. None if they are taken to be those of the last file.
@@ -119,7 +119,7 @@ class _Outline(NamedTuple):
     pieces: Sequence[Path] = ()
 
 
-def _outlines(paths: Sequence[Path], is_plain: bool) -> dict[Path, _Outline]:
+def _outlines(paths: Sequence[Path], is_plain: bool) -> dict[Path, _FileOutline]:
     """The outline of each file. `is_plain` says that no time has several writes.
 
     In a long plain series whose first and last files agree, those between are not searched. One that lacks a field is
@@ -130,23 +130,23 @@ def _outlines(paths: Sequence[Path], is_plain: bool) -> dict[Path, _Outline]:
     are_alike = is_plain and is_long and outlines[paths[0]].names == outlines[paths[-1]].names
     for path in paths[1:-1]:
         is_skipped = are_alike and path.suffix.lower() not in _PARALLEL_SUFFIXES
-        outlines[path] = _Outline(None) if is_skipped else _outline(path)
+        outlines[path] = _FileOutline(None) if is_skipped else _outline(path)
     return outlines
 
 
-def _outline(path: Path) -> _Outline:
+def _outline(path: Path) -> _FileOutline:
     """A file that is missing or damaged has no names of its own. It is refused only if its step is asked for."""
     suffix = path.suffix.lower()
     try:
         if not path.is_file():
-            return _Outline(None)
+            return _FileOutline(None)
         if suffix in _WITHOUT_OUTLINE:
             contents = read_listed(path)
-            return _Outline(frozenset(contents.fields), contents.sources)
+            return _FileOutline(frozenset(contents.fields), contents.sources)
         pieces = piece_files(path, VtkXmlDocument(path).root) if suffix in _PARALLEL_SUFFIXES else []
-        return _Outline(_array_names(path), pieces)
+        return _FileOutline(_array_names(path), pieces)
     except (Fem2ReluError, OSError, ValueError, LookupError, ParseError):
-        return _Outline(None)
+        return _FileOutline(None)
 
 
 def _array_names(path: Path) -> frozenset[str] | None:
