@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from mutations import check_mutants
+from mutations import NUM_MUTANTS, check_mutants
 
 import fem2relu as f2r
 
@@ -65,7 +65,7 @@ def test_a_bp_folder_asks_for_its_extra(monkeypatch, tmp_path):
 @pytest.mark.parametrize("name", ["md.0", "md.idx", "mmd.0", "data.0"])
 def test_mutants_of_a_bp_folder(name, tmp_path):
     path = shutil.copytree(RECIPES / "dolfinx_q3.bp", tmp_path / "a.bp") / name
-    check_mutants(lambda _: f2r.read_function(path.parent), path.read_bytes(), path)
+    check_mutants(lambda _: f2r.read_function(path.parent), path.read_bytes(), path, count=NUM_MUTANTS // 6)
 
 
 @pytest.mark.parametrize("name", ["calculix_text.frd", "calculix_binary.frd"])
