@@ -1,6 +1,6 @@
 """What users give as data: numbers, formulas, Python functions, or one of these for each region."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from math import prod
 from typing import Any
 
@@ -10,7 +10,9 @@ from numpy.typing import ArrayLike
 from fem2relu.errors import InputError
 from fem2relu.fem.cell_expansion import CellExpansion
 from fem2relu.fem.cell_mesh import CellMesh
+from fem2relu.fem.expansion import BasisExpansion
 from fem2relu.fem.formula import Formula
+from fem2relu.fem.intervals import Enclosure
 from fem2relu.fem.jumping_data import CellData, beside_cracks
 from fem2relu.fem.mesh import Mesh
 from fem2relu.support.arrays import Floats, Ints
@@ -42,8 +44,15 @@ def points_in_faces(corners: Floats, barycentric: Floats) -> Floats:
 
     They are measured from corner 0, so a coordinate that all corners share is kept exactly.
     """
-    edges = corners[:, 1:] - corners[:, :1]
-    return corners[:, :1] + barycentric[:, 1:] @ edges
+    num_faces, num_corners, dim = corners.shape
+    # One large product is several times quicker than a small one for each face.
+    start_and_edges = corners.reshape(num_faces, num_corners * dim).T.copy()
+    start_and_edges.reshape(num_corners, dim, num_faces)[1:] -= start_and_edges[:dim]
+    factors = np.zeros((num_corners, dim, len(barycentric), dim))
+    for axis in range(dim):
+        factors[0, axis, :, axis] = 1
+        factors[1:, axis, :, axis] = barycentric[:, 1:].T
+    return (start_and_edges.T @ factors.reshape(num_corners * dim, -1)).reshape(num_faces, len(barycentric), dim)
 
 
 def points_in_cells(mesh: Mesh, cells: Ints, barycentric: Floats) -> Floats:
@@ -114,6 +123,20 @@ class Expression:
             leaf.varies if isinstance(leaf, CellData) else not _is_constant(leaf) for leaf in _leaves(self._data)
         )
 
+    @property
+    def is_piecewise_polynomial(self) -> bool:
+        """Whether it is known to be a polynomial on each cell: a constant, or a function on this very mesh."""
+        if self.is_by_region:
+            return all(expression.is_piecewise_polynomial for expression in self._of_regions)
+        return not self.varies or (isinstance(self._data, BasisExpansion) and self._data.mesh.cells is self._mesh.cells)
+
+    @property
+    def has_python_function(self) -> bool:
+        """Whether a part of it is known only by its values at points, and so has no bounds."""
+        if self.is_by_region:
+            return any(expression.has_python_function for expression in self._of_regions)
+        return any(callable(entry) and not isinstance(entry, Formula) for entry in _leaves(self._data))
+
     def regions(self) -> list[Ints]:
         """The cells of each region that has data of its own. Empty unless the data are by region."""
         if not self.is_by_region:
@@ -141,6 +164,31 @@ class Expression:
         cells_of_points = np.repeat(cells, points_a_face) if self.needs_cells else None
         values = self.at(points.reshape(-1, dim), cells_of_points)
         return values.reshape(num_faces, points_a_face, *values.shape[1:])
+
+    def bounds(self, low: Floats, high: Floats, cells: Ints, span: Floats) -> Enclosure:
+        """Bounds (entries, n) on the boxes from `low` to `high` (n, d), each counted to one of `cells` (n,).
+
+        `span` (n,) is as in `IntervalArithmetic`. Those of a Python function are infinite. Beside regions with several
+        entries, a single one stands for all of them.
+        """
+        if self.is_by_region:
+            by_region = [
+                (rows, expression.bounds(low[rows], high[rows], cells[rows], span[rows]))
+                for expression, rows in self._rows_by_region(cells)
+            ]
+            table = np.empty((3, max(len(bounds.low) for _, bounds in by_region), len(cells)))
+            for rows, bounds in by_region:
+                table[:, :, rows] = bounds[:3]
+            return Enclosure(*table)
+
+        if self.has_python_function:
+            entries = [Enclosure(*np.array([-np.inf, np.inf, np.inf]))]
+        else:
+            entries = [entry for leaf in _leaves(self._data) for entry in _enclosures(leaf, low, high, span)]
+        table = np.empty((3, len(entries), len(cells)))
+        for row, entry in enumerate(entries):
+            table[0, row], table[1, row], table[2, row] = entry[:3]
+        return Enclosure(*table)
 
     def _parsed(self, data: Any) -> _Parsed:
         """`data` with each text as a `Formula`, and numbers as arrays."""
@@ -207,15 +255,18 @@ class Expression:
             self._of_regions.append(Expression(default, mesh, self.what, self._shapes))
         return region_of_cell
 
+    def _rows_by_region(self, cells: Ints) -> Iterator[tuple["Expression", Ints]]:
+        """The expression of each region that has some of `cells` (n,), and the places of those."""
+        regions = self._region_of_cell[cells]
+        for region in np.flatnonzero(np.bincount(regions)):
+            yield self._of_regions[region], np.flatnonzero(regions == region)
+
     def _at_by_region(self, points: Floats, cells: Ints) -> Floats:
         """(n, ...): the value at each point of the expression of its cell's region."""
-        region_of_point = self._region_of_cell[cells]
-        by_region = []
-        for region in np.flatnonzero(np.bincount(region_of_point)):
-            expression = self._of_regions[region]
-            rows = np.flatnonzero(region_of_point == region)
-            by_region.append((expression.what, rows, expression.at(points[rows], cells[rows])))
-
+        by_region = [
+            (expression.what, rows, expression.at(points[rows], cells[rows]))
+            for expression, rows in self._rows_by_region(cells)
+        ]
         shape = max((values.shape[1:] for _, _, values in by_region), key=len)
         all_values = np.empty((len(points), *shape))
         for what, rows, values in by_region:
@@ -232,13 +283,16 @@ def _leaves(data: _Parsed) -> list[_Parsed]:
     return [leaf for entry in data for leaf in _leaves(entry)] if isinstance(data, list) else [data]
 
 
+def _enclosures(leaf: _Parsed, low: Floats, high: Floats, span: Floats) -> list[Enclosure]:
+    """The bounds of each entry of a formula or a constant, on the boxes from `low` to `high` (n, d)."""
+    if isinstance(leaf, Formula):
+        return leaf.enclosures(low, high, span)
+    return [Enclosure.exactly(value) for value in np.asarray(leaf).ravel()]
+
+
 def _is_constant(data: _Parsed) -> bool:
     """Whether `data` are known to be the same at every point. A Python function never is."""
-    if isinstance(data, list):
-        return all(map(_is_constant, data))
-    if isinstance(data, Formula):
-        return data.is_constant
-    return not callable(data)
+    return all(leaf.is_constant if isinstance(leaf, Formula) else not callable(leaf) for leaf in _leaves(data))
 
 
 def _sample(data: _Parsed, points: Floats, what: str, cells: Ints | None = None) -> Floats:
@@ -249,6 +303,8 @@ def _sample(data: _Parsed, points: Floats, what: str, cells: Ints | None = None)
         return _stacked([_sample(entry, points, what, cells) for entry in data], what)
     if not callable(data):
         return np.broadcast_to(data, (len(points), *data.shape))
+    if isinstance(data, Formula):
+        return data(points)
     count, dim = points.shape
     padded = np.resize(points, (max(count, _LEAST_POINTS), dim))
     try:

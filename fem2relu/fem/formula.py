@@ -1,19 +1,21 @@
 """Formulas such as `sin(pi*x)*y^2`, evaluated on arrays of points. A formula cannot run code.
 
-Python parses the text, every node of its syntax tree is checked against a short list, and simpleeval evaluates it.
+Python parses the text, every node of its syntax tree is checked against a short list, and simpleeval evaluates it:
+on points, or in interval arithmetic on boxes.
 """
 
 import ast
 import re
 import warnings
 from collections.abc import Callable, Mapping
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 from simpleeval import SimpleEval
 
 from fem2relu.errors import InputError
+from fem2relu.fem.intervals import Enclosure, IntervalArithmetic
 from fem2relu.support.arrays import Floats
 from fem2relu.support.text import suggestion
 
@@ -32,8 +34,9 @@ _HUGE = 2**1023
 class FormulaFunction(NamedTuple):
     """A function that formulas may call."""
 
+    #: numpy's function.
     evaluate: Callable[..., Floats]
-    #: None means two or more.
+    #: None means two or more, which `evaluate` takes in pairs.
     num_arguments: int | None
 
 
@@ -48,16 +51,16 @@ FUNCTIONS = {
     **{name: FormulaFunction(getattr(np, name), 1) for name in _UNARY_NAMES},
     **{name: FormulaFunction(getattr(np, name), 2) for name in _BINARY_NAMES},
     "ln": FormulaFunction(np.log, 1),
-    "hypot": FormulaFunction(lambda *terms: reduce(np.hypot, terms), None),
-    "min": FormulaFunction(lambda *terms: reduce(np.minimum, terms), None),
-    "max": FormulaFunction(lambda *terms: reduce(np.maximum, terms), None),
+    "hypot": FormulaFunction(np.hypot, None),
+    "min": FormulaFunction(np.minimum, None),
+    "max": FormulaFunction(np.maximum, None),
     "where": FormulaFunction(np.where, 3),
 }
 CONSTANTS = {"pi": np.pi, "e": np.e}
 
 _OPERATORS = {
     ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.Div: np.divide, ast.Pow: np.power,
-    ast.Mod: np.mod, ast.USub: np.negative, ast.UAdd: np.positive, ast.Not: lambda a: 1.0 * (a == 0),
+    ast.Mod: np.mod, ast.USub: np.negative, ast.UAdd: np.positive, ast.Not: np.logical_not,
     ast.Lt: np.less, ast.LtE: np.less_equal, ast.Gt: np.greater, ast.GtE: np.greater_equal,
     ast.Eq: np.equal, ast.NotEq: np.not_equal, ast.And: np.logical_and, ast.Or: np.logical_or,
 }  # fmt: skip
@@ -92,12 +95,24 @@ class Formula:
     def __call__(self, points: Floats) -> Floats:
         """(n, *shape): the values at points of shape (n, d). They may be NaN or infinite."""
         coordinates = dict(zip(self.axes, points.T, strict=False))
-        evaluator = _PointwiseEvaluator(self._constants | coordinates)
+        evaluator = _TreeEvaluator(self._constants | coordinates, _on_points)
         values = np.empty((len(points), len(self._entries)))
         with np.errstate(all="ignore"):
             for column, entry in enumerate(self._entries):
                 values[:, column] = evaluator.eval(self.text, entry)
         return values.reshape(len(points), *self.shape)
+
+    def enclosures(self, low: Floats, high: Floats, span: Floats | float) -> list[Enclosure]:
+        """Bounds of each entry on the boxes from `low` to `high` (n, d). `span` is as in `IntervalArithmetic`."""
+        coordinates = {
+            axis: Enclosure(low_ends, high_ends, np.zeros(()))
+            for axis, low_ends, high_ends in zip(self.axes, low.T, high.T, strict=False)
+        }
+        evaluator = _TreeEvaluator(
+            self._constants | coordinates, partial(_on_boxes, IntervalArithmetic(span).functions())
+        )
+        with np.errstate(all="ignore"):
+            return [_as_enclosure(evaluator.eval(self.text, entry)) for entry in self._entries]
 
     def __repr__(self) -> str:
         return f"Formula({self.text!r})"
@@ -157,6 +172,11 @@ def components(data: Any) -> Any:
     return data
 
 
+def names_in(text: str) -> set[str]:
+    """Every name in the formula `text`, known or not."""
+    return {node.id for node in ast.walk(_parse(text)) if isinstance(node, ast.Name)}
+
+
 def _normalized(text: str) -> str:
     """`text` in Python's spelling, on one line."""
     return " ".join(text.translate(_SPELLINGS).split())
@@ -199,23 +219,48 @@ def _error(text: str, message: str) -> InputError:
     return InputError(f"The formula {text!r} {message}")
 
 
-class _PointwiseEvaluator(SimpleEval):
-    """Evaluates syntax trees on arrays. Conditions work point by point, and count as 1 or 0."""
+def _on_points(function: Callable[..., Floats], *arguments: Any) -> Floats:
+    """numpy's `function` of numbers or arrays. A condition counts as 1 or 0."""
+    return np.asarray(function(*arguments), float)
 
-    def __init__(self, names: Mapping[str, Floats | float]) -> None:
-        functions = {name: function.evaluate for name, function in FUNCTIONS.items()}
-        super().__init__(_OPERATORS, functions, names)
 
-    def _eval_compare(self, node: ast.Compare) -> Floats:
+def _on_boxes(
+    counterparts: Mapping[str, Callable[..., Enclosure]], function: Callable[..., Floats], *arguments: Any
+) -> Enclosure | Floats:
+    """The counterpart in interval arithmetic of numpy's `function`. A function of mere numbers stays a number."""
+    if any(isinstance(argument, Enclosure) for argument in arguments):
+        return counterparts[function.__name__](*map(_as_enclosure, arguments))
+    return _on_points(function, *arguments)
+
+
+def _as_enclosure(value: Any) -> Enclosure:
+    return value if isinstance(value, Enclosure) else Enclosure.exactly(value)
+
+
+class _TreeEvaluator(SimpleEval):
+    """Evaluates syntax trees. Each operation is one of numpy's, carried out by `apply(function, *arguments)`."""
+
+    def __init__(self, names: Mapping[str, object], apply: Callable[..., Any]) -> None:
+        self._apply = apply
+        functions = {
+            name: partial(self._fold if function.num_arguments is None else apply, function.evaluate)
+            for name, function in FUNCTIONS.items()
+        }
+        super().__init__({op: partial(apply, function) for op, function in _OPERATORS.items()}, functions, names)
+
+    def _fold(self, function: Callable[..., Floats], *terms: object) -> Any:
+        return reduce(partial(self._apply, function), terms)
+
+    def _eval_compare(self, node: ast.Compare) -> Any:
         """A chain of comparisons, such as 0 < x < 1."""
         terms = [self._eval(term) for term in (node.left, *node.comparators)]
         tests = (self.operators[type(op)](a, b) for op, a, b in zip(node.ops, terms, terms[1:], strict=False))
-        return 1.0 * reduce(np.logical_and, tests)
+        return self._fold(np.logical_and, *tests)
 
-    def _eval_boolop(self, node: ast.BoolOp) -> Floats:
+    def _eval_boolop(self, node: ast.BoolOp) -> Any:
         """A chain of `and`, or of `or`."""
-        return 1.0 * reduce(self.operators[type(node.op)], map(self._eval, node.values))
+        return reduce(self.operators[type(node.op)], map(self._eval, node.values))
 
-    def _eval_ifexp(self, node: ast.IfExp) -> Floats:
+    def _eval_ifexp(self, node: ast.IfExp) -> Any:
         """`a if condition else b`."""
-        return np.where(self._eval(node.test), self._eval(node.body), self._eval(node.orelse))
+        return self._apply(np.where, self._eval(node.test), self._eval(node.body), self._eval(node.orelse))
