@@ -7,10 +7,7 @@ import numpy as np
 import fem2relu as f2r
 
 mesh = f2r.read_mesh(Path(__file__).parents[1] / "meshes" / "bracket.msh")
-# Degree 1 is far too stiff in bending, so take degree 2.
-u = f2r.solve_elasticity(
-    mesh, young=210e9, poisson=0.3, displacement={"wall": 0}, traction={"tip": [0, 0, -1e6]}, degree=2
-)
+u = f2r.solve_elasticity(mesh, young=210e9, poisson=0.3, displacement={"wall": 0}, traction={"tip": [0, 0, -1e6]})
 f2r.write_solution(u, "bracket.vtu")
 
 net = f2r.compile(u, tol=1e-6)

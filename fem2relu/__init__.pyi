@@ -32,7 +32,7 @@ from .pde.adaptive import solve_adaptive as solve_adaptive
 from .pde.adaptive import solve_hp as solve_hp
 from .pde.problem_file import ProblemFile as ProblemFile
 from .pde.problem_file import read_problem as read_problem
-from .pde.solve import Solution as Solution
+from .pde.solution import Solution as Solution
 from .pde.solve import solve as solve
 from .pde.solve import solve_elasticity as solve_elasticity
 from .plotting.plot import plot as plot

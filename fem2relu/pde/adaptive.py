@@ -1,20 +1,26 @@
 """Solving on meshes that are fitted to the solution: by bisection where the error is large, or by hp layers."""
 
-from functools import partial
+from math import factorial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fem2relu.errors import InputError, ToleranceError
-from fem2relu.fem.expression import ExpressionLike
+from fem2relu.errors import InputError, LimitError, ToleranceError
+from fem2relu.fem.expression import ExpressionLike, points_in_cells
+from fem2relu.fem.function import FEFunction, fitted
 from fem2relu.fem.hp import compute_in_hp_space, singular_ends
 from fem2relu.fem.mesh import Mesh, bisected
 from fem2relu.fem.refinement.singularities import Singularities, found_corners, given_corners
 from fem2relu.fem.space import Space
+from fem2relu.fem.validation import MAX_CELLS
+from fem2relu.pde.cross_checks import cross_checked
 from fem2relu.pde.equation import Equation
-from fem2relu.pde.error_estimator import ErrorEstimate, estimate_error
-from fem2relu.pde.solve import Solution, problem_and_solver, solve_in
-from fem2relu.support.arrays import Bools, Ints
+from fem2relu.pde.error_estimator import ErrorEstimate
+from fem2relu.pde.galerkin import Solved, solve_in
+from fem2relu.pde.point_loads import with_nodes_at
+from fem2relu.pde.solution import Solution
+from fem2relu.pde.solve import default_degree, numerical_settings, problem_and_solver
+from fem2relu.support.arrays import Bools, Floats, Ints
 from fem2relu.support.checks import positive_number
 from fem2relu.support.text import place, stage
 
@@ -26,8 +32,6 @@ MAX_UNKNOWNS = 2_000_000
 
 # An estimate below this is mostly rounding, so refinement stops there.
 _LEAST_TOL = 1e-12
-# Nodes are numbered in 32 bits.
-_NODE_LIMIT = 2**31
 # A mesh with this share of `max_nodes` is final. A whole solve for the last few nodes would gain next to nothing.
 _FULL_SHARE = 0.99
 # A cell is not cut below this share of its coordinates, where its edges keep half the digits of float64. Near the
@@ -38,36 +42,45 @@ _LEAST_SHARE_OF_DOMAIN = 1e-14
 # It is rough even then, so it must pass the limit by the second factor.
 _LEAST_UNKNOWNS_TO_FORECAST = MAX_UNKNOWNS // 100
 _FORECAST_MARGIN = 10
+# In 3D a point load takes thousands of cells, on which higher degrees than this would take many minutes.
+_HIGHEST_DEGREE_WITH_POINT_LOADS = 4
 
 
+@numerical_settings()
 def solve_adaptive(
     mesh: Mesh,
     *,
     max_nodes: int | None = None,
     tol: float | None = None,
-    degree: int = 1,
+    degree: int | None = None,
     **problem: ExpressionLike | None,
 ) -> Solution:
     """Solve on meshes that follow the error, up to `max_nodes` nodes or an estimated error `tol`, whichever is first.
 
     The estimate is relative, in the energy norm. `problem` has the keywords of `solve` or of `solve_elasticity`.
+    The `degree` is by default 1, and 2 in elasticity.
     """
+    mesh = Space(mesh).mesh  # This refuses what is not a mesh.
     if max_nodes is None and tol is None:
         raise InputError("Adaptive refinement needs a goal. Give max_nodes, tol or both.")
     if tol is not None:
         tol = _checked_tol(tol)
     if max_nodes is not None:
-        max_nodes = _checked_max_nodes(max_nodes, mesh)
+        max_nodes = _checked_max_nodes(max_nodes, mesh, is_only_goal=tol is None)
     statement, solver = problem_and_solver(problem)
+    degree = default_degree(statement) if degree is None else degree
 
     rounds = 0
     while True:
-        u = solve_in(Space(mesh, degree), statement, solver)
-        estimate = estimate_error(u.equation, u)
+        solved = solve_in(Space(mesh, degree), statement.on(mesh), solver)
+        u = solved.u
+        estimate = u.error_estimate()
         stage(f"adapting: {len(mesh.points):,} nodes, estimated error {estimate.relative:.2g}")
-        is_accurate = estimate.relative <= (tol or _LEAST_TOL)
-        is_full = max_nodes is not None and len(mesh.points) >= _FULL_SHARE * max_nodes
-        if is_accurate or is_full:
+        if estimate.relative <= (tol or _LEAST_TOL):
+            checked = cross_checked(solved, statement, solver)
+            if not checked.is_refused:
+                return _with_summary(checked.accepted(), rounds, estimate, tol)
+        if max_nodes is not None and len(mesh.points) >= _FULL_SHARE * max_nodes:
             break
 
         is_smallest = _is_too_small_to_cut(mesh, estimate)
@@ -79,10 +92,14 @@ def solve_adaptive(
             break
         mesh = finer
         rounds += 1
+    return _with_summary(cross_checked(solved, statement, solver).accepted(), rounds, estimate, tol)
 
+
+def _with_summary(u: Solution, rounds: int, estimate: ErrorEstimate, tol: float | None) -> Solution:
+    """`u`, with a note on how far adaptivity has come."""
     missed = f", which is above the {tol:g} asked for" if tol is not None and estimate.relative > tol else ""
     u.notes += (
-        f"Adapted in {rounds} rounds to {len(mesh.points):,} nodes. "
+        f"Adapted in {rounds} rounds to {len(u.mesh.points):,} nodes. "
         f"The estimated relative error in the energy norm is {estimate.relative:.2g}{missed}.",
     )
     return u
@@ -95,9 +112,15 @@ def _checked_tol(tol: float) -> float:
     return tol
 
 
-def _checked_max_nodes(max_nodes: float, mesh: Mesh) -> int:
-    """`max_nodes` as an int. It may be given as a float, such as 1e5."""
-    count = int(positive_number(max_nodes, "max_nodes", below=_NODE_LIMIT))
+def _checked_max_nodes(max_nodes: float, mesh: Mesh, is_only_goal: bool) -> int | None:
+    """`max_nodes` as an int. It may be given as a float, such as 1e5. Beside a tolerance, a huge one is no limit."""
+    count = int(positive_number(max_nodes, "max_nodes"))
+    # A grid has d! cells for each node.
+    most_nodes = MAX_CELLS // factorial(mesh.dim)
+    if count > most_nodes:
+        if is_only_goal:
+            raise LimitError(f"max_nodes is {count:,}, past the limit of {most_nodes:,} in {mesh.dim}D. Ask for fewer.")
+        return None
     if count < len(mesh.points):
         raise InputError(f"max_nodes is {max_nodes}, but the mesh starts with {len(mesh.points):,} nodes. Give more.")
     return count
@@ -143,6 +166,7 @@ def _require_reducible_error(mesh: Mesh, estimate: ErrorEstimate, is_smallest: B
         )
 
 
+@numerical_settings()
 def solve_hp(
     mesh: Mesh,
     levels: int = 8,
@@ -153,14 +177,42 @@ def solve_hp(
 ) -> Solution:
     """Solve on `levels` layers toward each of `corners`, each `ratio` times the last, with degrees to match.
 
-    Without `corners`, the layers go to where the boundary turns, its condition changes or materials meet, and in 3D
-    to re-entrant edges; milder corners get fewer. `problem` has the keywords of `solve` or of `solve_elasticity`.
+    Without `corners`, the layers go to where the boundary turns, its condition changes or materials meet, to point
+    loads, and in 3D to re-entrant edges; milder corners get fewer.
+    `problem` has the keywords of `solve` or of `solve_elasticity`.
     """
     statement, solver = problem_and_solver(problem)
-    coarse_space = Space(mesh)  # This refuses what is not a mesh.
-    equation = statement.on(coarse_space.mesh)
-    singularities = _singularities(equation) if corners is None else given_corners(mesh, corners)
-    return compute_in_hp_space(mesh, singularities, levels, ratio, partial(solve_in, problem=statement, solver=solver))
+    mesh = Space(mesh).mesh  # This refuses what is not a mesh.
+    point_loads = statement.on(mesh).point_loads
+    if point_loads is not None and corners is None:
+        mesh = with_nodes_at(mesh, point_loads.points)
+    singularities = _singularities(statement.on(mesh)) if corners is None else given_corners(mesh, corners)
+    solves: list[Solved] = []
+
+    def solve_and_keep(space: Space) -> FEFunction:
+        if point_loads is not None and mesh.dim > 2:
+            space = Space(space.mesh, np.minimum(space.degrees, _HIGHEST_DEGREE_WITH_POINT_LOADS))
+        solves[:] = [solve_in(space, statement.on(space.mesh), solver)]
+        return _with_finite_energy(solves[0].u)
+
+    compute_in_hp_space(mesh, singularities, levels, ratio, solve_and_keep)
+    return cross_checked(solves[0], statement, solver).accepted()
+
+
+def _with_finite_energy(u: Solution) -> FEFunction:
+    """What the degrees are chosen for: u, damped toward its point loads, where no degree would follow it."""
+    loads = u.equation.point_loads
+    if loads is None:
+        return u
+    mesh = u.mesh
+
+    def damped(values: Floats, points: Floats) -> Floats:
+        return (values.T * loads.damping(points, mesh)).T
+
+    def sample(cells: Ints, barycentric: Floats) -> Floats:
+        return damped(u.evaluate(cells, barycentric), points_in_cells(mesh, cells, barycentric))
+
+    return fitted(u.space, damped(u.values, mesh.points), sample)
 
 
 def _singularities(equation: Equation) -> Singularities:
@@ -177,4 +229,6 @@ def _singularities(equation: Equation) -> Singularities:
     for parameter in parameters:
         for region in parameter.regions():
             singularities = singularities.joined(found_corners(mesh, region))
+    if equation.point_loads is not None:
+        singularities = singularities.joined(given_corners(mesh, equation.point_loads.points))
     return singularities

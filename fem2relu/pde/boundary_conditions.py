@@ -9,7 +9,7 @@ from fem2relu.errors import InputError
 from fem2relu.fem.expression import Expression, ExpressionLike
 from fem2relu.fem.mesh import Mesh
 from fem2relu.geometry.topology import facet_hosts
-from fem2relu.support.arrays import Bools, Floats, Ints
+from fem2relu.support.arrays import Bools, Ints
 
 
 class FacetSet(NamedTuple):
@@ -38,6 +38,10 @@ class FacetSet(NamedTuple):
         """(facets,): whether each facet also belongs to `other`."""
         return np.isin(self._keys(mesh), other._keys(mesh))
 
+    def rows_of(self, cells: Ints, opposite: int, mesh: Mesh) -> Ints:
+        """(cells,): the places in this set of the facets of `cells` that lie opposite one corner."""
+        return np.searchsorted(self._keys(mesh), FacetSet(self.name, cells, np.full(len(cells), opposite))._keys(mesh))
+
     def _keys(self, mesh: Mesh) -> Ints:
         """(facets,): one integer for each pair of a cell and a corner."""
         return self.cells * (mesh.dim + 1) + self.opposite
@@ -60,11 +64,6 @@ class NaturalCondition(NamedTuple):
     #: α, for a Robin condition.
     alpha: Expression | None = None
     is_pressure: bool = False
-
-    def load(self, corners: Floats, barycentric: Floats, cells: Ints, normals: Floats) -> Floats:
-        """(facets, q, k): g at q barycentric points of facets with `corners` (facets, d, d) and outer `normals`."""
-        values = self.value.on(corners, barycentric, cells).reshape(len(cells), len(barycentric), -1)
-        return -values * normals[:, None] if self.is_pressure else values
 
 
 def assign_facets(mesh: Mesh, **conditions: ExpressionLike | None) -> dict[str, list[tuple[FacetSet, ExpressionLike]]]:

@@ -16,6 +16,7 @@ from fem2relu.fem.expression import Expression
 from fem2relu.fem.mesh import Mesh
 from fem2relu.pde.boundary_conditions import EssentialCondition, NaturalCondition
 from fem2relu.pde.materials import Material
+from fem2relu.pde.point_loads import PointLoads
 from fem2relu.support.arrays import Floats
 
 
@@ -30,6 +31,7 @@ class Equation:
     natural: tuple[NaturalCondition, ...]
     convection: Expression | None = None  #: β, or None if it is zero
     reaction: Expression | None = None  #: c, or None if it is zero
+    point_loads: PointLoads | None = None  #: a further part of f
     #: The names of the components of a displacement. None for a scalar problem.
     names: tuple[str, ...] | None = None
     #: What the user should know about the solution, such as that plane strain was assumed.

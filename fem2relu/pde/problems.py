@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import MISSING, dataclass, fields
-from functools import partial
 from typing import Any
 
 from fem2relu.errors import InputError
@@ -17,7 +16,8 @@ from fem2relu.pde.boundary_conditions import (
     refuse_overlap,
 )
 from fem2relu.pde.equation import Equation
-from fem2relu.pde.materials import Material, diffusion_law, hookes_law
+from fem2relu.pde.materials import Conductor, ElasticSolid
+from fem2relu.pde.point_loads import PointLoads
 from fem2relu.support.text import suggestion
 
 #: The words that leave a component of a displacement free, where None cannot be written: in a formula or in TOML.
@@ -38,6 +38,7 @@ class ScalarProblem:
     dirichlet: ExpressionLike | None = None
     neumann: ExpressionLike | None = None
     robin: ExpressionLike | None = None
+    point_sources: ExpressionLike | None = None
 
     def on(self, mesh: Mesh) -> Equation:
         """This problem on `mesh`, with its names and shapes checked."""
@@ -47,12 +48,13 @@ class ScalarProblem:
         reaction = Expression(self.reaction, mesh, "The reaction", [_SCALAR], default=0)
         return Equation(
             mesh,
-            material=Material((diffusion,), diffusion_law),
+            material=Conductor(diffusion),
             source=Expression(self.source, mesh, "The source", [_SCALAR], default=0),
             essential=tuple(essential),
             natural=tuple(natural),
             convection=None if convection.is_zero else convection,
             reaction=None if reaction.is_zero else reaction,
+            point_loads=PointLoads.of(self.point_sources, mesh, "point_sources", _SCALAR),
         )
 
     def _boundary_conditions(self, mesh: Mesh) -> tuple[list[EssentialCondition], list[NaturalCondition]]:
@@ -80,6 +82,7 @@ class ElasticityProblem:
     displacement: ExpressionLike | None = None
     traction: ExpressionLike | None = None
     pressure: ExpressionLike | None = None
+    point_loads: ExpressionLike | None = None
     plane: str | None = None
 
     def on(self, mesh: Mesh) -> Equation:
@@ -94,10 +97,11 @@ class ElasticityProblem:
         poisson = Expression(self.poisson, mesh, "Poisson's ratio", [_SCALAR])
         return Equation(
             mesh,
-            material=Material((young, poisson), partial(hookes_law, plane=self.plane)),
+            material=ElasticSolid(mesh, young, poisson, self.plane),
             source=Expression(self.body_force, mesh, "The body force", [(mesh.dim,)], default=0),
             essential=tuple(essential),
             natural=tuple(natural),
+            point_loads=PointLoads.of(self.point_loads, mesh, "point_loads", (mesh.dim,)),
             names=tuple(f"u{axis}" for axis in axes_of(mesh)),
             notes=(f"Solved in plane {self.plane or 'strain'}.",) if is_planar else (),
         )

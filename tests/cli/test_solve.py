@@ -60,6 +60,25 @@ def test_options_override_a_problem_file(run, report):
     assert "Leave out --field" in report("verify nets/p.safetensors meshes/p.toml --field u", 2)["error"]
 
 
+def test_point_sources_and_loads(run):
+    run("solve meshes/interval.msh --dirichlet left=0 --point-source 0.25=2 --point-source [1/2]=-1 -o u.safetensors")
+    np.testing.assert_allclose(f2r.load("u.safetensors")([0.25, 1]), [0.25, 0], atol=1e-12)
+    run("verify u.safetensors meshes/interval.msh")
+
+    Path("meshes/p.toml").write_text('mesh = "grid.msh"\nyoung = 1\npoisson = 0.3\ndisplacement.left = 0\n')
+    run("solve meshes/p.toml --point-load 1,1=0,-2 --point-load '[1, 0.5] = [1, 0]' -o w.safetensors")
+    loads = [((1, 1), (0, -2)), ((1, 0.5), (1, 0))]
+    mesh = f2r.read_mesh("meshes/grid.msh")
+    w = f2r.solve_elasticity(mesh, young=1, poisson=0.3, displacement={"left": 0}, point_loads=loads)
+    np.testing.assert_allclose(f2r.load("w.safetensors")(SQUARE), w(SQUARE), atol=1e-5)
+
+
+def test_a_constant_must_be_used_by_the_file_or_by_an_option(run, report):
+    Path("meshes/p.toml").write_text('mesh = "grid.msh"\ndirichlet = "a"\n[constants]\na = 1\nq = 5\n')
+    assert "no formula uses the constant 'q'" in report("solve meshes/p.toml", 2)["error"]
+    run("solve meshes/p.toml --dirichlet q")
+
+
 def test_solve_and_check_split_by_themselves(run, write_result):
     write_result("quad.vtu", (np.array([[0, 0], [1, 0], [1, 1], [0, 1.0]]), np.array([[0, 1, 2, 3]])), u=np.arange(4.0))
     assert "quad" in run("solve quad.vtu --dirichlet x").stdout.split("Note")[1]
@@ -76,6 +95,9 @@ def test_solve_and_check_split_by_themselves(run, write_result):
         ("--dirichlet 0 --dirichlet left=1", "once for each name"),
         ("--dirichlet 0 --source \"open('made', 'w')\"", "open"),
         ("--dirichlet 0 --degree 2 --tol 1e-30 --source 1", "reach"),
+        ("--dirichlet 0 --max-nodes 1000000000000", "Ask for fewer"),
+        ("--dirichlet 0 --point-source 0.5,0.5", "POINT=VALUE"),
+        ("--dirichlet 0 --point-source 2,0.5=1", "outside the mesh"),
         ("--dirichlet 0 --hp 2 --degree 2", "hp"),
         ("--dirichlet 0 --save-solution u.txt", ".vtu"),
     ],

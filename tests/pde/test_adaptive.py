@@ -1,11 +1,13 @@
 """Adaptivity, its error estimate and hp, on solutions with singularities."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from shapes import grid, lshape
 
 import fem2relu as f2r
-from fem2relu.errors import InputError, ToleranceError
+from fem2relu.errors import InputError, LimitError, ToleranceError
 
 #: Harmonic on (−1, 1)² less its positive quadrant, and zero on the two edges at the origin.
 CORNER = "hypot(x, y)^(2/3) * sin(2/3 * (mod(atan2(y, x) - pi/4, 2*pi) - pi/4))"
@@ -80,6 +82,19 @@ def test_the_goals_may_be_numbers_of_any_type(max_nodes):
 def test_adaptivity_needs_a_goal(goal):
     with pytest.raises(InputError, match=r"max_nodes|tol"):
         f2r.solve_adaptive(f2r.Mesh(*grid(2)), dirichlet=0, **goal)
+
+
+def test_a_huge_max_nodes_is_refused_unless_a_tolerance_ends_the_work():
+    mesh, data = f2r.Mesh(*grid(2)), {"source": 1, "dirichlet": 0, "max_nodes": 10**12}
+    with pytest.raises(LimitError, match=r"past the limit of 25,000,000 in 2D\. Ask for fewer"):
+        f2r.solve_adaptive(mesh, **data)
+    assert f2r.solve_adaptive(mesh, tol=0.3, **data).estimated_error() < 0.3
+
+
+@pytest.mark.parametrize("solve", [f2r.solve, f2r.solve_hp, partial(f2r.solve_adaptive, max_nodes=100)])
+def test_what_is_no_mesh_is_refused(solve):
+    with pytest.raises(InputError, match="Expected a Mesh, not str"):
+        solve("plate.msh", dirichlet=0)
 
 
 def test_hp_converges_exponentially_on_the_l_shape():

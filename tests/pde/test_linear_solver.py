@@ -41,6 +41,13 @@ def test_multigrid_without_a_free_node():
     np.testing.assert_allclose(multigrid.coefficients, direct.coefficients, atol=1e-9)
 
 
+def test_multigrid_copes_with_slivers():
+    mesh = f2r.Mesh(*delaunay(400, 3))
+    u = f2r.solve_elasticity(mesh, **STEEL, pressure=5e11, solver="multigrid")
+    assert u.iterations < 100
+    np.testing.assert_allclose(u.values - u.values[0], mesh.points[0] - mesh.points, atol=1e-7)
+
+
 def test_the_solver_is_chosen_by_size_and_repeats_itself():
     assert f2r.solve(f2r.Mesh(*grid(20)), **POISSON).solver == "direct"
     mesh = f2r.Mesh(*delaunay(25_000))

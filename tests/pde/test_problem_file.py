@@ -5,6 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
+from mutations import check_mutants
 from shapes import MESHES
 
 import fem2relu as f2r
@@ -81,6 +82,47 @@ def test_elasticity_with_free_components(problem_file):
 
 
 @pytest.mark.parametrize(
+    "sources",
+    [
+        'point_sources = [[[0.25, 0.5], "2*q"], ["[1/2, 1/3]", -1]]',
+        'point_sources = [{ at = [0.25, 0.5], value = "2*q" }, { value = -1, at = ["1/2", "1/3"] }]',
+        '[[point_sources]]\nat = [0.25, 0.5]\nvalue = "2*q"\n[[point_sources]]\nat = "[1/2, 1/3]"\nvalue = -1',
+    ],
+)
+def test_point_sources(problem_file, sources):
+    problem = problem_file(f'mesh = "grid.msh"\ndirichlet = 0\n{sources}\n[constants]\nq = 3')
+    again = problem_file_from(json.loads(json.dumps(problem.record())), MESHES).solve()
+    expected = f2r.solve(again.mesh, dirichlet=0, point_sources=[((0.25, 0.5), 6), ((1 / 2, 1 / 3), -1)])
+    assert np.array_equal(problem.solve().values, expected.values) and np.array_equal(again.values, expected.values)
+
+
+ELASTIC = """mesh = "interval.msh"
+young = "where(x < 0.5, 2, stiff)"
+poisson = 0.25
+body_force = ["exp(-100 * (x - 0.3)^2)"]
+point_loads = [{ at = [0.3], value = [1] }]
+displacement.left = [0]
+[constants]
+stiff = 7
+[refine]
+graded = 2
+ratio = 0.5
+[solver]
+method = "multigrid"
+rtol = 1e-8
+max_iterations = 50
+"""
+
+
+@pytest.mark.parametrize("text", [HEAT, ELASTIC], ids=["heat", "elasticity"])
+def test_mutated_files_are_solved_or_refused(tmp_path, text):
+    for name in ("grid.msh", "interval.msh"):
+        shutil.copy(MESHES / name, tmp_path)
+    outcomes = check_mutants(lambda path: read_problem(path).solve(), text.encode(), tmp_path / "problem.toml")
+    assert outcomes["read"] and outcomes["refused"]
+
+
+@pytest.mark.parametrize(
     ("text", "message"),
     [
         (HEAT.replace("source", "sorce"), "problem.toml: There is no key 'sorce'. Did you mean 'source'"),
@@ -88,6 +130,10 @@ def test_elasticity_with_free_components(problem_file):
         (HEAT + "[refine]\nunifrom = 1", "Did you mean 'uniform'"),
         (HEAT + "[refine]\ndegree = 1", "belongs above the first"),
         (HEAT.replace("half = 1.5", "half = 1.5\nreaction = 1"), "'reaction' stands under .constants.. Move it"),
+        (HEAT.replace("half = 1.5", "half = 1.5\nSource = 5"), "no formula uses the constant 'Source'. Did you mean"),
+        (HEAT.replace("half = 1.5", 'half = 1.5\na = 1\nb = "a"'), "uses the constant 'b'. Use it, or remove it"),
+        (HEAT + "[[point_sources]]\nat = [0, 0]", "needs a point and a value"),
+        (HEAT + "[[point_sources]]\nat = [0, 0]\nvalu = 1", "Did you mean 'value'"),
         (HEAT + "reaction = 1", "no boundary 'reaction'"),
         ("tol = 1e-3\n" + HEAT, r"belongs under \[refine\] or under \[network\]"),
         (HEAT.replace("left", "lfet"), "Did you mean 'left'"),
@@ -95,7 +141,7 @@ def test_elasticity_with_free_components(problem_file):
         (HEAT.replace("left = 0", "left = nan"), "dirichlet.left must be a finite number"),
         (HEAT.replace("left = 0", "left = 2027-01-01"), "dirichlet.left must be a finite number"),
         (HEAT.replace("1.5", "1,5"), "line 7.*half = 1,5"),
-        (HEAT.replace("half = 1.5", "half = 1.5\nx = 1"), "named like a coordinate"),
+        (HEAT.replace("half = 1.5", 'x = 1\nhalf = "x"'), "named like a coordinate"),
         (HEAT.replace("-2*k", "-2*q"), "source: .* unknown name 'q'"),
         (HEAT.replace('mesh = "grid.msh"', ""), "names no mesh"),
         (HEAT + "[refine]\nhp = 3", "cannot go with a degree"),

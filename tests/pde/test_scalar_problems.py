@@ -134,6 +134,34 @@ def test_pure_neumann_with_convection():
         f2r.solve(mesh, convection=[1, 0], source=1)
 
 
+@pytest.mark.parametrize("solver", ["direct", "multigrid"])
+@pytest.mark.parametrize(
+    ("dim", "n", "degree", "speed"),
+    [(1, 4, 1, 0.1), (1, 4, 1, 1000), (2, 8, 1, 3), (2, 8, 2, -40), (2, 32, 1, 20), (3, 3, 1, 0.1), (3, 3, 2, 3)],
+)
+def test_pure_neumann_data_must_vanish_against_the_adjoint(dim, n, degree, speed, solver):
+    """The adjoint's null vector is exp(−speed · x), so an imbalance counts where the flow enters."""
+    data = {"convection": [speed, 0, 0][:dim], "source": f"{speed}*2*x - 2 + {speed}", "degree": degree}
+    fluxes = {"left": -1, "right": 3}
+    u = f2r.solve(box(n, dim), neumann=fluxes, solver=solver, **data)
+    assert u.error("x^2 + x - 5/6", "max") < (2.5 / n**2 if degree == 1 else 1e-7)
+    fluxes["left" if speed > 0 else "right"] *= 1.01
+    with pytest.raises(SolveError, match="do not balance"):
+        f2r.solve(box(n, dim), neumann=fluxes, solver=solver, **data)
+
+
+def test_an_open_inflow_that_the_mesh_cannot_follow_is_refused():
+    data = {"convection": [1000, 0], "source": "2000*x + 998", "neumann": {"left": -1, "right": 3}}
+    with pytest.raises(SolveError, match="amplifies errors"):
+        f2r.solve(box(8), **data)
+    assert f2r.solve(box(8), degree=2, **data).error("x^2 + x - 5/6", "max") < 1e-10
+
+
+def test_a_balanced_source_in_a_stiff_part_does_not_drive_the_soft_one():
+    u = f2r.solve(box(8, 1), diffusion="where(x < 0.5, 1, 1e-30)", source="(x < 0.5) * 4*pi^2 * cos(2*pi*x)", degree=6)
+    assert u.error("where(x < 0.5, cos(2*pi*x), -1) + 0.5", "max") < 1e-6
+
+
 @pytest.mark.parametrize("degree", [1, 2, 3])
 def test_dominant_convection_does_not_oscillate(degree):
     u = f2r.solve(
@@ -148,6 +176,14 @@ def test_streamline_diffusion_is_consistent():
     source = "-0.001*(6*x + 2) + 3*x^2 + 4*y + x^3 + y^2"
     data = {"diffusion": 0.001, "convection": [1, 2], "reaction": 1, "source": source, "dirichlet": "x^3 + y^2"}
     assert f2r.solve(f2r.Mesh(*lshape(2)), degree=3, **data).error("x^3 + y^2", "max") < 1e-12
+
+
+@pytest.mark.parametrize("degree", [1, 2])
+def test_streamline_diffusion_is_consistent_where_the_diffusion_varies(degree):
+    diffusion = "[[0.01*(2 + x^2), 0.01*x*y/2], [0.003*x, 0.01*(3 + y)]]"
+    data = {"convection": [1, 2], "source": "7 - 0.015*y - 0.02*x - 0.03", "dirichlet": "x + 3*y", "degree": degree}
+    u = f2r.solve(f2r.Mesh(*lshape(2)), diffusion=diffusion, **data)
+    assert "streamline" in u.notes[0] and u.error("x + 3*y", "max") < 1e-10
 
 
 @pytest.mark.parametrize("length", [1e-9, 1e7])

@@ -36,6 +36,10 @@ def _condition(help: str) -> object:
     return option(help=help, metavar="DATA", panel="Boundary conditions")
 
 
+def _at_point(help: str, metavar: str) -> object:
+    return option(help=f"{help} Repeat for several.", metavar=metavar, panel="Loads at points")
+
+
 def _elements(help: str, metavar: str) -> object:
     return option(help=help, metavar=metavar, panel="The elements")
 
@@ -50,7 +54,9 @@ def run(
     dirichlet: Annotated[Texts, _condition("g in u = g.")] = None,
     neumann: Annotated[Texts, _condition("g in A∇u·n = g. Default: 0, insulated.")] = None,
     robin: Annotated[Texts, _condition("'[α, g]' in A∇u·n + αu = g.")] = None,
-    degree: Annotated[int | None, _elements("The polynomial degree. Default: 1.", "P")] = None,
+    point_source: Annotated[Texts, _at_point("A source of strength Q at a point.", "X,Y=Q")] = None,
+    point_load: Annotated[Texts, _at_point("A force at a point, for an elastic problem file.", "X,Y=FX,FY")] = None,
+    degree: Annotated[int | None, _elements("The polynomial degree. Default: 1, in elasticity 2.", "P")] = None,
     refine: Annotated[int | None, _elements("Halve every edge N times.", "N")] = None,
     graded: Annotated[int | None, _elements("Add N layers toward each corner.", "N")] = None,
     hp: Annotated[int | None, _elements("Add N layers toward each corner, with degrees to match.", "N")] = None,
@@ -79,6 +85,8 @@ def run(
             data |= given(dirichlet=dirichlet, neumann=neumann, robin=robin)
             settings = {key: _parse_data(f"--{key}", texts) for key, texts in data.items()}
             settings |= given(
+                point_sources=[_parse_point_data("--point-source", text) for text in point_source or ()],
+                point_loads=[_parse_point_data("--point-load", text) for text in point_load or ()],
                 degree=degree,
                 seams=seams,
                 split=split,
@@ -94,8 +102,11 @@ def _solve(
 ) -> BuildReport:
     """Solve, compile, verify and save. `settings` has the form of a problem file, and overrides `path` if it is one."""
     from fem2relu.io.vtu import check_solution_path
+    from fem2relu.pde.problem_file import read_table, refuse_unused_constants
 
     problem = stated_problem(path, settings)
+    if problem.constants:
+        refuse_unused_constants(path, read_table(path), settings)
     check_outputs([network_path, solution_path], inputs=[path, *problem.file.sources])
     check_network_output(network_path)
     if solution_path is not None:
@@ -121,6 +132,16 @@ def _parse_data(option_name: str, texts: Sequence[str]) -> str | dict[str, str]:
         quoted = " and ".join(map(repr, texts))
         raise InputError(f"{option_name} is given as {quoted}. Give one value, or NAME=VALUE once for each name.")
     return by_name
+
+
+def _parse_point_data(option_name: str, text: str) -> list[str]:
+    """POINT=VALUE as a pair of formulas. The brackets around a point or a vector may be left out."""
+    match = _NAMED_DATA.fullmatch(text)
+    if not match:
+        raise InputError(f"{option_name} is given as {text!r}. Give POINT=VALUE, such as 0.5,0.5=1.")
+    # With a space after each comma, 0,5 is not taken for a decimal number.
+    sides = (side.strip().replace(",", ", ") for side in match.groups())
+    return [f"({side})" if "," in side else side for side in sides]
 
 
 def _network_path(input_path: Path, output: str | None) -> Path | None:

@@ -1,42 +1,18 @@
-"""Krylov iteration, preconditioned by algebraic multigrid.
-
-The hats are part of the basis at every degree. So the bubbles are smoothed on the finest level, and multigrid proper
-sees only a matrix of degree 1, where it works best.
-"""
+"""Krylov iteration, preconditioned by the multigrid `cycle`."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
-import pyamg
 import scipy.sparse as sp
-from pyamg.relaxation.relaxation import gauss_seidel
 from scipy.sparse.csgraph import reverse_cuthill_mckee
-from scipy.sparse.linalg import LinearOperator, bicgstab, cg, spilu
+from scipy.sparse.linalg import LinearOperator, bicgstab, cg
 
 from fem2relu.pde.assembly import LinearSystem
-from fem2relu.pde.equation import Equation
-from fem2relu.pde.linear_solver.lu import MAX_RELATIVE_ROUNDING, diagonal_scaling
-from fem2relu.support.arrays import Bools, Floats, Ints
+from fem2relu.pde.linear_solver.accuracy import MAX_RELATIVE_ROUNDING, InaccurateError, has_one_signed_modes
+from fem2relu.pde.linear_solver.cycle import Preconditioner, cycle_for_u, with_pressure
+from fem2relu.support.arrays import EPS, Bools, Floats, Ints
 
-#: Gives an approximate solution for a right-hand side.
-Preconditioner = Callable[[Floats], Floats]
-#: Improves x in place, given x, the right-hand side and the direction of the sweep, "forward" or "backward".
-Smoother = Callable[[Floats, Floats, str], None]
-
-_PYAMG_OPTIONS = {
-    # Opposite sweeps make the cycle symmetric, as conjugate gradients need, at half the cost of two symmetric sweeps.
-    "presmoother": ("gauss_seidel", {"sweep": "forward"}),
-    "postsmoother": ("gauss_seidel", {"sweep": "backward"}),
-    # A level this small is cheaper to factorize than to coarsen, and there are enough levels to get down to it.
-    "max_coarse": 500,
-    "max_levels": 30,
-    "coarse_solver": "splu",
-}
-# A negative entry is a strong connection from this share of the most negative one in its row. The value is tuned: a
-# higher one gives sparser coarse levels and more iterations.
-_STRENGTH_THRESHOLD = 0.35
-# Incomplete LU drops entries below this share. A lower one smooths better, and costs more fill.
-_DROP_TOLERANCE = 0.01
 # Asymmetry below this share of the diagonal is taken for the rounding of assembly.
 _SYMMETRY_TOLERANCE = 1e-10
 
@@ -45,110 +21,161 @@ _RESTART_MARGIN = 0.1
 # It asks for at least this fall of the residual. If the error then falls by less than _LEAST_GAIN, it has stalled.
 _LOOSEST_RESTART_RTOL = 0.01
 _LEAST_GAIN = 4
+# An iteration that stalls at a hundred times its aim is down to rounding, if that error is within these limits.
+_STALLED_ERRORS = (1e-6, 1e-2)
+
+# Up to this contrast, times exp(Péclet number of the domain), one cycle is close enough to the inverse to estimate it.
+_BENIGN_CONTRAST = 1e4
+# Otherwise an estimate iterates until its residual is this small beside the rows. A soft mode that the iteration has
+# missed keeps its share of the load. If modes have one sign, that is all of the load in some row. If not, it is the
+# random share of about one row, which is seldom below the second limit.
+_LARGEST_RESIDUAL = 0.5
+_RESIDUAL_NORM = 0.01
 
 
 class Multigrid:
-    """A solver for the part of a system that is not fixed.
+    """An `Inverse` of the free part of `matrix`, which is that of `system` in some basis.
 
     It keeps the rows of each unknown that has a free component. So the k rows of a node on a roller stay together, as
     the blocks that aggregation needs.
     """
 
-    def __init__(self, equation: Equation, system: LinearSystem) -> None:
-        self._equation = equation
+    method = "multigrid"
+
+    def __init__(self, system: LinearSystem, matrix: sp.csr_array, max_iterations: int) -> None:
+        self._system = system
+        self._max_iterations = max_iterations
         #: The rows of the system that are kept, in their order here, and whether each is free.
-        self._rows = _banded_rows(system)
-        self._is_free = ~system.is_fixed.ravel()[self._rows]
-        self._matrix = _restricted(system.matrix, self._rows, self._is_free)
-        self._precondition = self._preconditioner(system)
+        self._rows = _banded_rows(system, matrix)
+        self._is_free = ~system.is_fixed[self._rows]
+        self._matrix = _restricted(matrix, self._rows, self._is_free)
+        # PyAMG compares entries with fixed thresholds, and prints about those past 1e15. So they are scaled to 1.
+        self._scales = _scales(system, matrix)[self._rows]
+        self._matrix.data *= self._scales[0] ** 2 if system.schur is None else _entry_scales(self._matrix, self._scales)
+        self._krylov = cg if system.schur is None and _is_symmetric(self._matrix) else bicgstab
+        try:
+            self._cycle = LinearOperator(self._matrix.shape, self._preconditioner(), dtype=float)
+        except RuntimeError as error:  # SuperLU met a zero pivot.
+            raise InaccurateError from error
         self.iterations = 0
 
-    def solve(self, load: Floats, rtol: float, max_iterations: int) -> Floats | None:
-        """The solution for `load`, or None if it did not converge. Both have an entry for each row of the system.
+    def solve(self, load: Floats, rtol: float) -> Floats:
+        """A small residual can hide a large error where coefficients differ widely.
 
-        A small residual can hide a large error where coefficients differ widely. So the iteration starts again from the
-        true residual until a cycle on it, which estimates the error, is small too or has stopped falling.
+        So the iteration starts again from the true residual until a cycle on it, which estimates the error, is small
+        too or has stopped falling.
         """
-        matrix = self._matrix
-        krylov = cg if _is_symmetric(matrix) else bicgstab
-        cycle = LinearOperator(matrix.shape, self._precondition, dtype=float)
-        right_side = load[self._rows] * self._is_free
-
+        right_side = self._gathered(load)
         x = np.zeros(len(right_side))
+        if not right_side.any():
+            return self._scattered(x)
+        last_iteration = self.iterations + self._max_iterations
         residual = right_side
         krylov_rtol = rtol
         error = np.inf
-        while self.iterations < max_iterations:
-            residual_norm = np.linalg.norm(residual)
-            step, failed = krylov(
-                matrix,
-                residual / residual_norm,
-                rtol=krylov_rtol,
-                maxiter=max_iterations - self.iterations,
-                M=cycle,
-                callback=self._count_iteration,
-            )
-            x += residual_norm * step
-            residual = right_side - matrix @ x
+        while self.iterations < last_iteration:
+            step, has_converged = self._iterate(residual, krylov_rtol, last_iteration - self.iterations, self._count)
+            x += step
+            residual = right_side - self._matrix @ x
 
             previous_error = error
-            error = abs(self._precondition(residual)).max() / abs(x).max()
+            error = abs(self._cycled(residual)).max() / abs(x).max()
             has_stalled = not error < previous_error / _LEAST_GAIN  # True for NaN too.
-            is_down_to_rounding = has_stalled and not failed and error <= MAX_RELATIVE_ROUNDING
-            if error <= rtol or is_down_to_rounding:
-                solution = np.zeros(len(load))
-                solution[self._rows] = x * self._is_free
-                return solution
+            if error <= rtol or (has_stalled and has_converged and error <= np.clip(100 * rtol, *_STALLED_ERRORS)):
+                return self._scattered(x)
             if has_stalled:
-                return None
+                break
             krylov_rtol = min(_RESTART_MARGIN * rtol / error, _LOOSEST_RESTART_RTOL)
-        return None
+        raise InaccurateError
 
-    def _count_iteration(self, _: Floats) -> None:
+    def approach(self, load: Floats, rtol: float) -> Floats:
+        x, has_converged = self._iterate(self._gathered(load), rtol, self._max_iterations, self._count)
+        if not has_converged:
+            raise InaccurateError
+        return self._scattered(x)
+
+    def estimate(self, load: Floats, row_sizes: Floats) -> Floats:
+        """One cycle where that is known to do, or else a short iteration. Infinite if that finds no solution."""
+        traits = self._system.traits
+        right_side = self._gathered(load)
+        if not traits.has_negative_reaction and traits.contrast * np.exp(traits.domain_peclet) <= _BENIGN_CONTRAST:
+            return self._scattered(self._cycled(right_side))
+
+        weights = self._is_free / (row_sizes[self._rows] * self._scales)
+        norm, limit = (np.inf, _LARGEST_RESIDUAL) if has_one_signed_modes(self._system) else (2, _RESIDUAL_NORM)
+        limit *= np.median(abs(right_side * weights)[self._is_free])
+        estimate = np.full(len(right_side), np.inf)
+
+        def stop_if_known(x: Floats) -> None:
+            is_ill_conditioned = not EPS * abs(x * self._scales).max() < MAX_RELATIVE_ROUNDING
+            if is_ill_conditioned or np.linalg.norm((right_side - self._matrix @ x) * weights, norm) <= limit:
+                estimate[:] = x
+                raise StopIteration
+
+        with suppress(StopIteration):
+            self._iterate(right_side, EPS, self._max_iterations, stop_if_known)
+        return self._scattered(estimate)
+
+    def _iterate(
+        self, right_side: Floats, rtol: float, max_iterations: int, after_each: Callable[[Floats], None]
+    ) -> tuple[Floats, bool]:
+        """The Krylov method's solution, and whether its residual has fallen by `rtol`."""
+        size = abs(right_side).max() or 1.0
+        try:
+            x, failed = self._krylov(
+                self._matrix,
+                right_side / size,
+                rtol=rtol,
+                maxiter=max_iterations,
+                M=self._cycle,
+                callback=lambda x: after_each(size * x),
+            )
+        except RuntimeError as error:  # SuperLU met a zero pivot on the coarsest level.
+            raise InaccurateError from error
+        return size * x, not failed
+
+    def _cycled(self, right_side: Floats) -> Floats:
+        try:
+            return self._cycle @ right_side
+        except RuntimeError as error:
+            raise InaccurateError from error
+
+    def _count(self, _: Floats) -> None:
         self.iterations += 1
 
-    def _preconditioner(self, system: LinearSystem) -> Preconditioner:
-        """A V-cycle on the hats, between two sweeps over all rows if there are bubbles too."""
-        matrix = self._matrix
-        num_hat_rows = len(self._equation.mesh.points) * self._equation.components
-        hats = np.flatnonzero(self._rows < num_hat_rows)
-        if len(hats) == len(self._rows):
-            return self._v_cycle(matrix, hats)
-        # Where convection dominates, Gauss–Seidel diverges on the bubbles.
-        smoother = _incomplete_lu(matrix) if system.convection_dominates else _gauss_seidel(matrix)
-        on_hats = self._v_cycle(matrix[hats][:, hats], hats)
-        return _two_level_cycle(matrix, hats, on_hats, smoother)
+    def _gathered(self, load: Floats) -> Floats:
+        """The kept rows of `load`, scaled."""
+        return np.where(self._is_free, load[self._rows] * self._scales, 0)
 
-    def _v_cycle(self, matrix: sp.csr_array, hats: Ints) -> Preconditioner:
-        """PyAMG's cycle for the `matrix` of degree 1, whose rows are the kept rows at the positions `hats`."""
-        if not len(hats):
-            return np.copy
-        k = self._equation.components
-        if k == 1:
-            hierarchy = _classical_hierarchy(matrix, self._equation.mesh.dim)
-        else:
-            motions = self._equation.rigid_motions()
-            motions_by_row = motions.reshape(-1, motions.shape[2])
-            near_nullspace = motions_by_row[self._rows[hats]] * self._is_free[hats, None]
-            hierarchy = pyamg.smoothed_aggregation_solver(
-                matrix.tobsr((k, k)), near_nullspace, smooth="energy", improve_candidates=None, **_PYAMG_OPTIONS
-            )
-        return hierarchy.aspreconditioner().matvec
+    def _scattered(self, x: Floats) -> Floats:
+        """The vector of the system for x."""
+        solution = np.zeros(len(self._system.load))
+        solution[self._rows] = np.where(self._is_free, x * self._scales, 0)
+        return solution
+
+    def _preconditioner(self) -> Preconditioner:
+        system = self._system
+        if system.schur is None:
+            return cycle_for_u(system, self._matrix, self._rows, self._is_free)
+        count = np.count_nonzero(self._rows < system.first_pressure_row)
+        for_u = cycle_for_u(system, self._matrix[:count, :count], self._rows[:count], self._is_free[:count])
+        pressures = self._rows[count:] - system.first_pressure_row
+        schur = system.schur[pressures][:, pressures]
+        schur.data *= _entry_scales(schur, self._scales[count:])
+        return with_pressure(for_u, self._matrix[:count, count:], schur)
 
 
-def _classical_hierarchy(matrix: sp.csr_array, dim: int) -> pyamg.MultilevelSolver:
-    """Ruge–Stüben multigrid.
+def _scales(system: LinearSystem, matrix: sp.csr_array) -> Floats:
+    """(n,): the factor of each row and column. It is one power of two for all of u, which keeps its rigid motions."""
+    sizes = system.row_sizes(matrix)
+    of_u = slice(system.first_pressure_row)
+    sizes[of_u] = 4.0 ** np.ceil(np.log2(sizes[of_u][~system.is_fixed[of_u]].max(initial=np.finfo(float).tiny)) / 2)
+    return 1 / np.sqrt(sizes)
 
-    In 2D a second pass with classical interpolation halves the iterations. In 3D it saves few, and more than doubles
-    the entries of the hierarchy.
-    """
-    return pyamg.ruge_stuben_solver(
-        matrix,
-        strength=("classical", {"theta": _STRENGTH_THRESHOLD, "norm": "min"}),
-        CF=("RS", {"second_pass": dim < 3}),
-        interpolation="classical" if dim < 3 else "direct",
-        **_PYAMG_OPTIONS,
-    )
+
+def _entry_scales(matrix: sp.csr_array, scales: Floats) -> Floats:
+    """For each stored entry, the product of the `scales` of its row and its column."""
+    return np.repeat(scales, np.diff(matrix.indptr)) * scales[matrix.indices]
 
 
 def _is_symmetric(matrix: sp.csr_array) -> bool:
@@ -158,14 +185,19 @@ def _is_symmetric(matrix: sp.csr_array) -> bool:
     return bool((asymmetry <= _SYMMETRY_TOLERANCE * abs(matrix.diagonal())).all())
 
 
-def _banded_rows(system: LinearSystem) -> Ints:
-    """All k rows of each unknown that has a free component, with neighbours near each other, which suits the cache."""
-    k = system.is_fixed.shape[1]
+def _banded_rows(system: LinearSystem, matrix: sp.csr_array) -> Ints:
+    """All k rows of each unknown that has a free component, then the free pressures.
+
+    Neighbours come near each other, which suits the cache.
+    """
+    k = system.equation.components
+    first_pressure = system.first_pressure_row
     # The spare last unknown is left out. It may touch all others, which would make the ordering take quadratic time.
-    first_components = system.matrix[:-k:k, :-k:k]
+    first_components = matrix[: first_pressure - k : k, : first_pressure - k : k]
     unknowns = reverse_cuthill_mckee(first_components, symmetric_mode=True)
-    kept = unknowns[~system.is_fixed[unknowns].all(axis=1)]
-    return (kept[:, None] * k + np.arange(k)).ravel()
+    kept = unknowns[~system.is_fixed[:first_pressure].reshape(-1, k)[unknowns].all(axis=1)]
+    pressures = first_pressure + np.flatnonzero(~system.is_fixed[first_pressure:])
+    return np.append(kept[:, None] * k + np.arange(k), pressures)
 
 
 def _restricted(matrix: sp.csr_array, rows: Ints, is_free: Bools) -> sp.csr_array:
@@ -178,36 +210,3 @@ def _restricted(matrix: sp.csr_array, rows: Ints, is_free: Bools) -> sp.csr_arra
     matrix.eliminate_zeros()
     matrix.sort_indices()
     return matrix
-
-
-def _two_level_cycle(matrix: sp.csr_array, hats: Ints, on_hats: Preconditioner, smooth: Smoother) -> Preconditioner:
-    """Smooth all rows, correct the rows `hats` from their residual, and smooth again."""
-    hat_rows = matrix[hats]
-
-    def cycle(right_side: Floats) -> Floats:
-        x = np.zeros(len(right_side))
-        smooth(x, right_side, "forward")
-        x[hats] += on_hats(right_side[hats] - hat_rows @ x)
-        smooth(x, right_side, "backward")
-        return x
-
-    return cycle
-
-
-def _gauss_seidel(matrix: sp.csr_array) -> Smoother:
-    def smooth(x: Floats, right_side: Floats, sweep: str) -> None:
-        gauss_seidel(matrix, x, right_side, sweep=sweep)
-
-    return smooth
-
-
-def _incomplete_lu(matrix: sp.csr_array) -> Smoother:
-    """A smoother that corrects x by incomplete factors, made in the given order of the rows. It has no direction."""
-    scaling = diagonal_scaling(matrix)
-    scaled = (scaling @ matrix @ scaling).tocsc()
-    factors = spilu(scaled, drop_tol=_DROP_TOLERANCE, drop_rule="basic", permc_spec="NATURAL", diag_pivot_thresh=0)
-
-    def smooth(x: Floats, right_side: Floats, sweep: str) -> None:
-        x += scaling @ factors.solve(scaling @ (right_side - matrix @ x))
-
-    return smooth

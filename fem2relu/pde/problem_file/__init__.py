@@ -12,12 +12,13 @@ from fem2relu.fem.formula import Formula, components
 from fem2relu.fem.mesh import Mesh
 from fem2relu.io.meshes import MeshFile
 from fem2relu.pde.adaptive import solve_adaptive, solve_hp
-from fem2relu.pde.problem_file.toml_table import DATA_KEYS, checked_table, read_table
+from fem2relu.pde.problem_file.toml_table import DATA_KEYS, checked_table, read_table, refuse_unused_constants
 from fem2relu.pde.problems import FREE_WORDS, problem_from
-from fem2relu.pde.solve import Solution, solve_from_keywords
+from fem2relu.pde.solution import Solution
+from fem2relu.pde.solve import solve_from_keywords
 from fem2relu.support.files import PathLike, check_path
 
-__all__ = ["ProblemFile", "problem_file_from", "read_problem", "read_table"]
+__all__ = ["ProblemFile", "problem_file_from", "read_problem", "read_table", "refuse_unused_constants"]
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,6 @@ class ProblemFile:
     def solve(self) -> Solution:
         """Read the mesh, refine it as asked, and solve."""
         refine = self.refine
-        degree = 1 if self.degree is None else self.degree
         mesh = self.file.mesh(**self.reading)
         keywords = {**self._parsed_problem(mesh), **self.solver}
 
@@ -96,8 +96,8 @@ class ProblemFile:
             ratio_if_given = {} if refine.ratio is None else {"ratio": refine.ratio}
             mesh = mesh.graded(refine.graded, refine.corners, **ratio_if_given)
         if refine.is_adaptive:
-            return solve_adaptive(mesh, max_nodes=refine.max_nodes, tol=refine.tol, degree=degree, **keywords)
-        return solve_from_keywords(mesh, degree, keywords)
+            return solve_adaptive(mesh, max_nodes=refine.max_nodes, tol=refine.tol, degree=self.degree, **keywords)
+        return solve_from_keywords(mesh, self.degree, keywords)
 
     def _parsed_problem(self, mesh: Mesh) -> dict[str, Any]:
         """`problem`, with formulas that know the mesh's axes and the constants in place of their texts."""
@@ -127,7 +127,9 @@ class ProblemFile:
 def read_problem(path: PathLike) -> ProblemFile:
     """Read and check the TOML problem file at `path`. Its mesh is looked for from the file's folder."""
     check_path(path)
-    return problem_file_from(read_table(path), Path(path).parent)
+    table = read_table(path)
+    refuse_unused_constants(path, table, overrides={})
+    return problem_file_from(table, Path(path).parent)
 
 
 def problem_file_from(table: Mapping[str, object], folder: PathLike = ".") -> ProblemFile:

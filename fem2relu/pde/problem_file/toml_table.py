@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from fem2relu.errors import FileError, InputError, LimitError
+from fem2relu.fem.formula import names_in
 from fem2relu.pde.problems import ELASTICITY_KEYWORDS, SCALAR_KEYWORDS
 from fem2relu.support.files import PathLike
 from fem2relu.support.text import suggestion
@@ -17,6 +18,8 @@ MAX_LENGTH = 1_000_000
 
 #: The keys that hold the data of the problem: numbers, formulas, or tables of these by region or boundary.
 DATA_KEYS = (*SCALAR_KEYWORDS, *ELASTICITY_KEYWORDS)
+# Those among them that hold lists of points with values.
+_POINT_KEYS = ("point_sources", "point_loads")
 # The other plain keys, and the keys of each [section], with the types of their values.
 _SETTINGS: dict[str, type] = {"mesh": str, "degree": int, "split": bool, "seams": str}
 _SECTIONS: dict[str, dict[str, type]] = {
@@ -62,6 +65,8 @@ def checked_table(table: Mapping[str, object]) -> dict[str, Any]:
         _require_known(key, _TOP_LEVEL_KEYS, where="")
         if key in _SETTINGS:
             checked[key] = _checked_setting(value, _SETTINGS[key], key)
+        elif key in _POINT_KEYS:
+            checked[key] = _checked_points(value, key)
         elif key in DATA_KEYS:
             checked[key] = _checked_data(value, key)
         elif not isinstance(value, Mapping):
@@ -73,6 +78,29 @@ def checked_table(table: Mapping[str, object]) -> dict[str, Any]:
         else:
             checked[key] = _checked_section(value, key)
     return checked
+
+
+def refuse_unused_constants(path: PathLike, table: Mapping[str, Any], overrides: Mapping[str, Any]) -> None:
+    """Refuse a constant that no formula of the file or of its `overrides` uses. It may be a key in the wrong place."""
+    used: set[str] = set()
+    for key in ("constants", *DATA_KEYS):
+        used |= _names_used([table.get(key), overrides.get(key)], f"{path}: {key}")
+    for name in table.get("constants", ()):
+        if name not in used:
+            hint = suggestion(name, _TOP_LEVEL_KEYS)
+            advice = f"{hint} That key belongs above the first [table]." if hint else " Use it, or remove it."
+            raise InputError(f"{path}: no formula uses the constant {name!r}.{advice}")
+
+
+def _names_used(data: object, where: str) -> set[str]:
+    """The names in all formulas of `data`. Messages begin with `where`."""
+    if isinstance(data, Mapping | list):
+        entries = data.values() if isinstance(data, Mapping) else data
+        return set().union(*(_names_used(entry, where) for entry in entries))
+    try:
+        return names_in(data) if isinstance(data, str) else set()
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None
 
 
 def _read_text(path: PathLike) -> str:
@@ -145,6 +173,22 @@ def _checked_data(value: object, where: str) -> object:
     if isinstance(value, Mapping):
         return {name: _checked_array(entry, f"{where}.{name}") for name, entry in value.items()}
     return _checked_array(value, where)
+
+
+def _checked_points(value: object, where: str) -> list[object]:
+    """A list of pairs [point, value]. Each may be given as a table with the keys `at` and `value` instead."""
+    pairs = []
+    for entry in value if isinstance(value, list) else [value]:
+        if isinstance(entry, Mapping):
+            for key in entry:
+                _require_known(key, ("at", "value"), where=f" under [[{where}]]")
+            entry = [entry[key] for key in ("at", "value") if key in entry]
+        if not (isinstance(entry, list) and len(entry) == 2):
+            raise InputError(
+                f"Each entry of {where} needs a point and a value, as in {{ at = [0.5, 0.5], value = ... }}."
+            )
+        pairs.append(_checked_array(entry, where))
+    return pairs
 
 
 def _checked_array(value: object, where: str, max_nesting: int = 2) -> object:

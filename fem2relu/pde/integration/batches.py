@@ -7,18 +7,19 @@ Shapes count c simplices, q quadrature points, m shape functions, k components a
 length 1 in place of c or q if it does not change along it, so constant data cost nothing.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from fem2relu.fem.expression import Expression, points_in_faces
 from fem2relu.fem.quadrature import Rule, rule
-from fem2relu.fem.space import DegreeGroup, Space
-from fem2relu.pde.boundary_conditions import FacetSet
+from fem2relu.fem.space import DegreeGroup
+from fem2relu.pde.boundary_conditions import NaturalCondition
+from fem2relu.pde.integration.subdivision import PointFunction, Subdivision
 from fem2relu.pde.materials import Material
-from fem2relu.support.arrays import Floats, batches
+from fem2relu.support.arrays import Floats, Ints
 
 
 class ReferenceForm:
@@ -52,30 +53,81 @@ class ReferenceForm:
         return integrals.reshape(len(self._weighted_test) * len(self._trial), -1)
 
 
+class Projector(NamedTuple):
+    """Replaces data on the simplices `rows` of a subdivision by polynomials of `degree`, for the rule of `order`."""
+
+    subdivision: Subdivision
+    rows: Ints
+    degree: int
+    order: int
+    #: Whether the material is among these data.
+    projects_material: bool
+    #: (cells of the mesh,): factors for the material, if it is not to be taken as it is.
+    softening: Floats | None
+
+    def __call__(self, function: PointFunction) -> Floats:
+        """(c, q, ...): the projection of `function` at the points of the rule."""
+        return self.subdivision.projected(function, self.rows, self.degree, self.order)
+
+    def part(self, rows: slice) -> "Projector":
+        return self._replace(rows=self.rows[rows])
+
+
 @dataclass(frozen=True, eq=False)
 class SimplexBatch:
-    """Some cells, or facets, of one degree. Their corners are in rising order of the nodes."""
+    """Some cells, or facets, of one degree and with one rule. Their corners are in rising order of the nodes."""
 
     group: DegreeGroup
     corners: Floats  #: (c, corners, d)
     volumes: Floats  #: (c,); for facets, the areas
+    rule: Rule
+    #: None where the rule follows the data.
+    projector: Projector | None
 
-    def values(self, expression: Expression, points: Floats) -> Floats:
-        """(c or 1, q or 1, ...): the expression at the barycentric `points` (q, corners) of each simplex."""
+    def values(self, expression: Expression) -> Floats:
+        """(c or 1, q or 1, ...): values at the points of the rule that give the integrals of the expression."""
+        if self.projector is not None and expression.varies:
+            return self.projector(expression.at)
+        return self.samples(expression)
+
+    def samples(self, expression: Expression) -> Floats:
+        """(c or 1, q or 1, ...): the expression itself at the points of the rule."""
         if expression.constant is not None:
             return expression.constant[None, None]
-        if not expression.varies:
-            points = self._centroid()
-        return expression.on(self.corners, points, self.group.cells)
+        return expression.on(
+            self.corners, self.rule.points if expression.varies else self._centroid(), self.group.cells
+        )
 
-    def tensor(self, material: Material, points: Floats) -> Floats:
-        """(c or 1, q or 1, k, k, d, d): the material's tensor at the barycentric `points` of each simplex."""
+    def tensor(self, material: Material) -> Floats:
+        """(c or 1, q or 1, k, k, d, d): values at the points of the rule that give the integrals of C."""
+        if self.projector is not None and self.projector.projects_material:
+            moduli = self.projector(material.moduli)
+            if self.projector.softening is not None:
+                moduli = (moduli.T * self.projector.softening[self.group.cells]).T
+            return material.tensor_of(moduli)
+        return self.sampled_tensor(material, self.rule.points)
+
+    def sampled_tensor(self, material: Material, points: Floats) -> Floats:
+        """(c or 1, q or 1, k, k, d, d): C itself at the barycentric `points` of each simplex."""
+        return material.tensor_of(self.of_material(material, material.moduli, points))
+
+    def of_material(self, material: Material, function: PointFunction, points: Floats) -> Floats:
+        """(c or 1, q or 1, ...): a `function` of the material alone, at the barycentric `points` of each simplex."""
         corners = self.corners[:1] if material.is_constant else self.corners
         x = points_in_faces(corners, points if material.varies else self._centroid())
         num_simplices, num_points, dim = x.shape
-        cells = np.repeat(self.group.cells[:num_simplices], num_points)
-        tensor = material.tensor(x.reshape(-1, dim), cells)
-        return tensor.reshape(num_simplices, num_points, *tensor.shape[1:])
+        values = function(x.reshape(-1, dim), np.repeat(self.group.cells[:num_simplices], num_points))
+        return values.reshape(num_simplices, num_points, *values.shape[1:])
+
+    def mean(self, values: Floats) -> Floats:
+        """(c or 1, ...): the mean on each simplex of `values` (c or 1, q or 1, ...)."""
+        return values[:, 0] if values.shape[1] == 1 else np.tensordot(self.rule.weights, values, (0, 1))
+
+    def oscillation(self, function: PointFunction) -> Floats:
+        """(c, ...): the mean square of what the projection of `function` leaves out. Needs a projector."""
+        assert self.projector is not None
+        squares = self.projector(lambda points, cells: function(points, cells) ** 2)
+        return self.mean(squares - self.projector(function) ** 2).clip(0)
 
     def times_volume(self, values: Floats) -> Floats:
         """(c, ...): `values` (c or 1, ...) times the volume of each simplex, which turns a mean into an integral."""
@@ -103,38 +155,8 @@ class FacetBatch(SimplexBatch):
 
     normals: Floats  #: (c, d), of length 1 and pointing out of the cell
 
-
-def rule_for(group: DegreeGroup, extra_order: int = 0) -> Rule:
-    """A rule on the group's simplices, exact for two shape functions times a quadratic, with `extra_order` to spare."""
-    dim = group.exponents.shape[1] - 1
-    return rule(dim, 2 * group.degree + 2 + extra_order)
-
-
-def cell_batches(space: Space, group: DegreeGroup, numbers_a_cell: int) -> Iterator[CellBatch]:
-    """The group's cells, in batches that fit the processor's cache if the caller works on `numbers_a_cell`."""
-    mesh = space.mesh
-    for rows in batches(len(group.cells), numbers_a_cell):
-        some = group.part(rows)
-        yield CellBatch(
-            some,
-            corners=mesh.points.take(some.nodes, axis=0),
-            volumes=mesh.volumes[some.cells],
-            barycentric_gradients=space.barycentric_gradients(some.cells)[:, 1:],
-        )
-
-
-def facet_batches(space: Space, facets: FacetSet) -> Iterator[FacetBatch]:
-    """The facets, in batches that share a degree and lie opposite the same corner of their cells."""
-    mesh = space.mesh
-    for group, opposite in space.traces(facets.cells, facets.opposite):
-        for rows in batches(len(group.cells), len(group.exponents)):
-            some = group.part(rows)
-            # The gradient of the opposite corner's coordinate points inward, and its length is 1 over the height.
-            inward = space.barycentric_gradients(some.cells)[:, opposite]
-            inverse_heights = np.linalg.norm(inward, axis=1)
-            yield FacetBatch(
-                some,
-                corners=mesh.points[some.nodes],
-                volumes=mesh.dim * mesh.volumes[some.cells] * inverse_heights,
-                normals=-inward / inverse_heights[:, None],
-            )
+    def load(self, condition: NaturalCondition) -> Floats:
+        """(c or 1, q or 1, k): the `values` of the condition's g."""
+        values = self.values(condition.value)
+        values = values.reshape(*values.shape[:2], -1)
+        return -values * self.normals[:, None] if condition.is_pressure else values

@@ -1,0 +1,241 @@
+"""Finding the cells or facets on which quadrature cannot follow the data.
+
+A formula is bounded by interval arithmetic, which misses nothing however narrow. A Python function can only be
+sampled, as densely as a fixed budget allows.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from fem2relu.fem.expression import Expression, points_in_faces
+from fem2relu.fem.intervals import Enclosure, IntervalArithmetic
+from fem2relu.fem.mesh import Mesh
+from fem2relu.fem.refinement.uniform import child_corners
+from fem2relu.geometry.boxes import bounding_boxes
+from fem2relu.support.arrays import Bools, Floats, Ints, batches, frozen
+
+#: A Python function is sampled on about this many pieces of a line, a surface and a volume, at d + 2 points each.
+SAMPLED_PIECES = {1: 2**11, 2: 2**15, 3: 2**16}
+#: At most this many landmarks are kept. So many belong to a feature that is wide enough to be found without them.
+MAX_LANDMARKS = 5000
+
+# Roughness on a piece is let pass if it could change the integral of the data's size by no more than this share. A
+# material needs less, since the cells cannot follow its narrow parts anyway.
+_NEGLIGIBLE_SHARE = 1e-6
+_NEGLIGIBLE_SHARE_OF_A_MATERIAL = 1e-4
+# A jump that cuts a simplex parts its corners. They are sampled this near, which is clear of a mesh file's rounding.
+_NEAR_CORNERS = 0.999
+# Formulas are first bounded on runs of this many neighbouring cells. On a fine mesh that clears smooth data at once.
+_RUN = 64
+# The samples of a piece count as smooth if they bend by less than this share of their range.
+_SMOOTH_BEND = 0.25
+# Data count as narrow where they exceed by this factor what holds throughout some cell nearby.
+_NARROW_FACTOR = 2
+
+
+class Simplices(NamedTuple):
+    """The n cells of a mesh, or n of its facets."""
+
+    mesh: Mesh
+    nodes: Ints  #: (n, corners), rising along each row
+    cells: Ints  #: (n,): the cell that each is, or belongs to
+    volumes: Floats  #: (n,); for facets, the areas
+    span: Floats  #: (n,): what the rule of each can follow, as in `IntervalArithmetic`
+
+    @property
+    def dim(self) -> int:
+        return self.nodes.shape[1] - 1
+
+
+class SizeBounds(NamedTuple):
+    """Of data on n simplices: the least and the largest size, and the roughness. Each is that of the largest entry."""
+
+    least: Floats
+    largest: Floats
+    roughness: Floats
+
+
+class Landmarks(NamedTuple):
+    """Points at which samples have stood out. They keep a narrow feature from being lost between later samples."""
+
+    points: Floats  #: (m, d)
+    sizes: Floats  #: (m,): the size of the data there
+    #: (m,) each: those of the piece on which each was found.
+    roughness: Floats
+    volumes: Floats
+
+
+class Integrand(NamedTuple):
+    """Data whose integral must come out right. Of a material that holds for its inverse too, which shows barriers."""
+
+    expression: Expression
+    is_material: bool = False
+    is_inverse: bool = False
+
+    @property
+    def negligible_share(self) -> float:
+        return _NEGLIGIBLE_SHARE_OF_A_MATERIAL if self.is_material else _NEGLIGIBLE_SHARE
+
+    def entries(self, corners: Floats, barycentric: Floats, cells: Ints) -> Floats:
+        """(entries, q, n): the values at the `barycentric` points (q, corners) of n simplices."""
+        x = points_in_faces(corners, barycentric)
+        values = self.expression.at(x.reshape(-1, x.shape[2]), np.repeat(cells, len(barycentric)))
+        entries = np.ascontiguousarray(values.reshape(*x.shape[:2], -1).T)
+        return 1 / entries[_diagonal(len(entries))] if self.is_inverse else entries
+
+    def bounded(self, low: Floats, high: Floats, cells: Ints, span: Floats) -> SizeBounds:
+        """What is certain on the boxes from `low` to `high` (n, d). It is infinite at a pole or a Python function."""
+        bounds = self.expression.bounds(low, high, cells, span)
+        if self.is_inverse:
+            rows = _diagonal(len(bounds.low))
+            diagonal = Enclosure(bounds.low[rows], bounds.high[rows], bounds.roughness[rows])
+            bounds = IntervalArithmetic(span).inverse(diagonal)
+        return SizeBounds(bounds.least_size.max(axis=0), bounds.largest_size.max(axis=0), bounds.roughness.max(axis=0))
+
+
+def _diagonal(num_entries: int) -> slice:
+    """The diagonal among the entries of a square matrix."""
+    return slice(None, None, round(num_entries**0.5) + 1)
+
+
+def probe_points(num_corners: int, outward: float = _NEAR_CORNERS) -> Floats:
+    """(corners + 1, corners): the centroid of a simplex, then a point `outward` of the way to each corner."""
+    return np.vstack([np.zeros(num_corners), outward * (np.eye(num_corners) - 1 / num_corners)]) + 1 / num_corners
+
+
+def sampled_bounds(entries: Floats) -> tuple[SizeBounds, Ints, Floats]:
+    """What the `entries` (entries, q, n) at the `probe_points` of n simplices suggest.
+
+    Also returns which of the q samples stands out most on each simplex, and the size of the data there.
+    """
+    ranges = entries.max(axis=1) - entries.min(axis=1)
+    bends = abs(entries[:, 1:].sum(axis=1) - (entries.shape[1] - 1) * entries[:, 0])
+    roughness = np.where(bends > _SMOOTH_BEND * ranges, np.minimum(bends, ranges), 0).max(axis=0)
+    sizes = abs(entries).max(axis=0)
+    least, largest, mean = sizes.min(axis=0), sizes.max(axis=0), sizes.mean(axis=0)
+    outstanding_sizes = np.where(largest - mean > mean - least, largest, least)
+    return SizeBounds(least, largest, roughness), (sizes == outstanding_sizes).argmax(axis=0), outstanding_sizes
+
+
+class Survey(NamedTuple):
+    """An integrand on all of some `Simplices`."""
+
+    integrand: Integrand
+    bounds: SizeBounds
+    #: For a Python function.
+    landmarks: Landmarks | None = None
+
+    def narrow_cells(self, mesh: Mesh) -> Ints:
+        """The cells in which the data exceed what fills any cell nearby. An interface of wide parts has none."""
+        rough = np.flatnonzero(self.bounds.roughness)
+        filling = self.bounds.largest.copy()
+        entries = self.integrand.entries(mesh.points[mesh.cells[rough]], probe_points(mesh.dim + 1), rough)
+        filling[rough] = sampled_bounds(entries)[0].least
+        neighbours = np.where(mesh.neighbours[rough] < 0, rough[:, None], mesh.neighbours[rough])
+        # So many steps across facets lead about three cells away, past those whose boxes an interface cuts.
+        for _ in range(2 * mesh.dim + 2):
+            filling[rough] = np.maximum(filling[rough], filling[neighbours].max(axis=1))
+        return rough[self.bounds.largest[rough] > _NARROW_FACTOR * filling[rough]]
+
+
+def survey(integrand: Integrand, simplices: Simplices) -> Survey | None:
+    """Where `integrand` is rough on `simplices`, or None if it is smooth on all of them."""
+    if integrand.expression.is_piecewise_polynomial or simplices.dim == 0:
+        return None
+    if integrand.expression.has_python_function:
+        found = _sampled_survey(integrand, simplices)
+    else:
+        found = Survey(integrand, _bounds_by_runs(integrand, simplices))
+    return found if found.bounds.roughness.any() else None
+
+
+def _bounds_by_runs(integrand: Integrand, simplices: Simplices) -> SizeBounds:
+    """The bounds on each simplex. Where a whole run of neighbours is smooth enough, they are those of the run."""
+    mesh = simplices.mesh
+    count = len(simplices.cells)
+    table = np.empty((3, count))
+
+    def bounded(boxes: Floats, rows: Ints, span: Floats) -> SizeBounds:
+        low, high = np.hsplit(boxes, 2)
+        return integrand.bounded(low, high, simplices.cells[rows], span)
+
+    def drop_negligible_roughness() -> None:
+        least, _, roughness = table
+        roughness[roughness * simplices.volumes <= integrand.negligible_share * (least @ simplices.volumes)] = 0
+
+    doubtful = np.arange(count)
+    if count > _RUN**2 and simplices.dim == mesh.dim:
+        regions = integrand.expression.regions()
+        along_curve = [cells[np.argsort(mesh.sorted.cell_rank[cells])] for cells in regions] or [mesh.sorted.cell_order]
+        # The last run of each region is filled up with its last cell.
+        runs = np.vstack([np.pad(cells, (0, -len(cells) % _RUN), "edge").reshape(-1, _RUN) for cells in along_curve])
+        boxes = bounding_boxes(mesh.points, simplices.nodes.take(runs, axis=0).reshape(len(runs), -1))
+        for row, values in zip(table, bounded(boxes, runs[:, 0], simplices.span[runs].min(axis=1)), strict=True):
+            row[runs] = values[:, None]
+        drop_negligible_roughness()
+        doubtful = np.flatnonzero(table[2])
+    for batch in batches(len(doubtful), simplices.nodes.shape[1] * mesh.dim):
+        rows = doubtful[batch]
+        table[:, rows] = bounded(bounding_boxes(mesh.points, simplices.nodes[rows]), rows, simplices.span[rows])
+    drop_negligible_roughness()
+    return SizeBounds(*table)
+
+
+def _sampled_survey(integrand: Integrand, simplices: Simplices) -> Survey:
+    """The bounds that samples suggest, on pieces of about equal volume. Beside a rough simplex all are rough."""
+    dim = simplices.dim
+    wanted_pieces = SAMPLED_PIECES[min(dim, 3)] * simplices.volumes / simplices.volumes.sum()
+    halvings = np.rint(np.log2(wanted_pieces) / dim).clip(0).astype(int)
+    least, largest, roughness = table = np.zeros((3, len(halvings)))
+    total = 0.0
+    rough_pieces = []
+    for times in np.flatnonzero(np.bincount(halvings)).tolist():
+        chosen = np.flatnonzero(halvings == times)
+        pattern = _sampling_pattern(dim + 1, times)
+        num_pieces = 2 ** (dim * times)
+        for batch in batches(len(chosen), len(pattern) * simplices.mesh.dim):
+            rows = chosen[batch]
+            corners = simplices.mesh.points.take(simplices.nodes[rows], axis=0)
+            entries = integrand.entries(corners, pattern, simplices.cells[rows])
+            # A column for each piece: the first of every simplex, then the second, and so on.
+            bounds, outstanding, sizes = sampled_bounds(entries.reshape(len(entries), dim + 2, -1))
+            least[rows] = bounds.least.reshape(num_pieces, -1).min(axis=0)
+            largest[rows] = bounds.largest.reshape(num_pieces, -1).max(axis=0)
+            volumes = np.tile(simplices.volumes[rows] / num_pieces, num_pieces)
+            total += volumes @ bounds.least
+
+            rough = np.flatnonzero(bounds.roughness)
+            piece, simplex = np.divmod(rough, len(rows))
+            points = np.einsum("nk,nkd->nd", pattern[outstanding[rough] * num_pieces + piece], corners[simplex])
+            rough_pieces.append((rows[simplex], bounds.roughness[rough], volumes[rough], points, sizes[rough]))
+
+    owners, amounts, volumes, points, sizes = map(np.concatenate, zip(*rough_pieces, strict=True))
+    worst_first = np.argsort(-amounts * volumes)[
+        : np.count_nonzero(amounts * volumes > integrand.negligible_share * total)
+    ]
+    np.maximum.at(roughness, owners[worst_first], amounts[worst_first])
+    roughness[_beside(simplices, owners[worst_first]) & (roughness == 0)] = roughness.max()
+    kept = worst_first[:MAX_LANDMARKS]
+    return Survey(integrand, SizeBounds(*table), Landmarks(points[kept], sizes[kept], amounts[kept], volumes[kept]))
+
+
+def _beside(simplices: Simplices, rows: Ints) -> Bools:
+    """(n,): whether each simplex shares a node with one of `rows`."""
+    if not len(rows):
+        return np.zeros(len(simplices.nodes), bool)
+    return np.isin(simplices.nodes, simplices.nodes[rows]).sum(axis=1) > 0
+
+
+@cache
+def _sampling_pattern(num_corners: int, halvings: int) -> Floats:
+    """((corners + 1) · pieces, corners): the first probe point of each piece of a halved simplex, then the second..."""
+    pieces = np.eye(num_corners)[None]
+    for _ in range(halvings):
+        pieces = (child_corners(num_corners) @ pieces[:, None]).reshape(-1, num_corners, num_corners)
+    # Halfway to the corners, the points of all pieces together are spread about evenly. Each piece's are shifted at
+    # random, since a thin strip could pass between the lines of a lattice.
+    shifts = (np.random.default_rng(0).dirichlet(np.ones(num_corners), len(pieces)) - 1 / num_corners) / 4
+    points = (probe_points(num_corners, 0.5) + shifts[:, None]) @ pieces
+    return frozen(points.swapaxes(0, 1).reshape(-1, num_corners))
