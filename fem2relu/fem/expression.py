@@ -15,6 +15,7 @@ from fem2relu.fem.formula import Formula
 from fem2relu.fem.intervals import Enclosure
 from fem2relu.fem.jumping_data import CellData, beside_cracks
 from fem2relu.fem.mesh import Mesh
+from fem2relu.fem.parsed_data import ParsedData, enclosures, is_constant, leaves, sample
 from fem2relu.support.arrays import Floats, Ints
 from fem2relu.support.checks import as_floats
 from fem2relu.support.text import axis_names, place
@@ -22,16 +23,11 @@ from fem2relu.support.text import axis_names, place
 ExpressionLike = ArrayLike | str | Callable[[Floats], ArrayLike] | Sequence[Any] | Mapping[Any, Any]
 #: The shape of the value at one point: () for a number, (k,) for a vector, and so on.
 Shape = tuple[int, ...]
-#: Data with their formulas parsed: a constant, a function of points, or a list with one of these for each entry.
-_Parsed = Floats | Callable[[Floats], ArrayLike] | list["_Parsed"]
 
 # Formulas know the coordinates x, y, z and w, also in more dimensions.
 _NAMED_AXES = 4
 # An array with a row for each node is taken for nodal values, unless it is so short that it may well be one vector.
 _LONGEST_VECTOR = 4
-# A user's function gets at least this many points, one more than a 3 by 3 matrix has entries. The axis of its result
-# that runs over the points then cannot be confused with one that runs over components.
-_LEAST_POINTS = 10
 
 
 def axes_of(mesh: Mesh | CellMesh) -> str:
@@ -92,7 +88,7 @@ class Expression:
             self._region_of_cell = self._add_regions(data, default)
             return
         self._data = self._parsed(data)
-        if _is_constant(self._data):
+        if is_constant(self._data):
             self.constant = self.at(mesh.points[:1])[0]
 
     @property
@@ -103,7 +99,7 @@ class Expression:
     @property
     def needs_cells(self) -> bool:
         """Whether it may jump between cells, so that `at` must be told the cell of each point."""
-        if self.is_by_region or any(isinstance(leaf, CellData) for leaf in _leaves(self._data)):
+        if self.is_by_region or any(isinstance(leaf, CellData) for leaf in leaves(self._data)):
             return True
         return isinstance(self._mesh, Mesh) and self._mesh.has_cracks and self.varies
 
@@ -119,23 +115,24 @@ class Expression:
         """Whether it may change inside a cell."""
         if self.is_by_region:
             return any(expression.varies for expression in self._of_regions)
-        return any(
-            leaf.varies if isinstance(leaf, CellData) else not _is_constant(leaf) for leaf in _leaves(self._data)
-        )
+        return any(leaf.varies if isinstance(leaf, CellData) else not is_constant(leaf) for leaf in leaves(self._data))
 
     @property
     def is_piecewise_polynomial(self) -> bool:
         """Whether it is known to be a polynomial on each cell: a constant, or a function on this very mesh."""
         if self.is_by_region:
             return all(expression.is_piecewise_polynomial for expression in self._of_regions)
-        return not self.varies or (isinstance(self._data, BasisExpansion) and self._data.mesh.cells is self._mesh.cells)
+        if isinstance(self._data, CellData):
+            return self._data.is_on_cells
+        is_on_mesh = isinstance(self._data, BasisExpansion) and self._data.mesh.cells is self._mesh.cells
+        return is_on_mesh or not self.varies
 
     @property
     def has_python_function(self) -> bool:
         """Whether a part of it is known only by its values at points, and so has no bounds."""
         if self.is_by_region:
             return any(expression.has_python_function for expression in self._of_regions)
-        return any(callable(entry) and not isinstance(entry, Formula) for entry in _leaves(self._data))
+        return any(callable(entry) and not isinstance(entry, Formula) for entry in leaves(self._data))
 
     def regions(self) -> list[Ints]:
         """The cells of each region that has data of its own. Empty unless the data are by region."""
@@ -150,10 +147,10 @@ class Expression:
             return self._at_by_region(points, cells)
         if cells is not None and isinstance(self._mesh, Mesh) and self._mesh.has_cracks and self.varies:
             points = beside_cracks(self._mesh, points, cells)
-        values = self._in_allowed_shape(_sample(self._data, points, self.what, cells))
+        values = self._in_allowed_shape(sample(self._data, points, self.what, cells))
         if not np.isfinite(values).all():
             index = tuple(np.argwhere(~np.isfinite(values))[0])
-            where = "" if _is_constant(self._data) else f" at {place(points[index[0]])}"
+            where = "" if is_constant(self._data) else f" at {place(points[index[0]])}"
             raise InputError(f"{self.what} is {values[index]}{where}. Give data that are finite on the mesh.")
         return values
 
@@ -184,13 +181,13 @@ class Expression:
         if self.has_python_function:
             entries = [Enclosure(*np.array([-np.inf, np.inf, np.inf]))]
         else:
-            entries = [entry for leaf in _leaves(self._data) for entry in _enclosures(leaf, low, high, span)]
+            entries = [entry for leaf in leaves(self._data) for entry in enclosures(leaf, low, high, span)]
         table = np.empty((3, len(entries), len(cells)))
         for row, entry in enumerate(entries):
             table[0, row], table[1, row], table[2, row] = entry[:3]
         return Enclosure(*table)
 
-    def _parsed(self, data: Any) -> _Parsed:
+    def _parsed(self, data: Any) -> ParsedData:
         """`data` with each text as a `Formula`, and numbers as arrays."""
         if isinstance(data, str):
             try:
@@ -225,7 +222,7 @@ class Expression:
                 if prod(allowed) == prod(shape):
                     return values.reshape(-1, *allowed)
         if prod(shape) == 1:
-            is_zero = _is_constant(self._data) and not values.any()
+            is_zero = is_constant(self._data) and not values.any()
             for allowed in self._shapes:
                 if is_zero or prod(allowed) == 1:
                     numbers = values.reshape(-1, *[1] * len(allowed))
@@ -276,71 +273,6 @@ class Expression:
                 raise InputError(f"{what} must be {_describe(shape)}, as in the other regions.")
             all_values[rows] = values
         return all_values
-
-
-def _leaves(data: _Parsed) -> list[_Parsed]:
-    """The constants and functions in `data`, without the lists around them."""
-    return [leaf for entry in data for leaf in _leaves(entry)] if isinstance(data, list) else [data]
-
-
-def _enclosures(leaf: _Parsed, low: Floats, high: Floats, span: Floats) -> list[Enclosure]:
-    """The bounds of each entry of a formula or a constant, on the boxes from `low` to `high` (n, d)."""
-    if isinstance(leaf, Formula):
-        return leaf.enclosures(low, high, span)
-    return [Enclosure.exactly(value) for value in np.asarray(leaf).ravel()]
-
-
-def _is_constant(data: _Parsed) -> bool:
-    """Whether `data` are known to be the same at every point. A Python function never is."""
-    return all(leaf.is_constant if isinstance(leaf, Formula) else not callable(leaf) for leaf in _leaves(data))
-
-
-def _sample(data: _Parsed, points: Floats, what: str, cells: Ints | None = None) -> Floats:
-    """(n, ...): the values of `data` at `points` (n, d), which may be counted to `cells` (n,)."""
-    if isinstance(data, CellData):
-        return data(points, cells)
-    if isinstance(data, list):
-        return _stacked([_sample(entry, points, what, cells) for entry in data], what)
-    if not callable(data):
-        return np.broadcast_to(data, (len(points), *data.shape))
-    if isinstance(data, Formula):
-        return data(points)
-    count, dim = points.shape
-    padded = np.resize(points, (max(count, _LEAST_POINTS), dim))
-    try:
-        with np.errstate(all="ignore"):
-            result = data(padded)
-    except (TypeError, IndexError, ValueError) as error:
-        raise InputError(f"{what} must take one array of points, of shape (n, {dim}): {error}") from error
-    return _as_rows(result, padded, what)[:count]
-
-
-def _as_rows(result: ArrayLike, points: Floats, what: str) -> Floats:
-    """(n, ...): what a user's function returned for `points` (n, d), with one row for each point."""
-    count, dim = points.shape
-    if isinstance(result, list | tuple) and len(result) != count:
-        return _stacked([_as_rows(entry, points, what) for entry in result], what)
-    values = as_floats(result, what)
-    if dim == 1 and values.shape == (count, 1):  # As from x**2, which means a number.
-        return values[:, 0]
-    if values.shape[:1] == (count,):
-        return values
-    if values.shape[-1:] == (count,):
-        return np.moveaxis(values, -1, 0)
-    # A constant vector cannot be told from the mistake x[0] + x[1], so it must come as a list or a tuple.
-    if values.shape in [(), (dim, dim)]:
-        return np.broadcast_to(values, (count, *values.shape))
-    raise InputError(
-        f"{what} returned shape {values.shape} for points of shape {points.shape}. "
-        "Return one value for each row; the first coordinate is x[:, 0]."
-    )
-
-
-def _stacked(entries: list[Floats], what: str) -> Floats:
-    """(n, k, ...): k entries of the shape (n, ...), side by side."""
-    if len({entry.shape for entry in entries}) != 1:
-        raise InputError(f"{what} has no entries, or rows of different lengths.")
-    return np.stack(entries, axis=1)
 
 
 def _describe(shape: Shape) -> str:

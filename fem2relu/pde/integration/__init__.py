@@ -18,7 +18,7 @@ from fem2relu.fem.space import DegreeGroup, Space
 from fem2relu.pde.boundary_conditions import FacetSet
 from fem2relu.pde.equation import Equation
 from fem2relu.pde.integration.batches import CellBatch, FacetBatch, Projector
-from fem2relu.pde.integration.subdivision import Subdivision
+from fem2relu.pde.integration.subdivision import CutSimplices
 from fem2relu.pde.integration.survey import Integrand, Simplices, Survey, probe_points, survey
 from fem2relu.support.arrays import Bools, Floats, Ints, batches
 
@@ -75,7 +75,7 @@ class Integrator:
         of_source = _surveys([Integrand(equation.source)], cells)
 
         surveys = of_inverse + of_material + of_lower_order + of_source
-        self._cells = Subdivision(cells, surveys) if surveys else None
+        self._cells = CutSimplices(cells, surveys) if surveys else None
         self._projects_material = bool(of_material or of_inverse)
         self._projects_coefficients = self._projects_material or any(term.varies for term in lower_order)
         self._has_rough_material = np.zeros(len(mesh.cells), bool)
@@ -87,7 +87,7 @@ class Integrator:
         #: (cells,): factors for the material, if it is not to be taken as it is.
         self._softening: Floats | None = None
         #: By the values of their conditions.
-        self._facets: dict[Expression, Subdivision | None] = {}
+        self._facets: dict[Expression, CutSimplices | None] = {}
 
     def cell_groups(self, extra_order: int = 0, *, resolves_poles: bool = True) -> Iterator[RuledGroup]:
         """All cells. Their rules are exact for two shape functions times a quadratic, with `extra_order` to spare."""
@@ -175,7 +175,7 @@ class Integrator:
         """What the rule of each cell can follow. Beside one shape function it has the degree and 2 orders to spare."""
         return _SPAN_AN_ORDER * (self.space.degrees[cells] + 2)
 
-    def _facet_subdivision(self, facets: FacetSet, value: Expression, alpha: Expression | None) -> Subdivision | None:
+    def _facet_subdivision(self, facets: FacetSet, value: Expression, alpha: Expression | None) -> CutSimplices | None:
         if value not in self._facets:
             self._facets[value] = None
             integrands = [Integrand(data) for data in (alpha, value) if data is not None and data.varies]
@@ -185,7 +185,7 @@ class Integrator:
                     mesh, facets.nodes(mesh), facets.cells, self._areas(facets), self._span(facets.cells)
                 )
                 surveys = _surveys(integrands, simplices)
-                self._facets[value] = Subdivision(simplices, surveys) if surveys else None
+                self._facets[value] = CutSimplices(simplices, surveys) if surveys else None
         return self._facets[value]
 
     def _areas(self, facets: FacetSet) -> Floats:
@@ -194,7 +194,7 @@ class Integrator:
         return mesh.dim * mesh.volumes[facets.cells] * np.linalg.norm(inward, axis=1)
 
     def _parted(
-        self, group: DegreeGroup, is_cut: Bools, subdivision: Subdivision | None, rows: Ints, order: int, degree: int
+        self, group: DegreeGroup, is_cut: Bools, subdivision: CutSimplices | None, rows: Ints, order: int, degree: int
     ) -> Iterator[RuledGroup]:
         """The simplices of `group` that are whole, and those that are cut, whose data are projected to `degree`."""
         dim = group.exponents.shape[1] - 1
@@ -234,7 +234,7 @@ def _narrow(surveys: list[Survey], cells: Simplices) -> tuple[list[Survey], Bool
     return narrow_surveys, is_narrow
 
 
-def _is_cut(subdivision: Subdivision | None, rows: Ints, resolves_poles: bool) -> Bools:
+def _is_cut(subdivision: CutSimplices | None, rows: Ints, resolves_poles: bool) -> Bools:
     """(rows,): whether the data on each simplex are projected."""
     if subdivision is None:
         return np.zeros(len(rows), bool)

@@ -17,7 +17,7 @@ from fem2relu.fem.expression import Expression, points_in_faces
 from fem2relu.fem.quadrature import Rule, rule
 from fem2relu.fem.space import DegreeGroup
 from fem2relu.pde.boundary_conditions import NaturalCondition
-from fem2relu.pde.integration.subdivision import PointFunction, Subdivision
+from fem2relu.pde.integration.subdivision import CutSimplices, PointFunction
 from fem2relu.pde.materials import Material
 from fem2relu.support.arrays import Floats, Ints
 
@@ -56,7 +56,7 @@ class ReferenceForm:
 class Projector(NamedTuple):
     """Replaces data on the simplices `rows` of a subdivision by polynomials of `degree`, for the rule of `order`."""
 
-    subdivision: Subdivision
+    subdivision: CutSimplices
     rows: Ints
     degree: int
     order: int

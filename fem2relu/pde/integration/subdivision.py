@@ -56,7 +56,7 @@ class PointFunction(Protocol):
     def __call__(self, points: Floats, cells: Ints, /) -> Floats: ...
 
 
-class Pieces(NamedTuple):
+class SimplexPieces(NamedTuple):
     """n simplices, each inside one of some `Simplices`, which is its owner."""
 
     owners: Ints  #: (n,)
@@ -65,19 +65,19 @@ class Pieces(NamedTuple):
     shares: Floats  #: (n,): of the owner's volume
 
     @classmethod
-    def whole(cls, simplices: Simplices, rows: Ints) -> "Pieces":
+    def whole(cls, simplices: Simplices, rows: Ints) -> "SimplexPieces":
         """These simplices, uncut."""
         identities = np.tile(np.eye(simplices.dim + 1), (len(rows), 1, 1))
         return cls(rows, simplices.mesh.points[simplices.nodes[rows]], identities, np.ones(len(rows)))
 
     @classmethod
-    def joined(cls, parts: list["Pieces"]) -> "Pieces":
+    def joined(cls, parts: list["SimplexPieces"]) -> "SimplexPieces":
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def take(self, rows: slice | Ints | Bools) -> "Pieces":
-        return Pieces(self.owners[rows], self.corners[rows], self.barycentric[rows], self.shares[rows])
+    def take(self, rows: slice | Ints | Bools) -> "SimplexPieces":
+        return SimplexPieces(self.owners[rows], self.corners[rows], self.barycentric[rows], self.shares[rows])
 
-    def bisected(self, rng: np.random.Generator) -> "Pieces":
+    def bisected(self, rng: np.random.Generator) -> "SimplexPieces":
         """Two pieces for each, parted near the middle of its longest edge."""
         count, num_corners, _ = self.corners.shape
         starts, ends = np.triu_indices(num_corners, 1)
@@ -93,16 +93,16 @@ class Pieces(NamedTuple):
             return both
 
         shares = np.concatenate([self.shares * along, self.shares * (1 - along)])
-        return Pieces(np.tile(self.owners, 2), halves(self.corners), halves(self.barycentric), shares)
+        return SimplexPieces(np.tile(self.owners, 2), halves(self.corners), halves(self.barycentric), shares)
 
 
-class Subdivision:
+class CutSimplices:
     """The pieces of those `simplices` on which some of the surveyed data need them."""
 
     def __init__(self, simplices: Simplices, surveys: list[Survey]) -> None:
         self.simplices = simplices
         #: By rising owner.
-        self.pieces = Pieces.whole(simplices, np.empty(0, int))
+        self.pieces = SimplexPieces.whole(simplices, np.empty(0, int))
         #: (simplices,): whether the data are unbounded on each.
         self.has_pole = np.zeros(len(simplices.cells), bool)
         #: For each survey's expression, the likely error of its integral.
@@ -144,7 +144,7 @@ class Subdivision:
         simplices = self.simplices
         is_new = survey.bounds.roughness > 0
         is_new[self.pieces.owners] = False
-        start = Pieces.joined([self.pieces, Pieces.whole(simplices, np.flatnonzero(is_new))])
+        start = SimplexPieces.joined([self.pieces, SimplexPieces.whole(simplices, np.flatnonzero(is_new))])
         tolerances = _ENOUGH_FOR_A_MATERIAL if survey.integrand.is_material else _ENOUGH
         for most_cuts, enough in zip(_CUTS_A_ROUND, tolerances, strict=True):
             cutting = _Cutting(survey, simplices, start, most_cuts)
@@ -164,7 +164,7 @@ class Subdivision:
 class _Cutting:
     """One try at subdividing `pieces` for one integrand, with at most `most_cuts` in each round."""
 
-    def __init__(self, survey: Survey, simplices: Simplices, pieces: Pieces, most_cuts: int) -> None:
+    def __init__(self, survey: Survey, simplices: Simplices, pieces: SimplexPieces, most_cuts: int) -> None:
         self._integrand = survey.integrand
         self._simplices = simplices
         self._landmarks = survey.landmarks
@@ -191,7 +191,7 @@ class _Cutting:
             while len(finished) > 2 * simplices.dim and 0 < len(pieces.owners) < _FEW_PIECES:
                 pieces = pieces.bisected(rng)
         all_pieces, all_doubts, all_poles = zip(*finished, strict=True)
-        self.pieces = Pieces.joined(list(all_pieces))
+        self.pieces = SimplexPieces.joined(list(all_pieces))
         #: (pieces,): whether the data are unbounded on each.
         self.is_pole = np.concatenate(all_poles)
         #: (pieces,): the most by which the integral over each can be off. A pole has no such bound, and counts as 0,
@@ -226,7 +226,7 @@ class _Cutting:
             likely_error = error(integrals)
         return likely_error + _SMOOTH_PIECE_ERROR * total * (self.pieces.shares < 1).any(), total
 
-    def _assessed(self, pieces: Pieces) -> tuple[Floats, Floats, Bools]:
+    def _assessed(self, pieces: SimplexPieces) -> tuple[Floats, Floats, Bools]:
         """For each piece: the least integral of the data's size, the most that it can be off, and if it has a pole."""
         cells = self._simplices.cells[pieces.owners]
         span = np.where(pieces.shares == 1, self._simplices.span[pieces.owners], _PIECE_SPAN)
@@ -237,7 +237,7 @@ class _Cutting:
         volumes = self._volumes(pieces)
         return volumes * least, volumes * roughness, is_unbounded & (self._landmarks is None)
 
-    def _sampled(self, pieces: Pieces) -> tuple[Floats, Floats]:
+    def _sampled(self, pieces: SimplexPieces) -> tuple[Floats, Floats]:
         """The least size and the roughness on each piece, as samples and landmarks suggest. Adds new landmarks."""
         points = probe_points(self._simplices.dim + 1)
         entries = self._integrand.entries(pieces.corners, points, self._simplices.cells[pieces.owners])
@@ -266,23 +266,23 @@ class _Cutting:
         self._landmarks = Landmarks(*map(np.concatenate, zip(known, found, strict=True)))
         return least, np.maximum(roughness, nearby_roughness.max(axis=1))
 
-    def _volumes(self, pieces: Pieces) -> Floats:
+    def _volumes(self, pieces: SimplexPieces) -> Floats:
         return pieces.shares * self._simplices.volumes[pieces.owners]
 
-    def _is_tiny(self, pieces: Pieces) -> Bools:
+    def _is_tiny(self, pieces: SimplexPieces) -> Bools:
         """(pieces,): whether each is too small to be cut."""
         low, high = _boxes(pieces)
         is_small_in_space = (high - low).max(axis=1) < _LEAST_SIZE * abs(high).max(axis=1)
         return is_small_in_space | (pieces.shares < _LEAST_SIZE**self._simplices.dim)
 
 
-def _boxes(pieces: Pieces) -> tuple[Floats, Floats]:
+def _boxes(pieces: SimplexPieces) -> tuple[Floats, Floats]:
     """(n, d) each: the lower and upper ends of the box around each piece."""
     by_corner = np.ascontiguousarray(pieces.corners.swapaxes(0, 1))
     return by_corner.min(axis=0), by_corner.max(axis=0)
 
 
-def _piece_orders(pieces: Pieces, degree: int) -> Ints:
+def _piece_orders(pieces: SimplexPieces, degree: int) -> Ints:
     """(pieces,): the order of a rule for the data times a polynomial of `degree`, which is flat on a small piece."""
     sizes = abs(pieces.barycentric[:, 1:] - pieces.barycentric[:, :1]).reshape(len(pieces.shares), -1).max(axis=1)
     orders = np.full(len(sizes), _PIECE_ORDER)
