@@ -234,7 +234,7 @@ class CheckReport:
             return ["locally convex, so min trees apply"]
         share = f"{self.nonconvex_nodes:,} of {self.mesh.nodes:,} nodes"
         worst = [patch.text() for patch in self.worst_patches[:_PATCHES_IN_TEXT]]
-        return [f"not locally convex at {share}, so it compiles by fans", *worst]
+        return [f"not locally convex at {share}, so its hats are fans", *worst]
 
 
 def _part_lines(parts: Sequence[NamedPart], member: str) -> list[str]:
