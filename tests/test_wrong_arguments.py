@@ -65,6 +65,8 @@ CALLS = {
     "mesh.refined": lambda g: (g.mesh.refined,),
     "mesh.graded": lambda g: (g.mesh.graded, 1, [[0, 0]]),
     "FEFunction": lambda g: (f2r.FEFunction, g.mesh, g.u.values),
+    "from_cells": lambda g: (f2r.FEFunction.from_cells, g.mesh, np.ones(len(g.mesh.cells))),
+    "CellFunction": lambda g: (f2r.CellFunction, g.mesh, [g.u.values[g.mesh.cells]]),
     "from_skfem": lambda g: (f2r.FEFunction.from_skfem, g.basis, g.u.values),
     "skfem_basis": lambda g: (f2r.skfem_basis, g.mesh),
     "read_function": lambda g: (f2r.read_function, g.file, "T"),
@@ -75,6 +77,8 @@ CALLS = {
     "u.gradient": lambda g: (g.u.gradient, X),
     "u.norm": lambda g: (g.u.norm,),
     "u.error": lambda g: (g.u.error, 0, "h1"),
+    "cell data": lambda g: (g.u.by_cells().__call__, X),
+    "cell data.gradient": lambda g: (g.u.by_cells().gradient, X),
     "cell data.norm": lambda g: (g.u.by_cells().norm,),
     "cell data.error": lambda g: (g.u.by_cells().error, 0, "h1"),
     "u.flux": lambda g: (g.u.flux, X),
@@ -133,17 +137,6 @@ CALLS = {
 }
 
 
-#: The parameters that still let a foreign exception out. Remove each from here when it gets its check.
-UNCHECKED = {
-    "solve_elasticity": "plane",
-    "solve_adaptive": "mesh",
-    "compile": "margin",
-    "courant": "nodes margin",
-    "Network": "info",
-    "net.with_values": "names",
-}
-
-
 def with_one_wrong_argument(function, *arguments):
     """(parameter, name of the wrong value, call). A last mapping that is not empty holds keyword arguments."""
     keywords = {}
@@ -170,8 +163,6 @@ def test_a_wrong_argument_is_refused_in_the_projects_own_words(name, tmp_path, m
     monkeypatch.chdir(tmp_path)
     foreign = []
     for parameter, kind, call in with_one_wrong_argument(*CALLS[name](good())):
-        if parameter in UNCHECKED.get(name, "").split():
-            continue
         try:
             call()  # Some of the values suit some parameters.
         except f2r.Fem2ReluError:

@@ -12,10 +12,12 @@ from numpy.typing import ArrayLike
 from fem2relu.errors import InputError
 from fem2relu.fem.cell_mesh import CellMesh
 from fem2relu.fem.mesh import Mesh
+from fem2relu.geometry.cell_blocks import CellBlock
 from fem2relu.geometry.elements import element_of
 from fem2relu.geometry.mapped_cells import MAX_SPACE_DIM, CellPoints
 from fem2relu.support.arrays import Floats, frozen
 from fem2relu.support.checks import as_floats, as_points, precision_of
+from fem2relu.support.text import counted
 
 
 class CellExpansion:
@@ -26,11 +28,10 @@ class CellExpansion:
     """
 
     def __init__(self, mesh: Mesh | CellMesh, values: Sequence[ArrayLike]) -> None:
-        if mesh.dim > MAX_SPACE_DIM:
-            raise InputError(f"Fields on cells work in 1D to {MAX_SPACE_DIM}D, and this mesh is {mesh.dim}D.")
+        check_mesh_of_cells(mesh)
         self.mesh = mesh
         self.mapped = mesh.mapped
-        given = [as_floats(array, "The values") for array in values]
+        given = _checked_arrays(values, mesh.mapped.cell_blocks)
         #: The shape of one value: () or (k,).
         self.value_shape = given[0].shape[2:]
         #: For each block, (cells, size, k).
@@ -110,3 +111,29 @@ class CellExpansion:
                 index = tuple(np.argwhere(~np.isfinite(array))[0])
                 cell = self.mesh.origin.cell(first_cell + index[0])
                 raise InputError(f"The value in {cell} is {array[index]}. Every value must be finite.")
+
+
+def check_mesh_of_cells(mesh: object) -> None:
+    """Refuse what cannot carry a field that is given cell by cell."""
+    if not isinstance(mesh, Mesh | CellMesh):
+        raise InputError(f"Expected a Mesh, not {type(mesh).__name__}. Use read_mesh or Mesh(points, cells).")
+    if mesh.dim > MAX_SPACE_DIM:
+        raise InputError(f"Fields on cells work in 1D to {MAX_SPACE_DIM}D, and this mesh is {mesh.dim}D.")
+
+
+def _checked_arrays(values: Sequence[ArrayLike], cell_blocks: Sequence[CellBlock]) -> list[Floats]:
+    """`values` as an array (cells, size) or (cells, size, k) for each block, all with the same k."""
+    if not (isinstance(values, Sequence) and len(values) == len(cell_blocks)):
+        raise InputError(
+            f"The values must be a list of {counted(len(cell_blocks), 'array')}, one for each kind of cell. "
+            "For one value on each cell, use FEFunction.from_cells."
+        )
+    arrays = [as_floats(array, "The values") for array in values]
+    for array, cell_block in zip(arrays, cell_blocks, strict=True):
+        count = len(cell_block.nodes)
+        if array.ndim not in (2, 3) or len(array) != count or not array.size or array.shape[2:] != arrays[0].shape[2:]:
+            raise InputError(
+                f"The values of the {cell_block.shape} cells have shape {array.shape}. Give ({count}, nodes) or "
+                f"({count}, nodes, k), with the same k for all kinds of cell."
+            )
+    return arrays

@@ -1,6 +1,6 @@
 """Finite-element functions as users make and measure them: continuous ones on simplices, and any others by cells."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, Self
 
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fem2relu.errors import InputError
-from fem2relu.fem.cell_expansion import CellExpansion
+from fem2relu.fem.cell_expansion import CellExpansion, check_mesh_of_cells
 from fem2relu.fem.cell_mesh import CellMesh
 from fem2relu.fem.continuity import averaged_values, jumping_cells
 from fem2relu.fem.conversion import Subdivision, lagrange_values, on_simplices, subdivision
@@ -19,7 +19,7 @@ from fem2relu.fem.mesh import Mesh
 from fem2relu.fem.norms import cell_integral, distance
 from fem2relu.fem.space import Space
 from fem2relu.support.arrays import Bools, Floats, Ints, frozen
-from fem2relu.support.checks import as_floats
+from fem2relu.support.checks import as_floats, as_texts, component_names
 
 if TYPE_CHECKING:
     from skfem import CellBasis
@@ -61,8 +61,7 @@ class FEFunction(BasisExpansion):
     @staticmethod
     def from_cells(mesh: Mesh | CellMesh, values: ArrayLike, *, names: Sequence[str] | None = None) -> "CellFunction":
         """The field that is constant on each cell, from `values` of shape (cells,) or (cells, k)."""
-        if not isinstance(mesh, Mesh | CellMesh):
-            raise InputError(f"Expected a Mesh, not {type(mesh).__name__}. Use read_mesh or Mesh(points, cells).")
+        check_mesh_of_cells(mesh)
         given = as_floats(values, "The values")
         count = len(mesh.cells)
         if given.shape[:1] != (count,) or not given.size:
@@ -93,8 +92,8 @@ class FEFunction(BasisExpansion):
         self, space: Space, coefficients: ArrayLike, names: Sequence[str] | None, notes: Sequence[str]
     ) -> None:
         super().__init__(space, coefficients)
-        self.names = None if names is None else _checked_names(names, self.components)
-        self.notes = _texts(notes, "notes")
+        self.names = component_names(names, self.components)
+        self.notes = as_texts(notes, "notes")
 
     def averaged(self) -> Self:
         """The function itself, since it has no jump to average."""
@@ -144,8 +143,8 @@ class CellFunction(CellExpansion):
         notes: Sequence[str] = (),
     ) -> None:
         super().__init__(mesh, values)
-        self.names = None if names is None else _checked_names(names, self.components)
-        self.notes = _texts(notes, "notes")
+        self.names = component_names(names, self.components)
+        self.notes = as_texts(notes, "notes")
 
     @cached_property
     def jumps(self) -> Bools:
@@ -173,10 +172,8 @@ class CellFunction(CellExpansion):
         low, high = self.rough_range()
         shares = changes / np.where(high > low, high - low, 1.0)
         worst = shares.argmax()
-        note = (
-            f"Averaged the field at its nodes. That changed it by up to {changes[worst]:.3g}, "
-            f"which is {100 * shares[worst]:.3g}% of its range."
-        )
+        change = f"it by up to {changes[worst]:.3g}, which is {100 * shares[worst]:.3g}% of its range"
+        note = f"Averaged the field at its nodes. That changed {change if changes.any() else 'nothing'}."
         shaped = [array.reshape(*array.shape[:2], *self.value_shape) for array in values]
         averaged = CellFunction(self.mesh, shaped, names=self.names, notes=(*self.notes, note))
         simplices = subdivision(averaged) if isinstance(self.mesh, Mesh) else None
@@ -233,20 +230,3 @@ def fitted(
     """The function in `space` that interpolates `nodal_values`, and `sample(cells, barycentric)` inside the faces."""
     coefficients = fit_coefficients(space, nodal_values, sample)
     return FEFunction.from_coefficients(space, coefficients, names=names, notes=notes)
-
-
-def _checked_names(names: Sequence[str], components: int) -> tuple[str, ...]:
-    """`names` as a tuple with one for each component."""
-    checked = _texts(names, "names")
-    if len(checked) != components:
-        raise InputError(f"There are {len(checked)} names for {components} components. Give one for each.")
-    return checked
-
-
-def _texts(given: Iterable[str], what: str) -> tuple[str, ...]:
-    """A list as a tuple of texts. A single text is a list of one."""
-    if isinstance(given, str):
-        return (given,)
-    if isinstance(given, Mapping) or not np.iterable(given):
-        raise InputError(f"The {what} must be a list of texts, not {type(given).__name__}.")
-    return tuple(map(str, given))

@@ -19,7 +19,7 @@ from fem2relu.network.layers import Layer, MatrixLike, PackedLayers, checked_lay
 from fem2relu.network.nodal import NodalLayers, checked_values, nodal_layers
 from fem2relu.network.rounding import Tolerances
 from fem2relu.support.arrays import Bools, Floats
-from fem2relu.support.checks import as_points, precision_of
+from fem2relu.support.checks import as_points, component_names, precision_of
 from fem2relu.support.intrinsics import no_unroll, pointer
 from fem2relu.support.jit import kernel
 from fem2relu.support.text import html_table, text_table
@@ -56,6 +56,8 @@ class Network:
         info: Info | None = None,
         basis: NodalBasis | None = None,
     ) -> None:
+        if not isinstance(info, Info | None):
+            raise InputError(f"info must be an Info, not {type(info).__name__}. Leave it out, or pass net.info.")
         checked = checked_layers(layers)
         hidden = PackedLayers.of(checked[0].weight.shape[1], checked[:-1])
         last = PackedLayers.of(checked[-1].weight.shape[1], checked[-1:])
@@ -160,12 +162,8 @@ class Network:
         nodal = checked_values(values, basis.mesh_nodes)
         tolerances = Tolerances(aim=self.info.tol, given=self.info.tol)
         layers = nodal_layers(self.hidden, index, basis, nodal.reshape(len(nodal), -1), tolerances)
-        if names is not None and len(names) != layers.last.num_neurons:
-            raise InputError(
-                f"There are {len(names)} names for {layers.last.num_neurons} components. Give one for each."
-            )
+        names = component_names(names, layers.last.num_neurons)
         layers.check.refuse_past_limit("Compile these values, so that the hidden layers suit them.")
-        names = None if names is None else tuple(names)
         info = replace(self.info, scalar=nodal.ndim == 1, names=names, notes=(), problem=None, source=None)
         return nodal_network(layers, info)
 

@@ -88,7 +88,8 @@ class ElasticityProblem:
     def on(self, mesh: Mesh) -> Equation:
         """This problem on `mesh`, with its names and shapes checked."""
         is_planar = mesh.dim == 2
-        if self.plane is not None and not (is_planar and self.plane in ("strain", "stress")):
+        is_known = isinstance(self.plane, str) and self.plane in ("strain", "stress")
+        if self.plane is not None and not (is_planar and is_known):
             raise InputError(
                 f'plane is {self.plane!r} on a {mesh.dim}D mesh. It is "strain" or "stress", and only for 2D.'
             )

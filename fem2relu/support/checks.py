@@ -1,7 +1,7 @@
 """Checks of what users pass in. Each returns the value in the form that the code works with, or says what is wrong."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from importlib import import_module
 from math import inf
 from numbers import Integral, Real
@@ -79,6 +79,25 @@ def one_of(value: object, name: str, choices: Collection[str]) -> str:
     if not (isinstance(value, str) and value in choices):
         raise InputError(f"There is no {name} {value!r}. Choose from {listed(choices)}.")
     return value
+
+
+def as_texts(given: Iterable[str], what: str) -> tuple[str, ...]:
+    """A list as a tuple of texts. A single text is a list of one."""
+    if isinstance(given, str):
+        return (given,)
+    if isinstance(given, Mapping) or not np.iterable(given):
+        raise InputError(f"The {what} must be a list of texts, not {type(given).__name__}.")
+    return tuple(map(str, given))
+
+
+def component_names(names: Sequence[str] | None, components: int) -> tuple[str, ...] | None:
+    """`names` as a tuple with one for each component, or None if there are none."""
+    if names is None:
+        return None
+    checked = as_texts(names, "names")
+    if len(checked) != components:
+        raise InputError(f"There are {len(checked)} names for {components} components. Give one for each.")
+    return checked
 
 
 def output_number(key: int | str, names: Sequence[str] | None, count: int) -> int:
