@@ -11,7 +11,7 @@ from fem2relu.compiler.margin.extended_mesh import ExtendedMesh
 from fem2relu.compiler.options import CompileOptions, checked_margin
 from fem2relu.compiler.plan import HatRequest, Plan, build_hats, make_plan
 from fem2relu.compiler.polynomials import PolynomialAttempt
-from fem2relu.compiler.polynomials.degrees import without_empty_degrees
+from fem2relu.compiler.polynomials.cheapest_degrees import without_empty_degrees
 from fem2relu.compiler.remedies import Attempt, most_exact
 from fem2relu.errors import InputError
 from fem2relu.fem.function import FEFunction

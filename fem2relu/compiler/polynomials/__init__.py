@@ -6,8 +6,8 @@ hats is the same monomial of the colour sums Φ, and all faces with the same col
 
 `driver` calls the other modules in this order:
 
-- `cell_norms` and `norms` measure the function, and what rounding alone does to it;
-- `degrees` chooses the cheapest degree for each cell;
+- `size_and_rounding` and `norms` measure the function, and what rounding alone does to it;
+- `cheapest_degrees` chooses the cheapest degree for each cell;
 - `colouring` and `face_groups` sort the faces into groups that share their monomials;
 - `monomials`, `product_tree` and `schedule` plan the products, and bound their errors;
 - `layers` builds the neurons, and `owners` says in which cells each of them matters.

@@ -11,13 +11,13 @@ from fem2relu.compiler.hats.assemble import Hats
 from fem2relu.compiler.linear import LinearAttempt
 from fem2relu.compiler.margin.extended_mesh import ExtendedMesh
 from fem2relu.compiler.margin.extrapolation import extrapolated
-from fem2relu.compiler.polynomials.cell_norms import cell_norms
+from fem2relu.compiler.polynomials.cheapest_degrees import StandIn, with_cheapest_degrees
 from fem2relu.compiler.polynomials.colouring import node_colours
-from fem2relu.compiler.polynomials.degrees import StandIn, with_cheapest_degrees
 from fem2relu.compiler.polynomials.face_groups import face_groups
 from fem2relu.compiler.polynomials.layers import PolynomialLayers
 from fem2relu.compiler.polynomials.norms import NORMS, ToleranceNorm
 from fem2relu.compiler.polynomials.schedule import LEVEL_WEIGHTS, PRODUCT_WEIGHTS, best_schedule
+from fem2relu.compiler.polynomials.size_and_rounding import size_and_rounding
 from fem2relu.errors import ToleranceError
 from fem2relu.fem.function import FEFunction
 from fem2relu.network.error_budget import ErrorBudget, ErrorTerm
@@ -80,7 +80,7 @@ class PolynomialAttempt:
         #: (u − offsets) / scales on the whole mesh. All sizes and errors here are those of this function.
         self._unit = extrapolated(unit, mesh)
 
-        measured = cell_norms(self._unit, hats.rounding, with_gradients=self._norm.has_gradients)
+        measured = size_and_rounding(self._unit, hats.rounding, with_gradients=self._norm.has_gradients)
         self._rounding = self._norm.of_cells(measured.value_rounding, measured.slope_rounding)
         if hats.basis.rounding.max() > FRAGILE:
             linear = LinearAttempt(FEFunction(u.mesh, unit.values), mesh, hats, Tolerances(None, None))

@@ -1,6 +1,6 @@
 """Monomials of the colour sums Φ: their factors, how each splits in two, and bounds on their values and slopes.
 
-Nothing here depends on the mesh. `cell_norms` defines the slope.
+Nothing here depends on the mesh. `size_and_rounding` defines the slope.
 """
 
 from collections.abc import Sequence

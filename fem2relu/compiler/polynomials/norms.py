@@ -1,13 +1,13 @@
 """The two norms of the tolerance. Each turns bounds on cells, or around faces, into one bound for each component.
 
-A bound is on a function's value or on its slope, which `cell_norms` defines.
+A bound is on a function's value or on its slope, which `size_and_rounding` defines.
 """
 
 from abc import ABC, abstractmethod
 
 import numpy as np
 
-from fem2relu.compiler.polynomials.cell_norms import CellNorms
+from fem2relu.compiler.polynomials.size_and_rounding import SizeAndRounding
 from fem2relu.fem.mesh import Mesh
 from fem2relu.support.arrays import Floats, Ints
 
@@ -24,7 +24,7 @@ class ToleranceNorm(ABC):
         self.mesh = mesh
 
     @abstractmethod
-    def size(self, measured: CellNorms) -> Floats:
+    def size(self, measured: SizeAndRounding) -> Floats:
         """(components,): the norm of the function that was measured."""
 
     @abstractmethod
@@ -60,7 +60,7 @@ class MaxNorm(ToleranceNorm):
     name = "max"
     has_gradients = False
 
-    def size(self, measured: CellNorms) -> Floats:
+    def size(self, measured: SizeAndRounding) -> Floats:
         return measured.peak.max(axis=0)
 
     def of_cells(self, value: Floats, slope: Floats) -> Floats:
@@ -92,7 +92,7 @@ class H1Norm(ToleranceNorm):
         self._value_weights = mesh.volumes
         self._slope_weights = mesh.volumes * np.einsum("ckd,ckd->c", mesh.gradients, mesh.gradients)
 
-    def size(self, measured: CellNorms) -> Floats:
+    def size(self, measured: SizeAndRounding) -> Floats:
         return np.sqrt(self.mesh.volumes @ measured.h1_density)
 
     def of_cells(self, value: Floats, slope: Floats) -> Floats:

@@ -1,7 +1,7 @@
 """Monomials as products of their halves, in one tree that shares equal parts, and bounds on their errors.
 
 A ReLU product of N levels is off by 4^−(N + 1) in its value and by 2^−N in each partial derivative, on the unit range.
-Each half is scaled to that range. `cell_norms` defines the slope.
+Each half is scaled to that range. `size_and_rounding` defines the slope.
 """
 
 from collections.abc import Sequence

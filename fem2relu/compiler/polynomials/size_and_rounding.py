@@ -23,7 +23,7 @@ _GRADIENT_ROUNDING = 4 * EPS
 _FEW_SHAPE_FUNCTIONS = 500
 
 
-class CellNorms(NamedTuple):
+class SizeAndRounding(NamedTuple):
     """Each is (cells, components). Maxima are taken over samples, so they never overstate the function's size."""
 
     #: The largest |u|.
@@ -36,20 +36,20 @@ class CellNorms(NamedTuple):
     slope_rounding: Floats
 
 
-def cell_norms(u: FEFunction, hat_rounding: Floats, *, with_gradients: bool) -> CellNorms:
+def size_and_rounding(u: FEFunction, hat_rounding: Floats, *, with_gradients: bool) -> SizeAndRounding:
     """Measure `u` at the corners and quadrature points of each cell. `hat_rounding` (nodes,) is each hat's error."""
-    norms = CellNorms(*np.zeros((len(CellNorms._fields), len(u.mesh.cells), u.components)))
+    measured = SizeAndRounding(*np.zeros((len(SizeAndRounding._fields), len(u.mesh.cells), u.components)))
     for group in u.space.degree_groups:
-        _measure_group(u, group, hat_rounding, with_gradients, norms)
+        _measure_group(u, group, hat_rounding, with_gradients, measured)
     if with_gradients:
-        norms.slope_rounding[:] += _hat_gradient_rounding(u, norms.h1_density)
-    return norms
+        measured.slope_rounding[:] += _hat_gradient_rounding(u, measured.h1_density)
+    return measured
 
 
 def _measure_group(
-    u: FEFunction, group: DegreeGroup, hat_rounding: Floats, with_gradients: bool, norms: CellNorms
+    u: FEFunction, group: DegreeGroup, hat_rounding: Floats, with_gradients: bool, measured: SizeAndRounding
 ) -> None:
-    """Fill in the rows of `norms` for the cells of one degree.
+    """Fill in the rows of `measured` for the cells of one degree.
 
     In the subscripts, i is a corner, q a point, d a coordinate, and n a pair of a cell and a component. n comes last,
     where numpy's maxima over the other indices are fast.
@@ -73,7 +73,7 @@ def _measure_group(
         bubbles = coefficients[corners:]
         values = shape_values @ coefficients
         partials = bubble_partials @ bubbles
-        norms.peak[cells] = abs(values).max(axis=0).reshape(by_cell)
+        measured.peak[cells] = abs(values).max(axis=0).reshape(by_cell)
 
         # An error in hat i changes u by that error times ∂u/∂λ_i.
         corner_rounding = hat_rounding[group.nodes[batch].T].repeat(u.components, axis=1)
@@ -81,15 +81,15 @@ def _measure_group(
         in_bubbles = np.einsum("iqn,in->qn", abs(partials), corner_rounding)
         # The bubbles of a face sum to at most p times their largest coefficient times the face neuron.
         in_faces = _FACE_NEURON_ROUNDING * dim * group.degree * abs(bubbles).max(axis=0, initial=0)
-        norms.value_rounding[cells] = (in_linear_part + in_bubbles.max(axis=0) + in_faces).reshape(by_cell)
+        measured.value_rounding[cells] = (in_linear_part + in_bubbles.max(axis=0) + in_faces).reshape(by_cell)
         # Differentiating the partial derivatives, of degree p − 1, multiplies them by about that.
-        norms.slope_rounding[cells] = ((weights @ in_bubbles) * (group.degree - 1) + in_faces).reshape(by_cell)
+        measured.slope_rounding[cells] = ((weights @ in_bubbles) * (group.degree - 1) + in_faces).reshape(by_cell)
 
         if with_gradients:
             along_edges = partials[1:] - partials[0] + (nodal[1:] - nodal[0])[:, None]
             hat_gradients = u.space.barycentric_gradients(cells)[:, 1:].repeat(u.components, axis=0)
             gradients = np.einsum("iqn,nid->dqn", along_edges, hat_gradients)
-            norms.h1_density[cells] = (weights @ (values**2 + (gradients**2).sum(axis=0))).reshape(by_cell)
+            measured.h1_density[cells] = (weights @ (values**2 + (gradients**2).sum(axis=0))).reshape(by_cell)
 
 
 def _hat_gradient_rounding(u: FEFunction, h1_density: Floats) -> Floats:
