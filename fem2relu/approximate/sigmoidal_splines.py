@@ -13,7 +13,7 @@ from scipy import sparse
 
 from fem2relu.approximate.splines import Spline
 from fem2relu.builders.circuit import Circuit, Signal, stack
-from fem2relu.calculus.identities import NeuronSum, central_difference, power_rule
+from fem2relu.calculus.neuron_sums import NeuronSum, central_difference, power_rule
 from fem2relu.errors import InputError
 from fem2relu.network.activations import POWER, SIGMOIDAL, parse_activation
 from fem2relu.network.error_budget import ErrorBudget, ErrorTerm

@@ -2,16 +2,14 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from math import factorial
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.special import comb
 
 from fem2relu.calculus.conditions import within_box
 from fem2relu.calculus.elementary import centred_cube, cube
 from fem2relu.calculus.joining import IDENTITY_INFO, MAX_WEIGHTS, refuse_past_limit
+from fem2relu.calculus.neuron_sums import NeuronSum, power_rule
 from fem2relu.errors import ToleranceError
 from fem2relu.network.activations import IDENTITY, TANH, parse_activation
 from fem2relu.network.error_budget import ErrorBudget, ErrorTerm
@@ -34,14 +32,6 @@ _TANH_SLOPE = 2.0**-64
 # The half widths, around x*, of the piece of the activation that an approximate identity may use. Rounding outweighs
 # curvature from about 2^−26 on, except with tanh, which is then exact.
 _HALF_WIDTHS = 0.5 ** np.arange(1, 40)
-
-
-class NeuronSum(NamedTuple):
-    """The function t ↦ Σ weights · ρ(slopes · t + shifts), for some activation ρ. Each array is (neurons,)."""
-
-    slopes: Floats
-    shifts: Floats
-    weights: Floats
 
 
 def identity(dim: int, layers: int = 2) -> Network:
@@ -101,23 +91,6 @@ def identity_through(activations: Sequence[str], sizes: Floats) -> Network:
     hidden = PackedLayers.of(dim, hidden_layers)
     last = PackedLayers.of(last_layer.weight.shape[1], [last_layer])
     return Network.assemble(hidden, last, None, IDENTITY_INFO, None)
-
-
-def central_difference(order: int) -> tuple[Floats, Floats]:
-    """The shifts and the weights of the central difference of this order. Order 2 gives [1, 0, −1] and [1, −2, 1]."""
-    k = np.arange(order + 1)
-    return order / 2 - k, (-1.0) ** k * comb(order, k).round()
-
-
-def power_rule(order: int, power: int) -> NeuronSum:
-    """t^power as a sum of neurons with an activation of this order q, for power 1 or 2. A square has a constant added.
-
-    Both ρ^q and the sigmoidal functions have ρ(t) + (−1)^q ρ(−t) = t^q, and central differences lower that power.
-    The neurons come in pairs, with the slopes 1 and −1.
-    """
-    shifts, weights = central_difference(order - power)
-    weights = weights * factorial(power) / factorial(order)
-    return NeuronSum(np.tile([1.0, -1.0], len(shifts)), np.kron(shifts, [1, -1]), np.kron(weights, [1, (-1) ** order]))
 
 
 def _identity_layer(sizes: Floats, source: str | None, target: str | None) -> Layer:
