@@ -1,8 +1,15 @@
-"""Splines in layers of one activation ρ of order q ≥ 2, after Mhaskar. The depth does not depend on the error.
+"""A tensor-product spline as a network with one activation ρ of order q ≥ 2, after Mhaskar.
 
-Scaling turns ρ into x_+^q; composition raises that power and differences lower it; a B-spline is a sum of such powers;
-and squares make products. Two layers in front clamp x to near each support, because far from it the powers are so
-large that only their rounding would be left of their sum.
+ρ has order q if ρ(x) / x^q tends to 1 as x → ∞, and to 0 as x → −∞. Write x_+^q for the truncated power max(x, 0)^q.
+The depth depends on the spline's order and dimension, and not on the error. The steps are:
+
+1. ρ(s · x) / s^q is x_+^q to within rounding, for a large s.
+2. Compositions and products of those give x_+^p for p > q, and central differences give it for p < q.
+3. A B-spline of order k is a weighted sum of k + 1 shifted powers x_+^(k − 1).
+4. The B-splines of different axes are multiplied by a · b = ((a + b)² − (a − b)²) / 4.
+
+Two layers in front clamp x to near each B-spline's support, because far from it the powers are so large that only their
+rounding would be left of their sum.
 """
 
 from dataclasses import dataclass

@@ -83,11 +83,15 @@ def split_channels(origins: Floats, depth: int) -> list[InputChannel]:
 
 
 def clipped_channels(low: Floats, high: Floats, guard: float, depth: int) -> list[InputChannel]:
-    """At least 3 layers that carry ρ(x − low), for one weight a slope. The last neurons must vanish off the box.
+    """The channel's part in each of `depth` ≥ 3 hidden layers, for hats that are zero off the box from `low` to `high`.
 
-    Below `low`, later layers see a clipped x and the first sees the true one, which could wake a last neuron. So the
-    channel also carries the deficit, Σ ρ(low − x). The last layer reads a falling slope from x − low and a rising one
-    from high − x, each raised by `guard` times the deficit. Both can only lower the neuron, and cost it no weight.
+    It carries ρ(x − low), which in the box is x − low. So a plane reads x with one weight an axis, and not with the two
+    of `split_channels`. `low` and `high` are (d,).
+
+    Below `low`, the first layer sees the true x and later ones a clipped x, and that mismatch could make a hat
+    positive. So the channel also carries the *deficit*, Σ_j ρ(low_j − x_j), which is zero in the box. In the last
+    layer, a plane that falls along an axis reads x − low, and one that rises reads high − x, so both have a negative
+    weight. `guard` times the deficit is added to each of these inputs, which switches the hats off for no more weights.
     """
     dim = len(low)
     axes = np.arange(dim)

@@ -92,7 +92,11 @@ def _candidates(dim: int, degree: int) -> list[Construction]:
 
 
 def _first_suitable(mesh: ExtendedMesh, request: HatRequest) -> tuple[Construction, Assessment]:
-    """A construction that gives no reason of its own is taken for the reason that the one before it failed."""
+    """The first construction of the table that suits the mesh and the degree, and its assessment of the mesh.
+
+    The assessment's reason becomes `net.info.reason`. Fans suit any mesh and give none, so they take over the reason
+    why the construction before them did not suit, such as "the mesh is not locally convex".
+    """
     candidates = _candidates(mesh.own.dim, request.degree)
     reason = ""
     for construction in candidates:

@@ -126,7 +126,12 @@ def _clip(clipped: _ClippedFacet, count: int, k: int, rounding: float, static_di
 
 @inlined
 def _add_crossings(clipped: _ClippedFacet, count: int, k: int, static_dim: StaticDim) -> int:
-    """Append a vertex wherever an edge between the first `count` vertices crosses λ_k = 0. Return the new number."""
+    """Append to `clipped` the points where its edges cross the cell's side λ_k = 0. Return the new number of vertices.
+
+    The first `count` rows of `clipped` are the vertices of a convex polytope: what is left of the facet. No edges are
+    stored, so each vertex inside the side (λ_k > 0) is tried with each one outside. They span an edge if they lie on
+    enough common sides. A crossing lies on those sides and on the new one. `_drop_outside` then removes the outer ends.
+    """
     dim = len(static_dim)
     vertices, sides = clipped
     total = count

@@ -52,9 +52,13 @@ def random_points(
 
 @kernel
 def _place(nodes: Floats, cells: Ints, maps: Floats, points: MeshPoints, static_dim: StaticDim) -> None:
-    """Fill in `points.x` from the barycentric coordinates, and correct those for the rounding of x.
+    """Fill in `points.x` (n, d) from `points.cells` and `points.barycentric`, and change the latter to match exactly.
 
-    Each point is measured from the corner with its largest coordinate, so it keeps its digits in a tiny cell.
+    `nodes` (nodes, d), `cells` (cells, d + 1) and `maps` are those of the sorted mesh. For each point:
+
+    1. Coordinates near 0 are raised by what rounding may take off them, so that x will lie in its cell.
+    2. x is summed as an offset from the corner with the largest coordinate, so it keeps its digits in a tiny cell.
+    3. Adding that corner rounds x. The barycentric coordinates move with it, by their gradients in `maps`.
     """
     dim = len(static_dim)
     barycentric = points.barycentric

@@ -1,11 +1,17 @@
-"""Hats by fans: any patch, in d + 1 layers.
+"""Hats by fans: the hat φ_w of a node w with any patch, convex or not, in d + 1 hidden layers.
 
-For a face σ, a corner z of σ and one cell T around σ, the base,
+There is a neuron N(σ, z) for a face σ (a node, an edge, ..., a cell) and a corner z of σ. On the cells around σ it
+equals the hat of z, so φ_w = N({w}, w). Take one of those cells, the *base* T, and let λ_z^T be the barycentric
+coordinate of z in T, continued as an affine function. That is right on T. On the other cells it is too large by its
+value at each corner y that T lacks, times the hat of y. So
 
     N(σ, z) = ρ(λ_z^T(x) − Σ_y λ_z^T(y) · N(σ ∪ {y}, y)),
 
-where y runs over the corners of the cells around σ that are not in T. Then φ_w = N({w}, w). Working from the hats
-inward builds only the neurons that some hat needs, each once.
+where y runs over the *ring*, the corners of the cells around σ, less those of T. The *inner* neurons N(σ ∪ {y}, y) have
+larger faces and lie one layer earlier. If σ is a cell, the sum is empty: those neurons are the first layer.
+
+The layers are built from the last to the first, so that only the neurons that some hat needs are made, each once. The
+cells must surround σ, so the patch of a boundary node is first closed by `ghosts`. See docs/constructions.md.
 """
 
 from itertools import combinations

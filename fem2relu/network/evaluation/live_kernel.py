@@ -66,10 +66,15 @@ def evaluate(
     work: LiveWorkspace,
     result: Floats,
 ) -> int:
-    """Fill `result` with the outputs, (n, k, 1), or with their derivatives from `first_axis` on, (n, k, tangents).
+    """Run a network's live neurons at n points, and write its k outputs or their derivatives into `result`.
 
-    Return how many points are done. That is fewer than n if `work` has no room for the live neurons of the next.
-    Points with equal keys should be adjacent, since the live neurons are collected once for each run of them.
+    `tables` has the weights and the index, and `output_bias` (k,) the last layer's bias. With an empty `tangents`,
+    `result` is (n, k, 1) and gets the values. With t zeros there, it is (n, k, t) and gets the derivatives along the t
+    axes from `first_axis` on. With `pooling`, points of different cells may share a SIMD vector: see `pools`.
+
+    The live neurons are collected once for each run of points with equal keys, that is, in the same index regions. So
+    such points should be adjacent. Return how many points are done. That is fewer than n if `work` has no room for the
+    live neurons of the next one, and the caller then goes on with a larger workspace.
     """
     index = tables.index_lists
     live = work.live
