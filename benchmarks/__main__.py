@@ -17,6 +17,7 @@ AREAS = {
     "size": "Size",
     "evaluating": "Evaluating",
     "compiling": "Compiling and verifying",
+    "fields": "Quads, hexahedra and cell data",
     "polynomials": "Higher order",
     "reading": "InputTaps",
     "solving": "Solving",

@@ -89,7 +89,7 @@ def _evaluating_row(nodes: int, degree: int) -> list[object]:
     cells = rng.choice(rng.choice(len(u.mesh.cells), 100), count)
     dense = np.einsum("nk,nkd->nd", rng.dirichlet(np.ones(3), count), u.mesh.points[u.mesh.cells[cells]])
 
-    def million_points_a_second(function: f2r.Network | f2r.FEFunction, x: np.ndarray) -> float:
+    def million_points_per_second(function: f2r.Network | f2r.FEFunction, x: np.ndarray) -> float:
         # The first call builds the search structures.
         function(x[:10])
         return count / 1e6 / seconds(partial(function, x))
@@ -97,7 +97,7 @@ def _evaluating_row(nodes: int, degree: int) -> list[object]:
     return [
         nodes,
         degree,
-        million_points_a_second(net, spread),
-        million_points_a_second(u, spread),
-        million_points_a_second(net, dense),
+        million_points_per_second(net, spread),
+        million_points_per_second(u, spread),
+        million_points_per_second(net, dense),
     ]

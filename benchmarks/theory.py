@@ -86,9 +86,9 @@ def _approximations() -> Table:
     for name, job in jobs.items():
         net = job()
         x = np.random.default_rng(0).random((50_000, net.num_inputs))
-        live_a_point = seconds(partial(net, x)) / len(x)
-        plain_a_point = seconds(partial(net.forward, x[:PLAIN_POINTS])) / PLAIN_POINTS
-        rows.append([name, net.num_weights, seconds(job), 1e-6 / live_a_point, plain_a_point / live_a_point])
+        live_per_point = seconds(partial(net, x)) / len(x)
+        plain_per_point = seconds(partial(net.forward, x[:PLAIN_POINTS])) / PLAIN_POINTS
+        rows.append([name, net.num_weights, seconds(job), 1e-6 / live_per_point, plain_per_point / live_per_point])
     return Table(
         "Approximations",
         "ReLU networks from splines of order 4, for exp(x) · sin(3 Σ x) and the indicator of a disc, at 50,000 points.",

@@ -22,7 +22,7 @@ MAX_ORDER = {1: 12, 2: 10, 3: 8}
 # A fit takes at least 2^d samples a cell, so in 3D each of its arrays then has 256 MiB.
 MAX_CELLS = 1 << 22
 # A spline along an axis has neurons of its own, at about eight weights, so this too allows about 2^22 weights.
-MAX_CELLS_AN_AXIS = 1 << 19
+MAX_CELLS_PER_AXIS = 1 << 19
 
 # A spline this near its function, relative to their size, gains nothing from more cells: it is about 100 roundings.
 _ROUNDING_FLOOR = 2e-14
@@ -43,7 +43,7 @@ _MAX_GROWTH = 4
 # After each step that should have been the last and was not, the exponent of the growth is raised by this factor.
 _HASTE = 1.3
 # A prediction of the cells needed counts once an axis has this many cells for each order of the splines,
-_TRUSTED_CELLS_AN_ORDER = 4
+_TRUSTED_CELLS_PER_ORDER = 4
 # and a job is then refused if the prediction passes the limits by this factor.
 _PREDICTION_SLACK = 4
 
@@ -72,7 +72,7 @@ class Accuracy:
         counts = list(cells) if isinstance(cells, list | tuple | np.ndarray) and np.iterable(cells) else [cells] * dim
         if len(counts) != dim:
             raise InputError(f"cells must be one number, or one for each of the {dim} axes, not {cells!r}.")
-        return cls(order, None, np.array([whole_number(n, "cells", 1, MAX_CELLS_AN_AXIS) for n in counts]))
+        return cls(order, None, np.array([whole_number(n, "cells", 1, MAX_CELLS_PER_AXIS) for n in counts]))
 
     def fitted(
         self, f: TargetFunction, fit_on: Callable[[Ints], SplineFit[SplineT]], rate: float, max_cells: int = MAX_CELLS
@@ -100,7 +100,7 @@ class Accuracy:
                 raise _out_of_reach(_ABOVE_FLOOR * floor)
             growth = _reductions(error / allowed * fit.axis_shares) ** (1 / rate)
             # No function converges faster than `rate`, so a job far past the limit is known early.
-            if cells.max() > _TRUSTED_CELLS_AN_ORDER * self.order:
+            if cells.max() > _TRUSTED_CELLS_PER_ORDER * self.order:
                 _refuse_too_many(f, cells * growth, max_cells, _PREDICTION_SLACK)
             cells = np.ceil(cells * np.minimum(growth**haste, _MAX_GROWTH)).astype(int)
             _refuse_too_many(f, cells, max_cells)
@@ -151,11 +151,11 @@ def _reductions(errors: Floats) -> Floats:
 
 def _refuse_too_many(f: TargetFunction, cells: Floats | Ints, max_cells: int, slack: float = 1) -> None:
     """Refuse cells (d,) that are more than `slack` times past a limit."""
-    if cells.prod() <= slack * max_cells and cells.max() <= slack * MAX_CELLS_AN_AXIS:
+    if cells.prod() <= slack * max_cells and cells.max() <= slack * MAX_CELLS_PER_AXIS:
         return
     message = (
         f"{f.what} would take {' × '.join(f'{n:,.0f}' for n in cells)} cells or more; the limit is {max_cells:,} in "
-        f"all and {MAX_CELLS_AN_AXIS:,} along an axis. Ask for less accuracy, or for a higher order if it is smooth."
+        f"all and {MAX_CELLS_PER_AXIS:,} along an axis. Ask for less accuracy, or for a higher order if it is smooth."
     )
     # Only `smooth` calls its function so.
     if f.what == "f":

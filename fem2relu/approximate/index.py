@@ -20,11 +20,11 @@ from fem2relu.support.ragged import Ragged
 ALWAYS_LIVE = 0
 
 # A stretch has about this many coefficients. Shorter ones run fewer neurons, but fewer points share each SIMD vector.
-_COEFFICIENTS_A_STRETCH = 4096
+_COEFFICIENTS_PER_STRETCH = 4096
 # In 1D each coefficient has neurons of its own, and costs more.
-_COEFFICIENTS_A_STRETCH_IN_1D = 128
+_COEFFICIENTS_PER_STRETCH_IN_1D = 128
 # A block also holds the splines that reach in from its neighbours, so a stretch shorter than this saves little.
-_LEAST_CELLS_A_STRETCH = 4
+_LEAST_CELLS_PER_STRETCH = 4
 # The axis that is not cut finely gets at most this many stretches.
 _FEW_STRETCHES = 4
 
@@ -79,9 +79,9 @@ def _stretch_counts(space: SplineSpace, heights: PlateauHeights) -> Ints:
     if has_long_rows:
         counts[-1] = min(space.cells[-1], _FEW_STRETCHES)
     fine_axis = 0 if has_long_rows else -1
-    coefficients_a_stretch = _COEFFICIENTS_A_STRETCH_IN_1D if space.box.dim == 1 else _COEFFICIENTS_A_STRETCH
-    most = space.cells[fine_axis] // _LEAST_CELLS_A_STRETCH + 1
-    counts[fine_axis] = np.clip(heights.matrix.nnz // coefficients_a_stretch, 1, most)
+    coefficients_per_stretch = _COEFFICIENTS_PER_STRETCH_IN_1D if space.box.dim == 1 else _COEFFICIENTS_PER_STRETCH
+    most = space.cells[fine_axis] // _LEAST_CELLS_PER_STRETCH + 1
+    counts[fine_axis] = np.clip(heights.matrix.nnz // coefficients_per_stretch, 1, most)
     return counts
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from scipy import ndimage, sparse
 
-from fem2relu.approximate.sampling import POINTS_A_CALL, TargetFunction
+from fem2relu.approximate.sampling import POINTS_PER_CALL, TargetFunction
 from fem2relu.approximate.splines import PlateauHeights, SplineSpace, quasi_interpolation
 from fem2relu.errors import LimitError
 from fem2relu.support.arrays import Floats, Ints
@@ -23,7 +23,7 @@ _TILE_SIDE = {1: 32, 2: 32, 3: 16}
 # The most samples for one fit. It limits the time, and the pages to a few hundred MiB.
 MAX_SAMPLES = 1 << 28
 # The sign of a tile is judged from at least this many probes along each side, and this many in all tiles together.
-_LEAST_PROBES_A_SIDE = 5
+_LEAST_PROBES_PER_SIDE = 5
 _LEAST_PROBES = 1 << 16
 
 # The pages of the two constants. Those of the computed tiles follow.
@@ -129,16 +129,16 @@ def band_spline(f: TargetFunction, order: int, cells: Ints) -> BandSpline:
     page_of_tile[is_near_zero] += np.arange(len(tiles))
 
     rules = [_tile_rules(space, axis, side) for axis in range(dim)]
-    samples_a_tile = prod(rule.coordinates.shape[1] for rule in rules)
-    if len(tiles) * samples_a_tile > MAX_SAMPLES:
+    samples_per_tile = prod(rule.coordinates.shape[1] for rule in rules)
+    if len(tiles) * samples_per_tile > MAX_SAMPLES:
         raise LimitError(
-            f"{f.what} would take {len(tiles) * samples_a_tile:,} samples near its zeros; the limit is "
+            f"{f.what} would take {len(tiles) * samples_per_tile:,} samples near its zeros; the limit is "
             f"{MAX_SAMPLES:,}. Ask for less accuracy, or for a higher order if it is smooth."
         )
     computed = np.empty((len(tiles),) + (side,) * dim)
-    tiles_a_call = max(1, POINTS_A_CALL // samples_a_tile)
-    for start in range(0, len(tiles), tiles_a_call):
-        some = slice(start, start + tiles_a_call)
+    tiles_per_call = max(1, POINTS_PER_CALL // samples_per_tile)
+    for start in range(0, len(tiles), tiles_per_call):
+        some = slice(start, start + tiles_per_call)
         computed[some] = _tile_coefficients(f, rules, tiles[some]).reshape(computed[some].shape)
     size = abs(computed).max(initial=0) or 1.0
     return BandSpline(f.box, order, cells, page_of_tile, _pages(-size, size, computed))
@@ -159,7 +159,7 @@ def _tile_coefficients(f: TargetFunction, rules: Sequence[_TileRules], tiles: In
 def _tile_signs(f: TargetFunction, space: SplineSpace, side: int) -> Ints:
     """(tiles along each axis): _NEGATIVE or _POSITIVE where f keeps that sign around the tile, else _FIRST_COMPUTED."""
     counts = [ceil(splines / side) for splines in space.shape]
-    probes = max(_LEAST_PROBES_A_SIDE, int((_LEAST_PROBES / prod(counts)) ** (1 / len(counts))))
+    probes = max(_LEAST_PROBES_PER_SIDE, int((_LEAST_PROBES / prod(counts)) ** (1 / len(counts))))
     grid = []
     for axis, count in enumerate(counts):
         # The supports of a tile span side + k cells. The probes reach k cells further each way, to take in its samples.
@@ -189,11 +189,11 @@ def _tile_rules(space: SplineSpace, axis: int, side: int) -> _TileRules:
 
     first_columns = columns[:, 0, 0]
     columns_in_tile = columns - first_columns[:, None, None]
-    samples_a_tile = columns_in_tile.max() + 1
-    matrices = np.zeros((len(rows), side, samples_a_tile))
+    samples_per_tile = columns_in_tile.max() + 1
+    matrices = np.zeros((len(rows), side, samples_per_tile))
     np.put_along_axis(matrices, columns_in_tile, weights, axis=2)
     coordinates = np.linspace(space.box.low[axis], space.box.high[axis], samples)
-    return _TileRules(matrices, coordinates.take(first_columns[:, None] + np.arange(samples_a_tile), mode="clip"))
+    return _TileRules(matrices, coordinates.take(first_columns[:, None] + np.arange(samples_per_tile), mode="clip"))
 
 
 def _crossed(arrays: Sequence[_Numbers]) -> list[_Numbers]:

@@ -64,7 +64,7 @@ def _scaled_spline(space: SplineSpace, heights: PlateauHeights, scale: float, le
     # With 1 added, z is positive wherever it matters, and travels in one neuron an axis.
     z_plus_1 = ((circuit.inputs - space.origin) / space.spacing + 1).relu()
     sums = colour_sums(z_plus_1, space.order, max(space.shape), levels)
-    sums_an_axis = len(sums) // space.box.dim
+    sums_per_axis = len(sums) // space.box.dim
     z = circuit.carried(z_plus_1, max(sums.depth - _PLATEAU_LAYERS, 1)) - 1
 
     # One entry for each colour along the axes that are left, with the last axis running fastest.
@@ -72,7 +72,7 @@ def _scaled_spline(space: SplineSpace, heights: PlateauHeights, scale: float, le
     for axis, count in enumerate(space.shape):
         colours = min(count, space.order + 1)
         later_colours = len(total) // colours
-        factors = sums[axis * sums_an_axis + np.arange(colours).repeat(later_colours)]
+        factors = sums[axis * sums_per_axis + np.arange(colours).repeat(later_colours)]
         total = multiply(total, factors, levels).mapped(np.tile(np.eye(later_colours), colours))
     return total
 
@@ -96,9 +96,9 @@ def _plateaus(z: Signal, space: SplineSpace, heights: PlateauHeights, scale: flo
         gates = (1 - before - after).relu()
 
     matrix = heights.matrix
-    lines_a_colour = matrix.shape[1]
-    line_of_entry = matrix.row % period * lines_a_colour + matrix.col
-    shape = colours * lines_a_colour, first_count
+    lines_per_colour = matrix.shape[1]
+    line_of_entry = matrix.row % period * lines_per_colour + matrix.col
+    shape = colours * lines_per_colour, first_count
     lines = gates.mapped(sparse.csr_array((matrix.data / scale, (line_of_entry, matrix.row)), shape=shape))
 
     # (d, lines): the colour of each line, and its position along each other axis.

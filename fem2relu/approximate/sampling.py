@@ -17,7 +17,7 @@ from fem2relu.support.arrays import EPS, Floats, Ints
 Grid = Sequence[Floats]
 
 #: A user's function gets about this many points at a time, which keeps each of its temporary arrays to 8 MiB.
-POINTS_A_CALL = 1 << 20
+POINTS_PER_CALL = 1 << 20
 
 # An error is estimated from at least this many samples, which take a few milliseconds.
 _LEAST_SAMPLES = 1 << 16
@@ -47,9 +47,9 @@ class TargetFunction:
     def on(self, grid: Grid) -> Floats:
         """The values on a grid, in an array of its shape."""
         values = np.empty([len(x) for x in grid])
-        rows_a_call = max(1, POINTS_A_CALL // values[0].size)
-        for start in range(0, len(values), rows_a_call):
-            rows = slice(start, start + rows_a_call)
+        rows_per_call = max(1, POINTS_PER_CALL // values[0].size)
+        for start in range(0, len(values), rows_per_call):
+            rows = slice(start, start + rows_per_call)
             points = points_of([grid[0][rows], *grid[1:]])
             values[rows] = self.at(points).reshape(values[rows].shape)
         return values
@@ -74,9 +74,9 @@ def random_grid(box: Box, cells: Ints | None = None) -> Grid:
     No error that repeats from cell to cell can hide from it. Equal arguments give equal grids.
     """
     cells = np.ones(box.dim, int) if cells is None else cells
-    coordinates_a_cell = max(2, int(np.ceil((_LEAST_SAMPLES / cells.prod()) ** (1 / box.dim))))
+    coordinates_per_cell = max(2, int(np.ceil((_LEAST_SAMPLES / cells.prod()) ** (1 / box.dim))))
     rng = np.random.default_rng(0)
-    return [np.concatenate([x[:1], rng.uniform(x[:-1], x[1:]), x[-1:]]) for x in box.grid(cells * coordinates_a_cell)]
+    return [np.concatenate([x[:1], rng.uniform(x[:-1], x[1:]), x[-1:]]) for x in box.grid(cells * coordinates_per_cell)]
 
 
 def points_at(grid: Grid, positions: Iterable[Ints]) -> Floats:

@@ -107,23 +107,23 @@ def quasi_interpolation(cells: int, order: int) -> sparse.csr_array:
     """
     window_cells = min(cells, 2 * order)
     # Even a window of one cell must have more samples than splines.
-    samples_a_cell = max(2, ceil(order / cells))
-    local = _local_fit(window_cells, order, samples_a_cell)
+    samples_per_cell = max(2, ceil(order / cells))
+    local = _local_fit(window_cells, order, samples_per_cell)
     window_splines, window_samples = local.shape
 
     splines = np.arange(cells + order - 1)
     first_cells = np.clip(splines - window_splines // 2, 0, cells - window_cells)
     weights = local[splines - first_cells]
-    columns = samples_a_cell * first_cells[:, None] + np.arange(window_samples)
+    columns = samples_per_cell * first_cells[:, None] + np.arange(window_samples)
     indptr = np.arange(len(splines) + 1) * window_samples
-    shape = len(splines), samples_a_cell * cells + 1
+    shape = len(splines), samples_per_cell * cells + 1
     return sparse.csr_array((weights.ravel(), columns.ravel(), indptr), shape=shape)
 
 
 @cache
-def _local_fit(cells: int, order: int, samples_a_cell: int) -> Floats:
+def _local_fit(cells: int, order: int, samples_per_cell: int) -> Floats:
     """(splines, samples): the least-squares fit on a window of this many cells."""
-    values = _basis(np.arange(samples_a_cell * cells + 1) / samples_a_cell, cells, order).toarray()
+    values = _basis(np.arange(samples_per_cell * cells + 1) / samples_per_cell, cells, order).toarray()
     samples, splines = values.shape
     # Differences of order k vanish on the coefficients of polynomials, so those are still reproduced.
     roughness = np.diff(np.eye(splines), order, axis=0) * _ROUGHNESS_PENALTY / 2**order

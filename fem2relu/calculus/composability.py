@@ -28,7 +28,7 @@ MAX_CONDITION_WEIGHTS = 1 << 18
 
 # The search takes this many random points, or one for so many weights of a network with meshes if that is more.
 _SAMPLES = 1 << 14
-_WEIGHTS_A_SAMPLE = 32
+_WEIGHTS_PER_SAMPLE = 32
 # Without an index each point costs all weights. Their product stays below this, which takes about a second.
 _MAX_PLAIN_PRODUCTS = 1 << 30
 _LEAST_SAMPLES = 256
@@ -136,7 +136,7 @@ def _refuse_leaving(
 
 def _sample_count(nets: Sequence[Network]) -> int:
     plain_weights = sum(net.num_weights for net in nets if not net.index)
-    wanted = max(_SAMPLES, sum(net.num_weights for net in nets if net.index) // _WEIGHTS_A_SAMPLE)
+    wanted = max(_SAMPLES, sum(net.num_weights for net in nets if net.index) // _WEIGHTS_PER_SAMPLE)
     return max(min(wanted, _MAX_PLAIN_PRODUCTS // (1 + plain_weights)), _LEAST_SAMPLES)
 
 

@@ -16,7 +16,7 @@ AffineMap = tuple[Floats, Floats]
 # Each chart costs a search for every point, so the plain pass is faster on many small meshes. Past this many charts,
 _MANY_CHARTS = 64
 # an index is kept only if the network has at least this many weights for each.
-_WEIGHTS_A_CHART = 10_000
+_WEIGHTS_PER_CHART = 10_000
 
 
 class IndexOfPart(NamedTuple):
@@ -31,7 +31,7 @@ class IndexOfPart(NamedTuple):
 
 def worth_indexing(charts: int, weights: int) -> bool:
     """Whether a network with this many charts and weights runs faster with its index than without."""
-    return charts <= _MANY_CHARTS or weights >= _WEIGHTS_A_CHART * charts
+    return charts <= _MANY_CHARTS or weights >= _WEIGHTS_PER_CHART * charts
 
 
 def combined_index(parts: Sequence[IndexOfPart], neurons: int) -> Index | None:

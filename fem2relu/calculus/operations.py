@@ -36,7 +36,7 @@ _Pairs = tuple[tuple[float, float], ...]
 MAX_TERMS = 1 << 22
 
 # A tree keeps a dense slope for each term, so long lists take trees of trees. A power of two wastes no layer.
-_TERMS_A_TREE = 64
+_TERMS_PER_TREE = 64
 
 
 def concatenate(*nets: Networks) -> Network:
@@ -135,7 +135,7 @@ def _extremum_of_inputs(terms: int, outputs: int, sign: float) -> Network:
     by_output = np.arange(terms * outputs).reshape(terms, outputs).T.ravel()
     row = [affine(sign * sparse.eye_array(len(by_output), format="csr")[by_output])]
     while terms > 1:
-        sizes = [min(_TERMS_A_TREE, terms - start) for start in range(0, terms, _TERMS_A_TREE)]
+        sizes = [min(_TERMS_PER_TREE, terms - start) for start in range(0, terms, _TERMS_PER_TREE)]
         row.append(full_parallel([_min_tree(size) for size in sizes] * outputs))
         terms = len(sizes)
     row.append(affine(sign * sparse.eye_array(outputs)))

@@ -23,7 +23,7 @@ _DOMAIN_SAMPLES = 256
 # or, if it has no domain, from this many points on a diagonal.
 _DIAGONAL_SAMPLES = 9
 # The values at this many nodes fit the processor's cache.
-_NODES_A_BATCH = 1 << 14
+_NODES_PER_BATCH = 1 << 14
 
 
 class _Sizes(NamedTuple):
@@ -118,7 +118,7 @@ def _typical_sizes(
         domain = InputSet(net, ())
         own_inputs = largest_inputs[first_inputs[n] :][: net.num_inputs]
         largest_outputs[n] = np.zeros(net.num_outputs)
-        for x in chain(domain.nodes(_NODES_A_BATCH), domain.random(_DOMAIN_SAMPLES)):
+        for x in chain(domain.nodes(_NODES_PER_BATCH), domain.random(_DOMAIN_SAMPLES)):
             np.maximum(own_inputs, _largest(x), out=own_inputs)
             np.maximum(largest_outputs[n], _largest(net(x).reshape(len(x), net.num_outputs)), out=largest_outputs[n])
 

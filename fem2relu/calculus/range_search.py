@@ -15,11 +15,11 @@ from fem2relu.geometry.boxes import Box
 from fem2relu.support.arrays import Floats, Ints
 
 # A batch holds at most this many inputs and values, which take 8 MiB, but it has enough points to be worth a call.
-_NUMBERS_A_BATCH = 1 << 20
+_NUMBERS_PER_BATCH = 1 << 20
 _LEAST_BATCH = 64
 # The random points come in at least this many batches, each of which offers its own peaks to climb from.
 _RANDOM_BATCHES = 8
-_PEAKS_A_BATCH = 4
+_PEAKS_PER_BATCH = 4
 _MAX_CLIMBERS = 32
 # Peaks that agree to this many digits of their interval are taken for one plateau, such as a boundary with u = 0.
 _PLATEAU_DIGITS = 9
@@ -46,7 +46,7 @@ class RangeSearch:
         #: The least and the greatest that were found of each value. An empty set leaves low above high.
         self.found = Box(np.full(limits.dim, np.inf), np.full(limits.dim, -np.inf))
 
-        batch_size = max(_NUMBERS_A_BATCH // (inputs.dim + limits.dim), _LEAST_BATCH)
+        batch_size = max(_NUMBERS_PER_BATCH // (inputs.dim + limits.dim), _LEAST_BATCH)
         random_size = min(batch_size, samples // _RANDOM_BATCHES)
         random_batches = (x for _ in range(samples // random_size) for x in inputs.random(random_size))
         peaks = [self._peaks_of(x) for x in chain(inputs.nodes(batch_size), random_batches) if len(x)]
@@ -67,7 +67,7 @@ class RangeSearch:
         excess = self._excess(x)
         best_points = excess.argmax(axis=0)
         highest = excess[best_points, np.arange(len(best_points))]
-        limits = np.argsort(-highest)[:_PEAKS_A_BATCH]
+        limits = np.argsort(-highest)[:_PEAKS_PER_BATCH]
         return _Peaks(x[best_points[limits]], limits, highest[limits])
 
     def _climb(self, peaks: _Peaks, spread: Floats) -> None:

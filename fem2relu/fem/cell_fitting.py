@@ -29,7 +29,7 @@ _GENERIC_POINT = np.array([0.4142, 0.3660, 0.4472])
 # The degree stops rising where all values would take more than 2 GB.
 _MOST_VALUES = 2**28
 # A call of the tabulator gets about this many points. Some take a time for each call that grows with the whole mesh.
-_POINTS_A_CALL = 2**19
+_POINTS_PER_CALL = 2**19
 
 
 class CellFit(NamedTuple):
@@ -127,5 +127,5 @@ def _generic_point(element: Element) -> Floats:
     return element.from_box(_GENERIC_POINT[None, : element.dim])
 
 
-def _batches(cells: Ints, points_a_cell: int) -> list[Ints]:
-    return np.array_split(cells, len(cells) * points_a_cell // _POINTS_A_CALL + 1)
+def _batches(cells: Ints, points_per_cell: int) -> list[Ints]:
+    return np.array_split(cells, len(cells) * points_per_cell // _POINTS_PER_CALL + 1)

@@ -157,10 +157,10 @@ class Expression:
     def on(self, corners: Floats, barycentric: Floats, cells: Ints) -> Floats:
         """(faces, q, ...): the values at the points of `points_in_faces`, for faces that lie in `cells` (faces,)."""
         points = points_in_faces(corners, barycentric)
-        num_faces, points_a_face, dim = points.shape
-        cells_of_points = np.repeat(cells, points_a_face) if self.needs_cells else None
+        num_faces, points_per_face, dim = points.shape
+        cells_of_points = np.repeat(cells, points_per_face) if self.needs_cells else None
         values = self.at(points.reshape(-1, dim), cells_of_points)
-        return values.reshape(num_faces, points_a_face, *values.shape[1:])
+        return values.reshape(num_faces, points_per_face, *values.shape[1:])
 
     def bounds(self, low: Floats, high: Floats, cells: Ints, span: Floats) -> Enclosure:
         """Bounds (entries, n) on the boxes from `low` to `high` (n, d), each counted to one of `cells` (n,).

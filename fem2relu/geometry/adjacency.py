@@ -14,7 +14,7 @@ from fem2relu.support.ragged import Ragged
 # The columns of the hash table. A row is a facet: its lowest node, its key, a cell at it and that cell's other corner.
 _NODE, _KEY, _CELL, _CORNER = range(4)
 # With this many rows for each facet that one node can have, a search of the table seldom passes a taken row.
-_ROWS_A_FACET = 4
+_ROWS_PER_FACET = 4
 # A key's row is taken from its middle bits, which depend on more bits of a product than the lowest do.
 _SKIPPED_BITS = 20
 
@@ -33,7 +33,7 @@ def match_facets(cells: Ints, maps: Floats, stars: Ragged) -> Adjacency:
     dim = cells.shape[1] - 1
     adjacency = Adjacency(np.full(cells.shape, -1, np.int32), np.full(2, -1))
     most_facets = dim * int(stars.sizes.max())
-    num_rows = 1 << (_ROWS_A_FACET * most_facets).bit_length()
+    num_rows = 1 << (_ROWS_PER_FACET * most_facets).bit_length()
     _match_facets(cells, maps, stars, np.full((num_rows, 4), -1), adjacency, (0,) * dim)
     return adjacency
 

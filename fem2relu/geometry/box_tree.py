@@ -15,8 +15,8 @@ from fem2relu.support.ragged import Ragged
 # The children of a tree node. More make the tree shallower, but cost more tests on each level.
 _FAN_OUT = 4
 # A batch has room for this many (query, box) pairs, which take 16 MiB, or for this many a query if that is fewer.
-_PAIRS_A_BATCH = 1 << 22
-_PAIRS_A_QUERY = 256
+_PAIRS_PER_BATCH = 1 << 22
+_PAIRS_PER_QUERY = 256
 # Making a bitmap takes about as long as searching for this many points, and for one more per so many boxes.
 _POINTS_WORTH_A_BITMAP = 20_000
 _BOXES_WORTH_A_POINT = 16
@@ -50,7 +50,7 @@ class BoxTree:
     def batches(self, queries: Floats) -> Iterator[tuple[slice, Ragged]]:
         """Consecutive slices of `queries`, each with the list of boxes that each query meets. Memory stays bounded."""
         static_dim = (0,) * (self.nodes.shape[1] // 2)
-        room = min(_PAIRS_A_BATCH, _PAIRS_A_QUERY * len(queries))
+        room = min(_PAIRS_PER_BATCH, _PAIRS_PER_QUERY * len(queries))
         done = 0
         while done < len(queries):
             starts = np.zeros(len(queries) - done + 1, np.int64)

@@ -15,7 +15,7 @@ from fem2relu.support.arrays import Floats, Ints, offsets
 from fem2relu.support.jit import StaticDim, inlined, kernel
 
 # Both numbers trade the memory of the grids, and the time to descend them, against how near the point found is.
-_POINTS_A_BUCKET = 2
+_POINTS_PER_BUCKET = 2
 _CROWDED = 16
 # At most 2^11 buckets along an axis, which keeps the table of interleaved bits at 16 KiB.
 _MAX_BITS = 11
@@ -73,7 +73,7 @@ class _GridLevel(NamedTuple):
     @classmethod
     def over(cls, starts: Ints, stops: Ints, dim: int) -> "_GridLevel":
         """Empty grids with enough buckets for these ranges of points. `_sort_level` gives them a place and a size."""
-        wanted_buckets = (stops - starts) / _POINTS_A_BUCKET
+        wanted_buckets = (stops - starts) / _POINTS_PER_BUCKET
         bits = np.clip(np.rint(np.log2(wanted_buckets) / dim), 1, _MAX_BITS).astype(np.int64)
         first_buckets = offsets(1 << (bits * dim))
         grids = np.zeros((len(starts), dim + 3))

@@ -11,7 +11,7 @@ import numpy as np
 from fem2relu.support.arrays import Floats, Ints, batches
 
 # A function follows about this many parts of a level at once.
-_PARTS_A_FUNCTION = 16
+_PARTS_PER_FUNCTION = 16
 
 
 class _TurnedBoxes(NamedTuple):
@@ -37,7 +37,7 @@ def least_values(points: Floats, gradients: Floats, tolerances: Floats) -> Float
     """(f,): the least of gradients[i] · x over `points` (n, d), or one of those values within tolerances[i] of it."""
     levels = _levels(points)
     least = np.full(len(gradients), np.inf)
-    for batch in batches(len(gradients), _PARTS_A_FUNCTION):
+    for batch in batches(len(gradients), _PARTS_PER_FUNCTION):
         functions = np.arange(len(gradients))[batch]
         parts = np.zeros(len(functions), int)
         for level in levels:

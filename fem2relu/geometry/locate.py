@@ -8,7 +8,7 @@ from fem2relu.support.intrinsics import pointer, prefetch
 from fem2relu.support.jit import StaticDim, inlined, kernel
 
 # A walk can go round in a circle, or cross a great many thin cells. Past this many, a search is left to find the cell.
-_MAX_CELLS_A_WALK = 64
+_MAX_CELLS_PER_WALK = 64
 # How many points ahead the walk loads its inputs, to have them in the cache in time.
 _PREFETCH_DISTANCE = 8
 # A walk ends in a cell where no λ_k is below this. At 0, rounding could send a point on a facet back and forth.
@@ -47,7 +47,7 @@ def walk(maps: Floats, neighbours: Ints, x: Floats, order: Ints, cells: Ints, st
         prefetch(pointer(cells), upcoming)
         cell = cells[i]
         cells[i] = -1
-        for _ in range(_MAX_CELLS_A_WALK):
+        for _ in range(_MAX_CELLS_PER_WALK):
             least = coordinate(maps, cell, 0, x, i, static_dim)
             least_corner = 0
             for k in range(1, dim + 1):

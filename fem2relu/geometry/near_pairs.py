@@ -18,9 +18,9 @@ from fem2relu.geometry.sorted_mesh import SortedMesh
 from fem2relu.support.arrays import EPS, Bools, Floats, Ints
 
 # A cut takes about as long as testing this many pairs for each query and for each target, and this many in any case.
-_PAIRS_A_QUERY = 64
-_PAIRS_A_TARGET = 16
-_PAIRS_A_CUT = 1 << 15
+_PAIRS_PER_QUERY = 64
+_PAIRS_PER_TARGET = 16
+_PAIRS_PER_CUT = 1 << 15
 # The planes of this many cells are tried for a cut, on this many of the queries and of the targets.
 _TRIED_CELLS = 8
 _TRIED_FACES = 64
@@ -77,7 +77,7 @@ def _is_crowded(query_boxes: Floats, tree: BoxTree) -> bool:
     """Whether so many boxes meet that a cut would pay, as estimated from the root of the number of queries."""
     num_queries = len(query_boxes)
     num_targets = int(tree.levels[1])
-    cost_of_cut = _PAIRS_A_QUERY * num_queries + _PAIRS_A_TARGET * num_targets + _PAIRS_A_CUT
+    cost_of_cut = _PAIRS_PER_QUERY * num_queries + _PAIRS_PER_TARGET * num_targets + _PAIRS_PER_CUT
     if num_queries * num_targets <= cost_of_cut:
         return False
     stride = isqrt(num_queries)

@@ -17,7 +17,7 @@ from fem2relu.support.files import PathLike, replacing
 from fem2relu.support.terminal import printable
 
 # Rows are formatted in chunks of a few megabytes: few enough calls to cost nothing, and little memory.
-_ROWS_A_CHUNK = 1 << 16
+_ROWS_PER_CHUNK = 1 << 16
 
 # A spreadsheet runs a cell that begins with one of these as a formula. An apostrophe in front keeps it text.
 _FORMULA_STARTS = ("=", "+", "-", "@")
@@ -74,8 +74,8 @@ def format_table(columns: Sequence[str], rows: Floats, delimiter: str = ",") -> 
     yield header.getvalue()
     # One template for a whole chunk keeps the loop over the numbers out of Python.
     line_template = delimiter.join(["%r"] * len(columns)) + "\n"
-    for start in range(0, len(rows), _ROWS_A_CHUNK):
-        chunk = rows[start : start + _ROWS_A_CHUNK]
+    for start in range(0, len(rows), _ROWS_PER_CHUNK):
+        chunk = rows[start : start + _ROWS_PER_CHUNK]
         yield (line_template * len(chunk)) % tuple(chunk.ravel().tolist())
 
 

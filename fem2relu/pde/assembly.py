@@ -236,7 +236,7 @@ class _Assembler:
         traits.has_negative_reaction |= terms.has_negative_reaction
         if terms.streamline is not None:
             traits.peclet = max(traits.peclet, terms.streamline.peclet)
-            traits.domain_peclet = max(traits.domain_peclet, terms.streamline.peclet_a_length * self._extent)
+            traits.domain_peclet = max(traits.domain_peclet, terms.streamline.peclet_per_length * self._extent)
 
 
 class _MatrixSum:

@@ -29,7 +29,7 @@ class StreamlineTerms(NamedTuple):
     #: The largest cell Péclet number.
     peclet: float
     #: The largest |b| / a, which is the Péclet number of a unit of length.
-    peclet_a_length: float
+    peclet_per_length: float
     #: (c, m, m): the terms that read derivatives of u, and the one that reads u itself.
     transport: Floats | float = 0
     mass: Floats | float = 0
@@ -56,9 +56,9 @@ class StreamlineDiffusion:
         velocity = batch.samples(self._convection)
         direction = reference_velocity if batch.projector is None else batch.in_reference_basis(velocity)
         diffusion = self._diffusion(batch, self._points)
-        peclet, peclet_a_length, tau = _peclet_and_tau(velocity, direction, diffusion, batch.group.degree)
+        peclet, peclet_per_length, tau = _peclet_and_tau(velocity, direction, diffusion, batch.group.degree)
         if not tau.any():
-            return StreamlineTerms(peclet, peclet_a_length)
+            return StreamlineTerms(peclet, peclet_per_length)
 
         # The factors of a test function's d derivatives in volume · τ · b·∇v.
         test = self._at_every_point(batch.times_volume(tau[..., None] * direction))
@@ -67,7 +67,7 @@ class StreamlineDiffusion:
         mass = 0.0 if reaction is None else self._mass_form.element_matrices((test * reaction[..., None])[..., None])
         weighted_source = batch.values(self._equation.source) * self._weights
         load = np.tensordot(test * weighted_source[..., None], self._slopes, ((1, 2), (2, 0)))
-        return StreamlineTerms(peclet, peclet_a_length, transport, mass, load)
+        return StreamlineTerms(peclet, peclet_per_length, transport, mass, load)
 
     def _residual_factors(self, batch: CellBatch, reference_velocity: Floats, diffusion: Floats) -> Floats:
         """(c, q, d + d²): the factors of a trial function's derivatives in (b − ∇·A)·∇u − A : ∇∇u."""
@@ -108,7 +108,7 @@ def _peclet_and_tau(
     speed = np.sqrt(np.einsum("...i,...i->...", velocity, velocity))
     direction = velocity / speed[..., None]
     # Where b is zero these are NaN, and count as zero.
-    peclet_a_length = speed / np.einsum("...i,...ij,...j->...", direction, diffusion, direction)
-    peclet = np.fmax(peclet_a_length * (speed / rate), 0)
+    peclet_per_length = speed / np.einsum("...i,...ij,...j->...", direction, diffusion, direction)
+    peclet = np.fmax(peclet_per_length * (speed / rate), 0)
     tau = np.where(peclet > 1, (1 - 1 / peclet) / rate, 0)
-    return float(peclet.max()), float(np.fmax(peclet_a_length, 0).max()), tau
+    return float(peclet.max()), float(np.fmax(peclet_per_length, 0).max()), tau

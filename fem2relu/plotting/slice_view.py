@@ -26,7 +26,7 @@ PIXELS = {1: 4000, 2: 600}
 _MAX_PLAIN_PRODUCTS = 2e10
 _LEAST_PIXELS = 64
 # The nodes of a 1D mesh are sampled too, so that its kinks are sharp, unless they are too dense to be seen.
-_MAX_NODES_A_PIXEL = 25
+_MAX_NODES_PER_PIXEL = 25
 # A domain whose sides differ by more than this factor is stretched to fill the picture.
 _MAX_SLENDERNESS = 8
 # A point this near to a slice, as a share of the domain, lies in it but for rounding.
@@ -160,7 +160,7 @@ class SliceView:
         low, high = self.box.pairs[self.free_axes[0]]
         coordinates = np.linspace(low, high, PIXELS[1] + 1)
         mesh = self.subject.mesh
-        if mesh is not None and mesh.dim == 1 and len(mesh.points) < _MAX_NODES_A_PIXEL * PIXELS[1]:
+        if mesh is not None and mesh.dim == 1 and len(mesh.points) < _MAX_NODES_PER_PIXEL * PIXELS[1]:
             return np.union1d(coordinates, mesh.points[:, 0].clip(low, high))
         return coordinates
 

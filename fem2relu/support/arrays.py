@@ -14,7 +14,7 @@ Bools = NDArray[np.bool_]
 EPS = float(np.finfo(np.float64).eps)
 
 # 1 MiB of float64, which stays in a core's cache through several passes.
-_NUMBERS_A_BATCH = 2**17
+_NUMBERS_PER_BATCH = 2**17
 # With fewer items a batch would spend its time in Python.
 _LEAST_BATCH = 16
 
@@ -43,5 +43,5 @@ def runs(starts: Ints, sizes: Ints) -> Ints:
 
 def batches(count: int, width: int) -> Iterator[slice]:
     """Slices of range(count) that fit the processor's cache, for items that take `width` numbers each."""
-    size = max(_NUMBERS_A_BATCH // width, _LEAST_BATCH)
+    size = max(_NUMBERS_PER_BATCH // width, _LEAST_BATCH)
     return (slice(start, start + size) for start in range(0, count, size))

@@ -46,15 +46,15 @@ def summing_kernel(function: _Function) -> _Function:
 
 def inlined(function: _Function) -> _Function:
     """Compile a function that only kernels call, into each of its callers."""
-    return _one_version_a_type(numba.njit(**_INLINE_OPTIONS)(function))
+    return _one_version_per_type(numba.njit(**_INLINE_OPTIONS)(function))
 
 
 def outlined(function: _Function) -> _Function:
     """Compile a function that kernels seldom call. It stays out of its callers, so their common path is short."""
-    return _one_version_a_type(numba.njit(**_HELPER_OPTIONS)(function))
+    return _one_version_per_type(numba.njit(**_HELPER_OPTIONS)(function))
 
 
-def _one_version_a_type(dispatcher: Any) -> Any:
+def _one_version_per_type(dispatcher: Any) -> Any:
     """numba would compile a function again for each constant that it is called with. LLVM folds those anyway."""
     template_for = dispatcher.get_call_template
     dispatcher.get_call_template = lambda args, named: template_for(tuple(map(numba.types.unliteral, args)), named)

@@ -15,7 +15,7 @@ from fem2relu.verification.report import LargestError
 
 # `net(x)` gets one point in each cell, and more where that is cheap: up to these numbers in all and in a cell.
 _LIVE_POINTS = 8192
-_MOST_POINTS_A_CELL = 64
+_MOST_POINTS_PER_CELL = 64
 # Points for the margin lie up to this share of a cell from the mesh.
 _MARGIN_REACH = 0.1
 
@@ -49,7 +49,7 @@ class CellChecks:
         """How far `net(x)` is from `u` at points in every cell."""
         mapped = self._u.mapped
         largest = LargestError()
-        points_per_cell = int(np.clip(_LIVE_POINTS // mapped.num_cells, 1, _MOST_POINTS_A_CELL))
+        points_per_cell = int(np.clip(_LIVE_POINTS // mapped.num_cells, 1, _MOST_POINTS_PER_CELL))
         for batch in batches(mapped.num_cells, 1 + self._u.components * points_per_cell // 8):
             cells = np.arange(batch.start, min(batch.stop, mapped.num_cells)).repeat(points_per_cell)
             places = self._points(cells, share_near_sides=0.0)

@@ -20,7 +20,7 @@ from fem2relu.support.ragged import Ragged
 from fem2relu.verification.report import LargestError
 
 # In 2D this gives each facet near a hat a few points. The time of the check grows in proportion.
-_POINTS_A_HAT = 32
+_POINTS_PER_HAT = 32
 # A leak is largest at the facet that it enters through, so points are drawn this many times closer to it.
 _TOWARD_FACET = 16
 
@@ -38,7 +38,7 @@ def check_boundary_hats(net: Network, mesh: SortedMesh, rng: np.random.Generator
     # The hats of the margin are among them, and are zero on the whole mesh.
     hats = np.append(mesh.node_order[mesh.boundary_nodes], np.arange(basis.mesh_nodes, basis.matrix.shape[0]))
     points = _points_near_boundary(mesh, mesh.node_rank[basis.nearby_mesh_nodes()[hats]], rng)
-    hat_of_point = np.repeat(np.arange(len(hats), dtype=np.int32), _POINTS_A_HAT)
+    hat_of_point = np.repeat(np.arange(len(hats), dtype=np.int32), _POINTS_PER_HAT)
     # A hat is the barycentric coordinate of its node, in a cell that has that node.
     is_own_corner = mesh.node_order[mesh.cells[points.cells]] == hats[hat_of_point, None]
     expected = (points.barycentric * is_own_corner).sum(axis=1)
@@ -65,7 +65,7 @@ def _run_alone(net: Network, chart: Chart, neurons: Ints, x: Floats, chosen: Int
 
 
 def _points_near_boundary(mesh: SortedMesh, nodes: Ints, rng: np.random.Generator) -> MeshPoints:
-    """For each of `nodes` in turn, _POINTS_A_HAT points just inside boundary facets near it. Leaks enter only there."""
+    """For each of `nodes` in turn, _POINTS_PER_HAT points just inside nearby boundary facets, where leaks enter."""
     facets = _facets_near(mesh, nodes, rng).ravel()
     barycentric = random_barycentric(len(facets), mesh.dim, rng)
     barycentric[np.arange(len(facets)), mesh.boundary.corners[facets]] /= _TOWARD_FACET
@@ -73,7 +73,7 @@ def _points_near_boundary(mesh: SortedMesh, nodes: Ints, rng: np.random.Generato
 
 
 def _facets_near(mesh: SortedMesh, nodes: Ints, rng: np.random.Generator) -> Ints:
-    """(nodes, _POINTS_A_HAT): boundary facets, spread evenly over those near each node.
+    """(nodes, _POINTS_PER_HAT): boundary facets, spread evenly over those near each node.
 
     Near means in the box around the node's patch, widened by half of its longest side.
     """
@@ -82,9 +82,9 @@ def _facets_near(mesh: SortedMesh, nodes: Ints, rng: np.random.Generator) -> Int
     low, high = np.hsplit(boxes, 2)
     boxes = widened(boxes, (high - low).max(axis=1) / 2)
 
-    facets = np.empty((len(nodes), _POINTS_A_HAT), np.int32)
+    facets = np.empty((len(nodes), _POINTS_PER_HAT), np.int32)
     for rows, near in mesh.boundary_tree.batches(boxes):
         # Even steps through each node's list, from a random start.
-        fractions = (np.arange(_POINTS_A_HAT) + rng.random((near.length, 1))) / _POINTS_A_HAT
+        fractions = (np.arange(_POINTS_PER_HAT) + rng.random((near.length, 1))) / _POINTS_PER_HAT
         facets[rows] = near.items[near.starts[:-1, None] + (fractions * near.sizes[:, None]).astype(int)]
     return facets

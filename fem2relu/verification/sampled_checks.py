@@ -36,7 +36,7 @@ _MOST_PLAIN_POINTS = 16_384
 _FAR_POINTS = 8
 # One point in a cell tests a plane. Polynomials get more where that is cheap: up to these numbers in all and a cell.
 _POLYNOMIAL_POINTS = 8192
-_MOST_POINTS_A_CELL = 64
+_MOST_POINTS_PER_CELL = 64
 # 8 MiB of results at a time.
 _VALUES_AT_ONCE = 1 << 20
 
@@ -231,17 +231,19 @@ def _check_every_cell(
     if net.index is None and not in_h1:
         return largest, h1_squares
     mesh = u.mesh.sorted
-    points_a_cell = 1 if u.degree == 1 else int(np.clip(_POLYNOMIAL_POINTS // len(mesh.cells), 1, _MOST_POINTS_A_CELL))
-    cells_at_once = 1 + _VALUES_AT_ONCE // (u.components * points_a_cell)
+    points_per_cell = (
+        1 if u.degree == 1 else int(np.clip(_POLYNOMIAL_POINTS // len(mesh.cells), 1, _MOST_POINTS_PER_CELL))
+    )
+    cells_at_once = 1 + _VALUES_AT_ONCE // (u.components * points_per_cell)
     for start in range(0, len(mesh.cells), cells_at_once):
         cells = np.arange(start, min(start + cells_at_once, len(mesh.cells)))
-        points = check_points.in_cells(mesh, cells.repeat(points_a_cell), rng)
+        points = check_points.in_cells(mesh, cells.repeat(points_per_cell), rng)
         differences = net(points.x).reshape(len(points.x), -1) - _exact_values(u, points)
         largest = largest.including(points.x, differences)
         if in_h1:
             squares = differences**2 + (_gradient_differences(net, u, points) ** 2).sum(axis=2)
             h1_squares += mesh.volumes[points.cells] @ squares
-    return largest, np.sqrt(h1_squares / points_a_cell)
+    return largest, np.sqrt(h1_squares / points_per_cell)
 
 
 def _plain_pass_points(net: Network, u: FEFunction, thorough: bool, rng: np.random.Generator) -> Iterator[MeshPoints]:

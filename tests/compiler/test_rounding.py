@@ -106,8 +106,8 @@ def test_an_offset_in_map_coordinates():
     points, cells = shapes.lshape(4)
     u = f2r.FEFunction(f2r.Mesh(2 * points + [512_350, 5_412_350], cells), -1.5e7 + 10 * points @ [2, -3])
     net = f2r.compile(u)
-    rounding_a_point = EPS / 2 * np.abs([10, -15]) @ [512_350, 5_412_350]
-    assert plain_error(net, u) < 100 * rounding_a_point and net.error_bound < 1e-5
+    rounding_per_point = EPS / 2 * np.abs([10, -15]) @ [512_350, 5_412_350]
+    assert plain_error(net, u) < 100 * rounding_per_point and net.error_bound < 1e-5
 
 
 @pytest.mark.parametrize("options", [{}, {"activation": "relu2"}, {"norm": "h1"}])

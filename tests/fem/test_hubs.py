@@ -70,7 +70,7 @@ def test_cuts_change_no_verdict(seed, dim):
     cells = numbers[np.vstack([cells, len(numbers) - 1 - np.arange(dim + 1)])]
     expected = verdict(points, cells)
     with pytest.MonkeyPatch.context() as patch:
-        for name in "_PAIRS_A_QUERY", "_PAIRS_A_TARGET", "_PAIRS_A_CUT":
+        for name in "_PAIRS_PER_QUERY", "_PAIRS_PER_TARGET", "_PAIRS_PER_CUT":
             patch.setattr(near_pairs, name, 0)
         patch.setattr(near_pairs, "_MOST_ON_BOTH_SIDES", 1)
         assert verdict(points, cells) == expected

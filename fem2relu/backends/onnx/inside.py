@@ -20,7 +20,7 @@ from fem2relu.support.arrays import EPS, Floats
 # As in point location, a point counts as in a cell if it is off by this share of the coordinates, or of a λ_k.
 _ROUNDING = 4 * EPS
 # The most that the outline takes for a tent, by the dimension of its cell.
-_BYTES_A_TENT = {1: 600, 2: 1200, 3: 3600}
+_BYTES_PER_TENT = {1: 600, 2: 1200, 3: 3600}
 
 
 def add_inside(graph: OnnxGraph, x: str, input_dtype: str, net: Network, name: str) -> None:
@@ -39,7 +39,7 @@ def add_inside(graph: OnnxGraph, x: str, input_dtype: str, net: Network, name: s
 def inside_size(net: Network) -> int:
     """About how many bytes `add_inside` adds to a file."""
     return sum(
-        len(chart.tents) * _BYTES_A_TENT[chart.mesh.cell_dim]
+        len(chart.tents) * _BYTES_PER_TENT[chart.mesh.cell_dim]
         if isinstance(chart, TentChart)
         else chart.num_cells * chart.mesh.maps[0].nbytes
         for chart in _charts(net)

@@ -18,7 +18,7 @@ from fem2relu.support.arrays import Floats, Ints
 # Rows of the sparse form are summed in groups of one length. Up to this length, each has its own group.
 _LONGEST_EXACT_ROW = 16
 # Longer rows share a group while their lengths differ by less than a factor e^(1/8). So padding adds about an eighth.
-_GROUPS_AN_E_FOLD = 8
+_GROUPS_PER_E_FOLD = 8
 
 
 class ModelSignature(NamedTuple):
@@ -119,7 +119,7 @@ def _rows_by_length(matrix: sparse.csr_array) -> Iterator[tuple[Ints, Ints, Floa
     """Groups of rows of about one length: their numbers, then their columns and weights as (length, rows) tables."""
     lengths = np.diff(matrix.indptr)
     # These labels start at 23, so none is the length of a short row.
-    long_labels = np.ceil(_GROUPS_AN_E_FOLD * np.log(np.maximum(lengths, 1)))
+    long_labels = np.ceil(_GROUPS_PER_E_FOLD * np.log(np.maximum(lengths, 1)))
     labels = np.where(lengths <= _LONGEST_EXACT_ROW, lengths, long_labels)
     # Entry −1 pads the tables, with a weight of zero.
     columns = np.append(matrix.indices, 0)

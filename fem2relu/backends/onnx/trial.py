@@ -47,8 +47,8 @@ def trial_points(net: Network, box: Box | None) -> Floats:
 
 def affordable_points(net: Network, dtype: str, dense: bool) -> int:
     """How many points the file may be run on."""
-    cost_a_point = 1 + net.num_weights * (_DENSE_COST if dense else 1)
-    return min(_MOST_POINTS[dtype], _FEWEST_POINTS + int(_MOST_MULTIPLICATIONS[dtype] / cost_a_point))
+    cost_per_point = 1 + net.num_weights * (_DENSE_COST if dense else 1)
+    return min(_MOST_POINTS[dtype], _FEWEST_POINTS + int(_MOST_MULTIPLICATIONS[dtype] / cost_per_point))
 
 
 def run_trial(

@@ -59,10 +59,10 @@ class GatherTableBuilder:
         self._tables = LiveTables(hidden.rows, _long_rows_with_entries(hidden), index_lists)
         self._workspaces = WorkspaceCache(partial(ActiveSetWorkspace.of, hidden))
 
-        self._room_a_point = _TRIAL_ROOM
+        self._room_per_point = _TRIAL_ROOM
         mean_lengths = self.build(sample_points(net, _TRIAL_POINTS)).starts[-1] / _TRIAL_POINTS
         # Twice the mean of the longest table, so that few batches have to be run again.
-        self._room_a_point = int(2 * mean_lengths.max()) + 1
+        self._room_per_point = int(2 * mean_lengths.max()) + 1
         #: About how many positions and terms a point takes in all layers together.
         self.cost = int(mean_lengths.sum())
 
@@ -84,7 +84,7 @@ class GatherTableBuilder:
         depth = self.net.num_layers - 1
         starts = np.zeros((num_points + 1, depth + 1, 2), np.int64)
         # The kernel wants room for a whole short row beyond what it has written, even with a single point.
-        capacity = self._room_a_point * (num_points + LONG_ROW)
+        capacity = self._room_per_point * (num_points + LONG_ROW)
         work = self._workspaces.take()
         while True:
             if capacity > MAX_COUNT:

@@ -22,9 +22,9 @@ from fem2relu.fem.mesh import Mesh
 from fem2relu.network.network import Network
 from fem2relu.support.arrays import Floats, Ints
 
-_ARRAYS_A_LAYER = len(GatherTable._fields)
+_ARRAYS_PER_LAYER = len(GatherTable._fields)
 # Each output sums the hats of one cell, which are four in 3D.
-_PRODUCTS_AN_OUTPUT = 4
+_PRODUCTS_PER_OUTPUT = 4
 
 
 class _ActiveSetModule(SparseModule):
@@ -54,12 +54,12 @@ class _ActiveSetModule(SparseModule):
         arrays = trace(x.detach(), self.network, len(self.activations) + 1)
         values = x.flatten()
         for layer, activation in enumerate(self.activations):
-            start = layer * _ARRAYS_A_LAYER
-            rows, targets, sources, entries = arrays[start : start + _ARRAYS_A_LAYER]
+            start = layer * _ARRAYS_PER_LAYER
+            rows, targets, sources, entries = arrays[start : start + _ARRAYS_PER_LAYER]
             terms = self.weight.index_select(0, entries) * _take(values, sources)
             sums = _add_at(self.bias.index_select(0, rows), targets, terms)
             values = activate(sums, activation, all_active=True)
-        rows, points, sources, entries = arrays[-_ARRAYS_A_LAYER:]
+        rows, points, sources, entries = arrays[-_ARRAYS_PER_LAYER:]
         terms = self.output_weight.index_select(0, entries) * _take(values, sources)
         return self.sum_outputs(x.shape[0], points, rows, terms)
 
@@ -85,7 +85,7 @@ class _ActiveSetModule(SparseModule):
         self._shapes = {name: tuple(buffer.shape) for name, buffer in buffers.items()}
         self._gathered_outputs = gathered.num_outputs
         self.activations = gathered.hidden.activations
-        self._set_cost(builder.cost + _PRODUCTS_AN_OUTPUT * self.out_features)
+        self._set_cost(builder.cost + _PRODUCTS_PER_OUTPUT * self.out_features)
         return buffers
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *others: Any) -> None:

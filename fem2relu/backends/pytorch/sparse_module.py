@@ -38,9 +38,9 @@ class SparseModule(Float64Module):
         """(n, k): the outputs at the finite points x, (n, d). Both are float64."""
         raise NotImplementedError
 
-    def _set_cost(self, products_a_point: int) -> None:
+    def _set_cost(self, products_per_point: int) -> None:
         """Choose the size of the parts of a large batch."""
-        self._points_at_once = max(1, PRODUCTS_AT_ONCE // max(1, products_a_point))
+        self._points_at_once = max(1, PRODUCTS_AT_ONCE // max(1, products_per_point))
 
     def _evaluate_in_parts(self, x: Tensor) -> Tensor:
         """What `evaluate` gives, with bounded memory unless it is being compiled."""

@@ -27,7 +27,7 @@ _SQUARES_TO_SUM = 2.0**16
 # every hat, and automatic differentiation meets no ρ'(0) there.
 _CHANNEL_PAD = 1 / 64
 # By dimension, up to how many cells at a node the estimate of rounding has room for. Delaunay meshes stay about there.
-_USUAL_CELLS_A_NODE = {1: 2, 2: 16, 3: 64, 4: 256}
+_USUAL_CELLS_PER_NODE = {1: 2, 2: 16, 3: 64, 4: 256}
 
 
 #: (A, b, activation)
@@ -136,7 +136,7 @@ def _crowding(mesh: SortedMesh) -> Floats | float:
 
     At a node, the neurons of all its cells are at their kinks. What rounding leaves of them has one sign, and adds up.
     """
-    crowds = mesh.stars.sizes / _USUAL_CELLS_A_NODE[min(mesh.dim, 4)]
+    crowds = mesh.stars.sizes / _USUAL_CELLS_PER_NODE[min(mesh.dim, 4)]
     if crowds.max() <= 1:
         return 1.0
     crowded = np.flatnonzero(crowds > 1)

@@ -30,7 +30,7 @@ _SPARE_K = 1.25
 # Cutting a tetrahedron's corners by three planes, pair by pair, gives at most 8, 24 and then 168 points.
 _MOST_POINTS = 168
 # A plane's slopes, its bias and its sum each round. Trials put that at this many eps · |x| · |slope|.
-ROUNDINGS_A_PLANE = 1.5
+ROUNDINGS_PER_PLANE = 1.5
 
 
 class _HatTents(NamedTuple):
@@ -61,7 +61,7 @@ def maximum_hats(mesh: SortedMesh, nodes: Ints, origins: InputOrigins) -> HatGro
     rounding = np.maximum.reduceat(sensitivity(layers, origins.coordinate_size), stars.starts[:-1])
     layers += max_trees(stars.sizes, mesh.dim)
     collars = enclosing(supports, stars.starts)
-    return HatGroup(nodes, layers, ROUNDINGS_A_PLANE * rounding, np.arange(len(nodes)), collars)
+    return HatGroup(nodes, layers, ROUNDINGS_PER_PLANE * rounding, np.arange(len(nodes)), collars)
 
 
 def _supports(mesh: SortedMesh, tents: _HatTents) -> Floats:

@@ -21,7 +21,7 @@ import numpy as np
 
 from fem2relu.builders.planes import PlaneLayer, PlaneLayers, sensitivity
 from fem2relu.compiler.hats.assemble import Assessment, Hats, assemble
-from fem2relu.compiler.hats.cell_max import ROUNDINGS_A_PLANE, maximum_hats
+from fem2relu.compiler.hats.cell_max import ROUNDINGS_PER_PLANE, maximum_hats
 from fem2relu.compiler.hats.fan_bases import ClosedMesh, FanNeurons, Ring, choose_base, gather_ring, preferences
 from fem2relu.compiler.hats.fan_shortcuts import with_shortcuts
 from fem2relu.compiler.hats.ghosts import Ghosts, ghost_boxes, place_ghosts
@@ -101,7 +101,7 @@ def _fan_hats(mesh: SortedMesh, nodes: Ints, ghosts: Ghosts, origins: InputOrigi
         cells.insert(0, _viewed(neurons.around, np.int32))
         layer, neurons = _layer(closed_mesh, neurons, ring)
         layers.insert(0, layer)
-    rounding = ROUNDINGS_A_PLANE * sensitivity(layers, origins.coordinate_size)
+    rounding = ROUNDINGS_PER_PLANE * sensitivity(layers, origins.coordinate_size)
     return HatGroup(nodes, layers, rounding, np.searchsorted(nodes, ghosts.closed), ghost_boxes(ghosts), cells)
 
 

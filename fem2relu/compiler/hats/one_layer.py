@@ -18,7 +18,7 @@ from fem2relu.support.ragged import Ragged
 # Past this, the layers that another construction takes are worth the digits that they save.
 _LARGEST_ROUNDING = 1e-10
 # With values of alternating sign, the weight of a knot is 4 / h. Its term, its product and the running sum each round.
-_ROUNDINGS_A_KNOT = 12
+_ROUNDINGS_PER_KNOT = 12
 
 
 def assess(mesh: ExtendedMesh, goal: float, *, explain: bool) -> Assessment:
@@ -65,11 +65,11 @@ def _flanks(mesh: SortedMesh, ghosts: Ghosts) -> tuple[Ints, Ints, Floats]:
 def _rounding_of_cells(mesh: SortedMesh) -> float:
     """The terms are as large as length / h, and their errors add up like random numbers. So does that of x − knot."""
     (low,), (high,) = mesh.bounds
-    of_terms = EPS * float(_ROUNDINGS_A_KNOT * (high - low) * np.linalg.norm(mesh.steepness))
+    of_terms = EPS * float(_ROUNDINGS_PER_KNOT * (high - low) * np.linalg.norm(mesh.steepness))
     return of_terms + EPS * float(2 * max(abs(low), abs(high)) * mesh.steepness.max())
 
 
 def _rounding_of_steepest(mesh: SortedMesh, ghosts: Ghosts) -> float:
     """That of the largest term, which may be a ghost's in a narrow gap."""
     (low,), (high,) = mesh.bounds
-    return EPS * float(_ROUNDINGS_A_KNOT * (high - low) * _flanks(mesh, ghosts)[2].max())
+    return EPS * float(_ROUNDINGS_PER_KNOT * (high - low) * _flanks(mesh, ghosts)[2].max())

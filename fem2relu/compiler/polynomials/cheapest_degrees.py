@@ -81,10 +81,10 @@ class _SizeModel(NamedTuple):
     def weights(self, cells: int, degree: int) -> float:
         """For this many cells of one degree: a weight for each coefficient, and a product for each shared monomial."""
         # A large mesh has about p^d / d! unknowns a cell, of which 1 / d! are nodes.
-        bubbles_a_cell = (degree**self.dim - 1) / factorial(self.dim)
+        bubbles_per_cell = (degree**self.dim - 1) / factorial(self.dim)
         # The corners of a cell have d + 1 out of about 2d colours.
         colour_sets = min(cells, comb(2 * self.dim, self.dim + 1))
-        return bubbles_a_cell * (cells * self.components + colour_sets * self.product_weights)
+        return bubbles_per_cell * (cells * self.components + colour_sets * self.product_weights)
 
 
 def _cheapest_degrees(cell_counts: Ints, model: _SizeModel) -> tuple[float, list[int]]:

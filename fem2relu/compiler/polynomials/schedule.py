@@ -29,8 +29,8 @@ LEVEL_WEIGHTS = 14
 # A value passes a ρ² layer in three neurons. Each has a weight and a bias, and one weight reads it.
 _WEIGHTS_THROUGH_SQUARES = 9
 # A clamp takes two layers. It needs two copies of the face neuron, and five more weights for each component.
-_CLAMP_WEIGHTS_A_FACE = 2
-_CLAMP_WEIGHTS_A_COMPONENT = 5
+_CLAMP_WEIGHTS_PER_FACE = 2
+_CLAMP_WEIGHTS_PER_COMPONENT = 5
 
 # With this many levels beyond what it would need alone, each product adds at most 2^−24 of the budget, so millions of
 # them fit. The lower end allows for an estimate that is too cautious.
@@ -128,9 +128,9 @@ class BubbleSummation:
         shares = np.divide(amplitudes, budget, out=np.zeros_like(amplitudes), where=budget > 0).max(axis=1)
         slopes_count = bool(self._slope_amplitudes.any())
         # A level gains one bit of the slope and two of the value.
-        bits_a_level = 1 if slopes_count else 2
+        bits_per_level = 1 if slopes_count else 2
         with np.errstate(divide="ignore"):
-            return np.log2(self._tree.sensitivities(shares, of_slope=slopes_count)) / bits_a_level
+            return np.log2(self._tree.sensitivities(shares, of_slope=slopes_count)) / bits_per_level
 
     def _error(self, bounds: ProductBounds) -> Floats:
         """(components,): a bound on the error of the sum of all bubbles."""
@@ -143,8 +143,8 @@ class BubbleSummation:
         group_corners = np.array([group.num_corners for group in self._groups])
         of_face_sizes = []
         for corners in np.unique(group_corners).tolist():
-            faces_a_cell = comb(self._norm.mesh.dim + 1, corners)
-            of_face_sizes.append(self._norm.of_sum(of_groups[group_corners == corners], overlap=faces_a_cell))
+            faces_per_cell = comb(self._norm.mesh.dim + 1, corners)
+            of_face_sizes.append(self._norm.of_sum(of_groups[group_corners == corners], overlap=faces_per_cell))
         return np.sum(of_face_sizes, axis=0)
 
     def _weights(self, levels: Ints | None) -> float:
@@ -164,7 +164,7 @@ class BubbleSummation:
         if self._by_face:
             waiting_hats = len(self._norm.mesh.points) * sum(carrying)
             num_faces = sum(group.num_faces for group in self._groups)
-            clamps = num_faces * (_CLAMP_WEIGHTS_A_FACE + _CLAMP_WEIGHTS_A_COMPONENT * components)
+            clamps = num_faces * (_CLAMP_WEIGHTS_PER_FACE + _CLAMP_WEIGHTS_PER_COMPONENT * components)
             return float(all_products + waiting_hats + clamps)
         # Each component has its own last product for each mode. Its Σ_σ c_σ m_σ waits in two neurons until then.
         further_last_products = (components - 1) * products[tree.roots].sum()

@@ -21,7 +21,7 @@ PRODUCT_SHARE = 0.1
 SIDE_SHARE = 0.25
 
 # So many numbers of a batch's maps and fields, which become some hundred times as many while it is fitted.
-_NUMBERS_A_BATCH = 1 << 17
+_NUMBERS_PER_BATCH = 1 << 17
 # x is split at the finest cell if carrying it from a corner of the mesh would round it by this share of that cell.
 _SPLIT_FROM = 1e-11
 # A wall is smooth where its sides turn from their mean by less than this angle.
@@ -90,7 +90,7 @@ def whole_cells(u: CellFunction, offsets: Floats, scales: Floats) -> Iterator[Pi
     """All cells in their order, in batches of one block each."""
     for block, values in enumerate(u.cell_values):
         order = max(u.elements[block].order, u.mapped.elements[block].order)
-        step = 1 + _NUMBERS_A_BATCH // ((order + 1) ** u.mapped.cell_dim * (u.mesh.dim + u.components))
+        step = 1 + _NUMBERS_PER_BATCH // ((order + 1) ** u.mapped.cell_dim * (u.mesh.dim + u.components))
         for start in range(0, len(values), step):
             yield Pieces.of(u, block, np.arange(start, min(start + step, len(values))), offsets, scales)
 

@@ -22,13 +22,13 @@ class DistinctSides:
         self._dim = cell_blocks[0].dim
         self._num_nodes = num_nodes
         of_blocks = [self._filled(cells.nodes, SIDES[cells.shape]) for cells in cell_blocks]
-        sides_a_cell = np.concatenate([np.full(len(table), table.shape[1]) for table in of_blocks])
+        sides_per_cell = np.concatenate([np.full(len(table), table.shape[1]) for table in of_blocks])
         rows = np.concatenate([table.reshape(-1, table.shape[2]) for table in of_blocks])
         keys = self._keys(rows)
         is_proper = (keys < num_nodes).sum(axis=1) >= self._dim
         self._table = FaceTable(keys[is_proper], num_nodes + 1)
 
-        uses = Ragged.of(sides_a_cell, np.zeros(len(rows))).where(is_proper)
+        uses = Ragged.of(sides_per_cell, np.zeros(len(rows))).where(is_proper)
         #: The sides of each cell.
         self.of_cells = Ragged.of(uses.sizes, self._table.numbers)
         #: The corners of each side, in cyclic order.

@@ -95,8 +95,8 @@ def _first_pieces(mesh: Mesh | CellMesh, others: list[ExpressionLike], degree: i
     nodes = [own.points for f in others if (own := _own_mesh(f)) is not None and own.dim == mesh.dim]
     pieces = pieces_between(mesh, np.vstack(nodes)) if nodes and isinstance(mesh, Mesh) else CellPieces.whole(mesh)
     dim = cell_dim(mesh)
-    points_a_piece = len(rule(dim, 2 * degree + 4).weights)
-    while is_free and len(pieces.cells) * 2**dim * points_a_piece <= _POINTS_FOR_FEATURES:
+    points_per_piece = len(rule(dim, 2 * degree + 4).weights)
+    while is_free and len(pieces.cells) * 2**dim * points_per_piece <= _POINTS_FOR_FEATURES:
         pieces = pieces.halved(dim)
     return pieces
 

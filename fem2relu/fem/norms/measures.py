@@ -34,7 +34,7 @@ _DIVERGENT_RATIO = 0.995
 # The search for a maximum has this many rounds, and so ends in pieces of 1/512 the size of a cell.
 _ZOOMS = 10
 # Each zoom makes about this many pieces.
-_PIECES_A_ZOOM = 64
+_PIECES_PER_ZOOM = 64
 
 
 def integral(difference: SquaredDifference, pieces: CellPieces, degree: int) -> float:
@@ -126,7 +126,7 @@ def maximum(difference: SquaredDifference, pieces: CellPieces, degree: int) -> f
     # Twice as fine as the lattice that determines a polynomial of the next degree.
     divisions = 2 * degree + 2
     lattice = bernstein.all_exponents(dim + 1, divisions) / divisions
-    num_kept = _PIECES_A_ZOOM // 2**dim + 1
+    num_kept = _PIECES_PER_ZOOM // 2**dim + 1
     largest = 0.0
     for _ in range(_ZOOMS):
         peaks, _ = difference.on_pieces(pieces, lattice)

@@ -96,7 +96,7 @@ class LegacyStream:
         type_name = type_name.lower()
         numbers: Stored
         if type_name in TEXT_TYPES:
-            self._skip_strings(count, one_a_line=self.is_text or type_name == "variant")
+            self._skip_strings(count, one_per_line=self.is_text or type_name == "variant")
             numbers = NO_INDICES
         elif type_name not in _NUMBER_TYPES:
             raise FileError(f"arrays of the type {type_name!r} are not read. In ParaView, save the data as .vtu.")
@@ -135,11 +135,11 @@ class LegacyStream:
         self._position += byte_count
         return np.fromfile(self._file, ">" + code, count).astype(code)
 
-    def _skip_strings(self, count: int, one_a_line: bool) -> None:
+    def _skip_strings(self, count: int, one_per_line: bool) -> None:
         self.line()
         for _ in range(count):
             self._check_room(count, 1)
-            if one_a_line:
+            if one_per_line:
                 self.line()
                 continue
             width = _LENGTH_BYTES[self._data[self._position] >> 6]

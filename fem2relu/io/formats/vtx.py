@@ -23,7 +23,7 @@ from fem2relu.io.reading import check_file
 
 # ADIOS2 loops for ever on some damaged files. It gets this long to start, and more for the size of the folder.
 _LEAST_SECONDS = 20
-_BYTES_A_SECOND = 1e6
+_BYTES_PER_SECOND = 1e6
 
 
 def read(path: Path) -> FileContents:
@@ -44,7 +44,7 @@ def _exported(path: Path, step: int) -> dict[str, Stored]:
     # -P keeps the modules beside the program from hiding others. It finds ADIOS2 where this process would.
     command = [sys.executable, "-P", str(Path(__file__).with_name("adios_export.py")), str(path.absolute()), str(step)]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
-    seconds = _LEAST_SECONDS + sum(file.stat().st_size for file in path.iterdir()) / _BYTES_A_SECOND
+    seconds = _LEAST_SECONDS + sum(file.stat().st_size for file in path.iterdir()) / _BYTES_PER_SECOND
     try:
         result = subprocess.run(command, capture_output=True, env=environment, timeout=seconds, check=False)
     except subprocess.TimeoutExpired as error:

@@ -16,7 +16,7 @@ _IN_LINE_ASPECT = 1e3
 # Keeps the quotient finite if all points are at the origin.
 _LEAST_COORDINATE_SIZE = 1e-200
 # Bounds the temporary arrays to some megabytes.
-_CELLS_A_BATCH = 1 << 16
+_CELLS_PER_BATCH = 1 << 16
 
 
 def flat_cells(points: Floats, cell_block: CellBlock, precision: float) -> Bools:
@@ -47,8 +47,8 @@ def _flat_simplices(points: Floats, cells: Ints, precision: float) -> Bools:
     """
     flat = np.zeros(len(cells), bool)
     rounding = precision * max(abs(points).max(), _LEAST_COORDINATE_SIZE)
-    for start in range(0, len(cells), _CELLS_A_BATCH):
-        batch = cells[start : start + _CELLS_A_BATCH]
+    for start in range(0, len(cells), _CELLS_PER_BATCH):
+        batch = cells[start : start + _CELLS_PER_BATCH]
         maps, _ = barycentric_maps(points, batch)
         inverse_heights = steepness(maps)
         # Comparisons are negated where NaN, which a cell without any volume gives, must count as flat.

@@ -34,7 +34,7 @@ _MOST_EDGES = 0.9
 # Uneven nodes may amplify the errors of their values this many times more than even ones do.
 _MOST_AMPLIFIED = 1e4
 # Bounds the temporary arrays to some megabytes, or to one cell of a very high degree.
-_MATRIX_ENTRIES_A_BATCH = 1 << 17
+_MATRIX_ENTRIES_PER_BATCH = 1 << 17
 
 
 class NodeLayout(NamedTuple):
@@ -207,7 +207,7 @@ def coefficients_through(
         matrix = even_matrix if places is None else basis(places[0])
         return solved(matrix[None], by_node.reshape(1, size, -1), 0).reshape(by_node.shape).swapaxes(0, 1)
     coefficients = np.empty_like(values)
-    batch_size = _MATRIX_ENTRIES_A_BATCH // size**2 + 1
+    batch_size = _MATRIX_ENTRIES_PER_BATCH // size**2 + 1
     for start in range(0, len(values), batch_size):
         batch = slice(start, start + batch_size)
         matrices = basis(places[batch].reshape(-1, linear.dim)).reshape(-1, size, size)

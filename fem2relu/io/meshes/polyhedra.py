@@ -24,7 +24,7 @@ _ANGLE_TOLERANCE = 1e-6
 # In a cell of radius 1, an area or a volume below this is rounding.
 _ZERO = 64 * EPS
 # A typical polyhedron has about this many coordinates in its triangles.
-_COORDINATES_A_CELL = 512
+_COORDINATES_PER_CELL = 512
 
 
 class CutPolyhedra(NamedTuple):
@@ -98,7 +98,7 @@ def _move_centres_inside(
 ) -> None:
     """Change the weights of each centre that does not see its cell's `surfaces`, which are rows of `triangles`."""
     means = centres.of(points)
-    for batch in batches(surfaces.length, _COORDINATES_A_CELL):
+    for batch in batches(surfaces.length, _COORDINATES_PER_CELL):
         cells = np.arange(*batch.indices(surfaces.length))
         surface = surfaces.take(cells)
         for cell in cells[~_sees_all(points[triangles[surface.items]], surface.owners, means[cells])]:

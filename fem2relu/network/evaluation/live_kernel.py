@@ -78,12 +78,12 @@ def evaluate(
     """
     index = tables.index_lists
     live = work.live
-    lanes_a_point = 1 + len(tangents)
-    points_a_vector = LANES // lanes_a_point
-    _set_constant_lanes(work.values, live.num_inputs, first_axis, lanes_a_point)
+    lanes_per_point = 1 + len(tangents)
+    points_per_vector = LANES // lanes_per_point
+    _set_constant_lanes(work.values, live.num_inputs, first_axis, lanes_per_point)
     start = 0
     while start < len(points.x):
-        stop, pooled = next_points(index.regions, points.keys, start, points_a_vector, pooling)
+        stop, pooled = next_points(index.regions, points.keys, start, points_per_vector, pooling)
         if pooled:
             # The masks are not filled yet, so their array can serve as scratch.
             count = collect_pool(index, points.keys[start:stop, 0], live, work.masks)
@@ -93,10 +93,10 @@ def evaluate(
             break
         assign_slots(live, count, tables.rows)
         if pooled:
-            fill_masks(index, points.keys[start:stop, 0], lanes_a_point, live, count, work.masks)
+            fill_masks(index, points.keys[start:stop, 0], lanes_per_point, live, count, work.masks)
         while start < stop:
-            num_points = min(stop - start, points_a_vector)
-            _load_inputs(points.x, start, num_points, lanes_a_point, work.values)
+            num_points = min(stop - start, points_per_vector)
+            _load_inputs(points.x, start, num_points, lanes_per_point, work.values)
             _run_live_neurons(tables.rows, tables.long_rows, output_bias, tangents, pooled, work)
             _store_outputs(work.values, live.num_inputs, start, num_points, tangents, result)
             start += num_points
@@ -105,10 +105,10 @@ def evaluate(
 
 
 @inlined
-def _set_constant_lanes(values: Floats, num_inputs: int, first_axis: int, lanes_a_point: int) -> None:
+def _set_constant_lanes(values: Floats, num_inputs: int, first_axis: int, lanes_per_point: int) -> None:
     """Fill in what is the same at all points: the factor of the biases, and the derivatives of the inputs."""
     for lane in range(LANES):
-        lane_in_point = lane % lanes_a_point
+        lane_in_point = lane % lanes_per_point
         values[ONE_SLOT, lane] = lane_in_point == 0
         axis_of_tangent = first_axis + lane_in_point - 1
         for axis in range(num_inputs):
@@ -117,11 +117,11 @@ def _set_constant_lanes(values: Floats, num_inputs: int, first_axis: int, lanes_
 
 
 @inlined
-def _load_inputs(x: Floats, start: int, num_points: int, lanes_a_point: int, values: Floats) -> None:
+def _load_inputs(x: Floats, start: int, num_points: int, lanes_per_point: int, values: Floats) -> None:
     """Copy `num_points` points from x[start] on into the slots of the inputs, each into its first lane."""
     num_inputs = x.shape[1]
     for point in range(num_points):
-        lane = point * lanes_a_point
+        lane = point * lanes_per_point
         first_coordinate = (start + point) * num_inputs
         for axis in range(num_inputs):
             no_unroll()
@@ -134,12 +134,12 @@ def _store_outputs(
 ) -> None:
     """Copy the outputs' derivatives, or with no tangents their values, into `num_points` rows from result[start] on."""
     num_outputs = result.shape[1]
-    lanes_a_point = 1 + len(tangents)
+    lanes_per_point = 1 + len(tangents)
     first_wanted, num_wanted = (1, len(tangents)) if len(tangents) else (0, 1)
     for point in range(num_points):
         for output in range(num_outputs):
             slot = FIRST_INPUT_SLOT + num_inputs + output
-            source = slot * LANES + point * lanes_a_point + first_wanted
+            source = slot * LANES + point * lanes_per_point + first_wanted
             target = ((start + point) * num_outputs + output) * num_wanted
             for lane in range(num_wanted):
                 no_unroll()
@@ -241,9 +241,9 @@ def _activate_with_tangents(values: Floats, slot: int, tangents: StaticDim, kind
     """Apply an activation to each point's value in values[slot], and multiply its tangents by the slope there."""
     lanes = pointer(values)
     num_tangents = len(tangents)
-    lanes_a_point = 1 + num_tangents
-    for point in range(LANES // lanes_a_point):
-        value_lane = slot * LANES + point * lanes_a_point
+    lanes_per_point = 1 + num_tangents
+    for point in range(LANES // lanes_per_point):
+        value_lane = slot * LANES + point * lanes_per_point
         value = lanes[value_lane]
         if kind == RELU:
             # The value decides whether ρ is on, or at the kink the derivative along (1, t, t², ...), by Horner's rule.

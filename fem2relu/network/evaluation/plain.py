@@ -9,7 +9,7 @@ from fem2relu.support.intrinsics import LANES, no_unroll, plus, pointer, scaled,
 from fem2relu.support.jit import inlined, kernel, spread, thread_count
 
 # A call of the kernel takes about 0.1 s, and an interrupt is seen between two calls.
-PRODUCTS_A_CALL = 1 << 28
+PRODUCTS_PER_CALL = 1 << 28
 # A thread is started only for this share of a call or more: some milliseconds, far more than starting it takes.
 _LEAST_SHARE_OF_A_CALL = 1 / 16
 
@@ -18,22 +18,22 @@ def plain_pass(hidden: PackedLayers, last: PackedLayers, x: Floats) -> Floats:
     """(n, k): the outputs at the points x, (n, d). Each thread needs a SIMD vector for each neuron of two layers."""
     result = np.empty((len(x), last.num_neurons))
     widths = [*hidden.widths, last.num_neurons]
-    products_a_point = hidden.num_weights + last.num_weights + sum(widths)
-    most_a_call = LANES * max(1, PRODUCTS_A_CALL // (LANES * products_a_point))
-    threads = thread_count(len(x), max(LANES, int(most_a_call * _LEAST_SHARE_OF_A_CALL)))
+    products_per_point = hidden.num_weights + last.num_weights + sum(widths)
+    most_per_call = LANES * max(1, PRODUCTS_PER_CALL // (LANES * products_per_point))
+    threads = thread_count(len(x), max(LANES, int(most_per_call * _LEAST_SHARE_OF_A_CALL)))
     equal_share = LANES * (1 + len(x) // (LANES * threads))
-    points_a_call = min(most_a_call, equal_share)
+    points_per_call = min(most_per_call, equal_share)
 
     ones = np.ones((1, LANES))
     buffers = [(zero_vectors(max(widths[::2])), zero_vectors(max(widths[1::2]))) for _ in range(threads)]
 
     def run(thread: int, first_of_round: int) -> None:
-        start = first_of_round + thread * points_a_call
-        part = slice(start, start + points_a_call)
+        start = first_of_round + thread * points_per_call
+        part = slice(start, start + points_per_call)
         even, odd = buffers[thread]
         _run_all_layers(hidden.rows, last.rows, x[part], ones, even, odd, result[part])
 
-    for first_of_round in range(0, len(x), threads * points_a_call):
+    for first_of_round in range(0, len(x), threads * points_per_call):
         spread(run, [(thread, first_of_round) for thread in range(threads)])
     return result
 

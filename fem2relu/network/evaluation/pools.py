@@ -49,7 +49,7 @@ def pooled_sort_keys(index: Index) -> Ints | None:
 
 
 @inlined
-def next_points(regions: Ragged, keys: Ints, start: int, points_a_vector: int, pooling: bool) -> tuple[int, bool]:
+def next_points(regions: Ragged, keys: Ints, start: int, points_per_vector: int, pooling: bool) -> tuple[int, bool]:
     """Where the points end that run together with point `start`, and whether they are a pool of several regions.
 
     They are the following points with the same keys. With `pooling`, these run in whole SIMD vectors only, and what
@@ -61,11 +61,11 @@ def next_points(regions: Ragged, keys: Ints, start: int, points_a_vector: int, p
     shared = _last_block(regions, keys[start, 0]) if pooling else _NO_BLOCK
     if shared == _NO_BLOCK:
         return stop, False
-    if stop - start >= points_a_vector:
-        left_over = (stop - start) % points_a_vector
+    if stop - start >= points_per_vector:
+        left_over = (stop - start) % points_per_vector
         return stop - left_over, False
     end_of_region = stop
-    end_of_vector = min(len(keys), start + points_a_vector)
+    end_of_vector = min(len(keys), start + points_per_vector)
     while stop < end_of_vector and _last_block(regions, keys[stop, 0]) == shared:
         stop += 1
     return stop, bool(stop > end_of_region)
@@ -94,16 +94,16 @@ def collect_pool(index: IndexLists, pool: Ints, live: LiveSet, own: Ints) -> int
 
 
 @inlined
-def fill_masks(index: IndexLists, pool: Ints, lanes_a_point: int, live: LiveSet, count: int, masks: Ints) -> None:
+def fill_masks(index: IndexLists, pool: Ints, lanes_per_point: int, live: LiveSet, count: int, masks: Ints) -> None:
     """Set masks[n] to the lanes of the points at which live.neurons[n] is live. The slots must be assigned."""
     blocks = index.blocks
     regions = index.regions
     for n in range(count):
         masks[n] = 0
-    lanes_of_first_point = (1 << lanes_a_point) - 1
+    lanes_of_first_point = (1 << lanes_per_point) - 1
     for point in range(len(pool)):
         region = pool[point]
-        lanes = lanes_of_first_point << (point * lanes_a_point)
+        lanes = lanes_of_first_point << (point * lanes_per_point)
         for item in range(regions.starts[region], regions.starts[region + 1] - 1):
             _add_to_masks(blocks, regions.items[item], lanes, live, masks)
     for item in range(len(index.always)):

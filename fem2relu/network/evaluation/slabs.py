@@ -15,14 +15,14 @@ from fem2relu.support.intrinsics import no_unroll, pointer
 from fem2relu.support.jit import kernel, spread, thread_count
 
 # The fewest points that a thread is started for. They take about a millisecond, well above the cost of starting it.
-POINTS_A_THREAD = 1 << 13
+POINTS_PER_THREAD = 1 << 13
 # The cuts are quantiles of about this many points, which gets each thread's share right to about 1% of the batch.
 _SAMPLED_POINTS = 2000
 
 
 def in_slabs(work: Callable[[Floats, Ints | None], None], x: Floats) -> None:
     """Call `work(x[rows], rows)` in a thread for each slab of the points x, (n, d). One thread is `work(x, None)`."""
-    threads = thread_count(len(x), POINTS_A_THREAD)
+    threads = thread_count(len(x), POINTS_PER_THREAD)
     if threads == 1:
         work(x, None)
         return

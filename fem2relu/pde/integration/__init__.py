@@ -25,7 +25,7 @@ from fem2relu.support.arrays import Bools, Floats, Ints, batches
 #: The most entries of all element matrices together. Their sum then fits 32-bit indices.
 MAX_ENTRIES = 10**9
 # A rule with n orders to spare for the data follows exp(t) to about 1e-5 on a range of t that is n times this.
-_SPAN_AN_ORDER = 0.7
+_SPAN_PER_ORDER = 0.7
 
 
 class RuledGroup(NamedTuple):
@@ -36,10 +36,10 @@ class RuledGroup(NamedTuple):
     rule: Rule
     projector: Projector | None
 
-    def cell_batches(self, numbers_a_cell: int) -> Iterator[CellBatch]:
-        """The cells, in batches that fit the processor's cache if the caller works on `numbers_a_cell`."""
+    def cell_batches(self, numbers_per_cell: int) -> Iterator[CellBatch]:
+        """The cells, in batches that fit the processor's cache if the caller works on `numbers_per_cell`."""
         mesh = self.space.mesh
-        for rows in batches(len(self.group.cells), numbers_a_cell):
+        for rows in batches(len(self.group.cells), numbers_per_cell):
             some = self.group.part(rows)
             yield CellBatch(
                 some,
@@ -173,7 +173,7 @@ class Integrator:
 
     def _span(self, cells: Ints | slice = slice(None)) -> Floats:
         """What the rule of each cell can follow. Beside one shape function it has the degree and 2 orders to spare."""
-        return _SPAN_AN_ORDER * (self.space.degrees[cells] + 2)
+        return _SPAN_PER_ORDER * (self.space.degrees[cells] + 2)
 
     def _facet_subdivision(self, facets: FacetSet, value: Expression, alpha: Expression | None) -> CutSimplices | None:
         if value not in self._facets:

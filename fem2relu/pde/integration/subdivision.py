@@ -33,7 +33,7 @@ _SMOOTH_PIECE_ERROR = 1e-5
 _NEGLIGIBLE_TERM = 1e-4
 
 # The most pieces that one round cuts, in a first try and in a second. The second takes seconds.
-_CUTS_A_ROUND = (2**14, 2**18)
+_CUTS_PER_ROUND = (2**14, 2**18)
 # The first try is kept if its relative error is below the first of these, and the second if it is below the second.
 _ENOUGH = (2e-3, 1e-2)
 # The cells cannot follow a material that is this narrow, so its integral need not be as exact.
@@ -47,7 +47,7 @@ _LEAST_SIZE = 1e-11
 # A cut falls this far from the middle of an edge at most, as a share of the edge.
 _JITTER = 0.15
 # A piece looks at this many of the nearest landmarks.
-_LANDMARKS_A_PIECE = 3
+_LANDMARKS_PER_PIECE = 3
 
 
 class PointFunction(Protocol):
@@ -146,7 +146,7 @@ class CutSimplices:
         is_new[self.pieces.owners] = False
         start = SimplexPieces.joined([self.pieces, SimplexPieces.whole(simplices, np.flatnonzero(is_new))])
         tolerances = _ENOUGH_FOR_A_MATERIAL if survey.integrand.is_material else _ENOUGH
-        for most_cuts, enough in zip(_CUTS_A_ROUND, tolerances, strict=True):
+        for most_cuts, enough in zip(_CUTS_PER_ROUND, tolerances, strict=True):
             cutting = _Cutting(survey, simplices, start, most_cuts)
             error, total = cutting.error_and_total(enough)
             # Samples of a Python function prove nothing, so they are no ground for a refusal.
@@ -250,7 +250,7 @@ class _Cutting:
 
         known = self._landmarks
         low, high = _boxes(pieces)
-        distances, nearest = KDTree(known.points).query((low + high) / 2, _LANDMARKS_A_PIECE)
+        distances, nearest = KDTree(known.points).query((low + high) / 2, _LANDMARKS_PER_PIECE)
         is_near = distances < np.linalg.norm(high - low, axis=1, keepdims=True)
         nearest = nearest.clip(max=len(known.sizes) - 1)
         volumes = self._volumes(pieces)
