@@ -55,6 +55,7 @@ def test_the_sparse_form_is_linear_in_the_weights(random_function, path):
     [
         (["T"], {"T": 1}),
         (["T", "flux[0]", "flux[1]"], {"T": 1, "flux": 2}),
+        (["DEPL[DX]", "DEPL[DY]", "p[Pa]"], {"DEPL": 2, "p[Pa]": 1}),
         (["x", "p[1]", "x", "Temperatur °C"], {"x": 1, "p[1]": 1, "x_": 1, "Temperatur °C": 1}),
     ],
 )

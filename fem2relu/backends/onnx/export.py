@@ -29,8 +29,8 @@ _NOTABLE_SHARE = 1 / 4
 
 # The name of the output that tells the points in the mesh.
 _INSIDE = "inside"
-# As in "flux[1]".
-_COMPONENT_NUMBER = re.compile(r"\[\d+\]")
+# As in "flux[1]" or "STRESS[SXX]".
+_COMPONENT = re.compile(r"\[\d+\]|\[[^][]+\]$")
 
 
 @dataclass(frozen=True)
@@ -178,7 +178,7 @@ def _named_outputs(net: Network, dense: bool, taken: tuple[str, ...]) -> dict[st
     """
     outputs: dict[str, range] = {}
     start = 0
-    for field, group in groupby(net.names or (), lambda name: _COMPONENT_NUMBER.sub("", name)):
+    for field, group in groupby(net.names or (), lambda name: _COMPONENT.sub("", name)):
         components = list(group)
         name = field if len(components) > 1 else components[0]
         outputs[_unused_name(_unused_name(name or "u", taken), outputs)] = range(start, start + len(components))
