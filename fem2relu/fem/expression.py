@@ -15,7 +15,7 @@ from fem2relu.fem.formula import Formula
 from fem2relu.fem.intervals import Enclosure
 from fem2relu.fem.jumping_data import CellData, beside_cracks
 from fem2relu.fem.mesh import Mesh
-from fem2relu.fem.parsed_data import ParsedData, enclosures, is_constant, leaves, sample
+from fem2relu.fem.parsed_data import Interpolated, ParsedData, enclosures, is_constant, leaves, sample
 from fem2relu.support.arrays import Floats, Ints
 from fem2relu.support.checks import as_floats
 from fem2relu.support.text import axis_names, place
@@ -196,7 +196,7 @@ class Expression:
                 raise InputError(f"{self.what}: {error}") from None
         if isinstance(data, list | tuple) and not all(isinstance(entry, int | float) for entry in data):
             return [self._parsed(entry) for entry in data]
-        if isinstance(data, CellExpansion) and isinstance(self._mesh, Mesh):
+        if isinstance(data, CellExpansion) and not isinstance(data, Interpolated) and isinstance(self._mesh, Mesh):
             return CellData(data, self._mesh)
         if callable(data):
             return data

@@ -20,6 +20,10 @@ ParsedData = Floats | Callable[[Floats], ArrayLike] | list["ParsedData"]
 _LEAST_POINTS = 10
 
 
+class Interpolated:
+    """Marks a field on cells whose polynomials only come near what a call gives. As data, it is called."""
+
+
 def leaves(data: ParsedData) -> list[ParsedData]:
     """The constants and functions in `data`, without the lists around them."""
     return [leaf for entry in data for leaf in leaves(entry)] if isinstance(data, list) else [data]

@@ -9,6 +9,7 @@ A solve passes through these modules in order:
     nullspace       the bodies that are free to move, and whether their loads balance
     linear_solver   sparse LU or multigrid, with the checks that make a solution right or refuse it
 
-`galerkin` drives those and returns a `solution`. `locking` and `cross_checks` solve again where that one is in doubt.
-`solve` has the public functions. `adaptive` solves on better meshes, and `problem_file` reads a whole job from TOML.
+`galerkin` drives those and returns a `solution`, which has a `flux`. `locking` and `cross_checks` solve again where
+that one is in doubt. `solve` has the public functions. `adaptive` solves on better meshes, and `problem_file` reads a
+whole job from TOML.
 """

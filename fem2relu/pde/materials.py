@@ -77,7 +77,9 @@ class ElasticSolid(Material):
 
     def __init__(self, mesh: Mesh, young: Expression, poisson: Expression, plane: str | None) -> None:
         self.parameters = (young, poisson)
+        self.poisson = poisson
         self._dim = mesh.dim
+        self.is_plane_strain = mesh.dim == 2 and plane != "stress"
         # The directions that the mesh lacks are free of stress in a plate or a bar. In plane strain they carry stress.
         self._stressed_directions = mesh.dim if plane == "stress" or mesh.dim == 1 else 3
         #: (cells,): whether each is nearly incompressible throughout.
