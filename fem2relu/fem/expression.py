@@ -87,6 +87,8 @@ class Expression:
             #: (cells,): which of those holds in each cell.
             self._region_of_cell = self._add_regions(data, default)
             return
+        #: The meshes of the finite-element functions in the data.
+        self._field_meshes: list[Mesh | CellMesh] = []
         self._data = self._parsed(data)
         if is_constant(self._data):
             self.constant = self.at(mesh.points[:1])[0]
@@ -133,6 +135,12 @@ class Expression:
         if self.is_by_region:
             return any(expression.has_python_function for expression in self._of_regions)
         return any(callable(entry) and not isinstance(entry, Formula) for entry in leaves(self._data))
+
+    def foreign_meshes(self) -> list[Mesh | CellMesh]:
+        """The meshes of the fields in it that have other cells than its own mesh."""
+        if self.is_by_region:
+            return [mesh for expression in self._of_regions for mesh in expression.foreign_meshes()]
+        return [mesh for mesh in self._field_meshes if mesh.cells is not self._mesh.cells]
 
     def regions(self) -> list[Ints]:
         """The cells of each region that has data of its own. Empty unless the data are by region."""
@@ -196,8 +204,8 @@ class Expression:
                 raise InputError(f"{self.what}: {error}") from None
         if isinstance(data, list | tuple) and not all(isinstance(entry, int | float) for entry in data):
             return [self._parsed(entry) for entry in data]
-        if isinstance(data, CellExpansion) and not isinstance(data, Interpolated) and isinstance(self._mesh, Mesh):
-            return CellData(data, self._mesh)
+        if isinstance(data, BasisExpansion | CellExpansion):
+            return self._parsed_field(data)
         if callable(data):
             return data
         if data is None:
@@ -208,6 +216,15 @@ class Expression:
         if array.shape[:1] == (len(self._mesh.points),) and len(array) > _LONGEST_VECTOR:
             raise InputError(f"{self.what} looks like values at the nodes. Pass FEFunction(mesh, values).")
         return array
+
+    def _parsed_field(self, field: BasisExpansion | CellExpansion) -> ParsedData:
+        """A finite-element function as data. One that may jump is evaluated cell by cell."""
+        if field.mesh.dim != self._mesh.dim:
+            raise InputError(f"{self.what} is a field in {field.mesh.dim}D, but the mesh is {self._mesh.dim}D.")
+        self._field_meshes.append(field.mesh)
+        if isinstance(field, CellExpansion) and not isinstance(field, Interpolated) and isinstance(self._mesh, Mesh):
+            return CellData(field, self._mesh)
+        return field
 
     def _in_allowed_shape(self, values: Floats) -> Floats:
         """`values` (n, ...) in one of the allowed shapes.

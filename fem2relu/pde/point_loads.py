@@ -54,6 +54,8 @@ class PointLoads(NamedTuple):
                 f"The point {place(outside)} of {keyword} lies outside the mesh. "
                 f"The nearest node is {mesh.origin.node(nearest, mesh.points)}."
             )
+        if mesh.has_cracks:
+            _refuse_points_on_cracks(mesh, points, cells, barycentric, keyword)
         return cls(points, values.reshape(len(pairs), -1), cells, barycentric)
 
     def damping(self, x: Floats, mesh: Mesh) -> Floats:
@@ -81,9 +83,7 @@ def with_nodes_at(mesh: Mesh, points: Floats) -> Mesh:
     for point in points:
         mesh = _with_node_at(mesh, point)
         for _ in range(_MOST_BISECTIONS):
-            barycentric = np.einsum("ckd,cd->ck", mesh.gradients, point - mesh.points[mesh.cells[:, 0]])
-            barycentric[:, 0] += 1
-            heights_away = -barycentric.min(axis=1)
+            heights_away = -_barycentric_in_all_cells(mesh, point).min(axis=1)
             too_near = np.flatnonzero((heights_away > _ON_FACE) & (heights_away < _CLEARANCE))
             if not len(too_near):
                 break
@@ -109,6 +109,27 @@ def _with_node_at(mesh: Mesh, point: Floats) -> Mesh:
     fine.points = np.vstack([mesh.points, point])
     fine.cells, fine.facets = cut(fine.cells), cut(fine.facets)
     return finish_refinement(mesh, fine)
+
+
+def _refuse_points_on_cracks(mesh: Mesh, points: Floats, cells: Ints, barycentric: Floats, keyword: str) -> None:
+    """A load on a crack could act on either side. The tip belongs to both."""
+    for point, cell, is_corner in zip(points, cells, barycentric > _ON_FACE, strict=True):
+        if is_corner.all():
+            continue
+        face = mesh.cells[cell, is_corner]
+        holders = np.flatnonzero(_barycentric_in_all_cells(mesh, point).min(axis=1) > -_ON_FACE)
+        if (np.isin(mesh.cells[holders], face).sum(axis=1) < len(face)).any():
+            raise InputError(
+                f"The point {place(point)} of {keyword} lies on a crack, so it could act on either side. "
+                "Move it into its side by a millionth of a cell or more."
+            )
+
+
+def _barycentric_in_all_cells(mesh: Mesh, point: Floats) -> Floats:
+    """(cells, d + 1): the coordinates of one point, (d,)."""
+    barycentric = np.einsum("ckd,cd->ck", mesh.gradients, point - mesh.points[mesh.cells[:, 0]])
+    barycentric[:, 0] += 1
+    return barycentric
 
 
 def _pairs(given: Any, mesh: Mesh, keyword: str, shape: Shape) -> list[Any]:

@@ -48,3 +48,9 @@ def test_layers_are_seen_from_the_right_side_of_each_facet(home):
     np.testing.assert_allclose(u.values, expected, rtol=1e-9)
     # The flux has no jump, so there is no error to estimate.
     assert u.estimated_error() < 1e-7
+
+
+def test_a_field_of_another_dimension_is_refused():
+    cube = f2r.Mesh(*grid(1, 3))
+    with pytest.raises(f2r.Fem2ReluError, match="source is a field in 3D, but the mesh is 2D"):
+        f2r.solve(f2r.Mesh(*grid(2)), source=f2r.FEFunction.from_cells(cube, cube.volumes), dirichlet=0)

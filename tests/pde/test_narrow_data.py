@@ -60,6 +60,34 @@ def test_the_whole_source_is_integrated(dim, source, integral):
     assert total_load(box(8 if dim == 2 else 2, dim), source=source) == pytest.approx(integral, rel=1e-3)
 
 
+@pytest.mark.parametrize("width", [5e-4, 1e-4])
+def test_a_peak_of_a_python_function_is_followed_from_its_far_slope(width):
+    for centre in np.random.default_rng(0).uniform(0.4, 0.6, (6, 2)):
+
+        def peak(x, centre=centre):
+            return np.exp(-((x - centre) ** 2).sum(axis=1) / (2 * width**2)) / (2 * np.pi * width**2)
+
+        assert total_load(box(32), source=peak) == pytest.approx(1, rel=1e-3)
+
+
+@pytest.mark.parametrize("dim", [1, 2])
+def test_a_field_is_found_in_the_tiny_cells_of_its_own_mesh(dim):
+    centre = [1 / 3] * dim
+    fine = box(3, dim).graded(16, corners=[centre])
+    hat = f2r.FEFunction(fine, np.linalg.norm(fine.points - centre, axis=1) < 1e-9)
+    in_one_cell = f2r.FEFunction.from_cells(fine, np.arange(len(fine.cells)) == fine.volumes.argmin())
+    for field in (hat, in_one_cell):
+        assert total_load(box(2, dim), source=field) == pytest.approx(field.integral(), rel=5e-3, abs=0)
+
+
+def test_a_field_is_found_on_the_tiny_facets_of_its_own_mesh():
+    fine = box(3).graded(20, corners=[[1, 1 / 3]])
+    is_peak = np.linalg.norm(fine.points - [1, 1 / 3], axis=1) < 1e-9
+    edges = fine.boundaries["right"][is_peak[fine.boundaries["right"]].any(axis=1)]
+    total = total_load(box(2), neumann={"right": f2r.FEFunction(fine, is_peak)})
+    assert total == pytest.approx(np.ptp(fine.points[edges, 1]) / 2, rel=1e-3, abs=0)
+
+
 def test_a_feature_that_is_too_thin_is_refused():
     with pytest.raises(LimitError, match=r"source has a feature near \(0.5, 0.5\) that is too thin"):
         total_load(box(2), source="exp(-1e26 * ((x - 0.5)^2 + (y - 0.5)^2))")

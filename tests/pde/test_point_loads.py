@@ -99,3 +99,13 @@ def test_a_source_and_a_sink_balance():
 def test_refusals(given, message):
     with pytest.raises(InputError, match=message):
         f2r.solve(f2r.Mesh(*lshape(1)), dirichlet=0, point_sources=given)
+
+
+def test_a_load_beside_a_crack_acts_on_its_own_side_and_one_on_it_is_refused():
+    points, cells = grid(2)
+    mesh = f2r.Mesh(np.vstack([points, np.add(points, [1, 0])]), np.vstack([cells, cells + len(points)]), cracks=True)
+    u = f2r.solve(mesh, reaction=1, point_sources=[((1 + 1e-6, 0.3), 1)])
+    assert not u.values[: len(points)].any() and u.integral() == pytest.approx(1)
+    for point in [(1, 0.3), (1, 0.5)]:
+        with pytest.raises(InputError, match="lies on a crack"):
+            f2r.solve(mesh, reaction=1, point_sources=[(point, 1)])

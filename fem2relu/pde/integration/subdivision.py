@@ -21,6 +21,7 @@ from fem2relu.pde.integration.survey import (
     Survey,
     probe_points,
     sampled_bounds,
+    surprises,
 )
 from fem2relu.support.arrays import Bools, Floats, Ints, batches
 from fem2relu.support.text import place
@@ -48,6 +49,10 @@ _LEAST_SIZE = 1e-11
 _JITTER = 0.15
 # A piece looks at this many of the nearest landmarks.
 _LANDMARKS_PER_PIECE = 3
+# A feature with fewer landmarks than this was only glimpsed by the survey.
+_FEW_LANDMARKS = 200
+# Landmarks on its far slopes, with less than this share of the greatest weight, would only screen those on its top.
+_LIGHT_LANDMARK = 1e-5
 
 
 class PointFunction(Protocol):
@@ -148,6 +153,8 @@ class CutSimplices:
         tolerances = _ENOUGH_FOR_A_MATERIAL if survey.integrand.is_material else _ENOUGH
         for most_cuts, enough in zip(_CUTS_PER_ROUND, tolerances, strict=True):
             cutting = _Cutting(survey, simplices, start, most_cuts)
+            if survey.landmarks is not None and len(survey.landmarks.sizes) < _FEW_LANDMARKS:
+                cutting = cutting.revisited(survey, most_cuts)
             error, total = cutting.error_and_total(enough)
             # Samples of a Python function prove nothing, so they are no ground for a refusal.
             if error <= enough * total or survey.landmarks is not None:
@@ -198,6 +205,13 @@ class _Cutting:
         #: as do the tiny pieces beside it.
         is_beside_pole = self._is_tiny(self.pieces) & np.isin(self.pieces.owners, self.pieces.owners[self.is_pole])
         self.doubts = np.where(self.is_pole | is_beside_pole, 0, np.concatenate(all_doubts))
+
+    def revisited(self, survey: Survey, most_cuts: int) -> "_Cutting":
+        """A second cutting of these pieces. Those that were finished before a peak was found may hold a part of it."""
+        assert self._landmarks is not None
+        weights = self._landmarks.roughness * self._landmarks.volumes
+        informed = survey._replace(landmarks=self._landmarks.heaviest(_LIGHT_LANDMARK * weights.max()))
+        return _Cutting(informed, self._simplices, self.pieces, most_cuts)
 
     def error_and_total(self, enough: float) -> tuple[float, float]:
         """The standard deviation of the integral, and the integral of the data's size.
@@ -254,11 +268,10 @@ class _Cutting:
         is_near = distances < np.linalg.norm(high - low, axis=1, keepdims=True)
         nearest = nearest.clip(max=len(known.sizes) - 1)
         volumes = self._volumes(pieces)
-        # A smooth function leaves the range of its samples by about that range again.
-        surprises = abs(known.sizes[nearest] - (least + largest)[:, None] / 2) - 2 * (largest - least)[:, None]
+        unexplained = surprises(known.sizes[nearest], least[:, None], largest[:, None])
         # A piece that is coarser than the samples which found a landmark cannot overrule them.
         is_coarser = volumes[:, None] >= known.volumes[nearest]
-        nearby_roughness = np.maximum(surprises, known.roughness[nearest] * is_coarser) * is_near
+        nearby_roughness = np.maximum(unexplained, known.roughness[nearest] * is_coarser) * is_near
 
         rough = np.flatnonzero(roughness)[: MAX_LANDMARKS - len(known.sizes)]
         new_points = np.einsum("nk,nkd->nd", points[outstanding[rough]], pieces.corners[rough])

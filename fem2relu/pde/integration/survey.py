@@ -1,20 +1,22 @@
 """Finding the cells or facets on which quadrature cannot follow the data.
 
 A formula is bounded by interval arithmetic, which misses nothing however narrow. A Python function can only be
-sampled, as densely as a fixed budget allows.
+sampled, as densely as a fixed budget allows. A field on another mesh is also sampled in each of its own small cells.
 """
 
 from functools import cache
+from math import factorial
 from typing import NamedTuple
 
 import numpy as np
 
-from fem2relu.fem.expression import Expression, points_in_faces
+from fem2relu.fem.cell_mesh import CellMesh
+from fem2relu.fem.expression import Expression, points_in_cells, points_in_faces
 from fem2relu.fem.intervals import Enclosure, IntervalArithmetic
 from fem2relu.fem.mesh import Mesh
 from fem2relu.fem.refinement.uniform import child_corners
 from fem2relu.geometry.boxes import bounding_boxes
-from fem2relu.support.arrays import Bools, Floats, Ints, batches, frozen
+from fem2relu.support.arrays import EPS, Bools, Floats, Ints, batches, frozen
 
 #: A Python function is sampled on about this many pieces of a line, a surface and a volume, at d + 2 points each.
 SAMPLED_PIECES = {1: 2**11, 2: 2**15, 3: 2**16}
@@ -31,6 +33,8 @@ _NEAR_CORNERS = 0.999
 _RUN = 64
 # The samples of a piece count as smooth if they bend by less than this share of their range.
 _SMOOTH_BEND = 0.25
+# A cell of another mesh can hide between the samples of a piece if it has less than this share of its volume.
+_SMALL_CELL = 0.5
 # Data count as narrow where they exceed by this factor what holds throughout some cell nearby.
 _NARROW_FACTOR = 2
 
@@ -65,6 +69,12 @@ class Landmarks(NamedTuple):
     #: (m,) each: those of the piece on which each was found.
     roughness: Floats
     volumes: Floats
+
+    def heaviest(self, least_weight: float = 0.0) -> "Landmarks":
+        """Those whose roughness times volume is above `least_weight`, and at most `MAX_LANDMARKS`."""
+        weights = self.roughness * self.volumes
+        rows = np.argsort(-weights)[: min(MAX_LANDMARKS, np.count_nonzero(weights > least_weight))]
+        return Landmarks(self.points[rows], self.sizes[rows], self.roughness[rows], self.volumes[rows])
 
 
 class Integrand(NamedTuple):
@@ -117,6 +127,12 @@ def sampled_bounds(entries: Floats) -> tuple[SizeBounds, Ints, Floats]:
     least, largest, mean = sizes.min(axis=0), sizes.max(axis=0), sizes.mean(axis=0)
     outstanding_sizes = np.where(largest - mean > mean - least, largest, least)
     return SizeBounds(least, largest, roughness), (sizes == outstanding_sizes).argmax(axis=0), outstanding_sizes
+
+
+def surprises(sizes: Floats, least: Floats, largest: Floats) -> Floats:
+    """By how much `sizes` lie further from a range of samples than a smooth function would. Negative if they do not."""
+    # A smooth function leaves the range of its samples by about that range again.
+    return abs(sizes - (least + largest) / 2) - 2 * (largest - least)
 
 
 class Survey(NamedTuple):
@@ -190,7 +206,8 @@ def _sampled_survey(integrand: Integrand, simplices: Simplices) -> Survey:
     halvings = np.rint(np.log2(wanted_pieces) / dim).clip(0).astype(int)
     least, largest, roughness = table = np.zeros((3, len(halvings)))
     total = 0.0
-    rough_pieces = []
+    # Each entry has the simplices of some landmarks, and then their columns.
+    rough_pieces: list[tuple[Ints, Floats, Floats, Floats, Floats]] = []
     for times in np.flatnonzero(np.bincount(halvings)).tolist():
         chosen = np.flatnonzero(halvings == times)
         pattern = _sampling_pattern(dim + 1, times)
@@ -209,16 +226,55 @@ def _sampled_survey(integrand: Integrand, simplices: Simplices) -> Survey:
             rough = np.flatnonzero(bounds.roughness)
             piece, simplex = np.divmod(rough, len(rows))
             points = np.einsum("nk,nkd->nd", pattern[outstanding[rough] * num_pieces + piece], corners[simplex])
-            rough_pieces.append((rows[simplex], bounds.roughness[rough], volumes[rough], points, sizes[rough]))
+            rough_pieces.append((rows[simplex], points, sizes[rough], bounds.roughness[rough], volumes[rough]))
 
-    owners, amounts, volumes, points, sizes = map(np.concatenate, zip(*rough_pieces, strict=True))
-    worst_first = np.argsort(-amounts * volumes)[
-        : np.count_nonzero(amounts * volumes > integrand.negligible_share * total)
-    ]
-    np.maximum.at(roughness, owners[worst_first], amounts[worst_first])
-    roughness[_beside(simplices, owners[worst_first]) & (roughness == 0)] = roughness.max()
-    kept = worst_first[:MAX_LANDMARKS]
-    return Survey(integrand, SizeBounds(*table), Landmarks(points[kept], sizes[kept], amounts[kept], volumes[kept]))
+    piece_volumes = simplices.volumes / 2 ** (dim * halvings)
+    for foreign in integrand.expression.foreign_meshes():
+        owners, points, volumes = _in_smaller_cells(foreign, simplices, piece_volumes)
+        if len(owners):
+            sizes = abs(integrand.entries(points[:, None], np.ones((1, 1)), simplices.cells[owners])).max(axis=(0, 1))
+            amounts = surprises(sizes, least[owners], largest[owners])
+            rough_pieces.append((owners, points, sizes, amounts, volumes))
+            np.maximum.at(largest, owners[amounts > 0], sizes[amounts > 0])
+
+    owners, *columns = map(np.concatenate, zip(*rough_pieces, strict=True))
+    landmarks = Landmarks(*columns)
+    negligible = integrand.negligible_share * total
+    counts = landmarks.roughness * landmarks.volumes > negligible
+    np.maximum.at(roughness, owners[counts], landmarks.roughness[counts])
+    roughness[_beside(simplices, owners[counts]) & (roughness == 0)] = roughness.max()
+    return Survey(integrand, SizeBounds(*table), landmarks.heaviest(negligible))
+
+
+def _in_smaller_cells(
+    foreign: Mesh | CellMesh, simplices: Simplices, piece_volumes: Floats
+) -> tuple[Ints, Floats, Floats]:
+    """A point for each cell of another mesh that could hide between the samples of pieces with these volumes, (n,).
+
+    Returns the simplex (m,) of each point, the points (m, d), and about the volumes (m,) that they stand for.
+    """
+    mesh = simplices.mesh
+    nodes = np.where(foreign.cells < 0, foreign.cells[:, :1], foreign.cells)
+    low, high = np.hsplit(bounding_boxes(foreign.points, nodes), 2)
+    # The thinnest sides of its box count, as a thin cell hides as well as a small one.
+    volumes = np.sort(high - low, axis=1)[:, : simplices.dim].prod(axis=1) / factorial(simplices.dim)
+    small = np.flatnonzero(volumes < _SMALL_CELL * piece_volumes.max())
+    cells, barycentric = mesh.locate(foreign.points[nodes[small]].mean(axis=1))
+
+    # A cell may have several of the facets. Each point moves onto them, away from the opposite corner.
+    found, rows = _matches(cells, simplices.cells)
+    is_corner = (mesh.cells[cells[found], :, None] == simplices.nodes[rows, None]).any(axis=2)
+    weights = barycentric[found].clip(EPS) * is_corner
+    points = points_in_cells(mesh, cells[found], weights / weights.sum(axis=1, keepdims=True))
+    return rows, points, volumes[small[found]]
+
+
+def _matches(first: Ints, second: Ints) -> tuple[Ints, Ints]:
+    """All pairs (i, j) with first[i] == second[j]."""
+    order = np.argsort(second)
+    starts, stops = np.searchsorted(second, [first, first + 1], sorter=order)
+    i = np.repeat(np.arange(len(first)), stops - starts)
+    return i, order[starts[i] + np.arange(len(i)) - np.searchsorted(i, i)]
 
 
 def _beside(simplices: Simplices, rows: Ints) -> Bools:
