@@ -45,7 +45,7 @@ def boxes(shape, degree, spacing, bend=0.0):
 
 
 @pytest.mark.parametrize(("shape", "degree"), [("quad", 3), ("quad", 8), ("hexahedron", 3)])
-@pytest.mark.parametrize(("spacing", "bend"), [("Lobatto", 0), ("Chebyshev", 0), ("Lobatto", 0.1)])
+@pytest.mark.parametrize(("spacing", "bend"), [("Lobatto", 0), ("Chebyshev", 0), ("Lobatto", 0.1), ("Chebyshev", 0.1)])
 def test_uneven_nodes_of_boxes(shape, degree, spacing, bend):
     data, x, expected = boxes(shape, degree, spacing, bend)
     u = f2r.read_function(data)
@@ -76,8 +76,16 @@ def test_simplices_with_interior_nodes_in_any_order(shape, size):
     assert len(u.mesh.points) == len(points)
 
 
-def test_curved_cells_with_gauss_nodes_are_refused():
-    data, _, _ = boxes("quad", 2, "Gauss", bend=0.3)
+def test_a_note_tells_if_curved_cells_do_not_show_their_spacing():
+    shown, _, _ = boxes("quad", 3, "Lobatto", bend=0.1)
+    assert not any("spacing" in note for note in f2r.read_function(shown).mesh.notes)
+    shown.points += 0.05 * np.sin(3 * shown.points[:, ::-1])
+    assert "to have Gauss-Lobatto spacing" in f2r.read_function(shown).mesh.notes[-1]
+
+
+@pytest.mark.parametrize("bend", [0.3, 0.001])
+def test_curved_cells_with_gauss_nodes_are_refused(bend):
+    data, _, _ = boxes("quad", 2, "Gauss", bend)
     with pytest.raises(f2r.Fem2ReluError, match=r"shrunken, and curved.*Gauss points"):
         f2r.read_function(data)
 

@@ -1,7 +1,6 @@
 """The recipes of docs/reading.md, against each solver's own values. The scripts in recipes/ wrote the files."""
 
 import shutil
-import sys
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -21,6 +20,9 @@ IN_THE_BOX = np.random.default_rng(0).random((50, 3)) * [2, 1, 1]
     [
         pytest.param("dolfinx_q3.bp", 1e-12, marks=needs_adios2),
         pytest.param("dolfinx_dg0.bp", 0, marks=needs_adios2),
+        pytest.param("dolfinx_isaac.bp", 1e-11, marks=needs_adios2),
+        ("dolfinx_centroid.pvd", 1e-11),
+        ("dolfinx_graded.pvd", 1e-11),
         ("dolfinx_rt2.pvd", 1e-12),
         ("dolfinx_hex3.pvd", 1e-12),
         ("fenics_dg0.xdmf", 0),
@@ -53,7 +55,8 @@ def test_the_steps_of_a_bp_folder(name):
 
 
 def test_a_bp_folder_asks_for_its_extra(monkeypatch, tmp_path):
-    monkeypatch.setitem(sys.modules, "adios2", None)
+    (tmp_path / "adios2.py").write_text("raise ImportError")
+    monkeypatch.syspath_prepend(tmp_path)
     with pytest.raises(f2r.Fem2ReluError, match='"adios2" extra'):
         f2r.read_function(RECIPES / "dolfinx_q3.bp")
     (tmp_path / "a.bp").mkdir()
@@ -63,9 +66,24 @@ def test_a_bp_folder_asks_for_its_extra(monkeypatch, tmp_path):
 
 @needs_adios2
 @pytest.mark.parametrize("name", ["md.0", "md.idx", "mmd.0", "data.0"])
-def test_mutants_of_a_bp_folder(name, tmp_path):
+def test_mutants_of_a_bp_folder(name, tmp_path, monkeypatch):
     path = shutil.copytree(RECIPES / "dolfinx_q3.bp", tmp_path / "a.bp") / name
-    check_mutants(lambda _: f2r.read_function(path.parent), path.read_bytes(), path, count=NUM_MUTANTS // 6)
+
+    def read(_):
+        f2r.read_function(path.parent)
+        # Once the valid folder is read, a mutant on which ADIOS2 loops may as well be refused sooner.
+        monkeypatch.setattr("fem2relu.io.formats.vtx._LEAST_SECONDS", 2)
+
+    check_mutants(read, path.read_bytes(), path, count=NUM_MUTANTS // 6)
+
+
+@needs_adios2
+@pytest.mark.parametrize("name", ["md.0", "data.0"])
+def test_a_bp_folder_that_is_cut_off(name, tmp_path):
+    path = shutil.copytree(RECIPES / "dolfinx_q3.bp", tmp_path / "a.bp") / name
+    path.write_bytes(path.read_bytes()[:1000])
+    with pytest.raises(f2r.Fem2ReluError, match="truncated"):
+        f2r.read_function(path.parent)
 
 
 @pytest.mark.parametrize("name", ["calculix_text.frd", "calculix_binary.frd"])

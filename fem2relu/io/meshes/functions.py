@@ -91,6 +91,7 @@ def function_of(fields: CleanFields, request: FunctionRequest, *, split: bool) -
     """The fields with the shape functions of their own cells. With `split`, linear on simplices through all nodes."""
     cells, values, _ = fields
     layouts = node_layouts(cells)
+    cells = cells.noted(*dict.fromkeys(layout.doubt for layout in layouts if layout.doubt))
     reason = reason_to_split(cells, layouts)
     if not (split and reason):
         try:

@@ -34,11 +34,14 @@ _LEAST_FACTOR = 1.005
 _MOST_FACTOR = 5
 # Growing a cell amplifies the rounding of its corners by at most about this.
 _AMPLIFIED_ROUNDING = 16
+# A cell that bends by less than this share of its size changes no value by much more.
+_ALWAYS_STRAIGHT = 1e-8
 
 NO_CELLS_TOUCH = (
     "If they are discontinuous elements with interior nodes, such as Gauss points, the gaps are not real: "
     "interpolate the field onto elements with nodes at their corners, and write it again."
 )
+_CURVED = f"the cells are shrunken, and curved, so that their true extent is not known. {NO_CELLS_TOUCH}"
 
 
 def are_all_apart(cells: CleanCells) -> bool:
@@ -64,9 +67,7 @@ def grown_cells(cells: CleanCells, values: FieldValues) -> tuple[RawMesh, Stored
     factor = _meeting_factor(element, corners, _MEETING)
     if factor is None:
         if cells.cell_count > _FEW_CELLS and _meeting_factor(element, corners, _NEARLY_MEETING):
-            raise cells.origin.error(
-                f"the cells are shrunken, and curved, so that their true extent is not known. {NO_CELLS_TOUCH}"
-            )
+            raise cells.origin.error(_CURVED)
         return None
 
     nodes = as_floats(cells.raw.points, "The points")[cells.used[cell_block.nodes]]
@@ -74,6 +75,8 @@ def grown_cells(cells: CleanCells, values: FieldValues) -> tuple[RawMesh, Stored
     grown = _growing(linear, factor) @ nodes[:, : linear.size]
     points[rows] = linear.values(element.nodes) @ grown
     places = _places_in(linear, grown, nodes)
+    if not _are_straight(cells, linear, grown, nodes, places):
+        raise cells.origin.error(_CURVED)
     own = values.on(cells, cell_block)
     if own.shape[1] == 1:
         field = StoredField("", "cells", np.zeros((cells.raw.cell_count, own.shape[2])))
@@ -146,6 +149,15 @@ def _meet(linear: Element, corners: Floats, factor: float, tolerance: float) -> 
     distances, _ = KDTree(grown.reshape(-1, grown.shape[2])).query(grown, [2])
     meetings = (distances[..., 0] < tolerance * np.ptp(grown, axis=1).max(axis=1, keepdims=True)).sum(axis=1)
     return bool(np.median(meetings) >= linear.dim)
+
+
+def _are_straight(cells: CleanCells, linear: Element, corners: Floats, nodes: Floats, places: Floats) -> bool:
+    """Whether the `nodes` lie alike between the `corners` of all cells, and around their centres, within rounding."""
+    shared = np.median(places, axis=0)
+    shared += linear.nodes.mean(axis=0) - shared.mean(axis=0)
+    deviations = abs(nodes - linear.values(shared) @ corners).max(axis=(1, 2))
+    slack = _AMPLIFIED_ROUNDING * cells.rounding.error(abs(corners).max())
+    return bool((deviations <= slack + _ALWAYS_STRAIGHT * np.ptp(corners, axis=1).max(axis=1)).all())
 
 
 def _places_in(linear: Element, corners: Floats, nodes: Floats) -> Floats:

@@ -5,19 +5,20 @@ place where its node really is. At degree 2 every such layout has the middles of
 its edge there, as at a crack tip, bends the cell's own coordinates, so that cell counts as curved.
 """
 
-from collections.abc import Callable
-from itertools import combinations
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from fem2relu.fem.origin import Origin
 from fem2relu.geometry.cell_blocks import CellBlock
-from fem2relu.geometry.elements import Element, element_of
+from fem2relu.geometry.elements import element_of
 from fem2relu.geometry.inverse_map import preimages
 from fem2relu.geometry.reference_cells import SIMPLICES, reference_nodes
+from fem2relu.io.contents.cell_polynomials import lagrange_size
 from fem2relu.io.contents.rounding import Rounding
 from fem2relu.io.meshes.file_cells import POLYTOPES, corner_count
+from fem2relu.io.meshes.node_spacings import EVEN, forms_at, lobatto_places, spacings
 from fem2relu.support.arrays import Bools, Floats, batches
 
 # A node that is off its place by less than this share of its cell is always in place; by more than that, never.
@@ -28,9 +29,12 @@ _NEVER_IN_PLACE = 0.05
 _OPERATIONS = 4
 # The layout that all cells of a block may share is judged from about this many.
 _SAMPLED_CELLS = 200
-# Curved cells have Gauss-Lobatto nodes if most edges miss those by less than this share of the way to even nodes.
-_NEAR_LOBATTO = 0.25
-_MOST_EDGES = 0.9
+_OF_STRAIGHT_CELLS = "the straight cells'"
+# A family of nodes is judged by this share of the cells, those that it fits best. Straight ones tell the most.
+_BETTER_CELLS = 0.25
+# It is ruled out if it fits this many times worse than another, with maps of up to that degree.
+_CLEARLY_WORSE = 3
+_HIGHEST_MAP_DEGREE = 6
 # Uneven nodes may amplify the errors of their values this many times more than even ones do.
 _MOST_AMPLIFIED = 1e4
 # Bounds the temporary arrays to some megabytes, or to one cell of a very high degree.
@@ -44,6 +48,8 @@ class NodeLayout(NamedTuple):
     curved: Bools
     #: (1 or cells, size, m): the reference coordinates of the nodes. None if they are evenly spaced.
     places: Floats | None = None
+    #: A note, if the file leaves it open where they are.
+    doubt: str = ""
 
 
 def node_layout(points: Floats, cell_block: CellBlock, rounding: Rounding) -> NodeLayout:
@@ -62,19 +68,21 @@ def node_layout(points: Floats, cell_block: CellBlock, rounding: Rounding) -> No
     def shared(places: Floats) -> NodeLayout:
         return NodeLayout(_is_off(points, cell_block, linear.values(places), rounding), places[None])
 
-    lobatto = shared(_lobatto_places(linear, weights @ linear.nodes, degree))
+    even_places = weights @ linear.nodes
+    lobatto = shared(lobatto_places(linear, even_places, degree))
     if not lobatto.curved.any():
         return lobatto
-    sample = cell_block.select(np.arange(0, len(cell_block.ids), len(cell_block.ids) // _SAMPLED_CELLS + 1))
-    if cell_block.shape in SIMPLICES:
+    sampled = _own_layouts(points, _sample_of(cell_block), rounding)
+    families = spacings(linear, even_places, degree)
+    if sampled.curved.mean() < 1 / 2:
+        families[_OF_STRAIGHT_CELLS] = np.median(np.asarray(sampled.places)[~sampled.curved], axis=0)
+    if not sampled.curved.any():
         # A straight simplex holds the same polynomials wherever its nodes are, so each may have its own layout.
-        own = _own_layouts(points, cell_block, rounding)
-    else:
-        sampled = _own_layouts(points, sample, rounding)
-        own = even if sampled.curved.any() else shared(np.median(np.asarray(sampled.places), axis=0))
-    if not own.curved.any():
-        return own
-    return lobatto if _has_lobatto_edges(points, sample, degree) else even
+        is_simplex = cell_block.shape in SIMPLICES
+        own = _own_layouts(points, cell_block, rounding) if is_simplex else shared(families[_OF_STRAIGHT_CELLS])
+        if not own.curved.any():
+            return own
+    return _curved_layout(points, cell_block, families, degree, rounding)
 
 
 def _local_nodes(points: Floats, cell_block: CellBlock, rounding: Rounding) -> tuple[Floats, Floats]:
@@ -105,7 +113,7 @@ def _own_layouts(points: Floats, cell_block: CellBlock, rounding: Rounding) -> N
     """Where each node lies between its cell's corners. A straight cell holds all, with enough on each side."""
     linear = element_of(cell_block.shape, corner_count(cell_block))
     even = reference_nodes(cell_block.shape, cell_block.size) @ linear.nodes
-    nodes_on_sides = np.isclose(_forms_at(linear, even), 0).sum(axis=0)
+    nodes_on_sides = np.isclose(forms_at(linear, even), 0).sum(axis=0)
     slopes = linear.gradients(linear.nodes.mean(axis=0, keepdims=True))[0]
     curved = np.empty(len(cell_block.ids), bool)
     places = np.empty((len(curved), *even.shape))
@@ -120,59 +128,53 @@ def _own_layouts(points: Floats, cell_block: CellBlock, rounding: Rounding) -> N
         places[rows] = found.reference.reshape(count, size, -1)
         form_gradients = np.linalg.pinv(slopes @ nodes[:, : linear.size]) @ linear.forms[:, :-1].T
         tolerances = slack[:, None] * abs(form_gradients).sum(axis=1)
-        rising = np.sort(_forms_at(linear, places[rows]), axis=1)
+        rising = np.sort(forms_at(linear, places[rows]), axis=1)
         last_on_sides = rising[:, nodes_on_sides - 1, np.arange(len(nodes_on_sides))]
         is_straight = ((rising[:, 0] >= -tolerances) & (last_on_sides <= tolerances)).all(axis=1)
         curved[rows] = ~(is_straight & (found.residuals.reshape(count, size).max(axis=1) <= dim * slack))
     return NodeLayout(curved, places)
 
 
-def _forms_at(element: Element, reference: Floats) -> Floats:
-    """(..., forms): the barycentric coordinates of the factors of the reference cell, at points (..., m)."""
-    return reference @ element.forms[:, :-1].T + element.forms[:, -1]
+def _curved_layout(
+    points: Floats, cell_block: CellBlock, families: Mapping[str, Floats], degree: int, rounding: Rounding
+) -> NodeLayout:
+    """The layout of a block with curved cells: that of the `families` in which the cells' maps are the smoothest.
 
-
-def _lobatto_points(degree: int) -> Floats:
-    """(degree + 1,): the Gauss-Lobatto points of the unit interval."""
-    return (1 + np.r_[-1, np.polynomial.Legendre.basis(degree).deriv().roots().real, 1]) / 2
-
-
-def _lobatto_places(linear: Element, even: Floats, degree: int) -> Floats:
-    """(size, m): the nodes `even`, moved to the Gauss-Lobatto points along each edge, and inside as DOLFINx does.
-
-    That is Warburton's warp and blend, with no further parameter.
+    A map of a lower degree than the field, as that of any straight cell, shows its family for certain.
     """
-    from scipy.interpolate import BarycentricInterpolator
+    nodes, slack = _local_nodes(points, _sample_of(cell_block), rounding)
+    likely = dict(families)
+    for map_degree in range(2, min(degree, _HIGHEST_MAP_DEGREE + 1)):
+        element = element_of(cell_block.shape, lagrange_size(cell_block.shape, map_degree))
+        misfits = {name: _misfit(element.values(places), nodes, slack) for name, places in likely.items()}
+        least = min(misfits.values())
+        likely = {name: places for name, places in likely.items() if misfits[name] <= _CLEARLY_WORSE * least}
+        if least <= 1:
+            break
+    # Of families that rounding cannot tell apart, the most common is as good as any.
+    name = next(name for name in likely if least > 1 or misfits[name] <= 1)
+    doubt = ""
+    if least > 1 and list(likely) != [EVEN]:
+        others = "".join(f" or {other}" for other in likely if other != name) or " or another"
+        doubt = (
+            f"Took the nodes of the curved cells to have {name} spacing. The file does not show whether it is that"
+            f"{others}, which matters between the nodes. A field of a higher degree than the mesh would show it."
+        )
+    linear = element_of(cell_block.shape, corner_count(cell_block))
+    curved = _is_off(points, cell_block, linear.values(likely[name]), rounding)
+    return NodeLayout(curved, None if name == EVEN else likely[name][None], doubt)
 
-    even_points = np.linspace(0, 1, degree + 1)
-    warp = BarycentricInterpolator(even_points, _lobatto_points(degree) - even_points)
-    forms = _forms_at(linear, even)
-    places = even.copy()
-    # An edge of a factor joins a corner at which one form is 1 to one at which another is.
-    at_corners = _forms_at(linear, linear.nodes)
-    changes = (np.flatnonzero(one != other) for one, other in combinations(at_corners, 2))
-    for start, end in sorted({tuple(changed) for changed in changes if len(changed) == 2}):
-        along = (1 + forms[:, end] - forms[:, start]) / 2
-        blend = forms[:, start] * forms[:, end] / (along * (1 - along)).clip(min=_ALWAYS_IN_PLACE)
-        # A form with a constant is 1 less the others, and no coordinate.
-        direction = np.where(linear.forms[start, -1], 0, -linear.forms[start, :-1]) + linear.forms[end, :-1]
-        places += np.outer(blend * warp(along), direction)
-    return places
+
+def _misfit(basis: Floats, nodes: Floats, slack: Floats) -> float:
+    """How far the better cells' `nodes` are from a map in the span of `basis` (size, n), in units of their `slack`."""
+    orthonormal = np.linalg.qr(basis).Q
+    residuals = nodes - np.tensordot(orthonormal, np.tensordot(orthonormal.T, nodes, 1), 1)
+    misfits = abs(residuals).max(axis=(0, 2)) / slack
+    return max(float(np.quantile(misfits, _BETTER_CELLS, method="lower")), 1)
 
 
-def _has_lobatto_edges(points: Floats, sample: CellBlock, degree: int) -> bool:
-    """Whether the first and the last node inside the edges of curved cells lie as Gauss-Lobatto points do."""
-    weights = reference_nodes(sample.shape, sample.size)
-    shares = []
-    for start, end in combinations(weights.T, 2):
-        on_edge = np.flatnonzero(np.isclose(start + end, 1))
-        if len(on_edge) == degree + 1:
-            chords = np.linalg.norm(np.diff(points[sample.nodes[:, on_edge[np.argsort(end[on_edge])]]], axis=1), axis=2)
-            chords = chords[chords.any(axis=1)]  # A collapsed edge tells nothing.
-            shares.append((chords[:, 0] + chords[:, -1]) / 2 / chords.sum(axis=1))
-    first = _lobatto_points(degree)[1]
-    is_near = abs(np.concatenate(shares) - first) < _NEAR_LOBATTO * (1 / degree - first)
-    return bool(is_near.sum() > _MOST_EDGES * len(is_near))
+def _sample_of(cell_block: CellBlock) -> CellBlock:
+    return cell_block.select(np.arange(0, len(cell_block.ids), len(cell_block.ids) // _SAMPLED_CELLS + 1))
 
 
 def coefficients_through(

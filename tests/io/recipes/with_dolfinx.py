@@ -5,6 +5,7 @@ Each .txt file has points, and DOLFINx's own values there at the last step.
 
 from pathlib import Path
 
+import basix.ufl
 import numpy as np
 import ufl
 from dolfinx import fem, io, mesh
@@ -25,8 +26,8 @@ def write_samples(name, u):
     dim = domain.topology.dim
     cells = np.arange(domain.topology.index_map(dim).size_local, dtype=np.int32)
     place = np.array([[0.2, 0.3, 0.1][:dim]])
-    columns = [fem.Expression(own, place).eval(domain, cells) for own in (ufl.SpatialCoordinate(domain), u)]
-    rows = WORLD.gather(np.hstack([column.reshape(len(cells), -1) for column in columns]))
+    expressions = [fem.Expression(own, place) for own in (ufl.SpatialCoordinate(domain), u)]
+    rows = WORLD.gather(np.hstack([own.eval(domain, cells).reshape(-1, own.value_size) for own in expressions]))
     if WORLD.rank == 0:
         np.savetxt(f"{name}.txt", np.vstack(rows))
 
@@ -42,6 +43,26 @@ def write_vtx(name, u, **options):
         Path(f"{name}.bp/profiling.json").unlink()
 
 
+def write_vtk(name, u):
+    with io.VTKFile(WORLD, f"{name}.pvd", "w") as file:
+        file.write_function(u)
+    write_samples(name, u)
+
+
+def lagrange(cell, degree, variant, **options):
+    return basix.ufl.element("Lagrange", cell, degree, lagrange_variant=basix.LagrangeVariant[variant], **options)
+
+
+def curved(straight, degree, bend):
+    """The mesh `straight` of one process, with its geometry of this degree moved by `bend`, on all processes."""
+    cell, dim = straight.basix_cell(), straight.geometry.dim
+    space = fem.functionspace(straight, lagrange(cell, degree, "equispaced"))
+    points, cells = space.tabulate_dof_coordinates()[:, :dim], space.dofmap.list.astype(np.int64)
+    own = slice(0 if WORLD.rank else None)
+    geometry = ufl.Mesh(lagrange(cell, degree, "equispaced", shape=(dim,)))
+    return mesh.create_mesh(WORLD, cells[own], geometry, (points + bend(points))[own])
+
+
 quads = mesh.create_unit_square(WORLD, 3, 2, mesh.CellType.quadrilateral)
 quads.geometry.x[:, 1] *= 1 + quads.geometry.x[:, 0] / 2
 write_vtx("dolfinx_q3", random_function(quads, ("Lagrange", 3)), mesh_policy=io.VTXMeshPolicy.reuse)
@@ -55,7 +76,13 @@ with io.VTKFile(WORLD, "dolfinx_rt2.pvd", "w") as file:
     file.write_function(copy)
 write_samples("dolfinx_rt2", flux)
 
-u = random_function(mesh.create_unit_cube(WORLD, 2, 2, 1, mesh.CellType.hexahedron), ("Lagrange", 3))
-with io.VTKFile(WORLD, "dolfinx_hex3.pvd", "w") as file:
-    file.write_function(u)
-write_samples("dolfinx_hex3", u)
+boxes = mesh.create_unit_cube(WORLD, 2, 2, 1, mesh.CellType.hexahedron)
+write_vtk("dolfinx_hex3", random_function(boxes, ("Lagrange", 3)))
+
+# Curved cells do not say how their nodes are spaced.
+bent = curved(mesh.create_unit_square(MPI.COMM_SELF, 2, 1), 2, lambda x: x[:, ::-1] ** 2 / 5)
+write_vtx("dolfinx_isaac", random_function(bent, lagrange("triangle", 5, "gll_isaac")))
+bent = curved(mesh.create_unit_cube(MPI.COMM_SELF, 1, 1, 1), 2, lambda x: x[:, ::-1] ** 2 / 5)
+write_vtk("dolfinx_centroid", random_function(bent, lagrange("tetrahedron", 5, "gll_centroid")))
+bent = curved(mesh.create_unit_square(MPI.COMM_SELF, 3, 1), 3, lambda x: (x > [0.99, 2]) * np.sin(3 * x[:, ::-1]) / 8)
+write_vtk("dolfinx_graded", random_function(bent, ("Lagrange", 3)))
