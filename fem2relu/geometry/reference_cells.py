@@ -18,8 +18,6 @@ from fem2relu.support.arrays import Floats, Ints
 MAX_DEGREE = 24
 #: The shape of the simplex of each dimension.
 SIMPLICES = ("vertex", "line", "triangle", "tetra")
-#: The polygons that have a shape of their own, by their number of corners.
-POLYGON_SHAPES = {3: "triangle", 4: "quad"}
 
 _TRIANGLE = [(0, 0), (1, 0), (0.5, 0.75**0.5)]
 _SQUARE = [(0, 0), (1, 0), (1, 1), (0, 1)]

@@ -19,6 +19,7 @@ U_SHAPE = [(0, 0), (3, 0), (3, 3), (2, 3), (2, 1), (1, 1), (1, 3), (0, 3)]
 OUTLINES = {
     "L": L_SHAPE,
     "U": U_SHAPE,
+    "dart": [(0, 0), (3, 1), (0, 2), (1, 1)],
     "corners in line": [(0, 0), (1, 0), (2, 0), (3, 0), (3, 1), (3, 2), (3, 3), (2, 2), (1, 1)],
     "a repeated corner": [(0, 0), (1, 0), (1, 0), (2, 1), (1, 2), (0, 1), (0, 1)],
     "around a hole": [(0, 0), (3, 0), (3, 3), (0, 3), (0, 0), (1, 1), (1, 2), (2, 2), (2, 1), (1, 1)],
@@ -82,6 +83,19 @@ def test_polygons_in_space_and_a_dart_among_them():
         u = f2r.read_function(data, ["linear", "number_of_cell"], split=split)
         assert u(x[:3]) == pytest.approx(np.column_stack([1 + x[:3] @ SLOPES, [0, 0, 1]]))
         assert np.isnan(u(x[3])).all()
+
+
+@pytest.mark.parametrize("suffix", [".vtu", ".vtk", ".ply"])
+def test_a_polygon_of_four_corners_is_bilinear_only_if_it_is_convex(suffix, tmp_path):
+    points = np.array([(0, 0, 0), (3, 1, 0), (0, 2, 0), (1, 1, 0), (3, 3, 0), (0, 3, 0)], float)
+    values = np.random.default_rng(0).random(6)
+    meshio.write(
+        tmp_path / f"a{suffix}", meshio.Mesh(points, [("polygon", [[0, 1, 2, 3], [2, 1, 4, 5]])], {"u": values})
+    )
+    u = f2r.read_function(tmp_path / f"a{suffix}")
+    weights = np.outer([0.8, 0.2], [0.7, 0.3]).ravel()
+    assert u(weights @ points[[2, 1, 5, 4], :2]) == pytest.approx(weights @ values[[2, 1, 5, 4]])
+    assert u([[2, 1], [0.5, 1]]) == pytest.approx([values[[1, 3]].mean(), np.nan], nan_ok=True)
 
 
 def test_a_polygon_whose_edges_cross_is_refused():

@@ -7,7 +7,7 @@ import numpy as np
 
 from fem2relu.errors import FileError
 from fem2relu.geometry.cell_blocks import CellBlock
-from fem2relu.geometry.reference_cells import POLYGON_SHAPES, SIDES
+from fem2relu.geometry.reference_cells import SIDES
 from fem2relu.io.contents.field_names import ON_CELLS, is_bookkeeping
 from fem2relu.io.contents.fields import FieldSeries, FileContents, Snapshot
 from fem2relu.io.contents.markers import positions_by_value
@@ -66,8 +66,8 @@ def _cell_block(cell_type: str, nodes: Ints, ids: Ints) -> CellBlock:
         raise FileError(f"{cell_type} cells are not supported. In ParaView, apply Tetrahedralize, and save the result.")
     if np.ndim(nodes) != 2 or nodes.dtype.kind not in "iu" or (shape == "polygon" and nodes.shape[1] < 3):
         raise ValueError(f"the {cell_type} cells are no table of whole numbers")
-    if shape == "polygon":
-        shape = POLYGON_SHAPES.get(nodes.shape[1], shape)
+    if (shape, nodes.shape[1]) == ("polygon", 3):
+        shape = "triangle"
     return CellBlock(shape, nodes, ids)
 
 

@@ -52,6 +52,8 @@ _COUNTS = {
 #: The readers that loop for ever at the end of a truncated file, by the kind of stream that they take.
 _READ_TEXT_STREAMS = ("off",)
 _READ_BYTE_STREAMS = ("ply", "ansys")
+#: The formats whose faces need not be convex. meshio calls any with four corners a quad.
+_OF_POLYGONS = ("obj", "off", "ply")
 #: The keywords that end the text files of these formats.
 _LAST_KEYWORDS = {"permas": b"$fin", "stl": b"endsolid"}
 #: A set of PERMAS, up to the next keyword. The group is its first line.
@@ -75,6 +77,9 @@ def read(path: Path, format_name: str) -> FileContents:
     try:
         with meshio_complaints() as complaints:
             mesh = _parsed(path, format_name)
+        if format_name in _OF_POLYGONS:
+            for cells in mesh.cells:
+                cells.type = "polygon" if cells.type == "quad" else cells.type
         contents = meshio_contents(mesh)
     except (Fem2ReluError, MemoryError, PermissionError):
         raise

@@ -10,7 +10,6 @@ from netCDF4 import Dataset, Variable
 
 from fem2relu.errors import FileError
 from fem2relu.geometry.cell_blocks import CellBlock
-from fem2relu.geometry.reference_cells import POLYGON_SHAPES
 from fem2relu.io.contents.fields import Location
 from fem2relu.io.contents.raw_mesh import RawMesh
 from fem2relu.io.formats.declared import check_stored
@@ -22,7 +21,7 @@ from fem2relu.support.arrays import Ints
 #: UGRID's word for the cells of each dimension, and their shapes by their number of nodes.
 _CELLS: dict[str, Mapping[int, str]] = {
     "volume": {4: "tetra", 5: "pyramid", 6: "wedge", 8: "hexahedron"},
-    "face": POLYGON_SHAPES,
+    "face": {3: "triangle"},
     "edge": {2: "line"},
 }
 #: For each axis, what the standard name or else the name of its coordinate looks like. Projected ones come first.
@@ -101,7 +100,7 @@ def _cell_blocks(word: str, nodes: Ints, first: int) -> list[CellBlock]:
         is_node[:, 3:] &= (nodes[:, 3:] != nodes[:, 2:-1]) & (nodes[:, 3:] != nodes[:, :1])
     cell_blocks = []
     for size, ids in rows_of_each(is_node.sum(axis=1)):
-        shape = _CELLS[word].get(size, "polygon" if word == "face" and size > 4 else None)
+        shape = _CELLS[word].get(size, "polygon" if word == "face" and size > 3 else None)
         if shape is None:
             raise FileError(
                 f"{word} {first + ids[0]} has {size} nodes from the start_index {first} on, which make no cell. "

@@ -9,7 +9,6 @@ import numpy as np
 
 from fem2relu.errors import FileError
 from fem2relu.geometry.cell_blocks import CellBlock
-from fem2relu.geometry.reference_cells import POLYGON_SHAPES
 from fem2relu.io.contents.raw_mesh import NO_INDICES, Polyhedra, RawMesh, Stored
 from fem2relu.io.formats.vtk_polyhedra import (
     POLYHEDRON,
@@ -123,7 +122,7 @@ def grid_block(shape: Sequence[int]) -> CellBlock:
 
 
 def polygon_blocks(polygons: Ragged, ids: Ints) -> list[CellBlock]:
-    """A block for each number of corners. Triangles and quads are such."""
+    """A block for each number of corners. Triangles are such."""
     tables = cell_tables(FlatCells.of_type(polygons.items, polygons.starts[1:], POLYGON))
     return [_cell_block(POLYGON, nodes, ids[rows]) for _, nodes, rows in tables]
 
@@ -203,13 +202,13 @@ def _cell_block(vtk_type: int, nodes: Ints, ids: Ints) -> CellBlock:
         raise FileError(f"{name} cells are not supported. In ParaView, apply Tetrahedralize, and save the result.")
     shape, expected_size = _SHAPES_AND_SIZES[vtk_type]
     size = nodes.shape[1]
-    least_size = min(filter(None, _TYPES_BY_SHAPE[shape].values()), default=min(POLYGON_SHAPES))
+    least_size = min(filter(None, _TYPES_BY_SHAPE[shape].values()), default=3)
     if expected_size not in (None, size) or size < least_size:
         raise FileError(f"cell {ids[0]} is a {shape} but has {size} nodes. Correct the types of the cells.")
     if vtk_type in _GRID_TYPES[2:]:
         nodes = nodes[:, _CYCLIC_COLUMNS[:size]]
-    if shape == "polygon":
-        shape = POLYGON_SHAPES.get(size, shape)
+    if (shape, size) == ("polygon", 3):
+        shape = "triangle"
     return CellBlock(shape, nodes, ids)
 
 

@@ -15,7 +15,7 @@ from fem2relu.io.contents.fields import Snapshot
 from fem2relu.io.contents.raw_mesh import RawMesh, Stored
 from fem2relu.io.meshes.centres import NO_CENTRES
 from fem2relu.io.meshes.file_cells import file_origin
-from fem2relu.io.meshes.polygons import refusal_of_cell
+from fem2relu.io.meshes.polygons import refusal_of_cell, with_convex_as
 from fem2relu.io.meshes.polyhedra import cut_polyhedra
 from fem2relu.io.vtu import plain_cell_type
 from fem2relu.support.arrays import Floats
@@ -36,6 +36,7 @@ def copy_with_fields(original: Snapshot, values: Mapping[str, ArrayLike]) -> Sna
     if not all(cells is None or cells.refers_within(len(points)) for cells in (*cell_blocks, raw.polyhedra)):
         raise LookupError("a cell refers to a point that is not there")
 
+    cell_blocks = with_convex_as("polygon", points, cell_blocks)
     inner_centres = NO_CENTRES
     if raw.polyhedra is not None:
         refusal = partial(refusal_of_cell, file_origin(raw, ""), points)

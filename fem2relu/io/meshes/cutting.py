@@ -13,7 +13,7 @@ from fem2relu.io.contents.raw_mesh import Polyhedra
 from fem2relu.io.meshes.centres import Centres
 from fem2relu.io.meshes.cleaning import NO_VOLUME, CleanCells, without_flat_and_repeated_cells
 from fem2relu.io.meshes.file_cells import cell_corners, corner_count
-from fem2relu.io.meshes.polygons import cut_polygons, is_convex, refusal_of_cell, without_collapsed_edges
+from fem2relu.io.meshes.polygons import cut_polygons, refusal_of_cell, with_convex_as, without_collapsed_edges
 from fem2relu.io.meshes.polyhedra import as_polyhedra, cut_polyhedra
 from fem2relu.support.ragged import Ragged
 from fem2relu.support.text import counted
@@ -87,15 +87,8 @@ def _count(work: CleanCells, shape: str) -> int:
 
 
 def _with_concave_quads_as_polygons(work: CleanCells) -> CleanCells:
-    """Among polygons, one with four corners comes as a quad. Unless it is convex, it has no bilinear map."""
-    cell_blocks = []
-    for cell_block in work.cell_blocks:
-        if (cell_block.shape, cell_block.size) == ("quad", 4):
-            convex = is_convex(work.points, cell_block.nodes)
-            cell_blocks += [cell_block.select(convex), cell_block.select(~convex)._replace(shape="polygon")]
-        else:
-            cell_blocks.append(cell_block)
-    return replace(work, cell_blocks=merged_blocks(cell_blocks))
+    """Among polygons, writers call any with four corners a quad."""
+    return replace(work, cell_blocks=with_convex_as("quad", work.points, work.cell_blocks))
 
 
 def _with_polygons_cut(work: CleanCells, *, from_centres: bool) -> CleanCells:

@@ -9,7 +9,7 @@ from fem2relu.fem.origin import Origin
 from fem2relu.geometry.cell_blocks import CellBlock, merged_blocks
 from fem2relu.geometry.reference_cells import reference_corners
 from fem2relu.io.contents.raw_mesh import Polyhedra, RawMesh
-from fem2relu.support.arrays import Ints
+from fem2relu.io.meshes.polygons import blocks_by_size, with_convex_as
 from fem2relu.support.ragged import Ragged
 
 #: The shapes that have any number of corners, and no shape functions.
@@ -32,7 +32,7 @@ def file_cells(raw: RawMesh, origin: Origin) -> list[CellBlock]:
     for cell_block in cell_blocks:
         if not cell_block.refers_within(len(raw.points)):
             raise _undefined_point(raw, cell_block, origin)
-    return cell_blocks
+    return with_convex_as("polygon", raw.points, cell_blocks)
 
 
 def highest_cells(cell_blocks: Sequence[CellBlock]) -> list[CellBlock]:
@@ -51,15 +51,6 @@ def corner_count(cell_block: CellBlock) -> int:
 def cell_corners(cell_block: CellBlock) -> CellBlock:
     """The same cells with their corners alone."""
     return cell_block._replace(nodes=np.ascontiguousarray(cell_block.nodes[:, : corner_count(cell_block)]))
-
-
-def blocks_by_size(shape: str, nodes: Ragged, ids: Ints) -> list[CellBlock]:
-    """The cells with these lists of nodes, in one block for each length but 0."""
-    cell_blocks = []
-    for size in np.unique(nodes.sizes[nodes.sizes > 0]):
-        rows = np.flatnonzero(nodes.sizes == size)
-        cell_blocks.append(CellBlock(shape, nodes.take(rows).items.reshape(-1, size).astype(np.int64), ids[rows]))
-    return cell_blocks
 
 
 def _polyhedron_blocks(polyhedra: Polyhedra) -> list[CellBlock]:

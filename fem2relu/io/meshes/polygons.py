@@ -10,7 +10,6 @@ from fem2relu.fem.origin import Origin
 from fem2relu.geometry.cell_blocks import CellBlock, merged_blocks
 from fem2relu.geometry.splitting import split_cells
 from fem2relu.io.meshes.centres import Centres
-from fem2relu.io.meshes.file_cells import blocks_by_size
 from fem2relu.support.arrays import EPS, Bools, Floats, Ints, batches
 from fem2relu.support.ragged import Ragged
 from fem2relu.support.text import place
@@ -41,6 +40,32 @@ def refusal_of_cell(origin: Origin, points: Floats, cell_id: int, fault: str, no
         f"{origin.cell(cell_id)} near {place(points[nodes].mean(axis=0))} {fault}. "
         "Check the order of its nodes, or remesh there."
     )
+
+
+def blocks_by_size(shape: str, nodes: Ragged, ids: Ints) -> list[CellBlock]:
+    """The cells with these lists of nodes, in one block for each length but 0."""
+    cell_blocks = []
+    for size in np.unique(nodes.sizes[nodes.sizes > 0]):
+        rows = np.flatnonzero(nodes.sizes == size)
+        cell_blocks.append(CellBlock(shape, nodes.take(rows).items.reshape(-1, size).astype(np.int64), ids[rows]))
+    return cell_blocks
+
+
+def with_convex_as(shape: str, points: Floats, cell_blocks: list[CellBlock]) -> list[CellBlock]:
+    """The same cells, of which those of this shape with four nodes are quads if they are convex, and else polygons.
+
+    Only a convex one has a bilinear map.
+    """
+    result = []
+    for cell_block in cell_blocks:
+        if (cell_block.shape, cell_block.size) == (shape, 4):
+            rows = batches(len(cell_block.ids), 4)
+            convex = np.concatenate([_is_convex(points, cell_block.nodes[batch]) for batch in rows])
+            result.append(cell_block.select(convex)._replace(shape="quad"))
+            result.append(cell_block.select(~convex)._replace(shape="polygon"))
+        else:
+            result.append(cell_block)
+    return merged_blocks(result)
 
 
 def without_collapsed_edges(polygons: list[CellBlock]) -> list[CellBlock]:
@@ -84,11 +109,17 @@ def cut_polygons(points: Floats, polygons: list[CellBlock], refusal: Refusal, *,
     return CutPolygons(merged_blocks(triangles), Centres.means(Ragged.stacked(centres)))
 
 
-def is_convex(points: Floats, polygons: Ints) -> Bools:
-    """(polygons,): marks those that turn the same way at every corner, or go straight on."""
-    in_plane = _in_own_planes(points, polygons)
-    turns = _areas(np.roll(in_plane, 1, axis=1), in_plane, np.roll(in_plane, -1, axis=1))
-    return turns.min(axis=1) >= -_ZERO
+def _is_convex(points: Floats, quads: Ints) -> Bools:
+    """(quads,): marks those that turn the same way at every corner, or go straight on."""
+    corners = np.pad(points[quads.T].astype(float), ((0, 0), (0, 0), (0, 3 - points.shape[1])))
+    # Coordinates that are not finite are refused later.
+    with np.errstate(all="ignore"):
+        edges = np.roll(corners, -1, axis=0) - corners
+        edges /= abs(edges).max(axis=(0, 2), keepdims=True)
+        turns = np.cross(np.roll(edges, 1, axis=0), edges)
+        # Opposite corners turn opposite ways if one of them is concave, and neighbours do in a bow tie.
+        agreements = np.vecdot(turns[:, None], turns) / abs(turns).max(axis=(0, 2)) ** 2
+    return ~(agreements.min(axis=(0, 1)) < -_ZERO)
 
 
 def _in_own_planes(points: Floats, polygons: Ints) -> Floats:

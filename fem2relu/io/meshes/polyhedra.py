@@ -12,8 +12,7 @@ from fem2relu.geometry.reference_cells import SIDES
 from fem2relu.geometry.topology import FaceTable, first_equal
 from fem2relu.io.contents.raw_mesh import Polyhedra
 from fem2relu.io.meshes.centres import Centres
-from fem2relu.io.meshes.file_cells import blocks_by_size
-from fem2relu.io.meshes.polygons import Refusal, cut_polygons, without_collapsed_edges
+from fem2relu.io.meshes.polygons import Refusal, blocks_by_size, cut_polygons, without_collapsed_edges
 from fem2relu.support.arrays import EPS, Bools, Floats, Ints, batches
 from fem2relu.support.ragged import Ragged
 
