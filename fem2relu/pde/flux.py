@@ -6,7 +6,7 @@ something asks for them.
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,15 +22,13 @@ from fem2relu.fem.parsed_data import Interpolated
 from fem2relu.geometry.elements import Element
 from fem2relu.geometry.mapped_cells import MAX_SPACE_DIM, CellPoints, MappedCells
 from fem2relu.geometry.reference_cells import MAX_DEGREE
+from fem2relu.pde.function_with_equation import FunctionWithEquation
 from fem2relu.pde.integration.subdivision import CutSimplices, SimplexPieces
 from fem2relu.pde.integration.survey import Integrand, Simplices, survey
 from fem2relu.pde.materials import ElasticSolid, Material
 from fem2relu.support.arrays import EPS, Bools, Floats, Ints
 from fem2relu.support.checks import as_points
 from fem2relu.support.text import place
-
-if TYPE_CHECKING:
-    from fem2relu.pde.solution import Solution
 
 # A flux is given if rounding changes it by less than this share of its size, or of the flux in the softest material.
 _FLUX_ROUNDING = 1e-3
@@ -57,7 +55,7 @@ class FluxEntries(NamedTuple):
 class FluxField(CellFunction):
     """Entries of the flux of `u`, in a material that is constant on each cell. They are polynomials there."""
 
-    def __init__(self, u: "Solution", entries: FluxEntries) -> None:
+    def __init__(self, u: FunctionWithEquation, entries: FluxEntries) -> None:
         self._u = u
         self._entries = entries
         self.mesh = u.mesh.joined
@@ -185,7 +183,7 @@ class InterpolatedFluxField(FluxField, Interpolated):
         return polynomials, float(error)
 
 
-def flux_of(u: "Solution") -> CellFunction:
+def flux_of(u: FunctionWithEquation) -> CellFunction:
     """A∇u, or all entries of the stress row by row."""
     dim = u.mesh.dim
     shape = (dim, dim) if u.equation.is_elasticity else (dim,)
@@ -193,7 +191,7 @@ def flux_of(u: "Solution") -> CellFunction:
     return _field(u, FluxEntries(tuple(f"flux[{entry}]" for entry in range(len(pairs))), shape, pairs))
 
 
-def stress_of(u: "Solution") -> CellFunction:
+def stress_of(u: FunctionWithEquation) -> CellFunction:
     """The distinct entries of the stress. In plane strain they include the normal stress across the plane."""
     material = u.equation.material
     if not isinstance(material, ElasticSolid):
@@ -207,7 +205,7 @@ def stress_of(u: "Solution") -> CellFunction:
     return _field(u, FluxEntries(tuple(f"stress[{axes[i]}{axes[j]}]" for i, j in pairs), (len(pairs),), pairs))
 
 
-def _field(u: "Solution", entries: FluxEntries) -> CellFunction:
+def _field(u: FunctionWithEquation, entries: FluxEntries) -> CellFunction:
     return InterpolatedFluxField(u, entries) if u.equation.material.varies else FluxField(u, entries)
 
 
@@ -220,7 +218,9 @@ def _probes(mesh: Mesh, material: Material) -> tuple[Ints, Floats]:
     return pieces.owners, pieces.barycentric.mean(axis=1)
 
 
-def _is_lost_in_rounding(u: "Solution", soft_modulus: float, points: Floats, cells: Ints, flux: Floats) -> Bools:
+def _is_lost_in_rounding(
+    u: FunctionWithEquation, soft_modulus: float, points: Floats, cells: Ints, flux: Floats
+) -> Bools:
     """(n,): whether the last digit of the nodal values changes the `flux` (n, k, d) at each point by too much."""
 
     def largest(array: Floats) -> Floats:

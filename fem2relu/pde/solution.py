@@ -3,30 +3,20 @@
 import numpy as np
 
 from fem2relu.errors import SolveError
-from fem2relu.fem.function import CellFunction, FEFunction
-from fem2relu.pde.equation import Equation
+from fem2relu.fem.function import CellFunction
 from fem2relu.pde.error_estimator import ErrorEstimate, estimate_error
 from fem2relu.pde.flux import flux_of, stress_of
-from fem2relu.pde.integration import Integrator
-from fem2relu.pde.pressure import PressureField
+from fem2relu.pde.function_with_equation import FunctionWithEquation
 
 # The squares of a function below this size may vanish in float64.
 _LEAST_ESTIMATED_SIZE = 1e-100
 
 
-class Solution(FEFunction):
+class Solution(FunctionWithEquation):
     """A finite-element function that knows its equation, and how it was found."""
 
-    integrator: Integrator
-    pressure: PressureField | None  #: of nearly incompressible cells
     solver: str  #: "direct" or "multigrid"
     iterations: int  #: of multigrid; 0 for the direct solver
-    #: The least modulus of the material, if it is so far below the largest that rounding may hide a flux.
-    soft_modulus: float | None
-
-    @property
-    def equation(self) -> Equation:
-        return self.integrator.equation
 
     @property
     def flux(self) -> CellFunction:
