@@ -21,9 +21,6 @@ _SLOPE_SPREAD = 8
 _MAX_SMOOTH_FACTORS = 12
 # A range that crosses a threshold by this share of the threshold only touches it. Meshers write 0.5 as 0.499999999998.
 _TOUCHING = 1e-10
-# A divisor that comes this close to zero, relative to its range, counts as a pole. Bounds of a quotient such as
-# sin(x)/x are then far too wide to be of use.
-_POLE = 1e-6
 
 
 class Enclosure(NamedTuple):
@@ -215,15 +212,14 @@ class IntervalArithmetic:
         roughness = _times(a.largest_size, b.roughness) + _times(b.largest_size, a.roughness)
         return self._product(reduce(np.minimum, ends), reduce(np.maximum, ends), roughness, a.factors + b.factors)
 
-    def inverse(self, a: Enclosure, pole: float = 0) -> Enclosure:
-        """1/a. It counts as unbounded where the size of `a` comes down to the share `pole` of its largest."""
-        is_pole = ~(a.least_size > pole * a.largest_size)
+    def inverse(self, a: Enclosure) -> Enclosure:
+        is_pole = a.least_size == 0
         low = np.where(is_pole & (a.low < 0), -np.inf, 1 / a.high)
         high = np.where(is_pole & (a.high > 0), np.inf, 1 / a.low)
         return _composed(low, high, self._is_clear(a.width, a.least_size), a)
 
     def divide(self, a: Enclosure, b: Enclosure) -> Enclosure:
-        return self.multiply(a, self.inverse(b, _POLE))
+        return self.multiply(a, self.inverse(b))
 
     def remainder(self, a: Enclosure, b: Enclosure) -> Enclosure:
         rest = subtract(a, self.multiply(b, floor(self.divide(a, b))))
@@ -236,7 +232,7 @@ class IntervalArithmetic:
             return self._varying_power(a, b)
         exponent = float(b.low)
         if exponent < 0:
-            return self.inverse(self.power(a, negative(b)), _POLE)
+            return self.inverse(self.power(a, negative(b)))
         if not exponent.is_integer():
             low, high = np.maximum(a.low, 0), np.maximum(a.high, 0)
             return _composed(low**exponent, high**exponent, self._is_clear(a.width * max(exponent, 1), low), a)

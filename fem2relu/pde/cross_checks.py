@@ -24,6 +24,8 @@ _REFUSED_DIFFERENCE = 0.2
 _NOTED_DIFFERENCE = 0.02
 # A problem counts as amplifying errors from this factor on.
 _AMPLIFYING = 10
+# From this `_eigenvalue_error` on, a wave has fewer than about ten cells.
+_SHORT_WAVES = 0.1
 # A barrier that changes the energy by this factor is grave, even if the values at the nodes of a coarse mesh hide it.
 _GRAVE_ENERGY_RATIO = 1.5
 
@@ -71,18 +73,20 @@ def one_degree_higher(space: Space) -> Space:
 
 
 def _amplified_errors(solved: Solved, solver: LinearSolver) -> Iterator[Doubt]:
-    """Near an eigenvalue, or against a flow, the equation multiplies the error of the discretization."""
+    """Near an eigenvalue, with short waves or against a flow, the equation multiplies the error of the mesh."""
     u = solved.u
     amplification = max(_resonance(solved), _upstream_growth(solved))
-    if amplification < _AMPLIFYING:
+    has_short_waves = _eigenvalue_error(solved) > _SHORT_WAVES
+    if amplification < _AMPLIFYING and not has_short_waves:
         return
     finer = solve_in(one_degree_higher(u.space), u.equation, solver).u
     difference = u.error(finer) / max(u.norm(), finer.norm())
-    text = (
-        f"The problem amplifies errors about {amplification:.0e} times, and the next degree changes the solution by "
-        f"{difference:.0%}. Raise the degree or refine the mesh. {likely_cause(solved.prepared.system)}"
-    )
-    yield Doubt(difference, text)
+    advice = f"the next degree changes the solution by {difference:.0%}. Raise the degree or refine the mesh."
+    if amplification < _AMPLIFYING:
+        yield Doubt(difference, f"The negative reaction makes waves that are only a few cells long, and {advice}")
+    else:
+        cause = likely_cause(solved.prepared.system)
+        yield Doubt(difference, f"The problem amplifies errors about {amplification:.0e} times, and {advice} {cause}")
 
 
 def _resonance(solved: Solved) -> float:
@@ -96,9 +100,15 @@ def _resonance(solved: Solved) -> float:
     # With bubbles alone, the coefficients stand in for the values.
     weighted = system.anchoring * (nodal_values if nodal_values.any() else x)
     amplification = system.size_of(prepared.rough_response(weighted)) / system.size_of(x)
-    # About c·h² / a, which is the relative error of an eigenvalue at degree 1.
-    eigenvalue_error = (abs(system.anchoring) / system.row_sizes(system.matrix))[: system.num_hat_rows].max()
-    return amplification if amplification * eigenvalue_error > _NOTED_DIFFERENCE else 0.0
+    return amplification if amplification * _eigenvalue_error(solved) > _NOTED_DIFFERENCE else 0.0
+
+
+def _eigenvalue_error(solved: Solved) -> float:
+    """About −c·h² / a for a negative reaction c, which is the relative error of an eigenvalue at degree 1."""
+    system = solved.prepared.system
+    if not system.traits.has_negative_reaction:
+        return 0.0
+    return float((-system.anchoring / system.row_sizes(system.matrix))[: system.num_hat_rows].max())
 
 
 def _upstream_growth(solved: Solved) -> float:

@@ -191,6 +191,13 @@ def test_a_mesh_whose_error_the_problem_amplifies_is_refused(data, exact, cells)
     assert u.error(exact, "max") < 1e-4 * u.norm("max")
 
 
+def test_waves_that_are_too_short_for_the_cells_are_refused():
+    data = {"reaction": -1600, "source": 1600, "dirichlet": 0}
+    with pytest.raises(SolveError, match="waves that are only a few cells long"):
+        f2r.solve(box(8, 1), **data)
+    assert f2r.solve(box(8, 1), degree=10, **data).error("cos(40*(x - 0.5)) / cos(20) - 1", "max") < 1e-4
+
+
 @pytest.mark.parametrize("solver", ["direct", "multigrid"])
 @pytest.mark.parametrize("dim", [2, 3])
 def test_copper_in_glass(dim, solver, capfd):

@@ -47,6 +47,8 @@ def test_a_ball_or_a_gaussian_of_any_width_is_found_anywhere(dim, decades, is_ba
         (2, f"abs({distance_to([0.5, 0.5])} - 0.3) < 1e-3", 1.2e-3 * np.pi),
         (2, "1e-12 / ((x - 0.43)^2 + (y - 0.5)^2 + 1e-12)^2", np.pi),
         (2, "where(hypot(x, y) < 1e-4, exp(-1 / (1 - 1e8*(x^2 + y^2))), 0)", 0.4665124e-8 / 4),
+        (2, "1 / cosh(1e4 * (x - 0.43))", np.pi * 1e-4),
+        (2, "1 / (1 + exp(1e6 * (abs(x - 0.43) - 5e-5)))", 1e-4),
         (2, "1 + sin(1000*x)", 1.0004376),
         (2, "sin(x) / x", 0.9460831),
         (2, "1 / hypot(x, y)", 1.7627472),
@@ -91,6 +93,24 @@ def test_a_field_is_found_on_the_tiny_facets_of_its_own_mesh():
 def test_a_feature_that_is_too_thin_is_refused():
     with pytest.raises(LimitError, match=r"source has a feature near \(0.5, 0.5\) that is too thin"):
         total_load(box(2), source="exp(-1e26 * ((x - 0.5)^2 + (y - 0.5)^2))")
+
+
+@pytest.mark.parametrize(
+    ("dim", "load"),
+    [
+        (1, {"source": "1 / abs(x - 0.43)"}),
+        (2, {"source": "1 / ((x - 0.43)^2 + (y - 0.6)^2)"}),
+        (2, {"neumann": {"right": "1 / abs(y - 0.43)"}}),
+    ],
+)
+def test_a_pole_with_no_integral_is_refused(dim, load):
+    with pytest.raises(LimitError, match=r"divides by zero near \(.*0\.43"):
+        f2r.solve(box(4, dim), dirichlet={"left": 0}, **load)
+
+
+def test_a_pole_with_no_integral_may_lie_where_u_is_given():
+    u = f2r.solve(box(4, 1), source="0.21 * x^-1.3", dirichlet=0)
+    assert u([0.5]) == pytest.approx(0.5**0.7 - 0.5, rel=1e-4)
 
 
 def test_a_narrow_gaussian_gives_the_greens_function():

@@ -2,6 +2,7 @@
 
 Most simplices take one fixed rule. On the others, which `survey` finds, `subdivision` replaces the data by the
 polynomials that have the same integrals against the shape functions. `batches` then treats both kinds alike.
+`poles` refuses the loads that no subdivision can integrate.
 """
 
 from collections.abc import Iterable, Iterator
@@ -18,6 +19,7 @@ from fem2relu.fem.space import DegreeGroup, Space
 from fem2relu.pde.boundary_conditions import FacetSet
 from fem2relu.pde.equation import Equation
 from fem2relu.pde.integration.batches import CellBatch, FacetBatch, Projector
+from fem2relu.pde.integration.poles import refuse_strong_poles
 from fem2relu.pde.integration.subdivision import CutSimplices
 from fem2relu.pde.integration.survey import Integrand, Simplices, Survey, probe_points, survey
 from fem2relu.support.arrays import Bools, Floats, Ints, batches
@@ -88,6 +90,7 @@ class Integrator:
         self._softening: Floats | None = None
         #: By the values of their conditions.
         self._facets: dict[Expression, CutSimplices | None] = {}
+        self._refuse_strong_poles()
 
     def cell_groups(self, extra_order: int = 0, *, resolves_poles: bool = True) -> Iterator[RuledGroup]:
         """All cells. Their rules are exact for two shape functions times a quadratic, with `extra_order` to spare."""
@@ -165,11 +168,22 @@ class Integrator:
 
     def load_error(self) -> float:
         """The likely error of the total load that is due to subdivision. Zero if the fixed rules follow the loads."""
-        errors = [self._cells.errors.get(self.equation.source, 0.0)] if self._cells else []
+        return sum((cut.errors.get(load, 0.0) for load, cut in self._cut_loads()), 0.0)
+
+    def _cut_loads(self) -> Iterator[tuple[Expression, CutSimplices]]:
+        """The source and the values of natural conditions, if some of their simplices are cut."""
+        if self._cells is not None:
+            yield self.equation.source, self._cells
         for condition in self.equation.natural:
-            if subdivision := self._facet_subdivision(condition.facets, condition.value, condition.alpha):
-                errors.append(subdivision.errors.get(condition.value, 0.0))
-        return sum(errors, 0.0)
+            if cut := self._facet_subdivision(condition.facets, condition.value, condition.alpha):
+                yield condition.value, cut
+
+    def _refuse_strong_poles(self) -> None:
+        for load, cut in self._cut_loads():
+            is_fixed = np.zeros(len(self.space.mesh.points), bool)
+            for condition in self.equation.essential:
+                is_fixed[condition.facets.nodes(self.space.mesh)] = True
+            refuse_strong_poles(cut, load, is_fixed)
 
     def _span(self, cells: Ints | slice = slice(None)) -> Floats:
         """What the rule of each cell can follow. Beside one shape function it has the degree and 2 orders to spare."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from fem2relu.errors import LimitError
 from fem2relu.fem import bernstein
-from fem2relu.fem.expression import points_in_faces
+from fem2relu.fem.expression import Expression, points_in_faces
 from fem2relu.fem.quadrature import rule
 from fem2relu.pde.integration.survey import (
     MAX_LANDMARKS,
@@ -43,6 +43,9 @@ _ENOUGH_FOR_A_MATERIAL = (5e-2, 1e-1)
 _FEW_PIECES = 256
 # A pole on no more pieces than this is taken for a point, and followed to the end. On more, samples take over.
 _MAX_POLE_PIECES = 512
+# A pole that is this share of a box away counts as inside it. Bounds of a quotient such as sin(x)/x are far too wide
+# there to be of use.
+_BESIDE_POLE = 1e-6
 # A piece is not cut below this share of its coordinates or of its cell. Its points then keep five digits of its size.
 _LEAST_SIZE = 1e-11
 # A cut falls this far from the middle of an edge at most, as a share of the edge.
@@ -110,6 +113,8 @@ class CutSimplices:
         self.pieces = SimplexPieces.whole(simplices, np.empty(0, int))
         #: (simplices,): whether the data are unbounded on each.
         self.has_pole = np.zeros(len(simplices.cells), bool)
+        #: For each formula that is unbounded: the pieces on which it is, and the whole integral of its size.
+        self.poles: dict[Expression, tuple[SimplexPieces, float]] = {}
         #: For each survey's expression, the likely error of its integral.
         self.errors = {survey.integrand.expression: self._resolve(survey) for survey in surveys}
         self.pieces = self.pieces.take(np.argsort(self.pieces.owners, kind="stable"))
@@ -160,6 +165,8 @@ class CutSimplices:
             if error <= enough * total or survey.landmarks is not None:
                 self.pieces = cutting.pieces.take(cutting.pieces.shares < 1)
                 self.has_pole[cutting.pieces.owners[cutting.is_pole]] = True
+                if survey.landmarks is None and cutting.is_pole.any():
+                    self.poles[survey.integrand.expression] = cutting.pieces.take(cutting.is_pole), total
                 return error
         worst = cutting.pieces.corners[cutting.doubts.argmax()].mean(axis=0)
         raise LimitError(
@@ -176,6 +183,7 @@ class _Cutting:
         self._simplices = simplices
         self._landmarks = survey.landmarks
         self._follows_poles = True
+        self._may_have_poles = survey.landmarks is None
         #: A lower bound of the integral of the data's size, on all but the pieces that are still being cut.
         self._total = float(np.delete(survey.bounds.least * simplices.volumes, pieces.owners).sum())
         rng = np.random.default_rng(len(pieces.owners))
@@ -246,6 +254,11 @@ class _Cutting:
         span = np.where(pieces.shares == 1, self._simplices.span[pieces.owners], _PIECE_SPAN)
         least, _, roughness = self._integrand.bounded(*_boxes(pieces), cells, span)
         is_unbounded = np.isinf(roughness)
+        if self._may_have_poles:
+            low, high = _boxes(pieces)
+            widening = _BESIDE_POLE * (high - low)
+            is_unbounded |= np.isinf(self._integrand.bounded(low - widening, high + widening, cells, span).roughness)
+            self._may_have_poles = bool(is_unbounded.any())
         if is_unbounded.any():
             least[is_unbounded], roughness[is_unbounded] = self._sampled(pieces.take(is_unbounded))
         volumes = self._volumes(pieces)
