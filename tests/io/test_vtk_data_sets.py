@@ -203,13 +203,18 @@ def high_order_cell(kind, shape, degrees):
     if shape in ("Quadrilateral", "Hexahedron", "Wedge"):
         cell.SetOrder(*degrees[: cell.GetCellDimension()], *[size] * (shape == "Wedge"))
     cell.Initialize()
+    return with_random_values(cell, size, degrees)
+
+
+def with_random_values(cell, size, degrees=None):
     dim = max(cell.GetCellDimension(), 2)
     places = np.reshape(cell.GetParametricCoords(), (size, 3))[:, :dim] + RNG.uniform(-0.01, 0.01, (size, dim))
     values = RNG.uniform(-1, 1, size)
     data = model.vtkUnstructuredGrid(points=vtk_points(places))
     data.InsertNextCell(cell.GetCellType(), size, range(size))
     data.GetPointData().AddArray(named("u", values))
-    data.GetCellData().SetHigherOrderDegrees(named("HigherOrderDegrees", [degrees]))
+    if degrees:
+        data.GetCellData().SetHigherOrderDegrees(named("HigherOrderDegrees", [degrees]))
     weights = np.empty((20, size))
     for row in weights:
         data.GetCell(0).InterpolateFunctions(RNG.dirichlet(np.ones(4))[:3], row)
@@ -228,6 +233,12 @@ def high_order_cell(kind, shape, degrees):
 def test_bezier_cells_and_cells_with_a_degree_for_each_axis(kind, shape, degrees, tmp_path):
     data, x, values = high_order_cell(kind, shape, degrees)
     assert abs(f2r.read_function(written(data, tmp_path / "a.vtu"))(x) - values).max() < 1e-10
+
+
+@pytest.mark.parametrize(("shape", "size"), [("Quad", 6), ("Wedge", 12)])
+def test_quadratic_linear_cells(shape, size):
+    data, x, values = with_random_values(getattr(model, f"vtkQuadraticLinear{shape}")(), size)
+    assert abs(f2r.read_function(data)(x) - values).max() < 1e-10
 
 
 def test_a_hexahedron_in_the_order_of_old_versions():
@@ -258,6 +269,15 @@ def test_a_data_set_is_copied_and_others_are_refused():
     for other, cause in ((model.vtkTable(), "vtkTable is not read"), (model.vtkPolyData(), "no points")):
         with pytest.raises(f2r.Fem2ReluError, match=cause):
             f2r.read_mesh(other)
+
+
+def test_the_data_sets_of_pyvista():
+    pyvista = pytest.importorskip("pyvista")
+    box = pyvista.ImageData(dimensions=(3, 4, 3), spacing=(0.5, 1, 2))
+    box.point_data["u"] = linear(box.points)
+    for data in (box, box.clip(normal=(1, 1, 1)), box.slice(normal=(1, 1, 1)), pyvista.MultiBlock([box])):
+        x = pyvista.MultiBlock([data]).combine().cell_centers().points
+        assert np.allclose(f2r.read_function(data, "u")(x), linear(x), atol=1e-5)
 
 
 @pytest.mark.parametrize("name", ["groups41.msh", "twice22.msh", "p2_tet.msh", "tri_quad_mixed.vtu", "lagrange_p1.vtu"])

@@ -41,10 +41,10 @@ _TYPES_BY_SHAPE: dict[str, dict[int, int | None]] = {
     "line": {3: 2, 21: 3, 35: 4, 68: None},
     "triangle": {5: 3, 22: 6, 34: 7, 69: None},
     "polygon": {POLYGON: None},
-    "quad": {8: 4, 9: 4, 23: 8, 28: 9, 30: 6, 70: None},
+    "quad": {8: 4, 9: 4, 23: 8, 28: 9, 70: None},
     "tetra": {10: 4, 24: 10, 71: None},
     "hexahedron": {11: 8, 12: 8, 25: 20, 29: 27, 33: 24, 72: None},
-    "wedge": {13: 6, 26: 15, 31: 12, 32: 18, 73: None},
+    "wedge": {13: 6, 26: 15, 32: 18, 73: None},
     "pyramid": {14: 5, 27: 13, 37: 19, 74: None},
 }
 _SHAPES_AND_SIZES = {

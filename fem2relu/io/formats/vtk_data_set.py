@@ -16,6 +16,7 @@ from fem2relu.io.contents.raw_mesh import RawMesh, Stored
 from fem2relu.io.formats.vtk_cells import FlatCells, cell_tables, mesh_of_cells
 from fem2relu.io.formats.vtk_high_order import (
     BEZIER_SHAPES,
+    IMPLIED_DEGREES,
     SWEPT_LAGRANGE_SHAPES,
     has_mixed_degrees,
     node_changes,
@@ -102,7 +103,7 @@ def _mesh(
     points: Stored, cells: FlatCells, degrees: Stored | None, weights: VtkArray | None
 ) -> tuple[RawMesh, OtherNodes | None]:
     """The mesh, and the change of its nodes if it has Bézier cells or cells with a degree for each axis."""
-    changing = (cells.types >= min(BEZIER_SHAPES)) & (cells.types <= max(BEZIER_SHAPES))
+    changing = np.isin(cells.types, [*BEZIER_SHAPES, *IMPLIED_DEGREES])
     if degrees is not None:
         changing |= has_mixed_degrees(cells.types, degrees)
     mesh = mesh_of_cells(points, cells.without(changing))
@@ -114,7 +115,9 @@ def _mesh(
         is_bezier = vtk_type in BEZIER_SHAPES
         if is_bezier and weights is not None:
             refuse_rational_cells(cell_block, _read_rows(weights, len(points)))
-        changes += node_changes(points, cell_block, degrees, is_bezier)
+        implied = IMPLIED_DEGREES.get(vtk_type)
+        own_degrees = degrees if implied is None else np.broadcast_to(implied, (len(cells.types), 3))
+        changes += node_changes(points, cell_block, own_degrees, is_bezier)
     other_nodes = OtherNodes(mesh, changes)
     return other_nodes.mesh, other_nodes
 

@@ -21,7 +21,9 @@ from fem2relu.support.arrays import Floats, Ints
 
 #: The shape of each type of Bézier cell, and of each Lagrange cell that may have a degree for each axis.
 BEZIER_SHAPES = {75: "line", 76: "triangle", 77: "quad", 78: "tetra", 79: "hexahedron", 80: "wedge"}
-SWEPT_LAGRANGE_SHAPES = {70: "quad", 72: "hexahedron", 73: "wedge"}
+SWEPT_LAGRANGE_SHAPES = {30: "quad", 31: "wedge", 70: "quad", 72: "hexahedron", 73: "wedge"}
+#: The degrees along the axes of the quadratic-linear quad and wedge, whose types imply them.
+IMPLIED_DEGREES = {30: (2, 1, 1), 31: (2, 2, 1)}
 #: The dimensions of the simplices that each shape is the product of.
 _FACTORS = {"line": (1,), "triangle": (2,), "tetra": (3,), "quad": (1, 1), "wedge": (2, 1), "hexahedron": (1, 1, 1)}
 
