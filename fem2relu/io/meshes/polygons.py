@@ -59,7 +59,7 @@ def with_convex_as(shape: str, points: Floats, cell_blocks: list[CellBlock]) -> 
     result = []
     for cell_block in cell_blocks:
         if (cell_block.shape, cell_block.size) == (shape, 4):
-            rows = batches(len(cell_block.ids), 4)
+            rows = batches(len(cell_block.ids), 4 * 3)
             convex = np.concatenate([_is_convex(points, cell_block.nodes[batch]) for batch in rows])
             result.append(cell_block.select(convex)._replace(shape="quad"))
             result.append(cell_block.select(~convex)._replace(shape="polygon"))
@@ -110,16 +110,16 @@ def cut_polygons(points: Floats, polygons: list[CellBlock], refusal: Refusal, *,
 
 
 def _is_convex(points: Floats, quads: Ints) -> Bools:
-    """(quads,): marks those that turn the same way at every corner, or go straight on."""
-    corners = np.pad(points[quads.T].astype(float), ((0, 0), (0, 0), (0, 3 - points.shape[1])))
+    """(quads,): marks those whose opposite corners turn the same way, as those of a dart or a bow tie do not."""
+    corners = np.zeros((3, 4, len(quads)))
+    corners[: points.shape[1]] = points.take(quads.T, axis=0).transpose(2, 0, 1)
     # Coordinates that are not finite are refused later.
     with np.errstate(all="ignore"):
-        edges = np.roll(corners, -1, axis=0) - corners
-        edges /= abs(edges).max(axis=(0, 2), keepdims=True)
-        turns = np.cross(np.roll(edges, 1, axis=0), edges)
-        # Opposite corners turn opposite ways if one of them is concave, and neighbours do in a bow tie.
-        agreements = np.vecdot(turns[:, None], turns) / abs(turns).max(axis=(0, 2)) ** 2
-    return ~(agreements.min(axis=(0, 1)) < -_ZERO)
+        edges = np.roll(corners, -1, axis=1) - corners
+        edges /= abs(edges).max(axis=(0, 1))
+        turns = np.cross(np.roll(edges, 1, axis=1), edges, axis=0)
+        agreements = (turns[:, :2] * turns[:, 2:]).sum(axis=0) / (turns**2).sum(axis=0).max(axis=0)
+    return ~(agreements.min(axis=0) < -_ZERO)
 
 
 def _in_own_planes(points: Floats, polygons: Ints) -> Floats:
