@@ -80,7 +80,7 @@ def _amplified_errors(solved: Solved, solver: LinearSolver) -> Iterator[Doubt]:
     if amplification < _AMPLIFYING and not has_short_waves:
         return
     finer = solve_in(one_degree_higher(u.space), u.equation, solver).u
-    difference = u.error(finer) / max(u.norm(), finer.norm())
+    difference = u.error(finer) / (max(u.norm(), finer.norm()) or 1)
     advice = f"the next degree changes the solution by {difference:.0%}. Raise the degree or refine the mesh."
     if amplification < _AMPLIFYING:
         yield Doubt(difference, f"The negative reaction makes waves that are only a few cells long, and {advice}")

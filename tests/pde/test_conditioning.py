@@ -196,6 +196,7 @@ def test_waves_that_are_too_short_for_the_cells_are_refused():
     with pytest.raises(SolveError, match="waves that are only a few cells long"):
         f2r.solve(box(8, 1), **data)
     assert f2r.solve(box(8, 1), degree=10, **data).error("cos(40*(x - 0.5)) / cos(20) - 1", "max") < 1e-4
+    assert not f2r.solve(box(8, 1), reaction=-1600, dirichlet=0).values.any()
 
 
 @pytest.mark.parametrize("solver", ["direct", "multigrid"])
