@@ -1,4 +1,4 @@
-"""A steel bracket, fixed to a wall and loaded at its tip. The displacement becomes a network with three outputs."""
+"""A steel bracket, fixed to a wall and loaded at its tip. Its displacement and its stress become networks."""
 
 from pathlib import Path
 
@@ -19,6 +19,10 @@ print(f"The tip sinks by {-1000 * net(tip)[:, 2].mean():.2f} mm.")
 assert (net(tip)[:, 2] < 0).all()
 assert abs(net.forward(tip) - u(tip)).max() <= net.error_bound
 
-stress = u.flux(mesh.points[mesh.cells].mean(axis=1))
-deviator = stress - np.trace(stress, axis1=1, axis2=2)[:, None, None] * np.eye(3) / 3
-print(f"The largest von Mises stress is {np.sqrt(1.5 * (deviator**2).sum(axis=(1, 2))).max() / 1e6:.1f} MPa.")
+stress_net = f2r.compile(u.stress)
+centroids = mesh.points[mesh.cells].mean(axis=1)
+normal, shear = np.hsplit(stress_net(centroids), 2)  # xx, yy, zz and xy, yz, xz
+deviator = normal - normal.mean(axis=1, keepdims=True)
+von_mises = np.sqrt(1.5 * (deviator**2).sum(axis=1) + 3 * (shear**2).sum(axis=1))
+print(f"The largest von Mises stress at a centroid is {von_mises.max() / 1e6:.1f} MPa.")
+assert abs(stress_net(centroids) - u.stress(centroids)).max() <= 1e-8 * von_mises.max()
