@@ -17,7 +17,7 @@ AREAS = {
     "size": "Size",
     "evaluating": "Evaluating",
     "compiling": "Compiling and verifying",
-    "fields": "Quads, hexahedra and cell data",
+    "fields": "Fields on cells",
     "polynomials": "Higher order",
     "reading": "InputTaps",
     "solving": "Solving",
