@@ -19,7 +19,7 @@ AREAS = {
     "compiling": "Compiling and verifying",
     "fields": "Fields on cells",
     "polynomials": "Higher order",
-    "reading": "InputTaps",
+    "reading": "Reading",
     "solving": "Solving",
     "storage": "Saving and loading",
     "command_line": "Command line",
