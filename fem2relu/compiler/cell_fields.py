@@ -6,7 +6,7 @@ from fem2relu.compiler.continuous import compile_on_hats
 from fem2relu.compiler.jumps import compile_with_few_jumps
 from fem2relu.compiler.options import CompileOptions
 from fem2relu.compiler.tents.driver import compile_tents
-from fem2relu.fem.conversion import reference_slopes, subdivision, unevenness
+from fem2relu.fem.conversion import reference_slopes, subdivision
 from fem2relu.fem.function import CellFunction
 from fem2relu.geometry.unit_box import box_grid
 from fem2relu.network.error_budget import ErrorTerm
@@ -27,8 +27,7 @@ _FINE_MISS = 1.05
 def compile_cells(u: CellFunction, options: CompileOptions) -> Network:
     """The network of `u`. Hats need affine cells that conform, and they leave any jumps to tents."""
     has_jumps = u.jumps.any()
-    wants_hats = options.allows_hats and (options.construction != "auto" or u.jumps.mean() <= _FEW_JUMPS)
-    simplices = subdivision(u) if wants_hats and not (has_jumps and options.norm == "h1") else None
+    simplices = subdivision(u) if _wants_hats(u, options) else None
     if simplices is not None:
         uneven = _error_of_uneven_cells(u)
         spare = 1 - _UNEVEN_SHARE * uneven.any()
@@ -42,6 +41,14 @@ def compile_cells(u: CellFunction, options: CompileOptions) -> Network:
             return _with_term(net, "cell shapes", uneven) if uneven.any() and options.norm == "max" else net
     _refuse_what_tents_lack(u, options)
     return compile_tents(u, options)
+
+
+def _wants_hats(u: CellFunction, options: CompileOptions) -> bool:
+    """Whether to try hats. Only they bound gradients, but on hexahedra and wedges tents are a third of their size."""
+    if options.norm == "h1" or options.construction != "auto":
+        return options.allows_hats and not (options.norm == "h1" and u.jumps.any())
+    has_prisms = any(element.shape in ("hexahedron", "wedge") for element in u.elements)
+    return not has_prisms and u.jumps.mean() <= _FEW_JUMPS
 
 
 def with_splitting_error(net: Network, source: CellFunction) -> Network:
@@ -79,7 +86,7 @@ def _distances(net: Network, source: CellFunction, block: int, rows: Ints, count
 
 def _error_of_uneven_cells(u: CellFunction) -> Floats:
     """(k,): what it changes to take cells for affine that are so only to the precision of their coordinates."""
-    distances, _ = unevenness(u.mapped)
+    distances = u.mapped.unevenness
     largest = np.zeros(u.components)
     for element, values, rows in zip(u.elements, u.cell_values, u.mapped.block_rows, strict=True):
         if distances[rows].any():

@@ -10,7 +10,7 @@ from fem2relu.geometry.elements import Element
 from fem2relu.geometry.mapped_cells import CellPoints, MappedCells
 from fem2relu.geometry.reference_cells import reference_nodes
 from fem2relu.geometry.unit_box import box_grid, face_points
-from fem2relu.support.arrays import Bools, Floats, Ints
+from fem2relu.support.arrays import Bools, Floats, Ints, is_among
 
 # Values at one node that differ by less than this share of their size are one value, computed twice.
 _SAME_AT_A_NODE = 1e-13
@@ -40,13 +40,12 @@ class SharedNodes(NamedTuple):
     def of(cls, u: CellExpansion) -> "SharedNodes":
         """A node is known by its weights on the corners. Summed with a random code for each corner, they give a key."""
         mapped = u.mapped
-        codes = np.random.default_rng(0).integers(2**63, size=len(mapped.points), dtype=np.uint64)
         elements = tuple(element if element.size > 1 else element.linear for element in u.elements)
         keys = []
         values = []
         for cell_block, element, nodal in zip(mapped.cell_blocks, elements, u.cell_values, strict=True):
             weights = np.rint(_COMMON_DENOMINATOR * reference_nodes(element.shape, element.size)).astype(np.uint64)
-            keys.append((codes[cell_block.nodes[:, : weights.shape[1]]] @ weights.T).ravel())
+            keys.append((mapped.node_codes[cell_block.nodes[:, : weights.shape[1]]] @ weights.T).ravel())
             values.append(np.broadcast_to(nodal, (len(nodal), element.size, u.components)).reshape(-1, u.components))
         _, numbers = np.unique(np.concatenate(keys), return_inverse=True)
         sizes = np.repeat([element.size for element in elements], np.diff(mapped.starts))
@@ -93,7 +92,7 @@ def averaged_values(u: CellExpansion) -> tuple[list[Floats], Floats]:
     """
     mapped = u.mapped
     shared = SharedNodes.of(u)
-    weights = _rough_volumes(mapped)[shared.cells]
+    weights = mapped.heights.prod(axis=1)[shared.cells]
     one_value = np.empty((shared.numbers.max() + 1, u.components))
     one_value[shared.numbers] = shared.values
     # Only the differences are averaged, so that a node without a jump keeps its value to the last bit.
@@ -134,18 +133,10 @@ def _hanging_nodes(mapped: MappedCells, shared: SharedNodes) -> tuple[Ints, Cell
     candidates = np.flatnonzero(mapped.is_open[shared.cells].any(axis=1))
     numbers, first = np.unique(shared.numbers[candidates], return_index=True)
     x = mapped.positions(shared.places(mapped, candidates[first]))
-    own_pairs = shared.numbers * mapped.num_cells + shared.cells
+    own_pairs = np.sort(shared.numbers * mapped.num_cells + shared.cells)
     hosts = CellPoints(np.full(len(x), -1), np.zeros((len(x), mapped.cell_dim)))
     for met in mapped.encounters(x):
-        is_foreign = ~np.isin(numbers[met.rows] * mapped.num_cells + met.places.cells, own_pairs)
+        is_foreign = ~is_among(numbers[met.rows] * mapped.num_cells + met.places.cells, own_pairs)
         hosts.cells[met.rows[is_foreign]] = met.places.cells[is_foreign]
         hosts.reference[met.rows[is_foreign]] = met.places.reference[is_foreign]
     return numbers[hosts.cells >= 0], hosts.take(hosts.cells >= 0)
-
-
-def _rough_volumes(mapped: MappedCells) -> Floats:
-    """(cells,): the volume of each cell by the midpoint rule on the unit box."""
-    dim = mapped.cell_dim
-    corners = mapped.points[mapped.box_corners]
-    edges = np.tensordot(2 * box_grid(2, dim) - 1, corners - corners[:, :1], (0, 1)).swapaxes(0, 1)
-    return abs(np.diagonal(np.linalg.qr(edges.swapaxes(1, 2), mode="r"), axis1=1, axis2=2)).prod(axis=1)

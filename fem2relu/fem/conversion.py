@@ -13,15 +13,10 @@ from fem2relu.fem.mesh import Mesh
 from fem2relu.fem.space import Space
 from fem2relu.geometry.cell_blocks import CellBlock
 from fem2relu.geometry.elements import Element
-from fem2relu.geometry.mapped_cells import CellPoints, MappedCells
+from fem2relu.geometry.mapped_cells import CellPoints
 from fem2relu.geometry.reference_cells import MAX_DEGREE, simplex_nodes
 from fem2relu.geometry.splitting import split_cells
-from fem2relu.support.arrays import Bools, Floats, Ints, batches
-
-# A cell is affine if no node is further from its place than this many roundings of the file's coordinates.
-_AFFINE_ROUNDINGS = 4
-# But not if that is more than this share of the cell's least width, however coarse the coordinates.
-_MOST_UNEVEN = 1e-3
+from fem2relu.support.arrays import Floats, Ints
 
 
 class Subdivision(NamedTuple):
@@ -38,27 +33,6 @@ class Subdivision(NamedTuple):
         return CellPoints(self.parents[simplices], np.einsum("nc,ncm->nm", barycentric, self.corners[simplices]))
 
 
-def unevenness(mapped: MappedCells) -> tuple[Floats, Bools]:
-    """(cells,) twice: how far in reference coordinates each cell is from an affine one, and if rounding explains it."""
-    distances = np.zeros(mapped.num_cells)
-    is_affine = np.ones(mapped.num_cells, bool)
-    for block, element in enumerate(mapped.elements):
-        if element.total_degree == 1:
-            continue
-        fit = np.linalg.pinv(np.column_stack([element.nodes, np.ones(element.size)]))
-        misfit = np.eye(element.size) - np.column_stack([element.nodes, np.ones(element.size)]) @ fit
-        own_distances, own_is_affine = distances[mapped.block_rows[block]], is_affine[mapped.block_rows[block]]
-        for rows in batches(len(own_distances), element.size):
-            first, nodes = mapped.local_nodes(block, rows)
-            gaps = abs(np.tensordot(misfit, nodes, (1, 1))).max(axis=0)
-            sizes = abs(first).max(axis=1) + abs(nodes).max(axis=(1, 2))
-            own_is_affine[rows] = near = gaps.max(axis=1) <= _AFFINE_ROUNDINGS * mapped.precision * sizes
-            inverses = np.linalg.pinv(fit[:-1] @ nodes[near])
-            own_distances[rows] = np.inf
-            own_distances[rows][near] = np.einsum("cd,cdm->cm", gaps[near], abs(inverses)).max(axis=1)
-    return distances, is_affine & (distances <= _MOST_UNEVEN)
-
-
 def subdivision(u: CellExpansion) -> Subdivision | None:
     """The simplices through the corners of the cells, if all cells are affine and they conform. Else None."""
     mapped = u.mapped
@@ -66,7 +40,7 @@ def subdivision(u: CellExpansion) -> Subdivision | None:
         corners = np.broadcast_to(mapped.elements[0].nodes, (mapped.num_cells, mapped.dim + 1, mapped.dim))
         return Subdivision(u.mesh, np.arange(mapped.num_cells), corners)
     is_polynomial = all(element.shape != "pyramid" and element.total_degree <= MAX_DEGREE for element in u.elements)
-    if not (is_polynomial and mapped.cell_dim == mapped.dim and unevenness(mapped)[1].all()):
+    if not (is_polynomial and mapped.cell_dim == mapped.dim and np.isfinite(mapped.unevenness).all()):
         return None
     corner_blocks = [
         CellBlock(element.shape, cell_block.nodes[:, : element.linear.size], np.arange(rows.start, rows.stop))

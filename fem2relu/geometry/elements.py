@@ -64,6 +64,11 @@ class Element:
         return len(self.nodes)
 
     @property
+    def simplex_dim(self) -> int:
+        """The dimension of the cell's first factor. The others are lines."""
+        return _REFERENCE_CELLS[self.shape][0][0]
+
+    @property
     def linear(self) -> "Element":
         """The element of the same shape with nodes at the corners alone."""
         return element_of(self.shape, len(_REFERENCE_CELLS[self.shape][1]))
@@ -95,8 +100,7 @@ class Element:
     def from_box(self, box: Floats) -> Floats:
         """(n, m): the reference coordinates of points of the unit box. Each simplex is a box with collapsed faces."""
         reference = np.array(box, float)
-        simplex_dim = _REFERENCE_CELLS[self.shape][0][0]
-        for axis in range(1, simplex_dim):
+        for axis in range(1, self.simplex_dim):
             reference[:, :axis] *= 1 - box[:, axis, None]
         return reference
 

@@ -18,8 +18,9 @@ _MOST_STEPS = 50
 _LAST_STEP = 1e-9
 # No form may fall below this. Further out, a curved cell's map folds over.
 _LEAST_FORM = -0.125
-# A point that is held at that limit for this many steps lies outside.
-_MOST_STEPS_HELD = 3
+# A point that is held at that limit, while it moves by less than this for this many steps, lies outside.
+_SETTLED = 1e-2
+_MOST_STEPS_HELD = 2
 
 
 class Preimages(NamedTuple):
@@ -55,8 +56,8 @@ def preimages(element: Element, coefficients: Floats, cells: Ints, offsets: Floa
     count = len(cells)
     found = Preimages(np.array(starts, order="C"), np.empty(count), np.empty(count), np.empty(count))
     work = _NewtonWorkspace(np.zeros((4, 3)), np.zeros((3, 4)), np.zeros(len(element.forms)), np.zeros(4))
-    centre = element.linear.nodes.mean(axis=0)
-    _invert(element.forms, element.exponents, centre, coefficients, cells.astype(np.int64), offsets, work, found)
+    cells = cells.astype(np.int64)
+    _invert(element.forms, element.exponents, element.simplex_dim, coefficients, cells, offsets, work, found)
     return found
 
 
@@ -64,7 +65,7 @@ def preimages(element: Element, coefficients: Floats, cells: Ints, offsets: Floa
 def _invert(
     forms: Floats,
     exponents: Ints,
-    centre: Floats,
+    simplex_dim: int,
     coefficients: Floats,
     cells: Ints,
     offsets: Floats,
@@ -72,7 +73,7 @@ def _invert(
     found: Preimages,
 ) -> None:
     """Fill in `found`, whose reference coordinates come as the starting points. See `preimages`."""
-    dim = len(centre)
+    dim = forms.shape[1] - 1
     for i in range(len(cells)):
         reference = found.reference[i]
         steps_held = 0
@@ -83,9 +84,15 @@ def _invert(
             longest = 0.0
             for axis in range(dim):
                 no_unroll()
+                work.scratch[axis] = reference[axis]
                 reference[axis] += work.triangle[axis, 3]
                 longest = max(longest, abs(work.triangle[axis, 3]))
-            steps_held += _hold_near_cell(forms, centre, reference, work.forms)
+            if _hold_near_cell(reference, simplex_dim):
+                moved = 0.0
+                for axis in range(dim):
+                    no_unroll()
+                    moved = max(moved, abs(reference[axis] - work.scratch[axis]))
+                steps_held += moved < _SETTLED
             if not (longest > _LAST_STEP and steps_held <= _MOST_STEPS_HELD):
                 break
         _evaluate_forms(forms, reference, work.forms)
@@ -198,20 +205,23 @@ def _steepness(form: Floats, work: _NewtonWorkspace, dim: int) -> float:
 
 
 @inlined
-def _hold_near_cell(forms: Floats, centre: Floats, reference: Floats, values: Floats) -> bool:
-    """Draw a point toward the centre until no form is below the limit. Return whether it had to move."""
-    share = 1.0
-    _evaluate_forms(forms, reference, values)
-    for form in range(len(forms)):
+def _hold_near_cell(reference: Floats, simplex_dim: int) -> bool:
+    """Move a point until no form is below the limit, and return whether it had to move.
+
+    Each factor of the cell moves alone. So in a thin, curved cell, the far too long first steps across it do not hold
+    up those along it.
+    """
+    has_moved = False
+    total = 0.0
+    for axis in range(len(reference)):
         no_unroll()
-        if values[form] < _LEAST_FORM:
-            at_centre = forms[form, len(centre)]
-            for axis in range(len(centre)):
-                no_unroll()
-                at_centre += forms[form, axis] * centre[axis]
-            share = min(share, (at_centre - _LEAST_FORM) / (at_centre - values[form]))
-    if share < 1:
-        for axis in range(len(centre)):
-            no_unroll()
-            reference[axis] = centre[axis] + share * (reference[axis] - centre[axis])
-    return share < 1
+        highest = np.inf if axis < simplex_dim else 1 - _LEAST_FORM
+        held = min(max(reference[axis], _LEAST_FORM), highest)
+        has_moved |= held != reference[axis]
+        reference[axis] = held
+        total += (held - _LEAST_FORM) * (axis < simplex_dim)
+    room = 1 - (simplex_dim + 1) * _LEAST_FORM
+    for axis in range(simplex_dim if total > room else 0):
+        no_unroll()
+        reference[axis] = _LEAST_FORM + (reference[axis] - _LEAST_FORM) * room / total
+    return has_moved or total > room

@@ -16,9 +16,8 @@ from fem2relu.geometry.cell_blocks import CellBlock
 from fem2relu.geometry.elements import element_of
 from fem2relu.geometry.inverse_map import Preimages, preimages
 from fem2relu.geometry.sorted_mesh import ROUNDINGS_OFF
-from fem2relu.geometry.topology import first_equal
-from fem2relu.geometry.unit_box import face_points
-from fem2relu.support.arrays import EPS, Bools, Floats, Ints, batches, frozen, offsets
+from fem2relu.geometry.unit_box import box_grid, face_points
+from fem2relu.support.arrays import EPS, Bools, Floats, Ints, batches, frozen, is_among, offsets
 
 #: Cells lie in a space of at most this many dimensions.
 MAX_SPACE_DIM = 3
@@ -30,6 +29,10 @@ _BULGE_BETWEEN_SAMPLES = 1 / 24
 _LEAST_PRECISION = 4 * EPS
 # In a curved cell, Newton's method starts from the nearest node, moved this far toward the centre.
 _START_INWARD = 0.2
+# A cell is affine if no node is further from its place than this many roundings of the file's coordinates.
+_AFFINE_ROUNDINGS = 4
+# But not if that is more than this share of the cell, however coarse the coordinates.
+_MOST_UNEVEN = 1e-3
 
 
 class CellPoints(NamedTuple):
@@ -160,7 +163,8 @@ class MappedCells:
             found = self._preimages(cells, x[rows])
             reach = np.linalg.norm(reaches[run], axis=1)[boxes.owners]
             is_near = found.distances <= reach
-            if slack:
+            if slack and len(cells):
+                is_near |= found.distances <= slack * self.heights[cells].min(axis=1)
                 is_near |= (found.depths >= -slack) & (found.residuals <= reach + slack * self.sizes[cells])
             places = CellPoints(cells, found.reference).take(is_near)
             yield Encounters(rows[is_near], places, found.distances[is_near], found.depths[is_near])
@@ -186,10 +190,45 @@ class MappedCells:
         return np.linalg.norm(self.boxes[:, self.dim :] - self.boxes[:, : self.dim], axis=1)
 
     @cached_property
+    def heights(self) -> Floats:
+        """(cells, m): the mean width of each cell along each axis of its box, across the earlier axes."""
+        corners = self.points[self.box_corners]
+        signs = (2 * box_grid(2, self.cell_dim) - 1) / 2 ** (self.cell_dim - 1)
+        mean_edges = np.tensordot(corners - corners[:, :1], signs, (1, 0))
+        return abs(np.diagonal(np.linalg.qr(mean_edges, mode="r"), axis1=1, axis2=2))
+
+    @cached_property
     def box_corners(self) -> Ints:
         """(cells, 2^m): the node at each corner of the unit box."""
         pairs = zip(self.cell_blocks, self.elements, strict=True)
         return np.concatenate([cell_block.nodes[:, element.box_corners] for cell_block, element in pairs])
+
+    @cached_property
+    def node_codes(self) -> Ints:
+        """(nodes,) uint64: random numbers, of which no two sums agree by chance."""
+        return np.random.default_rng(0).integers(2**64, size=len(self.points), dtype=np.uint64)
+
+    @cached_property
+    def unevenness(self) -> Floats:
+        """(cells,): how far each is from an affine cell, in reference coordinates. ∞ unless rounding explains that."""
+        distances = np.zeros(self.num_cells)
+        for block, element in enumerate(self.elements):
+            for rows in batches(len(self.cell_blocks[block].nodes) * (element.total_degree > 1), element.size):
+                distances[self.block_rows[block]][rows] = self._unevenness(block, rows)
+        return np.where(distances <= _MOST_UNEVEN, distances, np.inf)
+
+    def _unevenness(self, block: int, rows: slice) -> Floats:
+        element = self.elements[block]
+        planes = np.column_stack([element.nodes, np.ones(element.size)])
+        fit = np.linalg.pinv(planes)
+        first, nodes = self.local_nodes(block, rows)
+        gaps = abs(np.tensordot(np.eye(element.size) - planes @ fit, nodes, (1, 1))).max(axis=0)
+        sizes = abs(first).max(axis=1) + self.sizes[self.block_rows[block]][rows]
+        is_near = gaps.max(axis=1) <= _AFFINE_ROUNDINGS * self.precision * sizes
+        invert = np.linalg.inv if self.cell_dim == self.dim else np.linalg.pinv
+        distances = np.full(len(gaps), np.inf)
+        distances[is_near] = np.einsum("cd,cdm->cm", gaps[is_near], abs(invert(fit[:-1] @ nodes[is_near]))).max(axis=1)
+        return distances
 
     @property
     def has_side(self) -> Bools:
@@ -206,9 +245,12 @@ class MappedCells:
         corners = np.sort(self.box_corners[:, face_points(2, self.cell_dim)], axis=2)
         is_repeat = np.diff(corners, axis=2, prepend=-1) == 0
         has_side = (~is_repeat).sum(axis=2) >= self.cell_dim
-        originals = first_equal(np.where(is_repeat, len(self.points), corners)[has_side])
+        # A side is known by the sum of a random code for each of its corners.
+        keys = (self.node_codes[corners] * ~is_repeat).sum(axis=2)[has_side]
+        rising = np.sort(keys)
+        differs = np.concatenate([[True], rising[1:] != rising[:-1], [True]])
         is_open = np.zeros_like(has_side)
-        is_open[has_side] = np.bincount(originals)[originals] == 1
+        is_open[has_side] = is_among(keys, rising[differs[1:] & differs[:-1]])
         return has_side, is_open
 
     @cached_property

@@ -46,6 +46,14 @@ def restriction(count: int, dim: int, axis: int, half: int) -> Floats:
     return frozen(reduce(np.kron, factors))
 
 
+def evaluation(count: int, points: Floats) -> Floats:
+    """(count^dim, n): the matrix that takes a row of values on the grid to those at any points, (n, dim)."""
+    matrix = np.ones((1, len(points)))
+    for coordinates in points.T:
+        matrix = (matrix[:, None] * _interpolation(count, coordinates)).reshape(-1, len(points))
+    return matrix
+
+
 def grid_count(values: Floats, dim: int) -> int:
     """The number of points along an axis, for `values` (..., count^dim) on a grid."""
     return round(values.shape[-1] ** (1 / dim))

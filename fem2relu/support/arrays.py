@@ -45,3 +45,15 @@ def batches(count: int, width: int) -> Iterator[slice]:
     """Slices of range(count) that fit the processor's cache, for items that take `width` numbers each."""
     size = max(_NUMBERS_PER_BATCH // width, _LEAST_BATCH)
     return (slice(start, start + size) for start in range(0, count, size))
+
+
+def is_among(values: Ints, rising: Ints) -> Bools:
+    """Whether each of `values` is in a sorted array. `np.isin` would sort both."""
+    if not len(rising):
+        return np.zeros(len(values), bool)
+    return np.asarray(rising[np.searchsorted(rising, values).clip(max=len(rising) - 1)] == values)
+
+
+def power_of_two_above(sizes: Floats) -> Floats:
+    """For each size, the least power of two above it. Scaling by one rounds nothing."""
+    return np.ldexp(1.0, np.frexp(sizes)[1])

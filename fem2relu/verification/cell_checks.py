@@ -81,6 +81,8 @@ class CellChecks:
         expected = self._u.evaluate(places)
         errors = abs(values - expected)
         doubtful = np.flatnonzero((errors > self._allowed).any(axis=1))
+        if not len(doubtful):
+            return errors
         low, high = expected[doubtful], expected[doubtful]
         for met in self._u.mapped.encounters(x[doubtful], slack=min(self._net.info.band or 0.0, MOST_SLACK)):
             others = self._u.evaluate(met.places)

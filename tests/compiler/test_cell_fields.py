@@ -46,17 +46,37 @@ def test_random_values_on_distorted_cells_meet_a_tolerance(shape, size):
 
 
 @pytest.mark.parametrize(("shape", "size"), [("quad", 4), ("quad", 9), ("wedge", 6), ("hexahedron", 8)])
-@pytest.mark.parametrize("construction", ["auto", "tent"])
+@pytest.mark.parametrize("construction", ["fan", "tent"])
 def test_affine_cells_are_as_exact_as_simplices(shape, size, construction):
     points, cells = cell_arrays(shape, size, 3)
     u = random_field(cell_mesh(shape, points @ (np.eye(points.shape[1]) + 0.3), cells), components=(2,))
     net = f2r.compile(u, construction=construction)
-    assert (net.info.construction == "tent") == (construction == "tent")
     assert net.error_bound <= 1.5e-8
     assert_within_bound(net, u)
     exact = f2r.compile(u, construction=construction, activation="relu2")
     assert exact.error_bound < 1e-10
     assert_within_bound(exact, u)
+
+
+@pytest.mark.parametrize(
+    ("shape", "boxes", "jitter", "most"),
+    [("quad", 20, 0, 40), ("quad", 24, 0.2, 100), ("hexahedron", 6, 0, 170), ("hexahedron", 8, 0.08, 500)],
+)
+def test_weights_a_cell(shape, boxes, jitter, most):
+    points, cells = cell_arrays(shape, 2 ** dimension(shape), boxes, jitter=jitter, notch=False)
+    values = np.sin(3 * points[:, 0] + 1) * np.cos(4 * points[:, 1]) * np.exp(points[:, -1])
+    mesh = cell_mesh(shape, points @ (np.eye(points.shape[1]) + 0.3), cells)
+    assert f2r.compile(f2r.CellFunction(mesh, [values[cells]]), margin=0).num_weights <= most * len(cells)
+
+
+@pytest.mark.parametrize("shape", ["triangle", "tetra"])
+def test_cell_data_take_few_weights_beyond_the_hats(shape):
+    points, cells = cell_arrays(shape, dimension(shape) + 1, 24 if shape == "triangle" else 6)
+    mesh = f2r.Mesh(points, cells)
+    values = np.random.default_rng(0).random((len(cells), 2))
+    hats = f2r.compile(f2r.FEFunction(mesh, points[:, 0] + 1), margin=0).num_weights
+    one, two = (f2r.compile(f2r.FEFunction.from_cells(mesh, values[:, :k]), margin=0).num_weights for k in (1, 2))
+    assert one - hats <= 10 * len(cells) and two - one <= 5 * len(cells)
 
 
 def test_affine_cells_have_a_bound_in_h1_and_others_say_why_not():

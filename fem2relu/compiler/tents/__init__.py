@@ -6,7 +6,8 @@ and passes 1 a little outside. The network gives P of the nearest piece. See doc
 `driver` calls the other modules in this order:
 
 - `demands` says how exact each cell must be, and how wide its margin;
-- `fitting` cuts the cells into `pieces` until their `sides` and their values are polynomials, found by `least_squares`;
+- `fitting` cuts the cells into `pieces` until their `sides` and their values are polynomials in local `frames`,
+  found by `least_squares`;
 - `products` plans the monomials, which all pieces of one colour share;
 - `layers` builds the neurons of each piece, and `selection` those that choose among the colours.
 """

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fem2relu.compiler.tents.pieces import Pieces
-from fem2relu.fem.conversion import unevenness
+from fem2relu.compiler.tents.pieces import Pieces, batch_size
 from fem2relu.fem.function import CellFunction
 from fem2relu.geometry.mapped_cells import MappedCells
 from fem2relu.geometry.unit_box import face_points
@@ -20,10 +19,10 @@ FIT_SHARE = 0.6
 PRODUCT_SHARE = 0.1
 SIDE_SHARE = 0.25
 
-# So many numbers of a batch's maps and fields, which become some hundred times as many while it is fitted.
-_NUMBERS_PER_BATCH = 1 << 17
-# x is split at the finest cell if carrying it from a corner of the mesh would round it by this share of that cell.
+# x is split if carrying it from a corner of the mesh would round it by this share of the finest cell.
 _SPLIT_FROM = 1e-11
+# A cell that is affine only to rounding aims at this many times what that changes in its field.
+_UNEVEN_FACTOR = 8
 # A wall is smooth where its sides turn from their mean by less than this angle.
 _SMOOTH_TURN = np.radians(25)
 
@@ -47,8 +46,9 @@ class Demands(NamedTuple):
     bulges: Floats
     #: The relative precision of the mesh's coordinates.
     precision: float
-    #: (d,): the point at which x is split, or None if it is carried from a corner of the mesh.
-    split_at: Floats | None
+    #: Whether x is carried exactly, as ρ(x) − ρ(−x). That takes more weights than carrying it from a corner of the
+    #: mesh.
+    splits_x: bool
     #: (cells, d): the size of the numbers that are rounded when a plane reads x in each cell.
     coordinate_sizes: Floats
 
@@ -62,15 +62,15 @@ class Demands(NamedTuple):
         scales = np.where(high > low, np.minimum(high - low, sizes), np.where(sizes > 0, sizes, 1.0))
         steepness = np.concatenate([pieces.steepness() for pieces in whole_cells(u, offsets, scales)])
 
-        distances, is_affine = unevenness(mapped)
-        exact = np.maximum(DEFAULT_TOL, 8 * np.where(is_affine, distances, 0) * steepness.max(axis=1) * mapped.sizes)
-        aims = np.where(is_affine, np.minimum(exact, DEFAULT_FIT_TOL), DEFAULT_FIT_TOL)
+        is_affine = np.isfinite(mapped.unevenness)
+        by_rounding = _UNEVEN_FACTOR * np.where(is_affine, mapped.unevenness, 0) * steepness.max(axis=1) * mapped.sizes
+        aims = np.where(is_affine, by_rounding.clip(DEFAULT_TOL, DEFAULT_FIT_TOL), DEFAULT_FIT_TOL)
 
         box_low, box_high = mapped.bounds
         extent = box_high - box_low + 2 * (margin or 0.0)
         centres = mapped.points[mapped.box_corners[:, 0]]
-        split_at = centres[mapped.sizes.argmin()] if EPS * extent.max() > _SPLIT_FROM * mapped.sizes.min() else None
-        carried = 2 * extent if split_at is None else abs(centres - split_at)
+        splits_x = bool(EPS * extent.max() > _SPLIT_FROM * mapped.sizes.min())
+        carried = abs(centres) if splits_x else 2 * extent
         return cls(
             offsets=offsets,
             scales=scales,
@@ -81,7 +81,7 @@ class Demands(NamedTuple):
             margin=margin,
             bulges=_bulges(mapped),
             precision=mapped.precision,
-            split_at=split_at,
+            splits_x=splits_x,
             coordinate_sizes=abs(centres) + carried + mapped.boxes[:, mapped.dim :] - mapped.boxes[:, : mapped.dim],
         )
 
@@ -90,7 +90,7 @@ def whole_cells(u: CellFunction, offsets: Floats, scales: Floats) -> Iterator[Pi
     """All cells in their order, in batches of one block each."""
     for block, values in enumerate(u.cell_values):
         order = max(u.elements[block].order, u.mapped.elements[block].order)
-        step = 1 + _NUMBERS_PER_BATCH // ((order + 1) ** u.mapped.cell_dim * (u.mesh.dim + u.components))
+        step = batch_size(u.mesh.dim + u.components, (order + 1) ** u.mapped.cell_dim)
         for start in range(0, len(values), step):
             yield Pieces.of(u, block, np.arange(start, min(start + step, len(values))), offsets, scales)
 

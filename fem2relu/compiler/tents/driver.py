@@ -26,7 +26,7 @@ from fem2relu.support.text import counted, place, rounded_up
 #: Beside a jump, the network is between the two sides over at most this share of a cell, if rounding allows.
 BAND = 1e-6
 # Unasked, the network stays within a few times the size of the mesh. For a given tolerance it may take some gigabytes.
-_DEFAULT_LIMIT = PieceLimit(per_cell=8, spare=20_000)
+_DEFAULT_LIMIT = PieceLimit(per_cell=8, spare=10_000)
 _LIMIT_WITH_TOL = PieceLimit(per_cell=64, spare=250_000)
 # The roundings of a sum with the gate K in it, and of the few sums after it.
 _GATE_ROUNDINGS = 4
@@ -105,7 +105,7 @@ def _info(u: CellFunction, tents: Tents, demands: Demands, errors: dict[str, Flo
     band = None
     holds_on = "the mesh"
     if demands.jumps.any():
-        shares = 2 * (tents.overlap_shares + tents.widths / STEEPNESS)[demands.jumps[tents.cells]]
+        shares = (tents.overlap_shares + tents.widths / STEEPNESS)[demands.jumps[tents.cells]]
         band = max(BAND, float(f"{rounded_up(float(shares.max())):.1e}"))
         holds_on = f"the mesh, outside bands of {band:g} of a cell beside the jumps"
     terms = (

@@ -1,5 +1,6 @@
 """From cells to tents: fit the sides and the values of each piece, and halve those that no polynomial fits."""
 
+from collections import deque
 from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -8,8 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from fem2relu.compiler.tents.demands import FIT_SHARE, PRODUCT_SHARE, Demands, whole_cells
+from fem2relu.compiler.tents.frames import LocalFrames
 from fem2relu.compiler.tents.least_squares import MAX_DEGREE, fit_polynomials, monomial_exponents
-from fem2relu.compiler.tents.pieces import LocalFrames, Pieces
+from fem2relu.compiler.tents.pieces import Pieces
 from fem2relu.compiler.tents.sides import fit_sides
 from fem2relu.fem.function import CellFunction
 from fem2relu.geometry.buckets import sort_into_buckets
@@ -23,6 +25,10 @@ _USUAL_DEGREE = 6
 _HIGHEST_DEGREES = (MAX_DEGREE, MAX_DEGREE, 9)
 # A cell is halved at most this often along one path. That takes the apex of a pyramid down to 1e-9 of its size.
 _MOST_HALVINGS = 32
+# Halving makes a piece ever more like an affine one. If its sides do not enclose it by then, it is degenerate.
+_ENCLOSED_BY = 12
+# Even with no room for more pieces, a tent may not stand for its neighbour over more than this share of itself.
+_MOST_OVERLAP = 1 / 8
 # A slope that changes a plane by less than this share over its tent is rounding, and costs no weight.
 _NEGLIGIBLE_SLOPE = 4 * EPS
 
@@ -110,17 +116,18 @@ def fit_tents(u: CellFunction, demands: Demands, limit: PieceLimit) -> Tents:
         element = u.elements[int(np.searchsorted(u.mapped.starts, pieces.cells[0], "right")) - 1]
         most_degree = int(np.clip(element.total_degree, _USUAL_DEGREE, _HIGHEST_DEGREES[pieces.dim - 1]))
         room = len(pieces.cells) * (limit.per_cell - 1 + limit.spare / u.mapped.num_cells)
-        for halvings in range(_MOST_HALVINGS + 1):
-            fit = _Fit(pieces, demands, most_degree, element.order + 1)
-            to_halve = ~fit.is_good
-            room -= to_halve.sum()
-            if room < 0 or halvings == _MOST_HALVINGS:
+        waiting = deque([(pieces, 0)])
+        while waiting:
+            pieces, halvings = waiting.popleft()
+            may_halve = room >= len(pieces.cells) and halvings < _MOST_HALVINGS
+            fit = _Fit(pieces, demands, most_degree, element.order + 1, may_halve)
+            if not may_halve or halvings >= _ENCLOSED_BY:
                 _refuse_shapeless(u, pieces, fit.has_support)
-                to_halve[:] = False
+            to_halve = ~fit.is_good & may_halve
             parts.append(fit.tents(np.flatnonzero(~to_halve)))
-            if not to_halve.any():
-                break
-            pieces = pieces.take(to_halve).halved()
+            if to_halve.any():
+                room -= to_halve.sum()
+                waiting.extend((batch, halvings + 1) for batch in pieces.take(to_halve).halved().in_batches())
     return Tents.joined(parts)
 
 
@@ -136,16 +143,20 @@ def _refuse_shapeless(u: CellFunction, pieces: Pieces, has_support: Bools) -> No
 class _Fit:
     """The sides and the values of some pieces, in their local coordinates."""
 
-    def __init__(self, pieces: Pieces, demands: Demands, most_degree: int, field_degree: int) -> None:
+    def __init__(self, pieces: Pieces, demands: Demands, most_degree: int, field_degree: int, may_halve: bool) -> None:
         self._pieces = pieces
         self._demands = demands
         self._frames = LocalFrames.of(pieces)
         self._sides = fit_sides(pieces, self._frames, demands, field_degree)
         at_support = self._sides.hulls.copy()
         at_support[:, :, -1] -= SUPPORT * at_support.any(axis=2)
-        self._corners, self.has_support = corners_of(at_support)
+        self._corners, is_bounded = corners_of(at_support)
+        #: (c,): whether the sides of each piece enclose it, at least roughly.
+        self.has_support: Bools = is_bounded & (self._sides.overlap_shares <= _MOST_OVERLAP)
 
-        aims = FIT_SHARE * demands.aims[pieces.cells, None]
+        # Pieces that will be halved for their sides need no good fit of their values.
+        is_final = (self._sides.are_exact & self.has_support) | (not may_halve)
+        aims = np.where(is_final, FIT_SHARE * demands.aims[pieces.cells], np.inf)[:, None]
         allowed = np.broadcast_to(aims, pieces.fields.shape[:2])
         self._values = fit_polynomials(self._frames.z[:, : pieces.dim], pieces.fields, allowed, most_degree)
         # Halving cannot undo the rounding of the nodal values.

@@ -15,14 +15,16 @@ from fem2relu.builders.circuit import Circuit, Signal, stack
 from fem2relu.compiler.tents.demands import Demands
 from fem2relu.compiler.tents.fitting import TentPolynomials, Tents
 from fem2relu.compiler.tents.products import MonomialPlan
-from fem2relu.compiler.tents.selection import Draw, faded, nearest_values
+from fem2relu.compiler.tents.selection import STEEPNESS, Draw, faded, nearest_values
 from fem2relu.network.index import blocks_by_tag
 from fem2relu.network.layers import Layer
-from fem2relu.support.arrays import Floats, Ints, offsets
+from fem2relu.support.arrays import Floats, Ints, offsets, power_of_two_above
 from fem2relu.support.ragged import Ragged
 
 #: K over the largest value. Then V and the gated coordinates are zero beyond the distance 17/15, within `SUPPORT`.
 GATE = 32.0
+#: Added to x before it is split by sign, so that x = 0 has a derivative. Any other x rounds it away.
+OFF_ZERO = 2.0**-400
 
 
 class TentNetwork(NamedTuple):
@@ -44,7 +46,7 @@ class ValueRanges(NamedTuple):
         constants = tents.values.constants.reshape(tents.swings.shape)
         # The spare share keeps every value off the kink of a ReLU.
         shifts = 1 / 16 - (constants - tents.swings).min(axis=0)
-        return cls(shifts, _power_of_two_above((constants + tents.swings).max(axis=0) + shifts))
+        return cls(shifts, power_of_two_above((constants + tents.swings).max(axis=0) + shifts))
 
 
 def tent_network(tents: Tents, colours: Ints, plan: MonomialPlan, demands: Demands) -> TentNetwork:
@@ -52,10 +54,10 @@ def tent_network(tents: Tents, colours: Ints, plan: MonomialPlan, demands: Deman
     builder = _TentBuilder(tents, colours, plan, demands)
     ranges = ValueRanges.of(tents)
     closeness, values = builder.by_colour(ranges)
-    values, closeness = nearest_values(closeness, values, ranges.bounds, builder.draw)
+    values, closeness = nearest_values(closeness, values, STEEPNESS * ranges.bounds, builder.draw)
 
     constants = demands.offsets - ranges.shifts * demands.scales
-    sizes = 2 * _power_of_two_above(np.maximum(abs(constants), abs(constants + ranges.bounds * demands.scales)))
+    sizes = 2 * power_of_two_above(np.maximum(abs(constants), abs(constants + ranges.bounds * demands.scales)))
     unit = values * (demands.scales / sizes) + constants / sizes
     lowered = builder.circuit.lowered(faded(unit, closeness, builder.draw.final) * sizes)
 
@@ -77,10 +79,10 @@ class _TentBuilder:
         low = tents.polytopes.boxes[:, :dim].min(axis=0)
         extent = tents.polytopes.boxes[:, dim:].max(axis=0) - low
         #: Planes read x as origin + unit · `_x`. Points below the origin are clipped to it, where no tent is.
-        self._origin = low - extent / 64 if demands.split_at is None else demands.split_at
-        self._unit = _power_of_two_above(extent)
+        self._origin = np.zeros(dim) if demands.splits_x else low - extent / 64
+        self._unit = power_of_two_above(extent)
         from_origin = (self.circuit.inputs - self._origin) / self._unit
-        self._x = from_origin.relu() if demands.split_at is None else from_origin.stored()
+        self._x = (from_origin + OFF_ZERO).stored() if demands.splits_x else from_origin.relu()
 
     def by_colour(self, ranges: ValueRanges) -> tuple[Signal, Signal]:
         """For each colour the closeness of its tent, (colours,), and that tent's shifted values, (colours × k,)."""
@@ -148,7 +150,3 @@ def _incidence(targets: Ints, count: int) -> sparse.csr_array:
     """(count, n): the matrix that adds each entry j into row targets[j]."""
     lists = Ragged.rows(targets[:, None]).transposed(count)
     return sparse.csr_array((np.ones(len(targets)), lists.items, offsets(lists.sizes)), (count, len(targets)))
-
-
-def _power_of_two_above(sizes: Floats) -> Floats:
-    return np.ldexp(1.0, np.frexp(sizes)[1])

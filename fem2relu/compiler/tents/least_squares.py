@@ -22,6 +22,8 @@ _ROUNDS = (1, 3, 6, 9, MAX_DEGREE)
 _SPARE_POINTS = 3
 # Between the samples of such a grid the error was seen to be up to 1.3 times that at the samples.
 _BETWEEN_SAMPLES = 1.5
+# Of that factor, this much is made up for by also sampling between them.
+_AT_MIDPOINTS = 1.2
 # A monomial adds nothing new if less than this share of it is left by the earlier ones.
 _DEPENDENT = 1e-12
 # A fit is exact, whatever was asked, if its error is below this share of the function.
@@ -61,12 +63,11 @@ def monomial_rows(exponents: Ints) -> Ints:
     return rows[tuple(exponents.T)]
 
 
-def monomial_values(z: Floats, count: int) -> Floats:
-    """(c, count, n): the first monomials at the points z, (c, variables, n)."""
-    parents, axes = _recurrence(z.shape[1])
-    values = np.ones((len(z), count, z.shape[2]))
-    for row in range(1, count):
-        values[:, row] = values[:, parents[row]] * z[:, axes[row]]
+def polynomial_values(coefficients: Floats, z: Floats) -> Floats:
+    """(c, k, n): the polynomials with `coefficients`, (c, k, monomials), at the points z, (c, variables, n)."""
+    values = np.zeros((*coefficients.shape[:2], z.shape[2]))
+    monomials = np.ones((coefficients.shape[2], z.shape[2]))
+    _evaluate(np.ascontiguousarray(coefficients), np.ascontiguousarray(z), *_recurrence(z.shape[1]), monomials, values)
     return values
 
 
@@ -104,12 +105,20 @@ def _fit_up_to(degree: int, variables: Floats, functions: Floats, goals: Floats)
     size = ends[-1]
     work = _Workspace(np.ones((size, points**dim)), np.empty((size, points**dim)), np.zeros((size, size)))
     fit = PolynomialFit(np.zeros((*goals.shape, size)), np.empty(goals.shape))
+
+    def on_grid(rows: slice, new_count: int) -> list[Floats]:
+        pairs = zip((variables, functions), own_points, strict=True)
+        return [np.tensordot(values[rows], resampling(count, new_count, dim), 1) for values, count in pairs]
+
     for rows in batches(len(goals), points**dim * (dim + goals.shape[1])):
-        z, residuals = (
-            np.tensordot(values[rows], resampling(count, points, dim), 1)
-            for values, count in zip((variables, functions), own_points, strict=True)
-        )
+        z, residuals = on_grid(rows, points)
         _fit(z, residuals, goals[rows], *_recurrence(dim), ends, work, fit.coefficients[rows], fit.errors[rows])
+        if own_points[0] > 2:
+            # Curved variables multiply the degree of the error, which could then hide between the samples.
+            z, values = on_grid(rows, points + 1)
+            used = np.flatnonzero(fit.coefficients[rows].any(axis=(0, 1))).max(initial=0) + 1
+            between = abs(polynomial_values(fit.coefficients[rows, :, :used], z) - values).max(axis=2)
+            fit.errors[rows] = np.maximum(fit.errors[rows], between / _AT_MIDPOINTS)
     return fit
 
 
@@ -129,6 +138,19 @@ def _recurrence(variables: int) -> tuple[Ints, Ints]:
     exponents = monomial_exponents(variables)
     axes = exponents.argmax(axis=1)
     return monomial_rows(np.maximum(exponents - np.eye(variables, dtype=int)[axes], 0)), axes
+
+
+@summing_kernel
+def _evaluate(coefficients: Floats, z: Floats, parents: Ints, axes: Ints, monomials: Floats, values: Floats) -> None:
+    """Add the polynomials of each problem to `values`. `monomials`, (monomials, n), comes with ones in row 0."""
+    for problem in range(len(z)):
+        for row in range(len(monomials)):
+            for n in range(z.shape[2] if row else 0):
+                monomials[row, n] = monomials[parents[row], n] * z[problem, axes[row], n]
+            for k in range(values.shape[1]):
+                coefficient = coefficients[problem, k, row]
+                for n in range(z.shape[2] if coefficient != 0 else 0):
+                    values[problem, k, n] += coefficient * monomials[row, n]
 
 
 @summing_kernel

@@ -1,5 +1,6 @@
 """Pieces of cells. Each is an image of the unit box with the field on it, so its halves are of the same kind."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,9 @@ import numpy as np
 from fem2relu.fem.cell_expansion import CellExpansion
 from fem2relu.geometry.unit_box import box_grid, grid_count, resampling, restriction, steps_along
 from fem2relu.support.arrays import Bools, Floats, Ints
+
+# So many numbers of a batch's maps and fields, which become some hundred times as many while it is fitted.
+_NUMBERS_PER_BATCH = 1 << 17
 
 
 class Pieces(NamedTuple):
@@ -38,16 +42,21 @@ class Pieces(NamedTuple):
                 ((u.cell_values[block][rows] - offsets) / scales, u.elements[block]),
             ]
         )
-        metrics = _frames(maps, mapped.cell_dim)[:, : mapped.cell_dim]
+        metrics = mean_frames(maps, mapped.cell_dim)[:, : mapped.cell_dim]
         return cls(cells, anchors, maps, fields, mapped.has_side[cells], mapped.is_open[cells], metrics)
 
     @property
     def dim(self) -> int:
         return self.metrics.shape[1]
 
-    def take(self, rows: Ints | Bools) -> "Pieces":
+    def take(self, rows: Ints | Bools | slice) -> "Pieces":
         """Some of the pieces."""
         return Pieces._make(array[rows] for array in self)
+
+    def in_batches(self) -> Iterator["Pieces"]:
+        """The pieces, as many at a time as `batch_size` allows."""
+        size = batch_size(self.maps.shape[1] + self.fields.shape[1], max(self.maps.shape[2], self.fields.shape[2]))
+        return (self.take(slice(start, start + size)) for start in range(0, len(self.cells), size))
 
     def steepness(self) -> Floats:
         """(c, k): about the most that each component of the field changes for a unit of length, for whole cells."""
@@ -79,32 +88,12 @@ class Pieces(NamedTuple):
         return self._replace(maps=maps, fields=fields, has_side=self.has_side | is_cut, is_open=self.is_open & ~is_cut)
 
 
-class LocalFrames(NamedTuple):
-    """For each piece, the coordinates z = matrices · (x − anchors).
-
-    The first m follow the axes of the box, and span [−1, 1] on the piece. Any others are normal to it.
-    """
-
-    #: (c, d) and (c, d, d)
-    anchors: Floats
-    matrices: Floats
-    #: (c, d, points): the coordinates on the grid of the piece's map.
-    z: Floats
-
-    @classmethod
-    def of(cls, pieces: Pieces) -> "LocalFrames":
-        matrices = _frames(pieces.maps, pieces.dim)
-        z = matrices @ pieces.maps
-        low, high = z.min(axis=2), z.max(axis=2)
-        half_widths = (high - low) / 2
-        half_widths[:, pieces.dim :] = 0.5
-        anchors = pieces.anchors + np.linalg.solve(matrices, (low + high)[:, :, None] / 2)[:, :, 0]
-        matrices /= half_widths[:, :, None]
-        # The new anchors have been rounded, so the coordinates are taken afresh.
-        return cls(anchors, matrices, matrices @ (pieces.maps - (anchors - pieces.anchors)[:, :, None]))
+def batch_size(functions: int, points: int) -> int:
+    """How many pieces to fit at once, if each has this many coordinates and components on grids of this many points."""
+    return 1 + _NUMBERS_PER_BATCH // (functions * points)
 
 
-def _frames(maps: Floats, dim: int) -> Floats:
+def mean_frames(maps: Floats, dim: int) -> Floats:
     """(c, d, d): the inverse of each piece's mean edges, which are completed by normals as long as the shortest."""
     signs = resampling(grid_count(maps, dim), 2, dim) @ (2 * box_grid(2, dim) - 1)
     edges = np.tensordot(maps, signs / 2 ** (dim - 1), 1)

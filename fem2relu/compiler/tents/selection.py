@@ -1,19 +1,18 @@
 """Choosing among the colours: the value of the nearest tent, or of several equally near the largest.
 
-The colours meet in a knockout tournament of their closeness, 1 − distance. A colour's *shortfall* is the sum of the
-margins by which it or its side of the draw has lost. Of two opponents only one can fall short, so the winner's is
-exactly 0 in any number type. Each value is lowered steeply by its shortfall, and then the largest is taken.
+The colours meet in a knockout tournament of their closeness, 1 − distance. In each match, the value of the one that
+falls short is lowered steeply by that shortfall, and the larger value goes on. Of two opponents only one can fall
+short, so one value passes unchanged in any number type.
 """
 
 import numpy as np
-from scipy import sparse
 
 from fem2relu.builders.circuit import Signal, stack
 from fem2relu.support.arrays import Floats, Ints
 from fem2relu.support.ragged import Ragged
 
 #: A shortfall of 1 over this takes any value down to zero.
-STEEPNESS = 2.0**27
+STEEPNESS = 2.0**30
 # From this closeness down to 0, the network falls to zero.
 _COLLAR = 1 / 8
 
@@ -44,34 +43,27 @@ class Draw:
         return Ragged.joined(paths).as_sets(len(by_tag.items))
 
 
-def nearest_values(closeness: Signal, values: Signal, bounds: Floats, draw: Draw) -> tuple[Signal, Signal]:
-    """The values of the colour with the greatest closeness, (k,), and that closeness, (1,).
+def nearest_values(closeness: Signal, values: Signal, steepness: Floats, draw: Draw) -> tuple[Signal, Signal]:
+    """The values of the entrant with the greatest closeness, (k,), and that closeness, (1,).
 
-    `closeness` is (colours,), and `values`, (colours × k,), lie between 0 and `bounds`, (k,).
+    `closeness` is (entrants,), and `values`, (entrants × k,), are not negative. A shortfall of 1 lowers each component
+    by its `steepness`, (k,).
     """
-    colours = np.arange(draw.colours)
-    components = len(bounds)
-    shortfalls = 0 * closeness
+    components = len(steepness)
     for rounds in range(draw.rounds):
         first, second, bye = _opponents(closeness, 1)
         matches = draw.tags(rounds + 1)[: len(first)]
-        first_short = (second - first).tagged(matches).relu()
-        second_short = (first - second).tagged(matches).relu()
+        shortfalls = [(second - first).tagged(matches).relu(), (first - second).tagged(matches).relu()]
         # In a neuron of its own, a closeness of 1 stays exactly 1, so tents that share a point stay tied.
-        closeness = stack([(first.tagged(matches).relu() + first_short).relu(), bye])
-        match, seat = np.divmod(colours >> rounds, 2)
-        played = match < len(first)
-        places = colours[played], (seat * len(first) + match)[played]
-        picks = sparse.csr_array((np.ones(played.sum()), places), (draw.colours, 2 * len(first)))
-        shortfalls = shortfalls + stack([first_short, second_short]).mapped(picks)
+        closeness = stack([(first.tagged(matches).relu() + shortfalls[0]).relu(), bye])
 
-    if draw.rounds:
-        shortfalls = shortfalls.tagged(draw.tags(0)).relu()[colours.repeat(components)]
-        values = (values - shortfalls * np.tile(STEEPNESS * bounds, draw.colours)).relu()
-    for rounds in range(draw.rounds):
-        first, second, bye = _opponents(values, components)
-        matches = draw.tags(rounds + 1).repeat(components)[: len(first)]
-        values = stack([first.tagged(matches).relu() + (second - first).tagged(matches).relu(), bye])
+        *opponents, bye = _opponents(values, components)
+        match = np.arange(len(matches)).repeat(components)
+        first, second = (
+            (own.tagged(matches[match]) - shortfall[match] * np.resize(steepness, len(match))).relu()
+            for own, shortfall in zip(opponents, shortfalls, strict=True)
+        )
+        values = stack([first.relu() + (second - first).relu(), bye])
     return values, closeness
 
 
