@@ -33,7 +33,7 @@ def compile(
         )
     options = CompileOptions.checked(construction, tol, norm, activation, margin)
     stage("compiling")
-    if isinstance(u, FEFunction) and options.allows_hats and not getattr(u.mesh, "has_cracks", False):
+    if isinstance(u, FEFunction) and options.allows_hats and not u.mesh.has_cracks:
         net, _ = compile_on_hats(u, options)
     else:
         net = compile_cells(u if isinstance(u, CellFunction) else u.by_cells(), options)

@@ -20,7 +20,7 @@ _LAST_STEP = 1e-9
 _LEAST_FORM = -0.125
 # A point that is held at that limit, while it moves by less than this for this many steps, lies outside.
 _SETTLED = 1e-2
-_MOST_STEPS_HELD = 2
+_MOST_STEPS_HELD = 4
 
 
 class Preimages(NamedTuple):
@@ -36,8 +36,18 @@ class Preimages(NamedTuple):
     residuals: Floats
 
 
+class _CellShape(NamedTuple):
+    """What the kernel needs of an `Element`."""
+
+    forms: Floats
+    exponents: Ints
+    simplex_dim: int
+    is_curved: bool
+
+
 class _NewtonWorkspace(NamedTuple):
-    #: (m + 1, 3): the derivatives of the map, which become orthonormal, and then the residual.
+    #: (m + 1, 6): the derivatives of the map, which become orthonormal, and then the residual. Each ends in its
+    #: damping.
     columns: Floats
     #: (3, 4): the triangular factor of the derivatives, and then the step.
     triangle: Floats
@@ -55,17 +65,16 @@ def preimages(element: Element, coefficients: Floats, cells: Ints, offsets: Floa
     """
     count = len(cells)
     found = Preimages(np.array(starts, order="C"), np.empty(count), np.empty(count), np.empty(count))
-    work = _NewtonWorkspace(np.zeros((4, 3)), np.zeros((3, 4)), np.zeros(len(element.forms)), np.zeros(4))
+    work = _NewtonWorkspace(np.zeros((4, 6)), np.zeros((3, 4)), np.zeros(len(element.forms)), np.zeros(4))
     cells = cells.astype(np.int64)
-    _invert(element.forms, element.exponents, element.simplex_dim, coefficients, cells, offsets, work, found)
+    shape = _CellShape(element.forms, element.exponents, element.simplex_dim, is_curved=element.order > 1)
+    _invert(shape, coefficients, cells, offsets, work, found)
     return found
 
 
 @kernel
 def _invert(
-    forms: Floats,
-    exponents: Ints,
-    simplex_dim: int,
+    shape: _CellShape,
     coefficients: Floats,
     cells: Ints,
     offsets: Floats,
@@ -73,6 +82,7 @@ def _invert(
     found: Preimages,
 ) -> None:
     """Fill in `found`, whose reference coordinates come as the starting points. See `preimages`."""
+    forms, exponents, simplex_dim, is_curved = shape
     dim = forms.shape[1] - 1
     for i in range(len(cells)):
         reference = found.reference[i]
@@ -80,6 +90,10 @@ def _invert(
         for _ in range(_MOST_STEPS):
             _evaluate_forms(forms, reference, work.forms)
             _linearise(forms, exponents, coefficients[cells[i]], offsets[i], work)
+            # Damping by the residual keeps a step within the cell's width, however thin that is beside its bulge.
+            damping = is_curved * np.sqrt(_dot(work.columns, dim, dim))
+            for axis in range(dim):
+                work.columns[axis, 3 + axis] = damping
             found.residuals[i] = _least_squares(work, dim)
             longest = 0.0
             for axis in range(dim):
@@ -127,9 +141,10 @@ def _linearise(forms: Floats, exponents: Ints, coefficients: Floats, target: Flo
     dim = forms.shape[1] - 1
     columns = work.columns
     slopes = work.scratch
+    for j in range(6):
+        columns[0, j] = columns[1, j] = columns[2, j] = columns[3, j] = 0.0
     for j in range(len(target)):
         no_unroll()
-        columns[0, j] = columns[1, j] = columns[2, j] = 0.0
         columns[dim, j] = target[j]
     for primitive in range(len(exponents)):
         value = 1.0
@@ -152,8 +167,11 @@ def _linearise(forms: Floats, exponents: Ints, coefficients: Floats, target: Flo
 
 @inlined
 def _dot(columns: Floats, a: int, b: int) -> float:
-    """The inner product of two rows of three numbers."""
-    return columns[a, 0] * columns[b, 0] + columns[a, 1] * columns[b, 1] + columns[a, 2] * columns[b, 2]
+    """The inner product of two rows."""
+    total = 0.0
+    for j in range(6):
+        total += columns[a, j] * columns[b, j]
+    return total
 
 
 @inlined
@@ -169,13 +187,13 @@ def _least_squares(work: _NewtonWorkspace, dim: int) -> float:
         no_unroll()
         length = np.sqrt(_dot(columns, a, a))
         triangle[a, a] = length if length > EPS * size else np.inf
-        for j in range(3):
+        for j in range(6):
             columns[a, j] /= triangle[a, a]
         for b in range(a + 1, dim + 1):
             no_unroll()
             overlap = _dot(columns, a, b)
             triangle[a, b if b < dim else 3] = overlap
-            for j in range(3):
+            for j in range(6):
                 columns[b, j] -= overlap * columns[a, j]
     for a in range(dim - 1, -1, -1):
         no_unroll()

@@ -221,6 +221,27 @@ def test_the_true_wall_of_a_ring_of_quads_is_in_the_margin(thickness):
     np.testing.assert_allclose(net.gradient(wall), np.tile([2, -1], (500, 1)), atol=1e-7)
 
 
+@pytest.mark.parametrize(("shape", "size"), [("triangle", 6), ("quad", 9), ("wedge", 18), ("hexahedron", 20)])
+@pytest.mark.parametrize("jumps", [False, True])
+def test_a_curved_boundary_layer_may_be_thinner_than_its_bulge(shape, size, jumps):
+    points, cells = cell_arrays(shape, size, 2)
+    radii, angles = 1 + 4e-4 * points[:, 1], 0.2 * points[:, 0]
+    points[:, 0], points[:, 1] = radii * np.cos(angles), radii * np.sin(angles)
+    mesh = cell_mesh(shape, points, cells)
+    u = f2r.CellFunction(mesh, [(radii - 1 + 1e-4 * angles)[cells] + jumps * 1e-4 * np.arange(len(cells))[:, None]])
+    x, expected = vtk_samples(u, 300)
+    np.testing.assert_allclose(u(x), expected[:, 0], atol=1e-12)
+    net = f2r.compile(u)
+    assert net.error_bound <= 1e-4 * np.ptp(u.cell_values[0])
+    assert_within_bound(net, u)
+
+
+def test_a_rough_field_of_high_degree_is_cut_until_it_rounds_little():
+    u = random_field(mesh_of("triangle", 66, 2, jitter=0.1), jumps=True)
+    net = f2r.compile(u)
+    assert net.error_bound < 1e-7 and f2r.verify(net, u)
+
+
 def test_the_layers_are_right_in_single_precision_too():
     u = random_field(mesh_of("triangle", 3, 8, jitter=0.2))
     x, expected = vtk_samples(u, 2000, on_sides=0.5)

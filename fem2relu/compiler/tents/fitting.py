@@ -29,6 +29,8 @@ _MOST_HALVINGS = 32
 _ENCLOSED_BY = 12
 # Even with no room for more pieces, a tent may not stand for its neighbour over more than this share of itself.
 _MOST_OVERLAP = 1 / 8
+# The terms above degree 2 may add up to this many times the field. The network then rounds by about 1e-9 of it.
+_LARGEST_SWING = 1e4
 # A slope that changes a plane by less than this share over its tent is rounding, and costs no weight.
 _NEGLIGIBLE_SLOPE = 4 * EPS
 
@@ -162,8 +164,13 @@ class _Fit:
         # Halving cannot undo the rounding of the nodal values.
         floors = 1024 * EPS * abs(pieces.fields).max(axis=2)
         is_near = (self._values.errors <= np.maximum(allowed, floors)).all(axis=1)
+        # Halving does shrink the terms of high degree, whose size over the whole support sets the network's rounding.
+        exponents = monomial_exponents(pieces.dim)[: self._values.coefficients.shape[2]]
+        stretches = abs(self._corners[:, :, : pieces.dim]).max(axis=1).clip(min=1)
+        on_support = np.exp(np.log(stretches) @ exponents.T) * (exponents.sum(axis=1) > 2)
+        is_tame = np.einsum("ckm,cm->ck", abs(self._values.coefficients), on_support).max(axis=1) <= _LARGEST_SWING
         #: (c,): whether each piece meets the demands.
-        self.is_good: Bools = is_near & self._sides.are_exact & self.has_support
+        self.is_good: Bools = is_near & is_tame & self._sides.are_exact & self.has_support
 
     def tents(self, rows: Ints) -> Tents:
         """The tents of these pieces. Their local coordinates are shrunk until the whole support fits in [−1, 1]."""
