@@ -111,6 +111,7 @@ def vtk_samples(u, count, *, on_sides=0.0, seed=1):
     for cell_block, nodal in zip(u.mapped.cell_blocks, u.cell_values, strict=True):
         weights = vtk_weights(cell_block.shape, cell_block.size, count, rng, on_sides=on_sides)
         cells = rng.integers(len(nodal), size=count)
-        x.append(np.einsum("ns,nsd->nd", weights, u.mesh.points[cell_block.nodes[cells]]))
+        nodes = u.mesh.points[cell_block.nodes[cells]]
+        x.append(nodes[:, 0] + np.einsum("ns,nsd->nd", weights, nodes - nodes[:, :1]))
         values.append(nodal[cells, 0] if nodal.shape[1] == 1 else np.einsum("ns,nsk->nk", weights, nodal[cells]))
     return np.concatenate(x), np.concatenate(values)

@@ -24,7 +24,9 @@ def plain(net, x):
 def assert_within_bound(net, u, count=300):
     x, expected = vtk_samples(u, count, on_sides=0.0 if u.jumps.any() else 0.3)
     values = plain(net, x)
-    assert (abs(values - expected).max(axis=0) <= net.error_budget.by_output).all()
+    # VTK's value belongs to the point before it was rounded, which far from the origin is visibly another.
+    of_points = (abs(u.gradient(x)).reshape(*values.shape, -1) * np.spacing(abs(x))[:, None]).sum(axis=2).max(axis=0)
+    assert (abs(values - expected).max(axis=0) <= net.error_budget.by_output + of_points).all()
     np.testing.assert_allclose(net(x).reshape(values.shape), values, rtol=0, atol=net.error_bound)
     assert net.contains(x).all() and net.covers(x).all()
     assert f2r.verify(net, u)
