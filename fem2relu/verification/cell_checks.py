@@ -18,6 +18,10 @@ _LIVE_POINTS = 8192
 _MOST_POINTS_PER_CELL = 64
 # Points for the margin lie up to this share of a cell from the mesh.
 _MARGIN_REACH = 0.1
+# A point is made from its cell's nodes to within this many spacings of its coordinates.
+_POINT_ROUNDINGS = 2
+# The middle of the unit box lies at least this far from each side of any reference cell.
+_CENTRE_FROM_SIDES = 1 / 8
 
 
 class CellChecks:
@@ -40,6 +44,7 @@ class CellChecks:
         if len(outer_cells):
             cells[::3] = self._rng.choice(outer_cells, len(cells[::3]))
         places = self._points(np.append(cells, np.arange(mapped.num_cells if thorough else 0)), share_near_sides=0.5)
+        places = self._off_the_walls(places)
         x = mapped.positions(places)
         values = self._net.forward(x).reshape(len(x), -1)
         from_u = LargestError().including(x, self._errors(x, values, places))
@@ -76,6 +81,15 @@ class CellChecks:
         box[is_moved] = np.where(box[is_moved] < 0.5, gaps, 1 - gaps)
         return self._u.mapped.from_box(cells, box)
 
+    def _off_the_walls(self, places: CellPoints) -> CellPoints:
+        """The points, drawn into boundary cells so far that rounding cannot put them outside, where the field ends."""
+        mapped = self._u.mapped
+        moves = _POINT_ROUNDINGS * np.spacing(abs(mapped.positions(places)))
+        in_reference = np.einsum("ndm,nd->n", abs(np.linalg.pinv(mapped.jacobians(places))), moves)
+        shares = (in_reference / _CENTRE_FROM_SIDES).clip(max=0.5) * mapped.is_open[places.cells].any(axis=1)
+        centres = mapped.from_box(places.cells, np.full(places.reference.shape, 0.5)).reference
+        return places._replace(reference=places.reference + shares[:, None] * (centres - places.reference))
+
     def _errors(self, x: Floats, values: Floats, places: CellPoints) -> Floats:
         """(n, k): how far `values` are from the field, or where that fails, from its range over the cells there."""
         expected = self._u.evaluate(places)
@@ -88,5 +102,8 @@ class CellChecks:
             others = self._u.evaluate(met.places)
             np.minimum.at(low, met.rows, others)
             np.maximum.at(high, met.rows, others)
-        errors[doubtful] = abs(values[doubtful] - values[doubtful].clip(low, high))
+        # Each value belongs to its point before that was rounded, which far from the origin is visibly another.
+        moves = _POINT_ROUNDINGS * np.spacing(abs(x[doubtful]))
+        changes = np.einsum("nkd,nd->nk", abs(self._u.evaluate_gradient(places.take(doubtful))), moves)
+        errors[doubtful] = abs(values[doubtful] - values[doubtful].clip(low - changes, high + changes))
         return errors

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from cell_shapes import VTK_CELLS, cell_arrays, cell_mesh, random_field, vtk_samples
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import fem2relu as f2r
@@ -238,6 +238,19 @@ def test_a_curved_boundary_layer_may_be_thinner_than_its_bulge(shape, size, jump
     assert_within_bound(net, u)
 
 
+def test_a_sliver_whose_hull_is_far_larger_than_itself_is_right_or_refused():
+    points, cells = cell_arrays("triangle", 66, 1, jitter=0.1, seed=171)
+    radii, angles = 1 + 1e-3 * points[:, 1], 1.2 * points[:, 0]
+    mesh = cell_mesh("triangle", np.column_stack([radii * np.cos(angles), radii * np.sin(angles)]), cells)
+    u = f2r.FEFunction.from_cells(mesh, [0.2, 0.9])
+    try:
+        net = f2r.compile(u, tol=1e-2, margin=0)
+    except f2r.Fem2ReluError as error:
+        assert "too distorted" in str(error)
+    else:
+        assert f2r.verify(net, u)
+
+
 def test_a_rough_field_of_high_degree_is_cut_until_it_rounds_little():
     u = random_field(mesh_of("triangle", 66, 2, jitter=0.1), jumps=True)
     net = f2r.compile(u)
@@ -308,6 +321,7 @@ def test_a_tolerance_below_rounding_is_refused_with_the_place():
     jumps=st.booleans(),
     margin=st.sampled_from([None, 0]),
 )
+@example(kind=("tetra", 4), seed=120, stretch=1e-4, scale=1e-6, offset=100, jumps=False, margin=None)
 def test_the_bound_holds_at_any_scale_place_and_stretch(kind, seed, stretch, scale, offset, jumps, margin):
     rng = np.random.default_rng(seed)
     points, cells = cell_arrays(*kind, 5 - dimension(kind[0]), jitter=0.06, seed=seed)

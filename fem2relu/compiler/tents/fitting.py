@@ -153,8 +153,11 @@ class _Fit:
         at_support = self._sides.hulls.copy()
         at_support[:, :, -1] -= SUPPORT * at_support.any(axis=2)
         self._corners, is_bounded = corners_of(at_support)
+        # Where the hull is far larger than the piece, the terms of a curved side cancel to nothing but their rounding.
+        side_rounding = EPS * self._on_support(self._sides.higher, pieces.dim + 1, least_degree=2)
+        are_computable = (side_rounding <= self._sides.product_errors).all(axis=1)
         #: (c,): whether the sides of each piece enclose it, at least roughly.
-        self.has_support: Bools = is_bounded & (self._sides.overlap_shares <= _MOST_OVERLAP)
+        self.has_support: Bools = is_bounded & are_computable & (self._sides.overlap_shares <= _MOST_OVERLAP)
 
         # Pieces that will be halved for their sides need no good fit of their values.
         is_final = (self._sides.are_exact & self.has_support) | (not may_halve)
@@ -165,12 +168,17 @@ class _Fit:
         floors = 1024 * EPS * abs(pieces.fields).max(axis=2)
         is_near = (self._values.errors <= np.maximum(allowed, floors)).all(axis=1)
         # Halving does shrink the terms of high degree, whose size over the whole support sets the network's rounding.
-        exponents = monomial_exponents(pieces.dim)[: self._values.coefficients.shape[2]]
-        stretches = abs(self._corners[:, :, : pieces.dim]).max(axis=1).clip(min=1)
-        on_support = np.exp(np.log(stretches) @ exponents.T) * (exponents.sum(axis=1) > 2)
-        is_tame = np.einsum("ckm,cm->ck", abs(self._values.coefficients), on_support).max(axis=1) <= _LARGEST_SWING
+        is_tame = self._on_support(self._values.coefficients, 0, least_degree=3).max(axis=1) <= _LARGEST_SWING
         #: (c,): whether each piece meets the demands.
         self.is_good: Bools = is_near & is_tame & self._sides.are_exact & self.has_support
+
+    def _on_support(self, coefficients: Floats, first_monomial: int, least_degree: int) -> Floats:
+        """(c, n): the sizes of the terms from `least_degree` on, on the support, for coefficients (c, n, monomials)."""
+        dim = self._pieces.dim
+        exponents = monomial_exponents(dim)[first_monomial:][: coefficients.shape[2]]
+        stretches = abs(self._corners[:, :, :dim]).max(axis=1).clip(min=1)
+        sizes = np.exp(np.log(stretches) @ exponents.T) * (exponents.sum(axis=1) >= least_degree)
+        return np.einsum("cnm,cm->cn", abs(coefficients), sizes)
 
     def tents(self, rows: Ints) -> Tents:
         """The tents of these pieces. Their local coordinates are shrunk until the whole support fits in [−1, 1]."""

@@ -67,7 +67,7 @@ def polynomial_values(coefficients: Floats, z: Floats) -> Floats:
     """(c, k, n): the polynomials with `coefficients`, (c, k, monomials), at the points z, (c, variables, n)."""
     values = np.zeros((*coefficients.shape[:2], z.shape[2]))
     monomials = np.ones((coefficients.shape[2], z.shape[2]))
-    _evaluate(np.ascontiguousarray(coefficients), np.ascontiguousarray(z), *_recurrence(z.shape[1]), monomials, values)
+    _evaluate(np.ascontiguousarray(coefficients), np.ascontiguousarray(z), *monomial_recurrence(z.shape[1]), monomials, values)
     return values
 
 
@@ -112,7 +112,7 @@ def _fit_up_to(degree: int, variables: Floats, functions: Floats, goals: Floats)
 
     for rows in batches(len(goals), points**dim * (dim + goals.shape[1])):
         z, residuals = on_grid(rows, points)
-        _fit(z, residuals, goals[rows], *_recurrence(dim), ends, work, fit.coefficients[rows], fit.errors[rows])
+        _fit(z, residuals, goals[rows], *monomial_recurrence(dim), ends, work, fit.coefficients[rows], fit.errors[rows])
         if own_points[0] > 2:
             # Curved variables multiply the degree of the error, which could then hide between the samples.
             z, values = on_grid(rows, points + 1)
@@ -133,7 +133,7 @@ def _without_small_terms(fit: PolynomialFit, floors: Floats, dim: int) -> Polyno
 
 
 @cache
-def _recurrence(variables: int) -> tuple[Ints, Ints]:
+def monomial_recurrence(variables: int) -> tuple[Ints, Ints]:
     """(monomials,) twice: each monomial but the constant is the earlier one of the first, times that variable."""
     exponents = monomial_exponents(variables)
     axes = exponents.argmax(axis=1)
