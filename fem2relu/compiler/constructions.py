@@ -28,6 +28,7 @@ CONSTRUCTIONS = {
         Construction("min-tree", "locally convex meshes", 6, "fem2relu.compiler.hats.min_tree", True),
         Construction("fan", "any mesh of simplices in 1D to 3D", 3, "fem2relu.compiler.hats.fan", True),
         Construction("tent", "any cells, surfaces and jumps", 3),
+        Construction("mlp", "any field, as a dense network of linear size", 3),
     ]
 }
 

@@ -21,7 +21,6 @@ from fem2relu.network.network import Network
 from fem2relu.network.rounding import DEFAULT_TOL, Tolerances
 from fem2relu.support.arrays import Ints
 from fem2relu.support.checks import as_floats, one_of
-from fem2relu.support.text import counted
 
 # Polynomials amplify the rounding of the hats by up to about this factor.
 _POLYNOMIAL_GAIN = 100
@@ -43,7 +42,7 @@ def compile_on_hats(u: FEFunction, options: CompileOptions) -> tuple[Network, Ex
 
     plan, best = most_exact(plan_for, attempt, options.tol)
     net = best.network()
-    return net.with_info(notes=(*_margin_notes(plan.mesh), *net.info.notes)), plan.mesh
+    return net.with_info(notes=(*plan.mesh.notes, *net.info.notes)), plan.mesh
 
 
 def courant(
@@ -73,14 +72,6 @@ def _hat_goal(mesh: Mesh, degree: int, aim: float | None) -> float:
         return (aim or DEFAULT_TOL) / _POLYNOMIAL_GAIN
     # Far from the origin the points themselves are coarse, and no layer is spent unasked on outdoing them.
     return aim or DEFAULT_TOL * offset_ratio(mesh.sorted)
-
-
-def _margin_notes(mesh: ExtendedMesh) -> list[str]:
-    if not len(mesh.open_nodes):
-        return []
-    first = mesh.own.origin.node(int(mesh.open_nodes.min()), mesh.own.points)
-    nodes = counted(len(mesh.open_nodes), "boundary node", first)
-    return [f"The margin has a gap at {nodes}, where the space outside the mesh is too narrow for it."]
 
 
 def _checked_nodes(nodes: ArrayLike | None, count: int) -> Ints:

@@ -2,8 +2,11 @@
 
 from typing import Literal
 
+from numpy.typing import DTypeLike
+
 from fem2relu.compiler.cell_fields import compile_cells, with_splitting_error
 from fem2relu.compiler.continuous import compile_on_hats
+from fem2relu.compiler.mlp.driver import compile_mlp
 from fem2relu.compiler.options import CompileOptions
 from fem2relu.errors import InputError
 from fem2relu.fem.function import CellFunction, FEFunction
@@ -19,6 +22,8 @@ def compile(
     norm: Literal["max", "h1"] = "max",
     activation: Literal["relu", "relu2"] = "relu",
     margin: float | None = None,
+    dtype: DTypeLike = "float64",
+    max_layers: int | None = None,
 ) -> Network:
     """A network that equals `u` on its mesh at degree 1, and is within `tol` times the size of `u` in `norm` above.
 
@@ -26,14 +31,19 @@ def compile(
     refuses if rounding alone passes 1e-6. In cells that are not affine it aims at 1e-4 of the field's range. A jump
     becomes a ramp over 1e-6 of a cell. Around the mesh the field goes on for a `margin`: a width, 0 for none, or by
     default enough for the true curved wall and for float32 points. Further out the network is zero.
+
+    `construction="mlp"` gives a dense network whose parameters grow linearly with the mesh. It can be built for
+    `dtype="float32"`, and with `max_layers` it spends parameters to save depth.
     """
     if not isinstance(u, FEFunction | CellFunction):
         raise InputError(
             f"compile takes an FEFunction, not {type(u).__name__}. Make one with FEFunction(mesh, values)."
         )
-    options = CompileOptions.checked(construction, tol, norm, activation, margin)
+    options = CompileOptions.checked(construction, tol, norm, activation, margin, dtype, max_layers)
     stage("compiling")
-    if isinstance(u, FEFunction) and options.allows_hats and not u.mesh.has_cracks:
+    if options.construction == "mlp":
+        net = compile_mlp(u, options)
+    elif isinstance(u, FEFunction) and options.allows_hats and not u.mesh.has_cracks:
         net, _ = compile_on_hats(u, options)
     else:
         net = compile_cells(u if isinstance(u, CellFunction) else u.by_cells(), options)

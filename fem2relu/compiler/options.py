@@ -3,8 +3,11 @@
 from numbers import Real
 from typing import NamedTuple
 
+from numpy.typing import DTypeLike
+
 from fem2relu.compiler.constructions import CHOICES, HAT_CONSTRUCTIONS
-from fem2relu.support.checks import one_of, positive_number
+from fem2relu.errors import InputError
+from fem2relu.support.checks import float_type, one_of, positive_number, whole_number
 
 
 class CompileOptions(NamedTuple):
@@ -15,18 +18,34 @@ class CompileOptions(NamedTuple):
     norm: str
     activation: str
     margin: float | None
+    dtype: str = "float64"
+    max_layers: int | None = None
 
     @classmethod
     def checked(
-        cls, construction: str, tol: float | None, norm: str, activation: str, margin: float | None
+        cls,
+        construction: str,
+        tol: float | None,
+        norm: str,
+        activation: str,
+        margin: float | None,
+        dtype: DTypeLike,
+        max_layers: int | None,
     ) -> "CompileOptions":
-        return cls(
+        options = cls(
             construction=one_of(construction, "construction", CHOICES),
             tol=None if tol is None else positive_number(tol, "tol"),
             norm=one_of(norm, "norm", ("max", "h1")),
             activation=one_of(activation, "activation", ("relu", "relu2")),
             margin=checked_margin(margin),
+            dtype=float_type(dtype, "dtype"),
+            max_layers=None if max_layers is None else whole_number(max_layers, "max_layers", 1),
         )
+        if construction != "mlp" and (options.dtype != "float64" or max_layers is not None):
+            raise InputError('dtype and max_layers are options of construction "mlp". Ask for that, or leave them out.')
+        if construction == "mlp" and norm != "max":
+            raise InputError('construction "mlp" bounds values alone. Use the norm "max", or construction "auto".')
+        return options
 
     @property
     def allows_hats(self) -> bool:

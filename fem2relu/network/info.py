@@ -24,6 +24,10 @@ class Info:
     tol: float | None = None
     #: If the function jumps: over what share of a cell beside a jump the network lies between the two sides.
     band: float | None = None
+    #: Whether it is built to be dense, and so is evaluated and exported by full matrices.
+    dense: bool = False
+    #: The number type that it is built for. Its weights are of that type, and its error budget holds in it.
+    dtype: str = "float64"
     #: The name of each output, or None.
     names: tuple[str, ...] | None = None
     #: The file's coordinates that are the inputs, such as "xz". Empty means the first d.

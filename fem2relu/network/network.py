@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from fem2relu.errors import InputError, LimitError
 from fem2relu.network.basis import NodalBasis
 from fem2relu.network.error_budget import ErrorBudget, ErrorTerm
+from fem2relu.network.evaluation.dense import DENSE_ACTIVATIONS, DenseEvaluator, count_parameters
 from fem2relu.network.evaluation.live import LiveEvaluator
 from fem2relu.network.evaluation.plain import plain_pass
 from fem2relu.network.index import AnyChart, Index
@@ -104,6 +105,11 @@ class Network:
         return self.hidden.num_weights + self.last.num_weights
 
     @property
+    def num_parameters(self) -> int:
+        """The entries of all A and b, zeros too: the size of the network as `Linear` layers."""
+        return count_parameters([*self.hidden.widths, self.num_outputs])
+
+    @property
     def error_bound(self) -> float | None:
         """How far the network may be from the function that it was compiled from, in `info.norm`."""
         return self.info.error_bound
@@ -129,8 +135,8 @@ class Network:
         return self._finished(plain_pass(self.hidden, self.last, points), points)
 
     def __call__(self, x: ArrayLike) -> Floats:
-        """The same values as `forward`, from the live neurons alone."""
-        if self.index is None:
+        """The same values as `forward`, from the live neurons alone, or by matrix products if `info.dense`."""
+        if self.index is None and not self.info.dense:
             return self.forward(x)
         points = self._checked_points(x)
         return self._finished(self._evaluator.values(points), points)
@@ -209,7 +215,9 @@ class Network:
         return passed
 
     @cached_property
-    def _evaluator(self) -> LiveEvaluator:
+    def _evaluator(self) -> LiveEvaluator | DenseEvaluator:
+        if self.info.dense and set(self.hidden.activations) <= set(DENSE_ACTIVATIONS):
+            return DenseEvaluator(self.layers)
         return LiveEvaluator(self.hidden, self.last, self.index)
 
     def _checked_points(self, x: ArrayLike) -> Floats:
@@ -234,7 +242,9 @@ class Network:
     def _table(self) -> tuple[str, list[Sequence[str]]]:
         """The title and the rows that `repr` shows."""
         construction = f"{self.info.construction}, " if self.info.construction else ""
-        title = f"Network({construction}L={self.num_layers}, N={self.num_neurons:,}, M={self.num_weights:,})"
+        parameters = f", {self.num_parameters:,} parameters" if self.info.dense else ""
+        sizes = f"L={self.num_layers}, N={self.num_neurons:,}, M={self.num_weights:,}{parameters}"
+        title = f"Network({construction}{sizes})"
         header = ["layer", "inputs", "neurons", "weights", "activation"]
         rows = []
         for number, layer in enumerate(self.layers, 1):

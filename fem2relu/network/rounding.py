@@ -25,7 +25,9 @@ from fem2relu.support.text import place, rounded_up
 DEFAULT_TOL = 1e-8
 #: Unless a tolerance is given, an error above this share is refused.
 LARGEST_TOL = 1e-6
-#: Both give way to this many times what rounding a point changes in the field itself.
+# The same for a network that is built for float32. As in float64, that is about two fifths of the digits.
+_LARGEST_TOL_IN_FLOAT32 = 1e-3
+#: All give way to this many times what rounding a point changes in the field itself.
 INHERENT = 100
 # That change is taken from this many of the thinnest cells, which makes it a lower bound, and quick.
 _THINNEST_CELLS = 4096
@@ -53,6 +55,11 @@ _RAREST = 100
 _MOST_LOWERED = 8
 
 
+def largest_tol_in(dtype: str) -> float:
+    """The share of a component's size above which an error is refused, unless a tolerance is given."""
+    return LARGEST_TOL if dtype == "float64" else _LARGEST_TOL_IN_FLOAT32
+
+
 class Tolerances(NamedTuple):
     """Relative to the size of each component. None stands for the default."""
 
@@ -71,17 +78,24 @@ class Allowance(NamedTuple):
     limits: Floats
     #: Whether the user gave the limits. Then the bound must meet them, and not only the likely error.
     strict: bool
+    #: The share of the size that sets the limits otherwise.
+    largest_tol: float
 
     @classmethod
-    def of(cls, mesh: SortedMesh, values: Floats, offsets: Floats, tolerances: Tolerances) -> "Allowance":
+    def of(
+        cls, mesh: SortedMesh, values: Floats, offsets: Floats, tolerances: Tolerances, dtype: str = "float64"
+    ) -> "Allowance":
         """For nodal values (nodes, k) in the user's numbering. The default goal leaves `offsets` out of the size."""
         sizes = _largest(values)
         variations = _largest(values - offsets) if offsets.any() else sizes
-        inherent = INHERENT * _inherent_rounding(mesh, values)
+        inherent = INHERENT * _inherent_rounding(mesh, values) * (np.finfo(dtype).eps / EPS)
         aim, given = tolerances
         goals = np.maximum(DEFAULT_TOL * variations + 2 * OFFSET_ROUNDING * abs(offsets), inherent)
-        limits = np.maximum(LARGEST_TOL * sizes, inherent)
-        return cls(sizes, aim * sizes if aim else goals, given * sizes if given else limits, given is not None)
+        largest_tol = largest_tol_in(dtype)
+        limits = np.maximum(largest_tol * sizes, inherent)
+        return cls(
+            sizes, aim * sizes if aim else goals, given * sizes if given else limits, given is not None, largest_tol
+        )
 
 
 class RoundingCheck(NamedTuple):
@@ -117,7 +131,7 @@ class RoundingCheck(NamedTuple):
         if self.passes:
             return
         where = "" if self.worst_point is None else f" near {place(self.worst_point)}"
-        asked = "the given tol" if self.allowance.strict else f"{LARGEST_TOL:g} of the field's size"
+        asked = "the given tol" if self.allowance.strict else f"{self.allowance.largest_tol:g} of the field's size"
         raise ToleranceError(
             f"Rounding{where} passes {asked}. The best reachable is tol={rounded_up(self.reachable):.1e}. {remedy}"
         )
@@ -179,13 +193,13 @@ def _measure(
     only_those = Index(Ragged.rows(needed[None]), (), np.zeros(1, np.int32))
 
     weights = int((hidden.rows.indptr[needed + 1] - hidden.rows.indptr[needed]).sum()) + weight.nnz
-    points = _points_around(mesh, nodes, int(np.clip(_MULTIPLICATIONS / weights, _FEWEST_POINTS, _MOST_POINTS)))
+    points = points_around(mesh, nodes, int(np.clip(_MULTIPLICATIONS / weights, _FEWEST_POINTS, _MOST_POINTS)))
     exact = np.einsum("ni,nik->nk", points.barycentric, values[mesh.node_order[mesh.cells[points.cells]]])
     errors = abs(LiveEvaluator(hidden, last, only_those).values(points.x) - exact)
     return points.x, np.nan_to_num(errors, nan=np.inf)
 
 
-def _points_around(mesh: SortedMesh, nodes: Ints, count: int) -> MeshPoints:
+def points_around(mesh: SortedMesh, nodes: Ints, count: int) -> MeshPoints:
     """Random points in the cells at `nodes`, half of them at the first nodes.
 
     Rounding shows most on faces and very near them, where many neurons are at their kinks. A point on a wall is not

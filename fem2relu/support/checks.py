@@ -8,7 +8,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from fem2relu.errors import InputError, LimitError, MissingExtraError
 from fem2relu.support.arrays import EPS, Floats
@@ -98,6 +98,17 @@ def component_names(names: Sequence[str] | None, components: int) -> tuple[str, 
     if len(checked) != components:
         raise InputError(f"There are {len(checked)} names for {components} components. Give one for each.")
     return checked
+
+
+def float_type(value: DTypeLike, name: str) -> str:
+    """The name of a type that is float64 or float32. It may be given in any way that numpy knows."""
+    try:
+        found = np.dtype(value).name
+    except (TypeError, ValueError, SyntaxError):
+        found = ""
+    if found not in ("float64", "float32"):
+        raise InputError(f'{name} must be "float64" or "float32", not {value!r:.80}.')
+    return found
 
 
 def output_number(key: int | str, names: Sequence[str] | None, count: int) -> int:

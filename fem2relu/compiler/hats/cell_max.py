@@ -56,12 +56,19 @@ def maximum_hats(mesh: SortedMesh, nodes: Ints, origins: InputOrigins) -> HatGro
     stars = mesh.stars.take(nodes)
     tents = _HatTents(nodes[stars.owners].astype(np.int32), stars.items, np.full(len(stars.items), _LEAST_K))
     supports = _supports(mesh, tents)
-    _steepen(mesh, tents, supports, origins)
+    _steepen(mesh, tents, supports, origins.coordinate_size)
     layers = _tent_layers(mesh, tents)
     rounding = np.maximum.reduceat(sensitivity(layers, origins.coordinate_size), stars.starts[:-1])
     layers += max_trees(stars.sizes, mesh.dim)
     collars = enclosing(supports, stars.starts)
     return HatGroup(nodes, layers, ROUNDINGS_PER_PLANE * rounding, np.arange(len(nodes)), collars)
+
+
+def least_steepness(mesh: SortedMesh, tips: Ints, cells: Ints) -> Floats:
+    """(tents,): about the least K with which the tent of each cell, at its node in `tips`, stays below that hat."""
+    tents = _HatTents(tips.astype(np.int32), cells.astype(np.int32), np.full(len(tips), _LEAST_K))
+    _steepen(mesh, tents, _supports(mesh, tents), np.zeros((1, mesh.dim)))
+    return tents.steepness
 
 
 def _supports(mesh: SortedMesh, tents: _HatTents) -> Floats:
@@ -73,12 +80,12 @@ def _supports(mesh: SortedMesh, tents: _HatTents) -> Floats:
     return enclosing(np.stack([far, mirrored], axis=1).reshape(-1, 2 * dim), 2 * np.arange(len(far) + 1))
 
 
-def _steepen(mesh: SortedMesh, tents: _HatTents, supports: Floats, origins: InputOrigins) -> None:
+def _steepen(mesh: SortedMesh, tents: _HatTents, supports: Floats, coordinate_size: Floats) -> None:
     """Raise each tent's K until it stays below its hat on the whole mesh.
 
     A tent's support is convex, so it reaches a cell beyond the patch only through the patch or a boundary facet.
     """
-    arrays = _MeshArrays(mesh.points, mesh.cells, mesh.maps, origins.coordinate_size)
+    arrays = _MeshArrays(mesh.points, mesh.cells, mesh.maps, coordinate_size)
     work = np.empty((_MOST_POINTS, mesh.dim + 2))
     _steepen_on(arrays, tents, mesh.cells, mesh.stars, tents.tips, work, mesh.static_dim)
     # The support is also open, so facets that only touch its box are left out.

@@ -12,6 +12,7 @@ from fem2relu.geometry.sorted_mesh import SortedMesh
 from fem2relu.network.chart import Margin
 from fem2relu.network.index import Index
 from fem2relu.support.arrays import Ints
+from fem2relu.support.text import counted
 
 #: The margin needs fans, which work up to this dimension.
 MAX_DIM = 3
@@ -58,6 +59,15 @@ class ExtendedMesh:
     def all_feet(self) -> Ints:
         """(nodes of `whole`,): the foot of each node of the margin, and each other node itself."""
         return np.concatenate([np.arange(len(self.own.points)), self.feet])
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What the user should know of the margin."""
+        if not len(self.open_nodes):
+            return ()
+        first = self.own.origin.node(int(self.open_nodes.min()), self.own.points)
+        nodes = counted(len(self.open_nodes), "boundary node", first)
+        return (f"The margin has a gap at {nodes}, where the space outside the mesh is too narrow for it.",)
 
     def standing_on(self, nodes: Ints) -> Ints:
         """The user's `nodes` and those that have them as feet, rising, in the numbers of `whole.sorted`."""

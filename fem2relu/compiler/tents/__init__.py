@@ -9,5 +9,6 @@ and passes 1 a little outside. The network gives P of the nearest piece. See doc
 - `fitting` cuts the cells into `pieces` until their `sides` and their values are polynomials in local `frames`,
   found by `least_squares`;
 - `products` plans the monomials, which all pieces of one colour share;
-- `layers` builds the neurons of each piece, and `selection` those that choose among the colours.
+- `layers` builds the neurons of each piece, and `selection` those that choose among the colours;
+- `budget` adds up the errors.
 """

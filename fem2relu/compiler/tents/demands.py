@@ -51,9 +51,11 @@ class Demands(NamedTuple):
     splits_x: bool
     #: (cells, d): the size of the numbers that are rounded when a plane reads x in each cell.
     coordinate_sizes: Floats
+    #: The number type that the network is built for.
+    dtype: str
 
     @classmethod
-    def of(cls, u: CellFunction, tol: float | None, margin: float | None) -> "Demands":
+    def of(cls, u: CellFunction, tol: float | None, margin: float | None, dtype: str = "float64") -> "Demands":
         """By default, affine cells aim at what simplices get, as far as the file's coordinates allow."""
         mapped = u.mapped
         low, high = u.rough_range()
@@ -64,7 +66,10 @@ class Demands(NamedTuple):
 
         is_affine = np.isfinite(mapped.unevenness)
         by_rounding = _UNEVEN_FACTOR * np.where(is_affine, mapped.unevenness, 0) * steepness.max(axis=1) * mapped.sizes
-        aims = np.where(is_affine, by_rounding.clip(DEFAULT_TOL, DEFAULT_FIT_TOL), DEFAULT_FIT_TOL)
+        # In float32 an affine cell could get no more digits than the others.
+        aims = np.where(
+            is_affine & (dtype == "float64"), by_rounding.clip(DEFAULT_TOL, DEFAULT_FIT_TOL), DEFAULT_FIT_TOL
+        )
 
         box_low, box_high = mapped.bounds
         extent = box_high - box_low + 2 * (margin or 0.0)
@@ -83,6 +88,7 @@ class Demands(NamedTuple):
             precision=mapped.precision,
             splits_x=splits_x,
             coordinate_sizes=abs(centres) + carried + mapped.boxes[:, mapped.dim :] - mapped.boxes[:, : mapped.dim],
+            dtype=dtype,
         )
 
 

@@ -93,6 +93,15 @@ class Tents(NamedTuple):
     overlap_shares: Floats
     widths: Floats
 
+    @property
+    def degrees(self) -> Ints:
+        """(t,): the highest degree in each tent's values and sides, and at least 1."""
+        of_monomials = monomial_exponents(self.frames.shape[1]).sum(axis=1)
+        degrees = np.ones(len(self.cells), np.int64)
+        for each in (self.values, self.curved_sides):
+            np.maximum.at(degrees, each.tents.repeat(np.diff(each.higher.indptr)), of_monomials[each.higher.indices])
+        return degrees
+
     @classmethod
     def joined(cls, parts: Sequence["Tents"]) -> "Tents":
         """The tents of all parts, along a space-filling curve."""

@@ -55,15 +55,18 @@ def tent_network(tents: Tents, colours: Ints, plan: MonomialPlan, demands: Deman
     ranges = ValueRanges.of(tents)
     closeness, values = builder.by_colour(ranges)
     values, closeness = nearest_values(closeness, values, STEEPNESS * ranges.bounds, builder.draw)
-
-    constants = demands.offsets - ranges.shifts * demands.scales
-    sizes = 2 * power_of_two_above(np.maximum(abs(constants), abs(constants + ranges.bounds * demands.scales)))
-    unit = values * (demands.scales / sizes) + constants / sizes
-    lowered = builder.circuit.lowered(faded(unit, closeness, builder.draw.final) * sizes)
+    lowered = builder.circuit.lowered(in_users_units(values, closeness, ranges, demands, builder.draw.final))
 
     by_tag = blocks_by_tag(np.concatenate(lowered.tags), len(colours) + builder.draw.num_tags)
     own = Ragged(by_tag.starts[: len(colours) + 1], by_tag.items[: by_tag.starts[len(colours)]])
     return TentNetwork([Layer(*layer) for layer in lowered.layers], Ragged.stacked([own, builder.draw.blocks(by_tag)]))
+
+
+def in_users_units(values: Signal, closeness: Signal, ranges: ValueRanges, demands: Demands, tag: int) -> Signal:
+    """(k,): the field from the shifted values of the nearest tent. It fades to zero with that tent's closeness."""
+    constants = demands.offsets - ranges.shifts * demands.scales
+    sizes = 2 * power_of_two_above(np.maximum(abs(constants), abs(constants + ranges.bounds * demands.scales)))
+    return faded(values * (demands.scales / sizes) + constants / sizes, closeness, tag) * sizes
 
 
 class _TentBuilder:

@@ -67,7 +67,9 @@ def polynomial_values(coefficients: Floats, z: Floats) -> Floats:
     """(c, k, n): the polynomials with `coefficients`, (c, k, monomials), at the points z, (c, variables, n)."""
     values = np.zeros((*coefficients.shape[:2], z.shape[2]))
     monomials = np.ones((coefficients.shape[2], z.shape[2]))
-    _evaluate(np.ascontiguousarray(coefficients), np.ascontiguousarray(z), *monomial_recurrence(z.shape[1]), monomials, values)
+    _evaluate(
+        np.ascontiguousarray(coefficients), np.ascontiguousarray(z), *monomial_recurrence(z.shape[1]), monomials, values
+    )
     return values
 
 

@@ -49,22 +49,26 @@ def nearest_values(closeness: Signal, values: Signal, steepness: Floats, draw: D
     `closeness` is (entrants,), and `values`, (entrants × k,), are not negative. A shortfall of 1 lowers each component
     by its `steepness`, (k,).
     """
-    components = len(steepness)
     for rounds in range(draw.rounds):
-        first, second, bye = _opponents(closeness, 1)
-        matches = draw.tags(rounds + 1)[: len(first)]
-        shortfalls = [(second - first).tagged(matches).relu(), (first - second).tagged(matches).relu()]
-        # In a neuron of its own, a closeness of 1 stays exactly 1, so tents that share a point stay tied.
-        closeness = stack([(first.tagged(matches).relu() + shortfalls[0]).relu(), bye])
-
-        *opponents, bye = _opponents(values, components)
-        match = np.arange(len(matches)).repeat(components)
-        first, second = (
-            (own.tagged(matches[match]) - shortfall[match] * np.resize(steepness, len(match))).relu()
-            for own, shortfall in zip(opponents, shortfalls, strict=True)
-        )
-        values = stack([first.relu() + (second - first).relu(), bye])
+        values, closeness = knockout_round(closeness, values, steepness, draw.tags(rounds + 1)[: len(closeness) // 2])
     return values, closeness
+
+
+def knockout_round(closeness: Signal, values: Signal, steepness: Floats, matches: Ints) -> tuple[Signal, Signal]:
+    """The values and the closeness of the winners of one round, two layers on. `matches` has a tag for each pair."""
+    components = len(steepness)
+    first, second, bye = _opponents(closeness, 1)
+    shortfalls = [(second - first).tagged(matches).relu(), (first - second).tagged(matches).relu()]
+    # In a neuron of its own, a closeness of 1 stays exactly 1, so tents that share a point stay tied.
+    closeness = stack([(first.tagged(matches).relu() + shortfalls[0]).relu(), bye])
+
+    *opponents, bye = _opponents(values, components)
+    match = np.arange(len(matches)).repeat(components)
+    first, second = (
+        (own.tagged(matches[match]) - shortfall[match] * np.resize(steepness, len(match))).relu()
+        for own, shortfall in zip(opponents, shortfalls, strict=True)
+    )
+    return stack([first.relu() + (second - first).relu(), bye]), closeness
 
 
 def faded(values: Signal, closeness: Signal, tag: int) -> Signal:

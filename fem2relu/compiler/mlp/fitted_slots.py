@@ -1,0 +1,265 @@
+"""The slots of any field that is given cell by cell. Each has the sides and the polynomials of one fitted tent.
+
+The pool keeps the value of the nearest tent, as a network of tents does. If there are terms above degree 1, a pass runs
+its gates twice: first to find the coordinates of x in its box, and then to hand their monomials to that box alone.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+
+from fem2relu.builders.circuit import Circuit, Signal
+from fem2relu.compiler.mlp.box_polynomials import monomials_up_to, substituted
+from fem2relu.compiler.mlp.costs import PassCosts
+from fem2relu.compiler.mlp.gates import Coordinates, gate_widths, gates
+from fem2relu.compiler.mlp.packing import Footprints
+from fem2relu.compiler.mlp.rounding import error_inside_cells
+from fem2relu.compiler.mlp.schedule import PoolShape
+from fem2relu.compiler.mlp.slots import Entrants, PassBuilder, Placement
+from fem2relu.compiler.options import CompileOptions
+from fem2relu.compiler.tents.budget import errors_of_tents, tent_info
+from fem2relu.compiler.tents.demands import Demands
+from fem2relu.compiler.tents.driver import fitted_tents
+from fem2relu.compiler.tents.fitting import TentPolynomials, Tents
+from fem2relu.compiler.tents.layers import ValueRanges, in_users_units
+from fem2relu.compiler.tents.least_squares import monomial_exponents
+from fem2relu.compiler.tents.products import MonomialPlan
+from fem2relu.compiler.tents.selection import STEEPNESS, knockout_round
+from fem2relu.fem.function import CellFunction
+from fem2relu.network.info import Info
+from fem2relu.network.network import Network
+from fem2relu.network.tent_chart import TentChart
+from fem2relu.support.arrays import Floats, Ints
+from fem2relu.support.ragged import Ragged
+
+# A term of a polynomial rounds about this many times, in its monomial, its gate and its sum.
+_TERM_ROUNDINGS = 4
+# Each ρ² layer that x is carried through rounds it again, and a network has some dozens.
+_ROUNDINGS_IN_SQUARES = 32
+# A box may always be this many times as large as a tent. Larger ones are tried in these steps.
+_LEEWAYS = 2.0 ** np.arange(0.5, 17, 0.5)
+# Products have kinks where a coordinate is 0 or equals another. This shift keeps those off the points of a grid.
+_OFF_CENTRE = np.sqrt([2.0, 3.0, 5.0]) / 1024
+# A pass takes about this many layers that it shares with no other.
+_LAYERS_PER_PASS = 6
+# A product takes about this many layers, of this many neurons.
+_PRODUCT_LAYERS = 20
+_PRODUCT_WIDTH = 6
+
+
+class FittedSlots:
+    """See `Slots`."""
+
+    def __init__(self, u: CellFunction, options: CompileOptions) -> None:
+        self._u = u
+        self._options = options
+        self.dtype = options.dtype
+        self.eps = float(np.finfo(self.dtype).eps)
+        self.demands = Demands.of(u, options.tol, options.margin, self.dtype)
+        self.tents = fitted_tents(u, self.demands, options.tol)
+        self.ranges = ValueRanges.of(self.tents)
+        self._degrees = self.tents.degrees
+        self.has_squares = options.activation == "relu2" and bool(self._degrees.max() > 1)
+        self.chart = TentChart(u.mapped, self.tents.polytopes, Ragged.empty(len(self._degrees)), options.margin != 0)
+        self.pool = PoolShape((1.5 + u.components, 0.5 + u.components), closing_layers=5)
+
+        supports = self.tents.polytopes.boxes
+        low, high = np.hsplit(supports, 2)
+        in_squares = self.has_squares * _ROUNDINGS_IN_SQUARES * (high.max(axis=0) - low.min(axis=0)).max()
+        #: (t, d): the size of the numbers whose rounding moves x at each tent.
+        self.coordinate_sizes = np.maximum(abs(low), abs(high)) + in_squares
+        leeways = _leeways(self.tents, self.eps)
+        self.footprints = Footprints.of(supports, leeways, self.eps * self.coordinate_sizes, self.dtype)
+
+    def groups(self, layer_price: float) -> Iterator[tuple[Ints, PassCosts]]:
+        """Tents of lower degree join those of higher degree if that costs less than passes of their own."""
+        group = np.empty(0, np.int64)
+        for degree in np.unique(self._degrees)[::-1]:
+            tents = np.flatnonzero(self._degrees == degree)
+            joined = np.append(group, tents)
+            if len(group) and sum(self._cost(each, layer_price) for each in (group, tents)) < self._cost(
+                joined, layer_price
+            ):
+                yield group, self._pass_costs(group, layer_price)
+                joined = tents
+            group = joined
+        yield group, self._pass_costs(group, layer_price)
+
+    def builder(self, placement: Placement) -> PassBuilder:
+        return _FittedPass(self, placement, int(self._degrees[placement.packed.tents].max()))
+
+    def round(self, entrants: Entrants) -> Entrants:
+        values, closeness = entrants
+        return knockout_round(closeness, values, STEEPNESS * self.ranges.bounds, np.zeros(len(closeness) // 2, int))
+
+    def output(self, winner: Entrants) -> Signal:
+        values, closeness = winner
+        return in_users_units(values, closeness, self.ranges, self.demands, 0)
+
+    def info(self, net: Network, builders: list[PassBuilder]) -> Info:
+        tents = self.tents
+        products, term_sizes = np.zeros((2, *tents.swings.shape))
+        sizes = self.coordinate_sizes.copy()
+        for builder in builders:
+            assert isinstance(builder, _FittedPass)
+            rows = builder.placement.packed.tents
+            products[rows] = builder.product_errors
+            term_sizes[rows] = builder.term_sizes
+            sizes[rows] += builder.placement.reaches
+        sums = _TERM_ROUNDINGS * self.eps * (term_sizes + 4 * self.ranges.bounds)
+        errors = errors_of_tents(tents, self.demands, sizes, sums, products, self.has_squares)
+        # Rounding x also moves the sides, and with them any jump.
+        moves = _TERM_ROUNDINGS * self.eps * np.einsum("tmd,td->t", abs(tents.frames), sizes)
+        moved = tents._replace(overlap_shares=tents.overlap_shares + moves)
+        if self.dtype != "float64":
+            measured = error_inside_cells(net, self._u, self.dtype) / self.demands.scales
+            errors["rounding"] += (measured - sum(each.max(axis=0) for each in errors.values())).clip(min=0)
+        return tent_info(self._u, moved, self.demands, errors, self._options.tol)
+
+    def _cost(self, tents: Ints, layer_price: float) -> float:
+        return float(self._pass_costs(tents, layer_price).of_waiting(len(tents), len(tents)))
+
+    def _pass_costs(self, tents: Ints, layer_price: float) -> PassCosts:
+        dim, components = self._u.mesh.dim, self._u.components
+        degree = int(self._degrees[tents].max())
+        features = monomials_up_to(degree, dim)
+        curved = np.bincount(self.tents.curved_sides.tents, minlength=len(self._degrees))
+        rows = components + int((self.tents.polytopes.hulls[tents].any(axis=2).sum(axis=1) + curved[tents]).max())
+        first, second = self.pool.widths
+        square = (rows + first) * (1 + components) + 2 * first * second
+        product_layers = _PRODUCT_LAYERS * (degree - 1).bit_length()
+        products = product_layers * (_PRODUCT_WIDTH * (features - dim - 1) / max((degree - 1).bit_length(), 1)) ** 2
+        return PassCosts(dim, features, rows, square, products + _LAYERS_PER_PASS * layer_price)
+
+
+class _FittedPass:
+    """See `PassBuilder`. A slot has the rows ρ(bound − P) and ρ(side), and then its values and its closeness.
+
+    Its values so stay within their bounds, however wild P is away from its tent.
+    """
+
+    def __init__(self, slots: FittedSlots, placement: Placement, degree: int) -> None:
+        self._slots = slots
+        self.placement = placement
+        self._degree = degree
+        self._dim = placement.reaches.shape[1]
+        self._components = len(slots.ranges.bounds)
+        tents = slots.tents
+        rows = placement.packed.tents
+
+        hulls = tents.polytopes.hulls[rows]
+        anchors = tents.polytopes.anchors[rows, None]
+        flat_sides = placement.in_boxes(hulls[:, :, :-1], hulls[:, :, -1], anchors)
+        values, of_values = self._in_boxes(tents.values)
+        curved_sides, of_sides = self._in_boxes(tents.curved_sides)
+        one_colour = np.zeros(len(rows), np.int64)
+        self._plan = MonomialPlan.of([of_values, of_sides], one_colour, self._dim, slots.has_squares)
+        #: The rows of `monomial_exponents` that the pass computes.
+        self._monomials = np.flatnonzero(self._plan.levels)
+        #: (n, k) twice: what the products may add to each value, and the sum of the sizes of its terms.
+        self.product_errors = (abs(of_values.higher) @ self._plan.errors[0]).reshape(len(rows), -1)
+        self.term_sizes = abs(values[:, :, self._dim + 1 :]).sum(axis=2) * _TERM_ROUNDINGS
+
+        sides = np.concatenate(
+            [np.pad(flat_sides, ((0, 0), (0, 0), (0, values.shape[2] - self._dim - 1))), curved_sides], axis=1
+        )
+        is_side = sides.any(axis=2)
+        present_first = np.argsort(~is_side, axis=1, kind="stable")[:, : is_side.sum(axis=1).max()]
+        values[:, :, self._dim] += slots.ranges.shifts - slots.ranges.bounds
+        weights = np.concatenate([-values, np.take_along_axis(sides, present_first[:, :, None], axis=1)], axis=1)
+        #: (n, k + sides, features)
+        self._weights = weights[:, :, np.append(np.arange(self._dim + 1), self._monomials)]
+
+    @property
+    def widths(self) -> list[int]:
+        packed = self.placement.packed
+        after_gates = [packed.num_slots * self._weights.shape[1], packed.num_slots * (self._components + 1)]
+        if not len(self._monomials):
+            return [*gate_widths(packed, 0), *after_gates]
+        trial = Circuit(self._dim + 1, nonnegative=True)
+        products = [len(bias) for _, bias, _ in trial.lowered(self._monomials_of(trial.inputs[:-1])).layers[:-1]]
+        return [*gate_widths(packed, 0), *products, *gate_widths(packed, len(self._monomials)), *after_gates]
+
+    def entrants(self, x: Coordinates, start: int) -> Entrants:
+        packed, dtype = self.placement.packed, self._slots.dtype
+        gated = gates(packed, x, start, dtype)
+        boxes = self.placement.boxes
+        if len(self._monomials):
+            to_unit_box = np.eye(self._dim, self._dim + 1)[:, None] * (boxes.units / boxes.sides).T[:, :, None]
+            monomials = self._monomials_of(gated.mapped(to_unit_box.reshape(self._dim, -1)))
+            gated = gates(packed, x, monomials.depth, dtype, monomials)
+
+        _, rows, features = self._weights.shape
+        # An empty slot has a side that keeps every point at a distance.
+        empty = np.zeros((rows, features))
+        empty[-1, self._dim] = 2.0
+        table = gated.mapped(self.placement.table(self._weights, empty)).relu()
+        indicator = gated.mapped(np.tile(np.arange(features) == self._dim, (1, len(boxes.nodes)))).relu()
+
+        slots = np.arange(packed.num_slots)
+        shortfalls = table[(rows * slots[:, None] + np.arange(self._components)).ravel()]
+        is_side = sparse.csr_array(np.arange(rows)[None] >= self._components)
+        distances = table.mapped(sparse.kron(sparse.eye_array(len(slots)), is_side))
+        values = (np.tile(self._slots.ranges.bounds, len(slots)) - shortfalls).relu()
+        return values, (indicator[np.zeros_like(slots)] - distances).relu()
+
+    def _monomials_of(self, in_unit_box: Signal) -> Signal:
+        """1 plus each monomial of z, which runs over [−1, 1] in the box. Beyond the box, z is clipped."""
+        clipped = in_unit_box.relu() - (in_unit_box - 1).relu()
+        shifts = _OFF_CENTRE[: self._dim]
+        return self._plan.build(clipped * (2 - shifts) + (shifts - 1), np.zeros(1, int))[self._monomials] + 1
+
+    def _in_boxes(self, polynomials: TentPolynomials) -> tuple[Floats, TentPolynomials]:
+        """Those of the pass's tents, as weights on X, I and 1 plus each monomial, (n, most of a tent, all monomials).
+
+        Then the same as a list, with their terms above degree 1 in z.
+        """
+        tents, placement, dim = self._slots.tents, self.placement, self._dim
+        all_rows = np.arange(len(polynomials.tents))
+        own = Ragged(np.searchsorted(polynomials.tents, np.arange(len(tents.cells) + 1)), all_rows).take(
+            placement.packed.tents
+        )
+        rows, owners = own.items, own.owners
+        places = owners, np.arange(len(rows)) - own.starts[owners]
+        boxes = placement.boxes
+        corners, units, sides = (each[placement.rows[owners]] for each in (boxes.corners, boxes.units, boxes.sides))
+        from_anchors = corners - tents.polytopes.anchors[polynomials.tents[rows]]
+
+        # x = corners + steps · (z + 1 − shifts), and X = (x − corners) / units.
+        shifts = _OFF_CENTRE[:dim]
+        steps = sides / (2 - shifts)
+        frames = tents.frames[polynomials.tents[rows]]
+        at_zero = np.einsum("nmd,nd->nm", frames, from_anchors + steps * (1 - shifts))
+        in_z = substituted(polynomials.higher[rows], frames * steps[:, None], at_zero, self._degree)
+        linear, higher = in_z[:, 1 : dim + 1], in_z[:, dim + 1 :]
+        slopes = polynomials.slopes[rows]
+        at_corners = polynomials.constants[rows] + (slopes * from_anchors).sum(axis=1)
+        constants = at_corners + in_z[:, 0] + linear @ (shifts - 1) - higher.sum(axis=1)
+
+        weights = np.zeros((own.length, own.sizes.max(), in_z.shape[1]))
+        weights[places] = np.column_stack([(slopes + linear / steps) * units, constants, higher])
+        terms = sparse.csr_array(np.pad(higher, ((0, 0), (dim + 1, 0))))
+        terms.resize(len(rows), len(monomial_exponents(dim)))
+        return weights, TentPolynomials(owners, constants, slopes, terms, polynomials.product_errors[rows])
+
+
+def _leeways(tents: Tents, eps: float) -> Floats:
+    """(t,): how many times larger than a tent its box may be, before its terms of high degree round by too much.
+
+    In the coordinates of such a box, a term of degree p is about that factor to the power p times as large.
+    """
+    low, high = np.hsplit(tents.polytopes.boxes, 2)
+    slants = np.einsum("tmd,td->tm", abs(tents.frames), high - low).max(axis=1)
+    degrees = monomial_exponents(tents.frames.shape[1]).sum(axis=1)
+    by_degree = degrees[:, None] == np.arange(degrees.max() + 1)
+    leeways = np.full(len(slants), np.inf)
+    for each in (tents.values, tents.curved_sides):
+        rows = np.flatnonzero(np.diff(each.higher.indptr))
+        sizes = (abs(each.higher[rows]) @ by_degree)[:, 2:] * slants[each.tents[rows], None] ** np.arange(
+            2, degrees.max() + 1
+        )
+        roundings = _TERM_ROUNDINGS**2 * eps * sizes @ _LEEWAYS ** np.arange(2, degrees.max() + 1)[:, None]
+        steps = (roundings[:, 1:] <= each.product_errors[rows, None]).sum(axis=1)
+        np.minimum.at(leeways, each.tents[rows], _LEEWAYS[steps])
+    return leeways

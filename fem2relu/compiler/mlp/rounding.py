@@ -1,0 +1,77 @@
+"""The rounding of a dense network, measured by running it in its own number type."""
+
+import numpy as np
+
+from fem2relu.compiler.options import CompileOptions
+from fem2relu.fem.function import CellFunction, FEFunction
+from fem2relu.geometry.barycentric import coordinates
+from fem2relu.geometry.sorted_mesh import SortedMesh
+from fem2relu.network.evaluation.dense import DenseEvaluator
+from fem2relu.network.network import Network
+from fem2relu.network.rounding import Allowance, RoundingCheck, Tolerances, points_around
+from fem2relu.support.arrays import Floats
+
+# These keep a measurement to about a quarter of a second, but for the largest networks.
+_MULTIPLICATIONS = 4e9
+_FEWEST_POINTS = 1024
+_MOST_POINTS = 32_768
+# The largest error is taken as this many times the largest that was measured, and the bound as this many times that.
+_UNSEEN = 2
+_BOUND_OVER_LIKELY = 4
+# Points stay this share of a cell away from its sides, where the field may jump.
+_OFF_SIDES = 1 / 8
+
+
+def affordable_points(net: Network) -> int:
+    """How many points a measurement gets."""
+    return int(np.clip(_MULTIPLICATIONS / net.num_parameters, _FEWEST_POINTS, _MOST_POINTS))
+
+
+def checked_rounding(
+    net: Network, u: FEFunction, mesh: SortedMesh, values: Floats, estimates: Floats, options: CompileOptions
+) -> Floats:
+    """(k,): the bounds for a network that has the `values`, (nodes, k), on `mesh`, which includes the margin.
+
+    `estimates`, (cells, k), has what the tent of each cell may add. A network that misses its tolerance is refused.
+    """
+    own = u.values.reshape(-1, u.components)
+    tolerances = Tolerances(options.tol, options.tol)
+    allowance = Allowance.of(u.mesh.sorted, own, np.zeros(u.components), tolerances, options.dtype)
+    largest = estimates.max(axis=0)
+    if options.dtype == "float64" and (largest <= np.minimum(allowance.goals, allowance.limits)).all():
+        return largest
+
+    by_node = np.zeros(len(mesh.points))
+    np.maximum.at(by_node, mesh.cells, (estimates / largest).max(axis=1, keepdims=True))
+    # Only errors in the user's mesh count, though a tent of the margin may cause them.
+    worst_first = np.argsort(-by_node[: len(u.mesh.points)], kind="stable")
+    x = points_around(u.mesh.sorted, worst_first, affordable_points(net)).x.astype(options.dtype).astype(float)
+    cells = mesh.locate(x)
+    x, cells = x[cells >= 0], cells[cells >= 0]
+    nodal = values[mesh.cells[cells]]
+    exact = nodal[:, 0] + np.einsum("ni,nik->nk", coordinates(mesh.maps, cells, x), nodal - nodal[:, :1])
+    errors = np.nan_to_num(abs(DenseEvaluator(net.layers, options.dtype).values(x) - exact), nan=np.inf)
+
+    measured = np.maximum(errors.max(axis=0, initial=0.0), np.finfo(options.dtype).eps * allowance.sizes)
+    likely = _UNSEEN * measured
+    bounds = np.clip(largest, likely, _BOUND_OVER_LIKELY * likely)
+    worst = x[(errors / likely.clip(min=np.finfo(float).tiny)).max(axis=1).argmax()] if len(x) else None
+    remedy = (
+        'Ask for that, or use dtype="float64".'
+        if options.dtype == "float32"
+        else 'Ask for that, or use construction "auto".'
+    )
+    RoundingCheck(allowance, likely, bounds, bounds, np.empty(0), worst).refuse_past_limit(remedy)
+    return np.asarray(bounds)
+
+
+def error_inside_cells(net: Network, u: CellFunction, dtype: str) -> Floats:
+    """(k,): the likely largest distance from `u` when the network is run in `dtype`, away from the sides of the cells."""
+    rng = np.random.default_rng(0)
+    mapped = u.mapped
+    cells = rng.integers(mapped.num_cells, size=affordable_points(net))
+    places = mapped.from_box(cells, rng.uniform(_OFF_SIDES, 1 - _OFF_SIDES, (len(cells), mapped.cell_dim)))
+    x = mapped.positions(places)
+    exact = u.evaluate(places) + np.einsum("nkd,nd->nk", u.evaluate_gradient(places), x.astype(dtype) - x)
+    errors = np.nan_to_num(abs(DenseEvaluator(net.layers, dtype).values(x) - exact), nan=np.inf)
+    return np.asarray(errors.max(axis=0))
