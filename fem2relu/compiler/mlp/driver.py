@@ -24,8 +24,10 @@ from fem2relu.network.layers import PackedLayers
 from fem2relu.network.network import Network
 from fem2relu.support.text import counted
 
-# A layer is worth this share of the parameters of the tables, by dimension. Tents in 3D take more passes.
-_LAYER_PRICES = (1 / 100, 1 / 100, 1 / 300)
+# A layer is worth this share of the parameters of the tables, and this many more: a runtime spends on each layer about
+# the time of that many products for a small batch.
+_LAYER_SHARE = 1 / 100
+_LAYER_PARAMETERS = 200
 # Under `max_layers`, the packing is also tried at these multiples of that price, and with gates in one stage.
 _HURRIES = (1, 8, 64)
 # So many depths are tried between the least and the greatest that makes sense.
@@ -44,9 +46,8 @@ class _Layout(NamedTuple):
 def compile_mlp(u: FEFunction | CellFunction, options: CompileOptions) -> Network:
     """The network of `u` with a number of parameters, zeros included, that is linear in the number of cells."""
     slots = _slots_of(u, options)
-    price = _LAYER_PRICES[u.mesh.dim - 1] * sum(
-        len(tents) * costs.features * costs.rows for tents, costs in slots.groups(0.0)
-    )
+    tables = sum(len(tents) * costs.features * costs.rows for tents, costs in slots.groups(0.0))
+    price = _LAYER_SHARE * tables + _LAYER_PARAMETERS
     builders, schedule = _planned(slots, price, options)
     _refuse_too_large(schedule.parameters)
     layers = assemble(slots, builders, schedule.starts, options.dtype)
