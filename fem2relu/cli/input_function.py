@@ -160,7 +160,7 @@ def read_reference(net: f2r.Network, path: Path, selection: FunctionSelection) -
                 f"{path}: a problem file stands for its solution. Leave out --field, --formula and --step."
             )
         problem = stated_problem(path, problem_changes)
-        return ReferenceFunction(problem.solve(), f"the solution of {path}", (path, *problem.file.sources))
+        return ReferenceFunction(_solution_for(net, problem), f"the solution of {path}", (path, *problem.file.sources))
 
     recorded_problem = net.info.problem
     if is_chosen or not recorded_problem:
@@ -171,8 +171,16 @@ def read_reference(net: f2r.Network, path: Path, selection: FunctionSelection) -
     # Fields in the file that the problem was solved on cannot be its solution. In any other file they are taken as it.
     was_solved_on = path.name == recorded_problem.get("mesh")
     if was_solved_on or not any(field.nodal for field in file.fields):
-        return ReferenceFunction(problem.solve(), f"the recorded problem, solved again on {path}", file.sources)
+        description = f"the recorded problem, solved again on {path}"
+        return ReferenceFunction(_solution_for(net, problem), description, file.sources)
     return _selected_reference(net, file, selection)
+
+
+def _solution_for(net: f2r.Network, problem: ProblemFile) -> f2r.Solution:
+    """The solution of `problem`. With no degree given, version 0.1 solved elasticity at degree 1 too."""
+    if net.info.degree == 1 and problem.degree is None and problem.refine.hp is None:
+        return replace(problem, degree=1).solve()
+    return problem.solve()
 
 
 def _selected_reference(net: f2r.Network, file: f2r.MeshFile, selection: FunctionSelection) -> ReferenceFunction:

@@ -8,6 +8,7 @@ import numpy as np
 
 from fem2relu.fem.function import CellFunction
 from fem2relu.geometry.mapped_cells import MOST_SLACK, CellPoints
+from fem2relu.network.evaluation.dense import DenseEvaluator
 from fem2relu.network.network import Network
 from fem2relu.support.arrays import Floats, Ints, batches
 from fem2relu.verification.check_points import DECADES_TOWARD_FACES
@@ -48,19 +49,36 @@ class CellChecks:
         x = mapped.positions(places)
         values = self._net.forward(x).reshape(len(x), -1)
         from_u = LargestError().including(x, self._errors(x, values, places))
-        return from_u, LargestError().including(x, values - self._net(x).reshape(values.shape))
+        by_call = self._net(x).reshape(values.shape)
+        differences = values - by_call
+        if self._net.info.dense and self._net.info.band:
+            # Matrix products sum in another order, and may so end on another side of a jump.
+            differences[self._errors(x, by_call, places) <= self._allowed] = 0.0
+        return from_u, LargestError().including(x, differences)
 
-    def every_cell(self) -> LargestError:
-        """How far `net(x)` is from `u` at points in every cell."""
+    def in_cells(self, chosen: Ints) -> LargestError:
+        """How far `net(x)` is from `u` at points in each of the chosen cells."""
         mapped = self._u.mapped
         largest = LargestError()
-        points_per_cell = int(np.clip(_LIVE_POINTS // mapped.num_cells, 1, _MOST_POINTS_PER_CELL))
-        for batch in batches(mapped.num_cells, 1 + self._u.components * points_per_cell // 8):
-            cells = np.arange(batch.start, min(batch.stop, mapped.num_cells)).repeat(points_per_cell)
+        points_per_cell = int(np.clip(_LIVE_POINTS // len(chosen), 1, _MOST_POINTS_PER_CELL))
+        for batch in batches(len(chosen), 1 + self._u.components * points_per_cell // 8):
+            cells = chosen[batch].repeat(points_per_cell)
             places = self._points(cells, share_near_sides=0.0)
             x = mapped.positions(places)
             largest = largest.including(x, self._errors(x, self._net(x).reshape(len(x), -1), places))
         return largest
+
+    def in_own_type(self, count: int) -> LargestError:
+        """How far the network is from `u` when it is run in the number type that it was built for."""
+        dtype = self._net.info.dtype
+        places = self._points(self._rng.integers(self._u.mapped.num_cells, size=count), share_near_sides=0.5)
+        x = self._u.mapped.positions(places).astype(dtype).astype(float)
+        # Rounding has moved the points, some into other cells and some out of the mesh.
+        places = self._u.mapped.find(x)
+        inside = np.flatnonzero(places.cells >= 0)
+        x = x[inside]
+        values = DenseEvaluator(self._net.layers, dtype).values(x)
+        return LargestError().including(x, self._errors(x, values, places.take(inside)))
 
     def margin(self, count: int) -> LargestError:
         """How far `net(x)` is from the plain pass at points in the margin."""
@@ -82,11 +100,12 @@ class CellChecks:
         return self._u.mapped.from_box(cells, box)
 
     def _off_the_walls(self, places: CellPoints) -> CellPoints:
-        """The points, drawn into boundary cells so far that rounding cannot put them outside, where the field ends."""
+        """The points, with those near the boundary drawn so far in that rounding cannot put them outside."""
         mapped = self._u.mapped
         moves = _POINT_ROUNDINGS * np.spacing(abs(mapped.positions(places)))
         in_reference = np.einsum("ndm,nd->n", abs(np.linalg.pinv(mapped.jacobians(places))), moves)
-        shares = (in_reference / _CENTRE_FROM_SIDES).clip(max=0.5) * mapped.is_open[places.cells].any(axis=1)
+        near_walls = np.isin(mapped.box_corners[places.cells], mapped.box_corners[mapped.is_open.any(axis=1)])
+        shares = (in_reference / _CENTRE_FROM_SIDES).clip(max=0.5) * near_walls.any(axis=1)
         centres = mapped.from_box(places.cells, np.full(places.reference.shape, 0.5)).reference
         return places._replace(reference=places.reference + shares[:, None] * (centres - places.reference))
 

@@ -18,7 +18,7 @@ from fem2relu.geometry.sampling import MeshPoints
 from fem2relu.network.info import Info
 from fem2relu.network.network import Network
 from fem2relu.network.rounding import DEFAULT_TOL, LARGEST_TOL, Allowance, Tolerances
-from fem2relu.support.arrays import EPS, Floats
+from fem2relu.support.arrays import EPS, Floats, Ints
 from fem2relu.support.text import stage
 from fem2relu.verification import check_points
 from fem2relu.verification.cell_checks import CellChecks
@@ -32,6 +32,8 @@ _SMALL_MESH = 1000
 _PLAIN_MULTIPLICATIONS = 5e8
 _FEWEST_PLAIN_POINTS = 200
 _MOST_PLAIN_POINTS = 16_384
+# Matrix products get this many, about two seconds. They cover every cell of a mesh of 25,000 nodes in 2D.
+_DENSE_MULTIPLICATIONS = 5e10
 # Far from the mesh a wrong weight shows in a wide range of directions, so a few points are enough.
 _FAR_POINTS = 8
 # One point in a cell tests a plane. Polynomials get more where that is cheap: up to these numbers in all and a cell.
@@ -68,8 +70,8 @@ def verify(net: Network, u: FEFunction | CellFunction, *, thorough: bool = False
 
     Each component's error may reach its own bound in `net.error_budget`, in the network's norm, but at degree 1 no more
     than `compile` lets pass. A network that records no bound is held to that of `compile(u)`. In the band beside a
-    jump, any value between the two sides passes. With `thorough`, every cell takes the plain pass, at a cost of cells
-    times weights.
+    jump, any value between the two sides passes. A network that was built for float32 is run in that type too. With
+    `thorough`, every cell takes the plain pass, at a cost of cells times weights.
     """
     _check_arguments(net, u)
     claim = net.info if net.error_bound is not None else compile(u).info
@@ -90,14 +92,19 @@ def verify(net: Network, u: FEFunction | CellFunction, *, thorough: bool = False
     far = _check_far_away(net, u, rng) if claim.degree is not None else LargestError()
     # Where the hats reach zero by cancellation, what is left of them also lets some of an offset through.
     far_limits = _FAR_FACTOR * (at_a_point + _hat_rounding(net) * abs(net.layers[-1].bias))
+    in_own_type = LargestError()
+    if claim.dtype != "float64":
+        by_cells = u if isinstance(u, CellFunction) else u.by_cells()
+        in_own_type = CellChecks(net, by_cells, allowed, rng).in_own_type(_affordable_points(net))
     verdicts = [
+        in_own_type.failure(allowed, f"In {claim.dtype} the network is off", names),
         found.plain.failure(value_limits, "The plain pass is off", names),
         found.live.failure(value_limits, "net(x) is off", names),
         found.disagreement.failure(_DISAGREEMENT_FACTOR * at_a_point, "net(x) differs from the plain pass", names),
         far.failure(far_limits, "Away from the mesh the network differs from 0", names),
         *found.verdicts,
     ]
-    worst = found.plain.joined(found.live)
+    worst = found.plain.joined(found.live).joined(in_own_type)
     errors = worst.errors if found.h1_errors is None else found.h1_errors
     if found.h1_errors is not None and not (errors <= allowed).all():
         verdicts.append(f"The error in H¹ is {errors[np.argmin(errors <= allowed)]:.1e}.")
@@ -139,7 +146,7 @@ def _check_simplices(
     """The checks of a continuous function on simplices. `at_a_point`, (components,), is how far a value may be off."""
     in_h1 = claim.norm == "h1"
     plain, disagreement = _check_plain_pass(net, u, thorough, rng)
-    live, h1_errors = _check_every_cell(net, u, in_h1, rng)
+    live, h1_errors = _check_cells_by_call(net, u, _chosen_cells(net, len(u.mesh.cells), thorough, rng), in_h1, rng)
     hats = check_boundary_hats(net, u.mesh.sorted, rng) if len(u.mesh.points) >= _SMALL_MESH else LargestError()
     margin, margin_limits = check_margin(net, u, _affordable_points(net) // 4, rng)
     verdicts = [
@@ -160,7 +167,17 @@ def _check_cells(
     # The margin's thin cells round more than the mesh's own.
     margin_limits = np.maximum(_DISAGREEMENT_FACTOR * allowed, DEFAULT_TOL * abs(np.array(u.rough_range())).max(axis=0))
     margin = checks.margin(_affordable_points(net) // 4).failure(margin_limits, "The margin is off", names)
-    return _Findings(plain, checks.every_cell(), disagreement, [margin])
+    return _Findings(
+        plain, checks.in_cells(_chosen_cells(net, u.mapped.num_cells, thorough, rng)), disagreement, [margin]
+    )
+
+
+def _chosen_cells(net: Network, count: int, thorough: bool, rng: np.random.Generator) -> Ints:
+    """The cells that `net(x)` is tried in: all, but for a large dense network, which runs all its weights anywhere."""
+    affordable = max(int(_DENSE_MULTIPLICATIONS / net.num_parameters), _MOST_PLAIN_POINTS // 4)
+    if thorough or not net.info.dense or count <= affordable:
+        return np.arange(count)
+    return np.sort(rng.choice(count, affordable, replace=False))
 
 
 def _hat_rounding(net: Network) -> float:
@@ -175,7 +192,9 @@ def _allowed_errors(claim: Info, u: FEFunction | CellFunction) -> Floats:
         return bounds
     if isinstance(u, FEFunction) and claim.degree == u.degree == 1:
         values = u.values.reshape(-1, u.components)
-        allowance = Allowance.of(u.mesh.sorted, values, np.zeros(u.components), Tolerances(None, claim.tol))
+        allowance = Allowance.of(
+            u.mesh.sorted, values, np.zeros(u.components), Tolerances(None, claim.tol), claim.dtype
+        )
         return np.minimum(bounds, allowance.limits)
     if len(claim.error_budget.by_output) < u.components:
         # One bound for all components says nothing of the smaller ones, but each was compiled to `tol` of its size.
@@ -219,10 +238,10 @@ def _check_far_away(net: Network, u: FEFunction | CellFunction, rng: np.random.G
     return LargestError().including(x, net.forward(x))
 
 
-def _check_every_cell(
-    net: Network, u: FEFunction, in_h1: bool, rng: np.random.Generator
+def _check_cells_by_call(
+    net: Network, u: FEFunction, chosen: Ints, in_h1: bool, rng: np.random.Generator
 ) -> tuple[LargestError, Floats]:
-    """How far `net(x)` is from `u` at points in every cell, and if `in_h1` their estimate of each H¹ error, else 0.
+    """How far `net(x)` is from `u` in each chosen cell, and if `in_h1` their estimate of each H¹ error, else 0.
 
     Without an index each point costs a plain pass, so the check then runs only where the H¹ error needs it.
     """
@@ -231,12 +250,10 @@ def _check_every_cell(
     if net.index is None and not in_h1:
         return largest, h1_squares
     mesh = u.mesh.sorted
-    points_per_cell = (
-        1 if u.degree == 1 else int(np.clip(_POLYNOMIAL_POINTS // len(mesh.cells), 1, _MOST_POINTS_PER_CELL))
-    )
+    points_per_cell = 1 if u.degree == 1 else int(np.clip(_POLYNOMIAL_POINTS // len(chosen), 1, _MOST_POINTS_PER_CELL))
     cells_at_once = 1 + _VALUES_AT_ONCE // (u.components * points_per_cell)
-    for start in range(0, len(mesh.cells), cells_at_once):
-        cells = np.arange(start, min(start + cells_at_once, len(mesh.cells)))
+    for start in range(0, len(chosen), cells_at_once):
+        cells = chosen[start : start + cells_at_once]
         points = check_points.in_cells(mesh, cells.repeat(points_per_cell), rng)
         differences = net(points.x).reshape(len(points.x), -1) - _exact_values(u, points)
         largest = largest.including(points.x, differences)

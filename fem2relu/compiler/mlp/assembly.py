@@ -71,6 +71,6 @@ def _rounded(layer: Layer, dtype: str) -> Layer:
         weight.data = weight.data.astype(dtype).astype(float)
         bias = layer.bias.astype(dtype).astype(float)
     if not (np.isfinite(weight.data).all() and np.isfinite(bias).all()):
-        raise ToleranceError(f'The field or its cells pass the range of {dtype}. Rescale them, or use dtype="float64".')
+        raise ToleranceError(f'The sizes of the cells differ too much for {dtype}. Use dtype="float64".')
     weight.eliminate_zeros()
     return Layer(weight, bias, layer.activation)

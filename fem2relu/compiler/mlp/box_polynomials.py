@@ -1,4 +1,4 @@
-"""The polynomials of tents, rewritten in the coordinates of their boxes, so that all tents of a pass share monomials."""
+"""The polynomials of tents, in the coordinates of their boxes, so that all tents of a pass share monomials."""
 
 from math import comb
 

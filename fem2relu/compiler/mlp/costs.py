@@ -36,12 +36,12 @@ class PassCosts(NamedTuple):
         table = self.features * self.rows * 2.0**levels * slots
         return np.asarray(table + self._gates(levels) + self.square * slots**2.0 + self.fixed)
 
-    def of_waiting(self, tents: Ints | int, most_slots: int) -> Floats:
+    def of_waiting(self, tents: Ints | int) -> Floats:
         """About what all later passes cost, if this many tents are left for them."""
         tents = np.asarray(tents)
         levels = np.arange(MOST_LEVELS + 1)
         slots = tents[..., None] / 2.0**levels
-        overheads = np.where(slots <= most_slots, self._gates(levels) + self.square * slots**2, np.inf).min(axis=-1)
+        overheads = (self._gates(levels) - self._gates(0) + self.square * slots**2).min(axis=-1)
         passes = (tents > 0) + _PASSES_PER_HALVING * np.log2(1 + tents / 32)
         return np.asarray(
             self.features * self.rows * tents / _FILL + _OVERHEAD_OF_MANY * overheads + self.fixed * passes

@@ -15,7 +15,7 @@ from fem2relu.compiler.mlp.schedule import Schedule, Scheduler
 from fem2relu.compiler.mlp.slots import PassBuilder, Placement, Slots
 from fem2relu.compiler.options import CompileOptions
 from fem2relu.compiler.polynomials.cheapest_degrees import without_empty_degrees
-from fem2relu.errors import LimitError
+from fem2relu.errors import LimitError, ToleranceError
 from fem2relu.fem.function import CellFunction, FEFunction
 from fem2relu.network.evaluation.dense import MAX_PARAMETERS
 from fem2relu.network.index import Index
@@ -26,7 +26,7 @@ from fem2relu.support.text import counted
 
 # A layer is worth this share of the parameters of the tables, and this many more: a runtime spends on each layer about
 # the time of that many products for a small batch.
-_LAYER_SHARE = 1 / 100
+_LAYER_SHARE = 1 / 72
 _LAYER_PARAMETERS = 200
 # Under `max_layers`, the packing is also tried at these multiples of that price, and with gates in one stage.
 _HURRIES = (1, 8, 64)
@@ -45,6 +45,7 @@ class _Layout(NamedTuple):
 
 def compile_mlp(u: FEFunction | CellFunction, options: CompileOptions) -> Network:
     """The network of `u` with a number of parameters, zeros included, that is linear in the number of cells."""
+    _refuse_past_range(u, options.dtype)
     slots = _slots_of(u, options)
     tables = sum(len(tents) * costs.features * costs.rows for tents, costs in slots.groups(0.0))
     price = _LAYER_SHARE * tables + _LAYER_PARAMETERS
@@ -113,6 +114,20 @@ def _cheapest(scheduler: Scheduler, price: float, most_layers: int) -> Schedule:
     depths = np.unique(np.geomspace(scheduler.least_layers, most_layers, _DEPTHS_TRIED).round().astype(int))
     schedules = (scheduler.within(layers) for layers in depths.tolist())
     return min(schedules, key=lambda schedule: schedule.parameters + price * schedule.layers)
+
+
+def _refuse_past_range(u: FEFunction | CellFunction, dtype: str) -> None:
+    """Sizes must stay within the square root of the range of float32, so that their ratios fit it too."""
+    if dtype == "float64":
+        return
+    most = np.sqrt(float(np.finfo(dtype).max))
+    of_field = abs(np.array(u.rough_range())).max(axis=0)
+    sizes = np.append(of_field[of_field > 0], abs(u.mesh.points).max())
+    if not (1 / most < sizes.min() <= sizes.max() < most):
+        raise ToleranceError(
+            f"In {dtype}, the field's size and the mesh's must lie between {1 / most:.0e} and {most:.0e}. "
+            'Use other units, or dtype="float64".'
+        )
 
 
 def _refuse_too_large(parameters: float) -> None:

@@ -27,18 +27,24 @@ from fem2relu.compiler.tents.least_squares import monomial_exponents
 from fem2relu.compiler.tents.products import MonomialPlan
 from fem2relu.compiler.tents.selection import STEEPNESS, knockout_round
 from fem2relu.fem.function import CellFunction
+from fem2relu.network.index import AnyChart
 from fem2relu.network.info import Info
 from fem2relu.network.network import Network
+from fem2relu.network.rounding import LARGEST_TOL
 from fem2relu.network.tent_chart import TentChart
 from fem2relu.support.arrays import Floats, Ints
 from fem2relu.support.ragged import Ragged
 
 # A term of a polynomial rounds about this many times, in its monomial, its gate and its sum.
 _TERM_ROUNDINGS = 4
-# Each ρ² layer that x is carried through rounds it again, and a network has some dozens.
+# A value rounds about this many times its bound in the pool and after it.
+_POOL_ROUNDINGS = 16
+# Rounding may take what the fit leaves of this share of the tolerance.
+_SPARE_SHARE = 1 / 3
+# Each ρ² layer that a number is carried through rounds it again, and a network has some dozens.
 _ROUNDINGS_IN_SQUARES = 32
-# A box may always be this many times as large as a tent. Larger ones are tried in these steps.
-_LEEWAYS = 2.0 ** np.arange(0.5, 17, 0.5)
+# A box is tried at these multiples of a tent's size. The first stands for a tent that can share no box.
+_LEEWAYS = 2.0 ** np.arange(0, 17, 0.5)
 # Products have kinks where a coordinate is 0 or equals another. This shift keeps those off the points of a grid.
 _OFF_CENTRE = np.sqrt([2.0, 3.0, 5.0]) / 1024
 # A pass takes about this many layers that it shares with no other.
@@ -61,7 +67,9 @@ class FittedSlots:
         self.ranges = ValueRanges.of(self.tents)
         self._degrees = self.tents.degrees
         self.has_squares = options.activation == "relu2" and bool(self._degrees.max() > 1)
-        self.chart = TentChart(u.mapped, self.tents.polytopes, Ragged.empty(len(self._degrees)), options.margin != 0)
+        self.chart: AnyChart = TentChart(
+            u.mapped, self.tents.polytopes, Ragged.empty(len(self._degrees)), options.margin != 0
+        )
         self.pool = PoolShape((1.5 + u.components, 0.5 + u.components), closing_layers=5)
 
         supports = self.tents.polytopes.boxes
@@ -69,7 +77,7 @@ class FittedSlots:
         in_squares = self.has_squares * _ROUNDINGS_IN_SQUARES * (high.max(axis=0) - low.min(axis=0)).max()
         #: (t, d): the size of the numbers whose rounding moves x at each tent.
         self.coordinate_sizes = np.maximum(abs(low), abs(high)) + in_squares
-        leeways = _leeways(self.tents, self.eps)
+        leeways = _leeways(self.tents, self._allowed_rounding(), self.eps)
         self.footprints = Footprints.of(supports, leeways, self.eps * self.coordinate_sizes, self.dtype)
 
     def groups(self, layer_price: float) -> Iterator[tuple[Ints, PassCosts]]:
@@ -91,11 +99,13 @@ class FittedSlots:
 
     def round(self, entrants: Entrants) -> Entrants:
         values, closeness = entrants
-        return knockout_round(closeness, values, STEEPNESS * self.ranges.bounds, np.zeros(len(closeness) // 2, int))
+        return knockout_round(
+            closeness, values, np.full(self._u.components, STEEPNESS), np.zeros(len(closeness) // 2, int)
+        )
 
     def output(self, winner: Entrants) -> Signal:
         values, closeness = winner
-        return in_users_units(values, closeness, self.ranges, self.demands, 0)
+        return in_users_units(values * self.ranges.bounds, closeness, self.ranges, self.demands, 0)
 
     def info(self, net: Network, builders: list[PassBuilder]) -> Info:
         tents = self.tents
@@ -107,7 +117,8 @@ class FittedSlots:
             products[rows] = builder.product_errors
             term_sizes[rows] = builder.term_sizes
             sizes[rows] += builder.placement.reaches
-        sums = _TERM_ROUNDINGS * self.eps * (term_sizes + 4 * self.ranges.bounds)
+        in_pool = (_POOL_ROUNDINGS + self.has_squares * _ROUNDINGS_IN_SQUARES) * self.ranges.bounds
+        sums = self.eps * (_TERM_ROUNDINGS * term_sizes + in_pool)
         errors = errors_of_tents(tents, self.demands, sizes, sums, products, self.has_squares)
         # Rounding x also moves the sides, and with them any jump.
         moves = _TERM_ROUNDINGS * self.eps * np.einsum("tmd,td->t", abs(tents.frames), sizes)
@@ -117,8 +128,17 @@ class FittedSlots:
             errors["rounding"] += (measured - sum(each.max(axis=0) for each in errors.values())).clip(min=0)
         return tent_info(self._u, moved, self.demands, errors, self._options.tol)
 
+    def _allowed_rounding(self) -> Floats:
+        """(t × k,): what the terms of each value may round by. Without a tolerance, a high degree gives way."""
+        tents = self.tents
+        aims = self.demands.aims[tents.cells]
+        if self._options.tol is None:
+            aims = np.where(self._degrees > 2, aims.clip(min=LARGEST_TOL), aims)
+        spare = _SPARE_SHARE * aims[:, None] - tents.fit_errors - tents.side_errors
+        return np.maximum(spare.ravel(), tents.values.product_errors)
+
     def _cost(self, tents: Ints, layer_price: float) -> float:
-        return float(self._pass_costs(tents, layer_price).of_waiting(len(tents), len(tents)))
+        return float(self._pass_costs(tents, layer_price).of_waiting(len(tents)))
 
     def _pass_costs(self, tents: Ints, layer_price: float) -> PassCosts:
         dim, components = self._u.mesh.dim, self._u.components
@@ -136,7 +156,7 @@ class FittedSlots:
 class _FittedPass:
     """See `PassBuilder`. A slot has the rows ρ(bound − P) and ρ(side), and then its values and its closeness.
 
-    Its values so stay within their bounds, however wild P is away from its tent.
+    Its values, as shares of their bounds, so stay in [0, 1], however wild P is away from its tent.
     """
 
     def __init__(self, slots: FittedSlots, placement: Placement, degree: int) -> None:
@@ -151,6 +171,8 @@ class _FittedPass:
         hulls = tents.polytopes.hulls[rows]
         anchors = tents.polytopes.anchors[rows, None]
         flat_sides = placement.in_boxes(hulls[:, :, :-1], hulls[:, :, -1], anchors)
+        self._is_alone = placement.packed.is_alone
+        self._to_z = self._maps_to_z()
         values, of_values = self._in_boxes(tents.values)
         curved_sides, of_sides = self._in_boxes(tents.curved_sides)
         one_colour = np.zeros(len(rows), np.int64)
@@ -186,8 +208,7 @@ class _FittedPass:
         gated = gates(packed, x, start, dtype)
         boxes = self.placement.boxes
         if len(self._monomials):
-            to_unit_box = np.eye(self._dim, self._dim + 1)[:, None] * (boxes.units / boxes.sides).T[:, :, None]
-            monomials = self._monomials_of(gated.mapped(to_unit_box.reshape(self._dim, -1)))
+            monomials = self._monomials_of(gated.mapped(np.hstack(list(self._to_z))))
             gated = gates(packed, x, monomials.depth, dtype, monomials)
 
         _, rows, features = self._weights.shape
@@ -201,14 +222,29 @@ class _FittedPass:
         shortfalls = table[(rows * slots[:, None] + np.arange(self._components)).ravel()]
         is_side = sparse.csr_array(np.arange(rows)[None] >= self._components)
         distances = table.mapped(sparse.kron(sparse.eye_array(len(slots)), is_side))
-        values = (np.tile(self._slots.ranges.bounds, len(slots)) - shortfalls).relu()
+        values = (1 - shortfalls / np.tile(self._slots.ranges.bounds, len(slots))).relu()
         return values, (indicator[np.zeros_like(slots)] - distances).relu()
 
-    def _monomials_of(self, in_unit_box: Signal) -> Signal:
-        """1 plus each monomial of z, which runs over [−1, 1] in the box. Beyond the box, z is clipped."""
-        clipped = in_unit_box.relu() - (in_unit_box - 1).relu()
-        shifts = _OFF_CENTRE[: self._dim]
-        return self._plan.build(clipped * (2 - shifts) + (shifts - 1), np.zeros(1, int))[self._monomials] + 1
+    def _monomials_of(self, z: Signal) -> Signal:
+        """1 plus each monomial of z, after that is clipped to [−1, 1]."""
+        clipped = (z + 1).relu() - (z - 1).relu() - 1
+        return self._plan.build(clipped, np.zeros(1, int))[self._monomials] + 1
+
+    def _maps_to_z(self) -> Floats:
+        """(boxes, d, d + 1): the variables z of each box's monomials, as weights on X and I.
+
+        They run over [−1, 1] in the box. A tent that is alone keeps its own, which suit it however thin and slanted.
+        """
+        placement, dim = self.placement, self._dim
+        shifts = _OFF_CENTRE[:dim]
+        maps = np.zeros((len(placement.boxes.nodes), dim, dim + 1))
+        maps[:, :, :dim] = np.eye(dim) * ((2 - shifts) * placement.boxes.units / placement.boxes.sides)[:, None]
+        maps[:, :, dim] = shifts - 1
+        frames = self._slots.tents.frames[placement.packed.tents]
+        anchors = self._slots.tents.polytopes.anchors[placement.packed.tents, None]
+        own = placement.in_boxes(frames, np.zeros(frames.shape[:2]), anchors)[self._is_alone]
+        maps[placement.rows[self._is_alone]] = np.pad(own, ((0, 0), (0, dim - frames.shape[1]), (0, 0)))
+        return maps
 
     def _in_boxes(self, polynomials: TentPolynomials) -> tuple[Floats, TentPolynomials]:
         """Those of the pass's tents, as weights on X, I and 1 plus each monomial, (n, most of a tent, all monomials).
@@ -223,28 +259,32 @@ class _FittedPass:
         rows, owners = own.items, own.owners
         places = owners, np.arange(len(rows)) - own.starts[owners]
         boxes = placement.boxes
-        corners, units, sides = (each[placement.rows[owners]] for each in (boxes.corners, boxes.units, boxes.sides))
+        corners, units = boxes.corners[placement.rows[owners]], boxes.units[placement.rows[owners]]
         from_anchors = corners - tents.polytopes.anchors[polynomials.tents[rows]]
 
-        # x = corners + steps · (z + 1 − shifts), and X = (x − corners) / units.
-        shifts = _OFF_CENTRE[:dim]
-        steps = sides / (2 - shifts)
+        to_z = self._to_z[placement.rows[owners]]
         frames = tents.frames[polynomials.tents[rows]]
-        at_zero = np.einsum("nmd,nd->nm", frames, from_anchors + steps * (1 - shifts))
-        in_z = substituted(polynomials.higher[rows], frames * steps[:, None], at_zero, self._degree)
-        linear, higher = in_z[:, 1 : dim + 1], in_z[:, dim + 1 :]
+        by_z = np.tile(np.eye(frames.shape[1], dim), (len(rows), 1, 1))
+        at_zero = np.zeros(frames.shape[:2])
+        shared = np.flatnonzero(~self._is_alone[owners])
+        by_z[shared] = frames[shared] * (units[shared] / np.einsum("ndd->nd", to_z[shared, :, :dim]))[:, None]
+        at_corners = np.einsum("nmd,nd->nm", frames[shared], from_anchors[shared])
+        at_zero[shared] = at_corners - np.einsum("nmd,nd->nm", by_z[shared], to_z[shared, :, dim])
+
+        in_z = substituted(polynomials.higher[rows], by_z, at_zero, self._degree)
+        higher = in_z[:, dim + 1 :]
         slopes = polynomials.slopes[rows]
-        at_corners = polynomials.constants[rows] + (slopes * from_anchors).sum(axis=1)
-        constants = at_corners + in_z[:, 0] + linear @ (shifts - 1) - higher.sum(axis=1)
+        constants = polynomials.constants[rows] + (slopes * from_anchors).sum(axis=1) + in_z[:, 0] - higher.sum(axis=1)
+        planes = np.column_stack([slopes * units, constants]) + np.einsum("nd,ndf->nf", in_z[:, 1 : dim + 1], to_z)
 
         weights = np.zeros((own.length, own.sizes.max(), in_z.shape[1]))
-        weights[places] = np.column_stack([(slopes + linear / steps) * units, constants, higher])
+        weights[places] = np.hstack([planes, higher])
         terms = sparse.csr_array(np.pad(higher, ((0, 0), (dim + 1, 0))))
         terms.resize(len(rows), len(monomial_exponents(dim)))
         return weights, TentPolynomials(owners, constants, slopes, terms, polynomials.product_errors[rows])
 
 
-def _leeways(tents: Tents, eps: float) -> Floats:
+def _leeways(tents: Tents, allowed_in_values: Floats, eps: float) -> Floats:
     """(t,): how many times larger than a tent its box may be, before its terms of high degree round by too much.
 
     In the coordinates of such a box, a term of degree p is about that factor to the power p times as large.
@@ -254,12 +294,12 @@ def _leeways(tents: Tents, eps: float) -> Floats:
     degrees = monomial_exponents(tents.frames.shape[1]).sum(axis=1)
     by_degree = degrees[:, None] == np.arange(degrees.max() + 1)
     leeways = np.full(len(slants), np.inf)
-    for each in (tents.values, tents.curved_sides):
+    for each, allowed in [(tents.values, allowed_in_values), (tents.curved_sides, tents.curved_sides.product_errors)]:
         rows = np.flatnonzero(np.diff(each.higher.indptr))
         sizes = (abs(each.higher[rows]) @ by_degree)[:, 2:] * slants[each.tents[rows], None] ** np.arange(
             2, degrees.max() + 1
         )
         roundings = _TERM_ROUNDINGS**2 * eps * sizes @ _LEEWAYS ** np.arange(2, degrees.max() + 1)[:, None]
-        steps = (roundings[:, 1:] <= each.product_errors[rows, None]).sum(axis=1)
+        steps = (roundings[:, 1:] <= allowed[rows, None]).sum(axis=1)
         np.minimum.at(leeways, each.tents[rows], _LEEWAYS[steps])
     return leeways

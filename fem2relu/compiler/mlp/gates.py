@@ -1,8 +1,9 @@
 """The gates of a pass: for each box, its coordinates t of x and an indicator, or zeros if x is beyond its walls.
 
 A *wall* is a neuron that is 0 on one side of a cut and passes 1 within the gap there. With s a steep sum of its walls,
-a box has the gates X = ρ(t − s) and I = ρ(1 − s). In a gap they fade. What follows them has no bias, so there it gives
-I times its value at the point X / I. That point is not inside the box, and all its tents are zero.
+a box has the gates X = ρ(t − s) and I = ρ(1 − 2s). In a gap they fade. What follows them has no bias, so there it gives
+I times its value at the point X / I. A box spans t from 0 to at least ½, so that point lies no further in than t does.
+It is outside the box, where all its tents are zero.
 
 G boxes have 2G walls, and a matrix from those to the gates would have 2(d + 1)G² entries. So a large tree has two
 stages. The second reads its walls from a table, in the coordinates of the first. Each then has about 2√G walls.
@@ -145,7 +146,8 @@ class _Stage:
         reach = np.maximum(high - low, (self._roots.nodes[0] > 1) * self._roots.units[self.parents])
         steep = shutters * (_STEEPER * power_of_two_above((reach / boxes.units).max(axis=1)))
         ungated = features.mapped(maps.reshape(-1, len(features)))
-        return (ungated - steep[np.arange(len(steep)).repeat(len(features))]).relu()
+        rates = np.tile(1 + (np.arange(len(features)) == self._dim), len(steep))
+        return (ungated - steep[np.arange(len(steep)).repeat(len(features))] * rates).relu()
 
     def _wall_places(self) -> tuple[Ints, Floats, Floats]:
         """(roots, walls) each: the axis, the place where the wall starts, and the signed way to where it has reached 1.

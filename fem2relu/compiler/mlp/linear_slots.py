@@ -30,11 +30,14 @@ from fem2relu.network.error_budget import ErrorBudget, ErrorTerm
 from fem2relu.network.index import AnyChart, Index
 from fem2relu.network.info import Info
 from fem2relu.network.network import Network
-from fem2relu.support.arrays import Floats, Ints, power_of_two_above
+from fem2relu.support.arrays import Floats, Ints
 from fem2relu.support.ragged import Ragged
 
 # v lies between this and 1.
-_FLOOR = 1 / 8
+_FLOOR = 1 / 16
+# Beside slivers the default margin may get wild values, which would cost digits everywhere. So they stay within this
+# many times the field's range of its own.
+_MOST_EXTRAPOLATED = 1.0
 # With at least this K, and a growth of at most this much, a tent ends within this share of its cell.
 _LEAST_K = 64.0
 _MOST_GROWTH = 1 / 1024
@@ -67,33 +70,19 @@ class LinearSlots:
         self._notes = extended.notes
         self.chart = _bare_chart(extended)
         self.mesh = extended.whole.sorted
+        self._hosts = u.mesh.sorted.cell_rank[extended.hosts]
         self.pool = PoolShape((u.components,), closing_layers=2)
 
-        own = u.values.reshape(-1, u.components)
-        extrapolation = extrapolation_matrix(extended)
-        lowest = own.min(axis=0)
-        rises = own - lowest
-        rises = (rises if extrapolation is None else np.vstack([rises, extrapolation @ rises]))[self.mesh.node_order]
-        spans = np.ptp(rises, axis=0)
-        #: (k,) twice: the field is offsets + scales · v.
-        self._scales = power_of_two_above(
-            np.where(spans > 0, spans / (1 - 2 * _FLOOR), abs(lowest) * np.finfo(self.dtype).eps)
-        )
-        wanted = lowest + rises.min(axis=0) - 1.5 * _FLOOR * self._scales
-        rounded = wanted.astype(self.dtype).astype(float)
-        # The offset is a number of the network's type, unless the field varies by less than those are apart.
-        self._offsets = np.where(abs(rounded - wanted) < _FLOOR / 2 * self._scales, rounded, wanted)
-        #: (nodes, k): v.
-        self.values = (rises + (lowest - self._offsets)) / self._scales
+        #: v, (nodes, k), and (k,) twice: the field is offsets + scales · v.
+        self.values, self._offsets, self._scales = _shifted_values(u, extended, options)
 
         boxes = bounding_boxes(self.mesh.points, self.mesh.cells)
         low, high = np.hsplit(boxes, 2)
-        #: (cells, d): the size of the coordinates.
-        self.coordinate_sizes = np.maximum(abs(low), abs(high))
+        self._coordinate_sizes = np.maximum(abs(low), abs(high))
         #: (cells,): a K with which ψ_T ≤ v on the whole mesh, for any v up to 1.
         self.steepness = _steepness(self.mesh, (high - low).max(axis=1))
         supports = boxes + _COLLAR * np.hstack([low - high, high - low])
-        self.footprints = Footprints.of(supports, np.inf, np.finfo(self.dtype).eps * self.coordinate_sizes, self.dtype)
+        self.footprints = Footprints.of(supports, np.inf, np.finfo(self.dtype).eps * self._coordinate_sizes, self.dtype)
 
     def groups(self, layer_price: float) -> Iterator[tuple[Ints, PassCosts]]:
         dim, components = self.mesh.dim, self._u.components
@@ -131,11 +120,29 @@ class LinearSlots:
         budget = ErrorBudget.of(ErrorTerm.of("rounding", bounds, proved=False))
         return Info(error_budget=budget, tol=self._options.tol, scalar=self._u.values.ndim == 1, notes=self._notes)
 
+    def roundings(self, placement: Placement) -> Floats:
+        """(n, d): how far rounding may move x, as the cells of a pass see it."""
+        sizes = self._coordinate_sizes[placement.packed.tents] + placement.reaches
+        return _GROWTH_ROUNDINGS * np.finfo(self.dtype).eps * sizes
+
     def growth(self, placement: Placement) -> Floats:
         """(n, d + 1): how far rounding may move each λ of the cells of a pass."""
-        cells = placement.packed.tents
-        roundings = _GROWTH_ROUNDINGS * np.finfo(self.dtype).eps * (self.coordinate_sizes[cells] + placement.reaches)
-        return np.einsum("nyd,nd->ny", abs(self.mesh.gradients[cells]), roundings)
+        return np.einsum("nyd,nd->ny", abs(self.mesh.gradients[placement.packed.tents]), self.roundings(placement))
+
+    def slopes(self, cells: Ints) -> Floats:
+        """(n, k, d): the gradient of v."""
+        nodal = self.values[self.mesh.cells[cells]]
+        return (nodal[:, 1:] - nodal[:, :1]).swapaxes(1, 2) @ self.mesh.gradients[cells, 1:]
+
+    def handicaps(self, placement: Placement) -> Floats:
+        """(n, k): tents of the margin are lowered by their rounding, so that on a wall the mesh's own gradient wins."""
+        in_margin = placement.packed.tents - len(self._u.mesh.cells)
+        rows = np.flatnonzero(in_margin >= 0)
+        slopes = abs(self.slopes(placement.packed.tents[rows])) + abs(self.slopes(self._hosts[in_margin[rows]]))
+        of_points = np.einsum("nkd,nd->nk", slopes, self.roundings(placement)[rows])
+        handicaps = np.zeros((len(in_margin), self._u.components))
+        handicaps[rows] = (of_points + _VALUE_ROUNDINGS / 2 * np.finfo(self.dtype).eps).clip(max=_FLOOR / 4)
+        return handicaps
 
     def _estimated_errors(self, placement: Placement) -> Floats:
         """(n, k): a grown tent passes v by at most its growth, times K, times what v varies by."""
@@ -177,15 +184,33 @@ class _LinearPass:
         nodes = slots.mesh.cells[cells]
         corners = slots.mesh.points[nodes]
         gradients = slots.mesh.gradients[cells]
-        nodal = slots.values[nodes]
-        slopes = (nodal[:, 1:] - nodal[:, :1]).swapaxes(1, 2) @ gradients[:, 1:]
-        values = placement.in_boxes(slopes, nodal[:, 0], corners[:, :1])
+        at_first_corners = slots.values[nodes[:, 0]] - slots.handicaps(placement)
+        values = placement.in_boxes(slots.slopes(cells), at_first_corners, corners[:, :1])
 
         steepness = slots.steepness[cells, None].clip(min=_LEAST_K)
         growth = slots.growth(placement).clip(max=_MOST_GROWTH)
         # Each side is measured from a corner on it, so that an error in its slopes does not move it.
         sides = placement.in_boxes(gradients, growth, np.roll(corners, 1, axis=1))
         return np.concatenate([values, -steepness[:, :, None] * sides], axis=1)
+
+
+def _shifted_values(u: FEFunction, extended: ExtendedMesh, options: CompileOptions) -> tuple[Floats, Floats, Floats]:
+    """v on the mesh and its margin, with the offsets and the scales that give the field back."""
+    own = u.values.reshape(-1, u.components)
+    lowest = own.min(axis=0)
+    rises = own - lowest
+    extrapolation = extrapolation_matrix(extended)
+    if extrapolation is not None:
+        reach = _MOST_EXTRAPOLATED * rises.max(axis=0) if options.margin is None else np.inf
+        rises = np.vstack([rises, (extrapolation @ rises).clip(-reach, rises.max(axis=0) + reach)])
+
+    # The scale leaves room for the offset to be a number of the network's type.
+    spacings = 32 * np.spacing(abs(lowest).astype(options.dtype)).astype(float)
+    spans = np.maximum(np.ptp(rises, axis=0), spacings * (lowest != 0))
+    scales = np.where(spans > 0, spans / (1 - 3 * _FLOOR), 1.0).astype(options.dtype).astype(float)
+    offsets = (lowest + rises.min(axis=0) - 2 * _FLOOR * scales).astype(options.dtype).astype(float)
+    values = (rises + (lowest - offsets)) / scales
+    return values[extended.whole.sorted.node_order], offsets, scales
 
 
 def _steepness(mesh: SortedMesh, sizes: Floats) -> Floats:

@@ -68,6 +68,11 @@ class Pass(NamedTuple):
     def num_slots(self) -> int:
         return int(self.slots.max()) + 1
 
+    @property
+    def is_alone(self) -> Bools:
+        """(n,): whether each tent has its box to itself."""
+        return np.asarray(np.bincount(self.leaves)[self.leaves] == 1)
+
     def used_nodes(self, level: int) -> Ints:
         """The nodes of one level that have tents below them, rising."""
         return 2**level + np.unique(self.leaves >> (self.levels - level))
@@ -85,14 +90,14 @@ def pack(footprints: Footprints, tents: Ints, costs: PassCosts, may_nest: bool) 
         ranks = _ranks_of_ends(footprints.outer[tents])
         waiting = np.arange(len(tents))
         too_small = []
-        fewest_slots = most_slots
+        slots_of_misfits = 0
         while len(waiting):
             tree = _best_tree(ranks[:, :, waiting], costs, most_slots)
             rows, dealt = _dealt(footprints, tents[waiting], tree)
-            is_misfit = (dealt.sizes_above(dealt.levels) > _widest(footprints, dealt.tents)).any(axis=1)
+            is_misfit = _are_too_small(footprints, dealt)
             if is_misfit.any():
                 too_small.append(dealt.tents[is_misfit])
-                fewest_slots = min(fewest_slots, dealt.num_slots)
+                slots_of_misfits = max(slots_of_misfits, dealt.num_slots)
             is_postponed = np.zeros_like(is_misfit)
             if may_nest:
                 dealt, is_postponed = _nested(footprints, dealt)
@@ -101,17 +106,19 @@ def pack(footprints: Footprints, tents: Ints, costs: PassCosts, may_nest: bool) 
                 yield dealt if is_kept.all() else _with_only(footprints, dealt, is_kept)
             waiting = np.delete(waiting, rows[is_misfit | is_kept])
         tents = np.concatenate([tents[:0], *too_small])
-        most_slots = max(1, fewest_slots // _STRICTER)
+        most_slots = max(1, slots_of_misfits // _STRICTER)
 
 
-def _widest(footprints: Footprints, tents: Ints) -> Floats:
-    return np.minimum(footprints.widest[tents], footprints.widest_for_monomials[tents])
+def _are_too_small(footprints: Footprints, packed: Pass) -> Bools:
+    """(n,): whether each tent of a pass shares a box that is too large for it."""
+    widest = np.minimum(footprints.widest[packed.tents], footprints.widest_for_monomials[packed.tents])
+    return np.asarray((packed.sizes_above(packed.levels) > widest).any(axis=1) & ~packed.is_alone)
 
 
 def _nested(footprints: Footprints, flat: Pass) -> tuple[Pass, Bools]:
-    """The pass with two stages of gates, and the tents that are too small for the first. If those are many, one stage."""
+    """The pass with two stages of gates, and the tents that are too small for the first, unless those are many."""
     levels = int(outer_levels(flat.levels))
-    is_too_small = (flat.sizes_above(levels) > footprints.widest[flat.tents]).any(axis=1)
+    is_too_small = np.any(flat.sizes_above(levels) > footprints.widest[flat.tents], axis=1)
     if not levels or is_too_small.mean() > _FEW:
         return flat, np.zeros_like(is_too_small)
     return flat._replace(outer_levels=levels), is_too_small
@@ -136,22 +143,22 @@ def _ranks_of_ends(boxes: Floats) -> Ints:
 
 
 def _best_tree(ranks: Ints, costs: PassCosts, most_slots: int) -> _CutTree:
-    """The depth and the number of slots with which this pass and all later ones cost least."""
+    """The depth and the number of slots with which the pass costs least, beside what it saves the later ones."""
     count = ranks.shape[2]
     rows = np.arange(count)
     leaves = np.zeros(count, np.int64)
     axes = np.zeros(1, np.int64)
     trees = []
-    totals = []
+    ratios = []
     for levels in range(MOST_LEVELS + 1):
         sizes = np.sort(np.bincount(leaves))
         slots = np.unique(sizes.clip(1, most_slots))
         full_from = np.searchsorted(sizes, slots)
         taken = offsets(sizes)[full_from] + slots * (len(sizes) - full_from)
-        by_slots = costs.of_pass(levels, slots) + costs.of_waiting(count - taken, most_slots)
+        by_slots = costs.of_pass(levels, slots) / (costs.of_waiting(count) - costs.of_waiting(count - taken))
         trees.append(_CutTree(levels, axes, rows, leaves, int(slots[by_slots.argmin()])))
-        totals.append(by_slots.min())
-        is_past_best = levels >= np.argmin(totals) + _LEVELS_PAST_BEST and 2**levels * most_slots >= count
+        ratios.append(by_slots.min())
+        is_past_best = levels >= np.argmin(ratios) + _LEVELS_PAST_BEST and 2**levels * most_slots >= count
         if is_past_best or sizes[-1] == 1:
             break
         new_axes, sides = _halve(ranks, leaves, 2**levels)
@@ -160,7 +167,7 @@ def _best_tree(ranks: Ints, costs: PassCosts, most_slots: int) -> _CutTree:
         ranks = ranks.take(clear, axis=2)
         rows = rows[clear]
         leaves = (2 * leaves + sides)[clear]
-    return trees[int(np.argmin(totals))]
+    return trees[int(np.argmin(ratios))]
 
 
 def _halve(ranks: Ints, leaves: Ints, count: int) -> tuple[Ints, Ints]:
@@ -181,7 +188,7 @@ def _halve(ranks: Ints, leaves: Ints, count: int) -> tuple[Ints, Ints]:
     axes = kept.argmax(axis=0)
     chosen = np.take_along_axis(sides, axes[leaves][None], axis=0)[0]
     # Tents that all overlap stay together.
-    return axes, chosen * kept.any(axis=0)[leaves]
+    return axes, chosen * (kept.max(axis=0) > 0)[leaves]
 
 
 def _dealt(footprints: Footprints, tents: Ints, tree: _CutTree) -> tuple[Ints, Pass]:

@@ -45,12 +45,10 @@ def checked_rounding(
     np.maximum.at(by_node, mesh.cells, (estimates / largest).max(axis=1, keepdims=True))
     # Only errors in the user's mesh count, though a tent of the margin may cause them.
     worst_first = np.argsort(-by_node[: len(u.mesh.points)], kind="stable")
-    x = points_around(u.mesh.sorted, worst_first, affordable_points(net)).x.astype(options.dtype).astype(float)
-    cells = mesh.locate(x)
-    x, cells = x[cells >= 0], cells[cells >= 0]
-    nodal = values[mesh.cells[cells]]
-    exact = nodal[:, 0] + np.einsum("ni,nik->nk", coordinates(mesh.maps, cells, x), nodal - nodal[:, :1])
-    errors = np.nan_to_num(abs(DenseEvaluator(net.layers, options.dtype).values(x) - exact), nan=np.inf)
+    points = points_around(u.mesh.sorted, worst_first, affordable_points(net)).x
+    # `net(x)` takes float64 points, whatever the network was built for.
+    runs = [_errors_on(mesh, values, net, points, dtype) for dtype in sorted({"float64", options.dtype})]
+    x, errors = (np.concatenate(parts) for parts in zip(*runs, strict=True))
 
     measured = np.maximum(errors.max(axis=0, initial=0.0), np.finfo(options.dtype).eps * allowance.sizes)
     likely = _UNSEEN * measured
@@ -65,8 +63,18 @@ def checked_rounding(
     return np.asarray(bounds)
 
 
+def _errors_on(mesh: SortedMesh, values: Floats, net: Network, points: Floats, dtype: str) -> tuple[Floats, Floats]:
+    """The points that lie in the mesh when rounded to `dtype`, and the errors (n, k) of a run in that type."""
+    x = points.astype(dtype).astype(float)
+    cells = mesh.locate(x)
+    x, cells = x[cells >= 0], cells[cells >= 0]
+    nodal = values[mesh.cells[cells]]
+    exact = nodal[:, 0] + np.einsum("ni,nik->nk", coordinates(mesh.maps, cells, x), nodal - nodal[:, :1])
+    return x, np.nan_to_num(abs(DenseEvaluator(net.layers, dtype).values(x) - exact), nan=np.inf)
+
+
 def error_inside_cells(net: Network, u: CellFunction, dtype: str) -> Floats:
-    """(k,): the likely largest distance from `u` when the network is run in `dtype`, away from the sides of the cells."""
+    """(k,): the largest distance from `u` in a run in `dtype`, at points away from the sides of the cells."""
     rng = np.random.default_rng(0)
     mapped = u.mapped
     cells = rng.integers(mapped.num_cells, size=affordable_points(net))

@@ -72,7 +72,7 @@ class Scheduler:
         return -((starts + self._lengths) // -self._period)
 
     def _layers(self, starts: Ints) -> int:
-        """The pool halves in each round. So r rounds suffice if Σ entrants · 2^(first round) ≤ 2^r, as in a prefix code."""
+        """The pool halves in each round. So it ends by round r if Σ entrants · 2^(first round) ≤ 2^r."""
         load = sum(int(n) << int(first) for n, first in zip(self._entrants, self._first_rounds(starts), strict=True))
         return self._period * (load - 1).bit_length() + self._pool.closing_layers
 

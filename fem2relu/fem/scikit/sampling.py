@@ -10,7 +10,6 @@ from fem2relu.fem.cell_expansion import CellExpansion
 from fem2relu.fem.cell_fitting import CellTabulator, fit_by_cells, generic_values
 from fem2relu.fem.cell_mesh import CellMesh
 from fem2relu.fem.continuity import averaged_values
-from fem2relu.fem.conversion import unevenness
 from fem2relu.fem.mesh import Mesh
 from fem2relu.fem.scikit.lagrange import forget_points
 from fem2relu.fem.scikit.meshes import cells_of
@@ -33,7 +32,7 @@ def sampled_expansion(mesh: Mesh | CellMesh, basis: skfem.CellBasis, dofs: Float
         raise InputError(f"This {name} has a field on the facets alone. Take the others out with basis.split.")
     mapped = mesh.mapped
     sizes = generic_values(mapped, _tabulator(basis, dofs, sizes=True)).max(axis=0)
-    is_affine = unevenness(mapped)[1].all()
+    is_affine = np.isfinite(mapped.unevenness).all()
     fit = fit_by_cells(mapped, _tabulator(basis, dofs), (_ROUNDING if is_affine else _RATIONAL_ERROR) * sizes)
 
     error = (fit.errors / np.where(sizes > 0, sizes, 1)).max()

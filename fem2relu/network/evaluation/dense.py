@@ -1,6 +1,7 @@
 """Evaluation by full matrix products, for networks that are built to be dense."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -18,7 +19,7 @@ _ROWS_PER_BATCH = 256
 
 def count_parameters(widths: Sequence[int]) -> int:
     """The entries of all A and b, zeros too, for the widths of the input and of each layer."""
-    return sum((inputs + 1) * neurons for inputs, neurons in zip(widths, widths[1:], strict=False))
+    return sum((inputs + 1) * neurons for inputs, neurons in pairwise(widths))
 
 
 class DenseEvaluator:
