@@ -19,6 +19,7 @@ from fem2relu.network.info import Info
 from fem2relu.network.network import Network
 from fem2relu.network.rounding import DEFAULT_TOL, LARGEST_TOL, Allowance, Tolerances
 from fem2relu.support.arrays import EPS, Floats, Ints
+from fem2relu.support.checks import flag
 from fem2relu.support.text import stage
 from fem2relu.verification import check_points
 from fem2relu.verification.cell_checks import CellChecks
@@ -74,6 +75,7 @@ def verify(net: Network, u: FEFunction | CellFunction, *, thorough: bool = False
     `thorough`, every cell takes the plain pass, at a cost of cells times weights.
     """
     _check_arguments(net, u)
+    thorough = flag(thorough, "thorough")
     claim = net.info if net.error_bound is not None else compile(u).info
     u = _in_form_for(claim, u)
     allowed = _allowed_errors(claim, u)
