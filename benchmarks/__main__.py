@@ -19,6 +19,7 @@ AREAS = {
     "compiling": "Compiling and verifying",
     "fields": "Fields on cells",
     "polynomials": "Higher order",
+    "mlp": "Dense MLPs",
     "reading": "Reading",
     "solving": "Solving",
     "storage": "Saving and loading",

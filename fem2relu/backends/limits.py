@@ -1,4 +1,4 @@
-"""Dense matrices grow with the square of the mesh, so their size is checked before any is made."""
+"""Dense matrices may grow with the square of the mesh, so their size is checked before any is made."""
 
 from rich.filesize import decimal
 
@@ -11,10 +11,14 @@ MAX_BYTES = 1 << 30
 
 def check_dense_size(net: Network, itemsize: int, max_bytes: float) -> None:
     """Refuse a network whose dense matrices and biases, at `itemsize` bytes an entry, take more than `max_bytes`."""
-    entries = sum((layer.weight.shape[1] + 1) * len(layer.bias) for layer in net.layers)
-    size = entries * itemsize
-    if size > max_bytes:
-        raise LimitError(
-            f"The dense form would take {decimal(size)} ({entries:,} entries for {net.num_weights:,} weights), "
-            f"and the limit is {decimal(int(max_bytes))}. Use the sparse form, which is the default, or a coarser mesh."
-        )
+    size = net.num_parameters * itemsize
+    if size <= max_bytes:
+        return
+    if net.info.dense:
+        remedy = "Raise max_bytes, or use a coarser mesh or fewer components."
+    else:
+        remedy = 'Compile with construction "mlp", whose dense form grows linearly, or use the sparse form.'
+    raise LimitError(
+        f"The dense form would take {decimal(size)} ({net.num_parameters:,} entries for {net.num_weights:,} weights), "
+        f"and the limit is {decimal(int(max_bytes))}. {remedy}"
+    )

@@ -113,8 +113,13 @@ def refuse_past_limit(weights: int, remedy: str) -> None:
 
 
 def _info(nets: Sequence[Network]) -> Info:
-    """What a combination keeps of the `info` of its parts, whatever it does with them: their widest band."""
-    return Info(band=max((net.info.band for net in nets if net.info.band), default=None))
+    """What a combination keeps of the `info` of its parts, whatever it does with them: their widest band.
+
+    A dense network that meets only affine maps stays dense. Its merged weights need float64.
+    """
+    band = max((net.info.band for net in nets if net.info.band), default=None)
+    with_neurons = [net for net in nets if net.num_layers > 1]
+    return Info(band=band, dense=len(with_neurons) == 1 and with_neurons[0].info.dense)
 
 
 def _for_each_entry(of_layers: Ints, widths: Ints, indptr: Ints) -> Ints:

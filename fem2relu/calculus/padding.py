@@ -1,6 +1,7 @@
 """Pad networks with identity layers: to a given depth, or until networks of any activations fit side by side."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from itertools import chain, takewhile
 from typing import NamedTuple
 
@@ -38,7 +39,9 @@ def pad(net: Network, layers: int) -> Network:
     check_network(net, "pad")
     extra = whole_number(layers, "layers", net.num_layers, MAX_LAYERS) - net.num_layers
     deeper = _padded(net, (), ("relu",) * extra, _Sizes(np.ones(net.num_inputs), np.ones(net.num_outputs)))
-    return Network.assemble(deeper.hidden, deeper.last, deeper.index, net.info, None)
+    # The new layers have a kink where an output is zero, at which matrix products would lose its gradient.
+    info = replace(net.info, dense=False, dtype="float64") if extra else net.info
+    return Network.assemble(deeper.hidden, deeper.last, deeper.index, info, None)
 
 
 def padded_side_by_side(nets: Sequence[Network], inputs: int, first_inputs: Ints) -> Network:

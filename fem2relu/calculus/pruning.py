@@ -37,7 +37,9 @@ def prune(net: Network) -> Network:
     hidden = PackedLayers.of(net.num_inputs, hidden_layers)
     last = PackedLayers.of(hidden.widths[-1], [last_layer])
     index = net.index and _renumbered(net.index, pruner.new_numbers())
-    return Network.assemble(hidden, last, index, net.info, None)
+    # The weights on merged neurons are sums, which may need more digits.
+    fits = hidden.fits(net.info.dtype) and last.fits(net.info.dtype)
+    return Network.assemble(hidden, last, index, net.info if fits else replace(net.info, dtype="float64"), None)
 
 
 class _Pruner:

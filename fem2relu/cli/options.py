@@ -1,5 +1,6 @@
 """The options that several commands share, each as the annotation of a parameter. None means that it was not given."""
 
+from collections.abc import Mapping
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -7,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from fem2relu.compiler.constructions import CHOICES, CONSTRUCTIONS
+from fem2relu.errors import InputError
 
 
 def option(*names: str, help: str, metavar: str | None = None, panel: str | None = None, **settings: Any) -> object:
@@ -33,7 +35,8 @@ def given(**values: object) -> dict[str, Any]:
 NetworkFile = Annotated[Path, typer.Argument(metavar="NET", help="A saved network.")]
 NetworkOutput = Annotated[
     # Text, since a Path would drop the final slash that marks a new folder.
-    str | None, option("-o", "--output", help="The network file to write, or a folder for it.", metavar="NET")
+    str | None,
+    option("-o", "--output", help="The network file to write, a folder for it, or a .onnx file.", metavar="NET"),
 ]
 Json = Annotated[bool, flag("--json", help="Print the report as JSON.")]
 Thorough = Annotated[bool, flag("--thorough", help="Verify by the plain pass in every cell. Slow on large meshes.")]
@@ -111,6 +114,11 @@ class NormChoice(StrEnum):
     H1 = "h1"
 
 
+class DtypeChoice(StrEnum):
+    FLOAT64 = "float64"
+    FLOAT32 = "float32"
+
+
 class ActivationChoice(StrEnum):
     RELU = "relu"
     RELU2 = "relu2"
@@ -145,10 +153,24 @@ MarginWidth = Annotated[
         panel=_NETWORK,
     ),
 ]
+Dtype = Annotated[
+    DtypeChoice | None,
+    option("--dtype", help="For mlp: the number type that it is built for. Default: float64.", panel=_NETWORK),
+]
+MaxLayers = Annotated[
+    int | None,
+    option("--max-layers", help="For mlp: at most L layers, for more parameters.", metavar="L", panel=_NETWORK, min=1),
+]
 
 
 def compile_keywords(
-    construction: Construction, tol: Tol, norm: Norm, activation: Activation, margin: MarginWidth
+    construction: Construction,
+    tol: Tol,
+    norm: Norm,
+    activation: Activation,
+    margin: MarginWidth,
+    dtype: Dtype,
+    max_layers: MaxLayers,
 ) -> dict[str, Any]:
     """These options as keywords of `f2r.compile`."""
     from fem2relu.support.checks import positive_number
@@ -158,4 +180,11 @@ def compile_keywords(
         positive_number(tol, "--tol")
     if margin:
         positive_number(margin, "--margin, unless it is 0,")
-    return given(construction=construction, tol=tol, norm=norm, activation=activation, margin=margin)
+    keywords = given(construction=construction, tol=tol, norm=norm, activation=activation, margin=margin)
+    return keywords | given(dtype=dtype, max_layers=max_layers)
+
+
+def check_mlp_options(keywords: Mapping[str, Any]) -> None:
+    """Refuse, before any work is done, keywords of `f2r.compile` that only an MLP has, if another is asked for."""
+    if keywords.get("construction") != "mlp" and (keywords.get("dtype") == "float32" or "max_layers" in keywords):
+        raise InputError("--dtype and --max-layers belong to --construction mlp. Add that, or leave them out.")

@@ -131,8 +131,8 @@ _PDF = OutputKind(
 
 #: For each command that writes: its kinds by suffix, and the kind under any other name.
 _KINDS: dict[str, tuple[dict[str, OutputKind], OutputKind]] = {
-    "solve": ({".vtu": _SOLUTION}, _NETWORK),
-    "compile": ({}, _NETWORK),
+    "solve": ({".vtu": _SOLUTION, ".onnx": _ONNX}, _NETWORK),
+    "compile": ({".onnx": _ONNX}, _NETWORK),
     "eval": ({".npy": _ARRAY, ".vtu": _VTU_COPY, ".vtk": _VTK_COPY}, _TABLE),
     "export": ({".vnnlib": _VNNLIB}, _ONNX),
     "plot": ({".jpg": _JPEG, ".jpeg": _JPEG, ".svg": _SVG, ".pdf": _PDF}, _PNG),

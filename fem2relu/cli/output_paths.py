@@ -44,16 +44,24 @@ def _file_identity(path: Path) -> Hashable:
 
 
 def check_network_output(path: Path | None) -> None:
-    """Refuse a name for a network that promises another format."""
+    """Refuse a name for a network that promises another format than ours or ONNX, or ONNX without its extra."""
+    from fem2relu.backends.onnx.export import require_onnx
     from fem2relu.io.meshes import is_mesh_file
 
     if path is None or path.suffix == NETWORK_SUFFIX:
         return
-    advice = f"Give -o a name that ends in {NETWORK_SUFFIX}"
-    if path.suffix.lower() == ".onnx":
-        raise FileError(f"{path}: this command does not write ONNX. {advice}, then run fem2relu export on that.")
-    if is_mesh_file(path):
-        raise FileError(f"{path}: this is the name of a mesh file, and the output is a network. {advice}.")
+    if is_onnx(path):
+        require_onnx()
+    elif is_mesh_file(path):
+        raise FileError(
+            f"{path}: this is the name of a mesh file, and the output is a network. "
+            f"Give -o a name that ends in {NETWORK_SUFFIX}."
+        )
+
+
+def is_onnx(path: Path) -> bool:
+    """Whether a network is written under this name as ONNX."""
+    return path.suffix.lower() == ".onnx"
 
 
 def is_folder(output: str | None) -> bool:

@@ -104,6 +104,10 @@ class NetworkSummary(NamedTuple):
     num_layers: int
     num_neurons: int
     num_weights: int
+    #: The entries of all matrices and biases, zeros too.
+    num_parameters: int
+    dense: bool
+    dtype: str
     #: Whether the field goes on outside the mesh, or outside every mesh of a combination.
     has_margin: bool
     #: The sum of the error budget and its terms. Both are None if the network stands for no function.
@@ -135,6 +139,9 @@ class NetworkSummary(NamedTuple):
             num_layers=net.num_layers,
             num_neurons=net.num_neurons,
             num_weights=net.num_weights,
+            num_parameters=net.num_parameters,
+            dense=info.dense,
+            dtype=info.dtype,
             has_margin=bool(charts) and all(chart.has_margin for chart in charts),
             error_bound=info.error_bound,
             error_terms=None if info.error_budget is None else info.error_budget.terms,
@@ -154,11 +161,13 @@ class NetworkSummary(NamedTuple):
     def rows(self) -> Iterator[ReportRow]:
         """The construction, the size, the band and the error budget."""
         if self.construction:
-            link = ": " if self.construction == "tent" else ", since "
+            link = ": " if self.construction in ("tent", "mlp") else ", since "
             reason = link + self.reason if self.reason else ""
             yield ReportRow("Construction", self.construction + reason)
         layers = counted(self.num_layers, "layer")
         yield ReportRow("Network", f"L = {layers}, N = {self.num_neurons:,} neurons, M = {self.num_weights:,} weights")
+        if self.dense:
+            yield ReportRow("Dense", f"{self.num_parameters:,} parameters in {self.dtype}, zeros included")
         if self.band is not None:
             yield ReportRow("Jumps", f"within {self.band:g} of a cell beside a jump, a value between its two sides")
         if self.error_bound is not None:
@@ -206,6 +215,21 @@ class WrittenFile(NamedTuple):
 
     def row(self) -> ReportRow:
         return ReportRow("Saved", f"{self.path} ({filesize.decimal(self.bytes)})")
+
+
+def onnx_rows(onnx: f2r.OnnxExport) -> Iterator[ReportRow]:
+    """The form of an ONNX file, its trial run, and what it needs of a runtime."""
+    yield ReportRow("Form", f"{'dense' if onnx.dense else 'sparse'} ONNX in {onnx.dtype}")
+    yield ReportRow("Input", f"{onnx.input} in {onnx.input_dtype}, with a free batch dimension")
+    yield ReportRow("Outputs", short_list(onnx.outputs))
+    error = f"error {onnx.max_error:.1e}, relative {onnx.relative_error:.1e}, allowed {onnx.tol:.1e}"
+    yield ReportRow("Checked", f"{error}, in onnxruntime at {counted(onnx.checked_points, 'point')}", GOOD)
+    if onnx.input_error > onnx.max_error:
+        moved = f"rounding the points to {onnx.input_dtype} also changes the field, by up to {onnx.input_error:.1e}"
+        yield ReportRow("Points", moved)
+    if onnx.settings:
+        settings = [f"{runtime}: {setting}" for runtime, setting in onnx.settings.items()]
+        yield ReportRow("Needs", ["full float32 precision, so turn off TF32 on a GPU", *settings], NOTICE)
 
 
 def verification_row(verification: f2r.Verification, names: Sequence[str] | None, *, was_split: bool) -> ReportRow:

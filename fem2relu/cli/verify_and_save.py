@@ -9,11 +9,13 @@ from typing import NamedTuple
 import fem2relu as f2r
 from fem2relu.cli.console import NOTICE, ReportRow
 from fem2relu.cli.mesh_summary import MeshSummary
+from fem2relu.cli.output_paths import is_onnx
 from fem2relu.cli.summaries import (
     FunctionSummary,
     NetworkSummary,
     WrittenFile,
     note_rows,
+    onnx_rows,
     verification_row,
 )
 
@@ -36,6 +38,8 @@ class BuildReport(NamedTuple):
     reused: bool = False
     #: The file's own cells, if `mesh` has the simplices that --split made of them.
     split_from: MeshSummary | None = None
+    #: The trial run, if `output` is an ONNX file.
+    onnx: f2r.OnnxExport | None = None
 
     def rows(self) -> Iterator[ReportRow]:
         yield ReportRow("Mesh", f"{self.input}: {self.mesh.text()}")
@@ -43,6 +47,8 @@ class BuildReport(NamedTuple):
         yield ReportRow("Solution" if self.network.problem else "Function", self.function.text())
         yield from self.network.rows()
         yield verification_row(self.verification, self.function.names, was_split=self.split_from is not None)
+        if self.onnx is not None:
+            yield from onnx_rows(self.onnx)
         if self.output is not None:
             yield self.output.row()
         else:
@@ -56,9 +62,12 @@ def verify_and_save(
 ) -> BuildReport:
     """Verify `net` against `u`, which came from `input_path`, and save it to `output` only if it passes."""
     verification = f2r.verify(net, u, thorough=thorough)
-    written = None
+    written = onnx = None
     if verification.ok and output is not None:
-        f2r.save(net, output)
+        if is_onnx(output):
+            onnx = f2r.to_onnx(net, output)
+        else:
+            f2r.save(net, output)
         written = WrittenFile.at(output)
     return BuildReport(
         ok=verification.ok,
@@ -69,4 +78,5 @@ def verify_and_save(
         network=NetworkSummary.of(net),
         verification=verification,
         split_from=MeshSummary.before_splitting(u),
+        onnx=onnx,
     )

@@ -179,6 +179,12 @@ class PackedLayers:
         """The non-zero entries of all weights and biases."""
         return len(self.rows.data) + int(np.count_nonzero(self.rows.bias))
 
+    def fits(self, dtype: str) -> bool:
+        """Whether all weights and biases are numbers of this type, "float64" or "float32"."""
+        with np.errstate(over="ignore"):
+            arrays = (self.rows.data, self.rows.bias)
+            return dtype == "float64" or all((array.astype(dtype) == array).all() for array in arrays)
+
     @cached_property
     def layers(self) -> tuple[Layer, ...]:
         """A read-only view of each layer."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,11 +19,15 @@ from fem2relu.network.info import Info
 from fem2relu.network.layers import Layer, MatrixLike, PackedLayers, checked_layer, checked_layers
 from fem2relu.network.nodal import NodalLayers, checked_values, nodal_layers
 from fem2relu.network.rounding import Tolerances
+from fem2relu.network.torch_modules import is_torch_module, read_module
 from fem2relu.support.arrays import Bools, Floats
 from fem2relu.support.checks import as_points, component_names, precision_of
 from fem2relu.support.intrinsics import no_unroll, pointer
 from fem2relu.support.jit import kernel
 from fem2relu.support.text import html_table, text_table
+
+if TYPE_CHECKING:
+    from torch import nn
 
 #: The most values that one call returns. They take 16 GiB.
 MAX_RESULT = 2**31
@@ -35,6 +39,7 @@ _SHOWN_LAYERS = 16
 class Network:
     """Layers (A, b), with ρ after all but the last. A layer given as (A, b, activation) names another activation.
 
+    A torch `Sequential` of `Linear` and `ReLU` serves as the layers too, and gives a network that is `info.dense`.
     The network copies its layers and never changes. `index` lists the neurons that matter in each region, and is
     taken on trust: `forward` does without it.
     """
@@ -51,7 +56,7 @@ class Network:
 
     def __init__(
         self,
-        layers: Iterable[Sequence[Any]],
+        layers: "Iterable[Sequence[Any]] | nn.Module",
         *,
         index: Index | None = None,
         info: Info | None = None,
@@ -59,7 +64,11 @@ class Network:
     ) -> None:
         if not isinstance(info, Info | None):
             raise InputError(f"info must be an Info, not {type(info).__name__}. Leave it out, or pass net.info.")
-        checked = checked_layers(layers)
+        if is_torch_module(layers):
+            checked, own_index, own_info = read_module(layers)
+            index, info = index or own_index, info or own_info
+        else:
+            checked = checked_layers(layers)
         hidden = PackedLayers.of(checked[0].weight.shape[1], checked[:-1])
         last = PackedLayers.of(checked[-1].weight.shape[1], checked[-1:])
         # A frozen dataclass refuses plain assignment, even here.
@@ -185,7 +194,10 @@ class Network:
 
     def with_output(self, weight: MatrixLike, bias: ArrayLike = 0.0, **changes: Any) -> "Network":
         """The network with the last layer (weight, bias), and with `changes` to `info`. It shares the hidden layers."""
-        return self._with_last(_output_layer(self.last.inputs, weight, bias), **changes)
+        last = _output_layer(self.last.inputs, weight, bias)
+        if not last.fits(self.info.dtype):
+            changes.setdefault("dtype", "float64")
+        return self._with_last(last, **changes)
 
     def output(self, column: int) -> "Network":
         """The scalar network of one output. It shares the hidden layers."""
@@ -203,6 +215,7 @@ class Network:
         return Network.assemble(self.hidden, last, self.index, replace(self.info, **changes), self.basis)
 
     def _index_and_basis(self) -> tuple[Index, NodalBasis]:
+        check_not_mlp(self, "with_values or nodal_values")
         if self.index is None or self.basis is None:
             raise InputError("Only a network compiled from a function of degree 1 has nodal values. Compile again.")
         return self.index, self.basis
@@ -267,6 +280,15 @@ def check_network(net: object, job: str) -> None:
     """Refuse anything but a Network as the argument of `job`."""
     if not isinstance(net, Network):
         raise InputError(f"{job} takes a Network, not {type(net).__name__}. Make one with compile(u) or load(path).")
+
+
+def check_not_mlp(net: Network, job: str) -> None:
+    """Refuse an MLP for a `job` that needs a weight for each nodal value."""
+    if net.info.construction == "mlp":
+        raise InputError(
+            f'An MLP has no hats, so its nodal values are no weights of it. For {job}, use construction "auto". '
+            "For an MLP of other values, compile those."
+        )
 
 
 def nodal_network(layers: NodalLayers, info: Info) -> Network:

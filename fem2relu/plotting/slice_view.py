@@ -25,6 +25,8 @@ PIXELS = {1: 4000, 2: 600}
 # pixels stay below this, which takes seconds. But it gets enough of them to show something.
 _MAX_PLAIN_PRODUCTS = 2e10
 _LEAST_PIXELS = 64
+# So does a dense network, whose matrix products are faster. This limit counts all of its parameters.
+_MAX_DENSE_PRODUCTS = 2e11
 # The nodes of a 1D mesh are sampled too, so that its kinks are sharp, unless they are too dense to be seen.
 _MAX_NODES_PER_PIXEL = 25
 # A domain whose sides differ by more than this factor is stretched to fill the picture.
@@ -166,14 +168,19 @@ class SliceView:
 
     def _pixel_centres(self) -> list[Floats]:
         """The centres of a plane's pixels along each of its two axes."""
-        count = PIXELS[2]
-        source = self.subject.source
-        if isinstance(source, Network) and source.index is None:
-            affordable = np.sqrt(_MAX_PLAIN_PRODUCTS / (1 + source.num_weights))
-            count = int(np.clip(affordable, _LEAST_PIXELS, count))
+        count = int(np.clip(np.sqrt(_affordable_pixels(self.subject.source)), _LEAST_PIXELS, PIXELS[2]))
         ranges = [self.box.pairs[axis] for axis in self.free_axes]
         # In steps of half a pixel, every other coordinate is a centre.
         return [np.linspace(low, high, 2 * count + 1)[1::2] for low, high in ranges]
+
+
+def _affordable_pixels(source: object) -> float:
+    """How many pixels may be sampled of a network that runs all its weights at each. Other sources have no limit."""
+    if not isinstance(source, Network):
+        return np.inf
+    if source.info.dense:
+        return _MAX_DENSE_PRODUCTS / source.num_parameters
+    return _MAX_PLAIN_PRODUCTS / (1 + source.num_weights) if source.index is None else np.inf
 
 
 def _levels(given: SliceLike, subject: Subject) -> dict[int, float]:

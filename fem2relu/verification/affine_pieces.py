@@ -23,6 +23,8 @@ _MAGNIFICATION = 8
 _TEST_POINTS = 3
 # An extreme is approached from these shares of the band inside its cell. The ramp is mostly far thinner than the band.
 _DEPTHS = np.array([0, 1e-4, 1e-2, 1, 8])
+# A whole material may tie for an extreme, and one vertex will do. So only this many are tried at a time.
+_TIES_AT_ONCE = 256
 # The four corners of a face lie in a plane if they span less than this share of the volume that its edges could.
 _FLAT = 1e-10
 _USE_SPLIT = "For a network that has them, read the file with split=True."
@@ -62,8 +64,8 @@ class AffinePieces(NamedTuple):
     rounding: float
 
     @classmethod
-    def of(cls, net: Network, mesh: SortedMesh, cells: Ints) -> "AffinePieces":
-        """Refuses a network that is not affine on one of the simplices."""
+    def of(cls, net: Network, mesh: SortedMesh, cells: Ints, *, check: bool = True) -> "AffinePieces":
+        """Refuses a network that is not affine on one of the simplices. Without `check`, its degree is trusted."""
         corners = mesh.points[mesh.cells[cells]]
 
         def at(barycentric: Floats) -> Floats:
@@ -71,8 +73,13 @@ class AffinePieces(NamedTuple):
             return net(x.reshape(-1, mesh.dim)).reshape(len(cells), -1)
 
         halfway = (np.eye(mesh.dim + 1) + 1 / (mesh.dim + 1)) / 2
-        values = at(halfway) @ np.linalg.inv(halfway).T
+        if net.info.degree == 0 and not check:
+            values = at(halfway.mean(axis=0, keepdims=True)).repeat(mesh.dim + 1, axis=1)
+        else:
+            values = at(halfway) @ np.linalg.inv(halfway).T
         rounding = _MAGNIFICATION * (rounding_of(net) + EPS * abs(values).max())
+        if not check:
+            return cls(net, mesh, cells, values, rounding)
         tests = random_barycentric(_TEST_POINTS, mesh.dim, np.random.default_rng(0)) @ halfway
         misses = abs(at(tests) - values @ tests.T).max(axis=1)
         if misses.max() > rounding:
@@ -91,19 +98,24 @@ class AffinePieces(NamedTuple):
         own = (coordinates(self.mesh.maps, self.cells[rows], vertices) * self.values[rows]).sum(axis=1)
         counts = np.bincount(rows)[rows]
         to_centres = np.column_stack([np.bincount(rows, column)[rows] / counts - column for column in vertices.T])
-        depths = _DEPTHS * (self.net.info.band or 0.0)
+        depths = (_DEPTHS * (self.net.info.band or 0.0)).clip(max=1)
         points = []
         for sign in (-1, 1):
             extreme = (sign * own).max()
             tied = np.flatnonzero(sign * own >= extreme - self.rounding)
-            tried = (vertices[tied] + depths[:, None, None] * to_centres[tied]).reshape(-1, self.mesh.dim)
-            reached = sign * self.net(tried)
-            if reached.max() < extreme - 2 * self.rounding - depths[-1] * np.ptp(self.values[rows[tied]], axis=1).max():
+            tied = tied[np.argsort(-sign * own[tied], kind="stable")]
+            enough = extreme - 2 * self.rounding - depths[-1] * np.ptp(self.values[rows[tied]], axis=1).max()
+            for some in np.split(tied, range(_TIES_AT_ONCE, len(tied), _TIES_AT_ONCE)):
+                tried = (vertices[some] + depths[:, None, None] * to_centres[some]).reshape(-1, self.mesh.dim)
+                reached = sign * self.net(tried)
+                if reached.max() >= enough:
+                    points.append(tried[reached.argmax()])
+                    break
+            else:
                 raise InputError(
                     f"The box ends on a jump of the field at {place(vertices[tied[0]])}, so rounding decides whether "
                     "the other side counts. Move that side of the box a little."
                 )
-            points.append(tried[reached.argmax()])
         return np.array(points)
 
 

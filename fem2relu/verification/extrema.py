@@ -62,13 +62,29 @@ def extrema(net: Network, box: ArrayLike | None = None, *, output: int | str = 0
         pairs = np.transpose(bounds).tolist()
         raise InputError(f"The box {pairs} does not meet the mesh. Check its units and its order of axes.")
     rows, points = rows[in_mesh], points[in_mesh]
-    # A network that is nothing but a sum of hats needs no check, and has no jump.
-    if net.basis is None:
+    if net.info.construction == "mlp":
+        points = _candidates_in_mlp(scalar, chart, mesh, cells, rows, points).clip(bounds.low, bounds.high)
+    elif net.basis is None:
+        # Only a network that is nothing but a sum of hats needs no check, and has no jump.
         from_inside = AffinePieces.of(scalar, mesh, cells).extremes_from_inside(rows, points)
         points = np.vstack([points, from_inside.clip(bounds.low, bounds.high)])
     values = scalar(points)
     least, greatest = values.argmin(), values.argmax()
     return Extrema(float(values[least]), float(values[greatest]), points[least].copy(), points[greatest].copy())
+
+
+def _candidates_in_mlp(
+    net: Network, chart: AnyChart, mesh: SortedMesh, cells: Ints, rows: Ints, vertices: Floats
+) -> Floats:
+    """(n, d): points among which an MLP has its extremes. Each costs all parameters, so there are as few as can be.
+
+    Vertex i, of `vertices` (v, d), is one of the part in the box of the simplex cells[rows[i]].
+    """
+    if isinstance(chart, TentChart):
+        on_simplices = all(len(element.nodes) == element.dim + 1 for element in chart.mesh.elements)
+        is_affine = on_simplices or net.info.degree == 0
+        return AffinePieces.of(net, mesh, cells, check=not is_affine).extremes_from_inside(rows, vertices)
+    return np.unique(vertices, axis=0)
 
 
 def _chart_of(net: Network) -> AnyChart:

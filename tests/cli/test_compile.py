@@ -148,7 +148,7 @@ def test_outputs_never_clash(paths):
         ("-o meshes/grid.msh", "is no network"),
         ("-o new.msh", "name of a mesh file"),
         ("-o meshes/README.md", "is no network"),
-        ("-o u.onnx", "fem2relu export"),
+        ("meshes/grid.msh -o u.onnx", "Give -o a folder"),
         ("-o meshes/README.md/u.safetensors", "cannot be written"),
         ("meshes/grid.msh -o u.safetensors", "Give -o a folder"),
         ("result.safetensors -o .", "replace the input"),

@@ -197,3 +197,16 @@ def test_the_margin_is_not_drawn():
     assert (np.isnan(values) == ((x > 0) & (y > 0))).all()
     hats = [pixels(f2r.plot(subject, "hat", node=1).axes[0])[2] for subject in (net, mesh)]
     assert_allclose(*hats, atol=1e-12)
+
+
+def test_an_mlp_shows_its_field_its_error_and_its_layers(monkeypatch):
+    u = f2r.interpolate(f2r.Mesh(*shapes.lshape(2)), "x + 3*y")
+    net = f2r.compile(u, construction="mlp")
+    x, y, values = pixels(f2r.plot(net).axes[0])
+    assert_allclose(values, np.where((x > 0) & (y > 0), np.nan, x + 3 * y), atol=1e-12)
+    assert np.nanmax(abs(pixels(f2r.plot(net, reference=u).axes[0])[2])) <= net.error_bound
+    assert len(f2r.plot(net, "sparsity").axes) == min(net.num_layers, 12)
+
+    monkeypatch.setattr(slice_view, "PIXELS", {2: 600})
+    monkeypatch.setattr(slice_view, "_MAX_DENSE_PRODUCTS", 70**2 * net.num_parameters)
+    assert len(pixels(f2r.plot(net).axes[0])[2]) == 70**2

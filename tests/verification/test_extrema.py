@@ -143,3 +143,36 @@ def test_a_field_that_is_not_affine_on_its_cells_is_refused(shape, size, jitter,
     net = f2r.compile(random_field(cell_mesh(shape, *cell_arrays(shape, size, 1, jitter=jitter))), tol=1e-2)
     with pytest.raises(InputError, match=message):
         f2r.extrema(net)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize(("dim", "degree", "jumps"), [(1, 1, 0), (2, 1, 0), (3, 1, 0), (2, 0, 1), (2, 1, 1), (3, 0, 1)])
+def test_an_mlp_has_the_extremes_of_its_field(dim, degree, jumps, dtype, tmp_path):
+    u, plain = jumping(dim, degree, seed=3)
+    if not jumps:
+        u = plain = random_network(shapes.lshape({1: 6, 2: 3, 3: 1}[dim], dim))[0]
+    net = f2r.compile(u, construction="mlp", dtype=dtype)
+    box = np.sort(np.random.default_rng(4).uniform(-1, 0, (dim, 2)))
+    low, high = range_by_linear_programs(plain, box)
+    found = f2r.extrema(net, box)
+    assert (found.min, found.max) == pytest.approx((low, high), abs=1e-8 + 2 * net.error_bound)
+    assert net.forward([found.argmin, found.argmax]) == pytest.approx([found.min, found.max], abs=1e-10)
+    assert f2r.to_vnnlib(net, tmp_path / "p.vnnlib", box, margin=0.01).threshold > high
+
+
+@pytest.mark.parametrize("on_cells", [False, True])
+def test_an_mlp_is_run_at_few_points(on_cells, monkeypatch):
+    mesh = f2r.Mesh(*shapes.grid(60))
+    u = f2r.FEFunction.from_cells(mesh, np.arange(7200) // 3600) if on_cells else f2r.interpolate(mesh, "x")
+    net = f2r.compile(u, construction="mlp")
+    counts, call = [], f2r.Network.__call__
+    monkeypatch.setattr(f2r.Network, "__call__", lambda net, x: counts.append(len(x)) or call(net, x))
+    found = f2r.extrema(net)
+    assert (found.min, found.max) == pytest.approx((0, 1), abs=1e-9)
+    assert sum(counts) <= (1.5 * len(mesh.cells) if on_cells else len(mesh.points))
+
+
+def test_an_mlp_of_a_bilinear_field_is_refused():
+    net = f2r.compile(random_field(cell_mesh("quad", *cell_arrays("quad", 4, 1))), construction="mlp", tol=1e-2)
+    with pytest.raises(InputError, match="affine on each cell"):
+        f2r.extrema(net)

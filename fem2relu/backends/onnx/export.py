@@ -2,8 +2,8 @@
 
 import os
 import re
-from collections.abc import Container
-from dataclasses import dataclass
+from collections.abc import Container, Mapping
+from dataclasses import dataclass, field
 from itertools import groupby
 
 import numpy as np
@@ -51,15 +51,19 @@ class OnnxExport:
     relative_error: float
     tol: float
     checked_points: int
+    #: How far rounding the points to `input_dtype` moved a value. An MLP's own bound leaves that out of `max_error`.
+    input_error: float = 0.0
+    #: For each runtime that may multiply in TF32 on a GPU, the setting that the file needs there. None in float64.
+    settings: Mapping[str, str] = field(default_factory=dict, hash=False)
 
 
 def to_onnx(
     net: Network,
     path: PathLike,
     *,
-    dense: bool = False,
+    dense: bool | None = None,
     inside: bool = False,
-    dtype: DTypeLike = "float64",
+    dtype: DTypeLike | None = None,
     input_dtype: DTypeLike | None = None,
     tol: float | None = None,
     box: ArrayLike | None = None,
@@ -69,18 +73,18 @@ def to_onnx(
 
     The file is run in onnxruntime, in the mesh or else in `box`, and refused if its error passes `tol` times the size
     of an output. That error includes rounding the points to `input_dtype`, which is `dtype` by default.
+    An MLP is by default dense, of its own `info.dtype`, and held to its own error bound at the rounded points.
     `inside=True` adds a last output, `inside`: the booleans (batch,) that `net.contains` gives.
     """
     check_network(net, "to_onnx")
-    # onnxruntime starts its telemetry as it is imported, and warns if that finds no home folder.
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    require_extra("onnx", "Export to ONNX")
+    require_onnx()
     from fem2relu.backends.onnx.inside import inside_size
-    from fem2relu.backends.onnx.model import ModelSignature, build_model
+    from fem2relu.backends.onnx.model import ModelSignature, build_model, needed_settings
     from fem2relu.backends.onnx.trial import affordable_points, run_trial, trial_points
 
-    dense, inside = flag(dense, "dense"), flag(inside, "inside")
-    dtype, input_dtype = _float_types(dtype, input_dtype)
+    dense = net.info.dense if dense is None else flag(dense, "dense")
+    inside = flag(inside, "inside")
+    dtype, input_dtype = _float_types(net.info.dtype if dtype is None else dtype, input_dtype)
     tol = _default_tol(net, dtype) if tol is None else positive_number(tol, "tol")
     room = _LARGEST_FILE - (inside_size(net) if inside else 0)
     _check_size(net, dense, np.dtype(dtype).itemsize, positive_number(max_bytes, "max_bytes"), room)
@@ -98,11 +102,12 @@ def to_onnx(
         size = scratch.stat().st_size
         stage("running the export")
         errors = run_trial(scratch, net, signature, points, checked_points, tol)
-        if not errors.relative <= tol:
-            blame_inputs = input_dtype == "float32" and errors.from_inputs > max(tol, _NOTABLE_SHARE * errors.relative)
+        if not errors.relative <= errors.tol:
+            notable = max(errors.tol, _NOTABLE_SHARE * errors.relative)
+            blame_inputs = input_dtype == "float32" and errors.relative_from_inputs > notable
             raise ToleranceError(
                 f"{path}: in {dtype} the error is {errors.absolute:.2g}, or {errors.relative:.2g} of the field's "
-                f"size, and the tolerance is {tol:.2g}. Nothing was written. {_advice(dtype, blame_inputs)}"
+                f"size, and the tolerance is {errors.tol:.2g}. Nothing was written. {_advice(net, dtype, blame_inputs)}"
             )
         if errors.misplaced:
             raise ToleranceError(
@@ -119,9 +124,18 @@ def to_onnx(
         size=size,
         max_error=errors.absolute,
         relative_error=errors.relative,
-        tol=tol,
+        tol=errors.tol,
         checked_points=checked_points,
+        input_error=errors.from_inputs,
+        settings=needed_settings(dtype),
     )
+
+
+def require_onnx() -> None:
+    """Refuse to go on without the `onnx` extra."""
+    # onnxruntime starts its telemetry as it is imported, and warns if that finds no home folder.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    require_extra("onnx", "Export to ONNX")
 
 
 def _float_types(dtype: DTypeLike, input_dtype: DTypeLike | None) -> tuple[str, str]:
@@ -144,12 +158,15 @@ def _type_name(dtype: DTypeLike) -> str:
         return ""
 
 
-def _default_tol(net: Network, dtype: str) -> float:
+def _default_tol(net: Network, dtype: str) -> float | None:
     """The type's own tolerance, or what the network itself may be off if that is more.
 
     In float64 that is its rounding, which the clearance of a chart covers. In float32 it is the tolerance of tents,
     whose gates cost a digit or two. That is a share of the field's range, which may be twice its size.
+    None stands for the error bound of an MLP, which holds in the type that it was built for and in float64.
     """
+    if net.info.dense and net.error_budget is not None and dtype in (net.info.dtype, "float64"):
+        return None
     charts = net.index.charts if net.index else ()
     if dtype == "float64":
         return max([_DEFAULT_TOL[dtype], *(chart.clearance for chart in charts)])
@@ -178,9 +195,9 @@ def _named_outputs(net: Network, dense: bool, taken: tuple[str, ...]) -> dict[st
     """
     outputs: dict[str, range] = {}
     start = 0
-    for field, group in groupby(net.names or (), lambda name: _COMPONENT.sub("", name)):
+    for stem, group in groupby(net.names or (), lambda name: _COMPONENT.sub("", name)):
         components = list(group)
-        name = field if len(components) > 1 else components[0]
+        name = stem if len(components) > 1 else components[0]
         outputs[_unused_name(_unused_name(name or "u", taken), outputs)] = range(start, start + len(components))
         start += len(components)
     if not outputs or (dense and len(outputs) > 1):
@@ -195,9 +212,11 @@ def _unused_name(name: str, taken: Container[str]) -> str:
     return name
 
 
-def _advice(dtype: str, blame_inputs: bool) -> str:
+def _advice(net: Network, dtype: str, blame_inputs: bool) -> str:
     """What to do about a file that misses its tolerance."""
+    if net.info.dense and dtype == "float32" != net.info.dtype:
+        return 'This MLP was built for float64. Compile it with dtype="float32", export in float64, or raise tol.'
     remedy = "Export in float64, or raise tol." if dtype == "float32" else "Raise tol."
-    if blame_inputs:
+    if blame_inputs and not net.info.dense:
         return f'Rounding the points to float32 costs much of that; input_dtype="float64" avoids it. {remedy}'
     return remedy

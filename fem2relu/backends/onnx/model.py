@@ -19,6 +19,12 @@ from fem2relu.support.arrays import Floats, Ints
 _LONGEST_EXACT_ROW = 16
 # Longer rows share a group while their lengths differ by less than a factor e^(1/8). So padding adds about an eighth.
 _GROUPS_PER_E_FOLD = 8
+# TF32 keeps 11 of the 24 bits of float32. The first two use it by default, and torch if it is told to.
+_WITHOUT_TF32 = {
+    "onnxruntime": "use_tf32=0 among the options of CUDAExecutionProvider",
+    "TensorRT": "trtexec --noTF32, or config.clear_flag(BuilderFlag.TF32)",
+    "torch": 'torch.set_float32_matmul_precision("highest")',
+}
 
 
 class ModelSignature(NamedTuple):
@@ -33,12 +39,17 @@ class ModelSignature(NamedTuple):
 
 
 def build_model(net: Network, signature: ModelSignature, *, dense: bool, dtype: str, box: Box) -> onnx.ModelProto:
-    """The model from (batch, d) to outputs (batch, columns), computed in `dtype`. In float32 it is centred on `box`."""
+    """The model from (batch, d) to outputs (batch, columns), computed in `dtype`. In float32 it is centred on `box`.
+
+    A network that is built to be dense is not: it takes x as it is, and centring would only add a rounding.
+    """
     graph = OnnxGraph("fem2relu", dtype)
     x = graph.input(signature.input, ["batch", net.num_inputs], signature.input_dtype)
     layers = list(net.layers)
-    if dtype == "float32":
+    if dtype == "float32" and not net.info.dense:
         x, layers[0] = _centred(graph, x, signature.input_dtype, layers[0], box)
+    if signature.input_dtype != dtype:
+        x = graph.apply("Cast", x, to=element_type(dtype))
 
     form = _dense_form if dense else _sparse_form
     if len(signature.outputs) == 1:
@@ -52,7 +63,15 @@ def build_model(net: Network, signature: ModelSignature, *, dense: bool, dtype: 
         graph.output(name, ["batch", len(columns)])
     if signature.inside:
         add_inside(graph, signature.input, signature.input_dtype, net, signature.inside)
-    return graph.model({"names": json.dumps(net.names), "axes": net.info.axes})
+    metadata = {"names": json.dumps(net.names), "axes": net.info.axes}
+    if settings := needed_settings(dtype):
+        metadata["settings"] = json.dumps(settings)
+    return graph.model(metadata)
+
+
+def needed_settings(dtype: str) -> dict[str, str]:
+    """For each runtime that may multiply in TF32 on a GPU, the setting that keeps all digits of `dtype`."""
+    return dict(_WITHOUT_TF32) if dtype == "float32" else {}
 
 
 def _centred(graph: OnnxGraph, x: str, input_dtype: str, first: Layer, box: Box) -> tuple[str, Layer]:
@@ -64,8 +83,6 @@ def _centred(graph: OnnxGraph, x: str, input_dtype: str, first: Layer, box: Box)
     _, binary_exponents = np.frexp(box.sides)
     scale = np.ldexp(0.5, binary_exponents)
     z = graph.affine(x, np.diag(1 / scale).astype(input_dtype), (-centre / scale).astype(input_dtype))
-    if input_dtype != graph.dtype:
-        z = graph.apply("Cast", z, to=element_type(graph.dtype))
     weight = first.weight.multiply(scale).tocsr()
     bias = first.bias + first.weight @ centre.astype(float)
     return z, Layer(weight, bias, first.activation)

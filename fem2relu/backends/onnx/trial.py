@@ -23,6 +23,8 @@ _MOST_POINTS = {"float64": 256, "float32": 20_000}
 _MOST_MULTIPLICATIONS = {"float64": 1e8, "float32": 5e8}
 # The dense form also multiplies by all its zeros, though much faster. A point is charged this many times its weights.
 _DENSE_COST = 4
+# Full matrices do about this many products in the time that the plain pass takes for one.
+_MATRIX_SPEEDUP = 16
 # onnxruntime's code for logging errors only.
 _LOG_ERRORS = 3
 
@@ -31,10 +33,12 @@ class TrialErrors(NamedTuple):
     """The largest errors that a run met."""
 
     absolute: float
-    #: Relative to the size of the output.
+    #: The error and the tolerance of the column that has least to spare, relative to the size of its output.
     relative: float
-    #: Likewise, but only what rounding the points to the input's type causes.
+    tol: float
+    #: Only what rounding the points to the input's type causes.
     from_inputs: float
+    relative_from_inputs: float
     #: At how many points the output `inside` differs from `net.contains`.
     misplaced: int
 
@@ -47,34 +51,54 @@ def trial_points(net: Network, box: Box | None) -> Floats:
 
 def affordable_points(net: Network, dtype: str, dense: bool) -> int:
     """How many points the file may be run on."""
-    cost_per_point = 1 + net.num_weights * (_DENSE_COST if dense else 1)
+    if dense and net.info.dense:
+        cost_per_point = net.num_parameters / _MATRIX_SPEEDUP
+    else:
+        cost_per_point = 1 + net.num_weights * (_DENSE_COST if dense else 1)
     return min(_MOST_POINTS[dtype], _FEWEST_POINTS + int(_MOST_MULTIPLICATIONS[dtype] / cost_per_point))
 
 
 def run_trial(
-    path: Path, net: Network, signature: ModelSignature, points: Floats, count: int, tol: float
+    path: Path, net: Network, signature: ModelSignature, points: Floats, count: int, tol: float | None
 ) -> TrialErrors:
-    """Compare the file with the plain pass at the first `count` of `points`. Past `tol`, a point may be on a jump."""
+    """Compare the file with the network at the first `count` of `points`. Past `tol`, a point may be on a jump.
+
+    Without `tol`, each column is held to the network's error bound. That leaves out the rounding of the points.
+    """
     x = points[:count]
     rounded_x = x.astype(signature.input_dtype)
-    expected = net.forward(x).reshape(len(x), -1)
+    # Both run every neuron.
+    plain_pass = net if net.info.dense else net.forward
+    at_x = plain_pass(x).reshape(len(x), -1)
+    at_rounded_x = at_x if (rounded_x == x).all() else net(rounded_x).reshape(at_x.shape)
     found = _run_file(path, net, signature, rounded_x)
     misplaced = np.count_nonzero(found[:, -1] != net.contains(rounded_x)) if signature.inside else 0
     found = found[:, : net.num_outputs]
+    precision = float(np.finfo(found.dtype).eps)
 
-    # With an index, all points are cheap.
-    sizes = _largest_by_output(expected if net.index is None else net(points), signature)
-    # An output that is zero is held to the size of the largest.
-    sizes[sizes == 0] = sizes.max() or 1.0
+    # With an index that skips neurons, all points are cheap.
+    sizes = _sizes(at_x if net.index is None or net.info.dense else net(points), signature)
+    if tol is None:
+        assert net.error_budget is not None
+        x, expected = rounded_x.astype(float), at_rounded_x
+        # The bound of a constant column may be zero.
+        last_digits = precision * _largest(expected) / sizes
+        tols = np.maximum(net.error_budget.by_output / sizes, last_digits).clip(min=np.finfo(found.dtype).tiny)
+    else:
+        expected = at_x
+        tols = np.full(len(sizes), tol)
 
-    allowed = tol * sizes.repeat([len(columns) for columns in signature.outputs.values()])
-    counted = ~on_jumps(net, x, found, expected, allowed, float(np.finfo(found.dtype).eps))
-    errors = _largest_by_output(np.where(counted, found - expected, 0.0), signature)
-    from_inputs = _largest_by_output((net(rounded_x) - net(x)).reshape(counted.shape) * counted, signature)
+    counted = ~on_jumps(net, x, found, expected, tols * sizes, precision)
+    errors = _largest(np.where(counted, found - expected, 0.0))
+    from_inputs = _largest((at_rounded_x - at_x) * counted)
+    # The column that comes nearest to its tolerance, or has NaN.
+    worst = np.argmax(errors / sizes / tols)
     return TrialErrors(
         absolute=float(errors.max()),
-        relative=float((errors / sizes).max()),
-        from_inputs=float((from_inputs / sizes).max()),
+        relative=float(errors[worst] / sizes[worst]),
+        tol=float(tols[worst]),
+        from_inputs=float(from_inputs.max()),
+        relative_from_inputs=float((from_inputs / sizes).max()),
         misplaced=int(misplaced),
     )
 
@@ -92,7 +116,15 @@ def _run_file(path: Path, net: Network, signature: ModelSignature, x: Floats) ->
     return np.concatenate([np.column_stack(session.run(None, {signature.input: batch})) for batch in batches])
 
 
-def _largest_by_output(values: Floats, signature: ModelSignature) -> Floats:
-    """(outputs,): the largest absolute entry of `values` (n,) or (n, k) among the columns of each output."""
-    by_column = abs(values).reshape(len(values), -1).max(axis=0)
-    return np.maximum.reduceat(by_column, [columns.start for columns in signature.outputs.values()])
+def _sizes(values: Floats, signature: ModelSignature) -> Floats:
+    """(k,): for each column of `values`, (n,) or (n, k), the largest absolute entry of the output that it is in."""
+    outputs = signature.outputs.values()
+    sizes = np.maximum.reduceat(_largest(values), [columns.start for columns in outputs])
+    # An output that is zero is held to the size of the largest.
+    sizes[sizes == 0] = sizes.max() or 1.0
+    return sizes.repeat([len(columns) for columns in outputs])
+
+
+def _largest(values: Floats) -> Floats:
+    """(k,): the largest absolute entry in each column of `values`, (n,) or (n, k)."""
+    return np.asarray(abs(values).reshape(len(values), -1).max(axis=0), float)

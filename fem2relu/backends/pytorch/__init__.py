@@ -2,7 +2,8 @@
 
 The modules of `plain` and `dense` run every neuron, with a `probe` for gradients on faces. Those of `live` run only the
 active set: `operator` gives them the `gather_tables` that the kernel in `active_set` fills in, from the module's
-`stored_network`. `tensors` has the rules for types and shapes. torch is optional, so this file imports it late.
+`stored_network`. `perceptron` is for networks that are built to be dense, and keeps float32 at its full `precision`.
+`tensors` has the rules for types and shapes. torch is optional, so this file imports it late.
 """
 
 from typing import TYPE_CHECKING, Literal
@@ -11,7 +12,7 @@ import numpy as np
 
 from fem2relu.backends.limits import MAX_BYTES, check_dense_size
 from fem2relu.errors import InputError, MissingExtraError
-from fem2relu.network.network import Network, check_network
+from fem2relu.network.network import Network, check_network, check_not_mlp
 from fem2relu.support.checks import flag, positive_number, require_extra
 
 if TYPE_CHECKING:
@@ -25,14 +26,15 @@ def to_torch(
     net: Network,
     *,
     trainable: Literal["values", "all"] | None = None,
-    dense: bool = False,
+    dense: bool | None = None,
     max_bytes: float = MAX_BYTES,
 ) -> "nn.Module":
     """A module from points (..., d) to values (...) or (..., k) of their type. It computes in float64, even if cast.
 
     It runs only the live neurons. `trainable="values"` makes the nodal values of a network of degree 1 its parameters.
     `trainable="all"` frees every weight and takes the plain pass. `dense=True` gives an `nn.Sequential` of `Linear`
-    and `ReLU`, up to `max_bytes`. Each form has `contains(x)`.
+    and `ReLU`, up to `max_bytes`. That is the default for an MLP, which computes in its own `info.dtype`. Each form has
+    `contains(x)`.
     """
     check_network(net, "to_torch")
     _require_torch()
@@ -42,15 +44,24 @@ def to_torch(
 
     if not isinstance(trainable, str | int | None) or trainable not in (None, False, "values", "all"):
         raise InputError(f'trainable must be None, "values" or "all", not {trainable!r:.80}.')
-    if flag(dense, "dense"):
+    if trainable == "values":
+        check_not_mlp(net, 'trainable="values"')
+    if net.info.dense if dense is None else flag(dense, "dense"):
         if trainable == "values":
             raise InputError('The dense form has no nodal values. Leave out dense=True or trainable="values".')
         positive_number(max_bytes, "max_bytes")
-        check_dense_size(net, np.dtype(np.float64).itemsize, max_bytes)
-        return DenseNetwork.of(net)
+        check_dense_size(net, np.dtype(net.info.dtype if net.info.dense else "float64").itemsize, max_bytes)
+        return _perceptron(net) if net.info.dense else DenseNetwork.of(net)
     if trainable == "all":
         return PlainNetwork(net)
     return NodalNetwork(net) if trainable else LiveNetwork(net)
+
+
+def _perceptron(net: Network) -> "nn.Module":
+    """Its file loads torch's compiler, which takes a second that the other forms need not wait."""
+    from fem2relu.backends.pytorch.perceptron import Perceptron
+
+    return Perceptron.of(net)
 
 
 def _require_torch() -> None:

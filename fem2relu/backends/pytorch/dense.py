@@ -3,6 +3,8 @@
 Pickles hold the names of this file, of its class and of its attributes.
 """
 
+from collections.abc import Iterator
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
@@ -16,7 +18,6 @@ from fem2relu.backends.pytorch.tensors import (
     check_shape,
     explain_other_sizes,
     result_type,
-    to_tensor,
 )
 from fem2relu.network.network import Network
 
@@ -26,28 +27,18 @@ _TORCH_ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh}
 class DenseNetwork(Float64Module, nn.Sequential):
     """Maps points (..., d) to (..., k) of the same type. It is made as any `Sequential` is, so it can be sliced."""
 
+    runs_children_in_turn = True
     # The network's `meshes_for_probes`, and its number of inputs. A slice has neither.
     _meshes: Tensor | None = None
     _dim = 0
 
     @classmethod
     def of(cls, net: Network) -> "DenseNetwork":
-        """A `Linear` for each layer, and then its activation unless that is the identity."""
-        dense = cls()
+        """The module of a network that was not built to be dense."""
+        dense = cls(*child_modules(net, "float64"))
         dense._meshes = meshes_for_probes(net)
         dense._dim = net.num_inputs
         dense.register_load_state_dict_pre_hook(explain_other_sizes)
-        for weight, bias, activation in net.layers:
-            num_neurons, num_inputs = weight.shape
-            # On the meta device, Linear neither allocates nor draws random numbers.
-            layer = nn.Linear(num_inputs, num_neurons, device="meta")
-            layer.weight = nn.Parameter(torch.from_numpy(weight.toarray()))
-            layer.bias = nn.Parameter(to_tensor(bias))
-            dense.append(layer)
-            if activation in _TORCH_ACTIVATIONS:
-                dense.append(_TORCH_ACTIVATIONS[activation]())
-            elif activation != "identity":
-                dense.append(Activation(activation))
         return dense
 
     def forward(self, x: Tensor) -> Tensor:
@@ -68,7 +59,7 @@ class DenseNetwork(Float64Module, nn.Sequential):
         if self._dim:
             batch_shape(x, self._dim, needs_axis=True)
         dtype = result_type(x)
-        values = _in_type(x, torch.float64)
+        values = in_type(x, torch.float64)
         probe = Probe.at(values, self._meshes) if needs_probe(x) else None
         for child in self:
             if isinstance(child, nn.Linear):
@@ -82,7 +73,22 @@ class DenseNetwork(Float64Module, nn.Sequential):
                 # A probe cannot follow a module that a user has added.
                 probe = None
                 values = child(values)
-        return _in_type(values, dtype)
+        return in_type(values, dtype)
+
+
+def child_modules(net: Network, dtype: str) -> Iterator[nn.Module]:
+    """A `Linear` in this type for each layer, and then its activation unless that is the identity."""
+    for weight, bias, activation in net.layers:
+        num_neurons, num_inputs = weight.shape
+        # On the meta device, Linear neither allocates nor draws random numbers.
+        layer = nn.Linear(num_inputs, num_neurons, device="meta")
+        layer.weight = nn.Parameter(torch.from_numpy(weight.astype(dtype).toarray()))
+        layer.bias = nn.Parameter(torch.from_numpy(bias.astype(dtype)))
+        yield layer
+        if activation in _TORCH_ACTIVATIONS:
+            yield _TORCH_ACTIVATIONS[activation]()
+        elif activation != "identity":
+            yield Activation(activation)
 
 
 def _apply_linear(layer: nn.Linear, x: Tensor, probe: Probe | None) -> Tensor:
@@ -96,6 +102,6 @@ def _apply_linear(layer: nn.Linear, x: Tensor, probe: Probe | None) -> Tensor:
     return result
 
 
-def _in_type(x: Tensor, dtype: torch.dtype) -> Tensor:
+def in_type(x: Tensor, dtype: torch.dtype) -> Tensor:
     """x in that type. A trace would record `to` even where it does nothing."""
     return x if x.dtype == dtype else x.to(dtype)

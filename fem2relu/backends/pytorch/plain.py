@@ -118,6 +118,10 @@ class Activation(nn.Module):
         super().__init__()
         self.name = name
 
+    def activation_name(self) -> str:
+        """By this method, `Network(module)` knows the class."""
+        return self.name
+
     def forward(self, x: Tensor) -> Tensor:
         return activate(x, self.name)
 

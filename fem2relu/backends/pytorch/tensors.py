@@ -21,12 +21,16 @@ from fem2relu.support.arrays import Floats, Ints
 class Float64Module(nn.Module):
     """A module whose tensors, and those of its children, move to other devices but stay in float64."""
 
+    # A further type that they may be cast to, in a module that was built for it.
+    _other_dtype = torch.float64
+
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         """torch calls this for `.float()`, `.to(...)`, `.type(...)` and the like, also on a module around this one."""
 
         def without_cast(tensor: Tensor) -> Tensor:
             trial = fn(tensor.new_empty(0))
-            return fn(tensor) if trial.dtype in (tensor.dtype, torch.float64) else tensor.to(trial.device)
+            is_allowed = trial.dtype in (tensor.dtype, torch.float64, self._other_dtype)
+            return fn(tensor) if is_allowed else tensor.to(trial.device)
 
         return super()._apply(without_cast, recurse)
 

@@ -14,7 +14,7 @@ from fem2relu.cli.console import BAD, GOOD, NOTICE, ReportRow, escaped, short_li
 from fem2relu.cli.exit_status import ExitStatus, exit_with_report, report_errors
 from fem2relu.cli.file_compiler import FileCompiler
 from fem2relu.cli.input_function import FunctionSelection
-from fem2relu.cli.output_paths import NETWORK_SUFFIX, check_distinct, is_folder, network_paths
+from fem2relu.cli.output_paths import NETWORK_SUFFIX, check_distinct, is_folder, is_onnx, network_paths
 from fem2relu.cli.progress import show_progress
 from fem2relu.cli.verify_and_save import BuildReport
 from fem2relu.errors import Fem2ReluError, FileError
@@ -37,6 +37,8 @@ def run(
     norm: options.Norm = None,
     activation: options.Activation = None,
     margin: options.MarginWidth = None,
+    dtype: options.Dtype = None,
+    max_layers: options.MaxLayers = None,
     thorough: options.Thorough = False,
     as_json: options.Json = False,
 ) -> None:
@@ -46,7 +48,8 @@ def run(
     """
     with report_errors(as_json):
         selection = FunctionSelection.from_options(field, formula, degree, step, split, seams, average, drop_padding)
-        keywords = options.compile_keywords(construction, tol, norm, activation, margin)
+        keywords = options.compile_keywords(construction, tol, norm, activation, margin, dtype, max_layers)
+        options.check_mlp_options(keywords)
         compiler = FileCompiler(selection, keywords, thorough=thorough)
         target = None if output is None else Path(output)
         if len(paths) > 1 or is_folder(output):
@@ -114,7 +117,7 @@ def _batch_outputs(paths: list[Path], folder: Path | None) -> Sequence[Path | No
     """The network file for each path, none of which is another or an input. All are None without a folder."""
     if folder is None:
         return [None] * len(paths)
-    if not folder.is_dir() and (folder.exists() or folder.suffix == NETWORK_SUFFIX):
+    if not folder.is_dir() and (folder.exists() or folder.suffix == NETWORK_SUFFIX or is_onnx(folder)):
         raise FileError(f"{folder}: several files give several networks. Give -o a folder, such as nets/.")
     outputs = network_paths(paths, folder)
     check_distinct(outputs, inputs=paths)
@@ -151,7 +154,8 @@ def _success_text(report: BuildReport) -> str:
     network = report.network
     files = f"{report.input} → {report.output.path}" if report.output else str(report.input)
     construction = f"{network.construction} (mesh reused)" if report.reused else network.construction
-    sentence = f"{files}: {construction}, M = {network.num_weights:,}, error {report.verification.error:.1e}"
+    size = f"{network.num_parameters:,} parameters" if network.dense else f"M = {network.num_weights:,}"
+    sentence = f"{files}: {construction}, {size}, error {report.verification.error:.1e}"
     if any(term.name == "splitting" for term in network.error_terms or ()):
         sentence += f" after splitting, and about {network.error_bound:.1e} from the file's field"
     sentence += "." if network.band is None else f" outside bands of {network.band:g} of a cell."

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import fem2relu as f2r
 from fem2relu.cli import options
-from fem2relu.cli.console import GOOD, ReportRow, short_list
+from fem2relu.cli.console import ReportRow
 from fem2relu.cli.exit_status import exit_with_report, report_errors
-from fem2relu.cli.options import flag, given, option
+from fem2relu.cli.options import DtypeChoice, flag, given, option
 from fem2relu.cli.output_paths import check_outputs
 from fem2relu.cli.progress import show_progress
-from fem2relu.cli.summaries import WrittenFile
+from fem2relu.cli.summaries import WrittenFile, onnx_rows
 from fem2relu.errors import FileError, InputError
-from fem2relu.support.text import counted, place
+from fem2relu.support.text import place
 
 if TYPE_CHECKING:
     from fem2relu.backends.onnx.export import OnnxExport
@@ -24,17 +24,12 @@ if TYPE_CHECKING:
 
 # The options that apply to each form of export.
 _OPTIONS_BY_SUFFIX = {
-    ".onnx": ("box", "dense", "dtype", "input_dtype", "tol", "inside"),
+    ".onnx": ("box", "dense", "sparse", "dtype", "input_dtype", "tol", "inside"),
     ".vnnlib": ("box", "bound", "violated", "margin", "component", "version"),
 }
 # Their panels on the help page.
 _ONNX = "For .onnx"
 _VNNLIB = "For .vnnlib"
-
-
-class DtypeChoice(StrEnum):
-    FLOAT64 = "float64"
-    FLOAT32 = "float32"
 
 
 class BoundChoice(StrEnum):
@@ -54,10 +49,11 @@ def run(
         str | None, option("--box", help="LOW:HIGH for each axis, such as 0:1,0:0.5.", metavar="BOX")
     ] = None,
     dense: Annotated[
-        bool, flag("--dense", help="Only Gemm and Relu, as verifiers need. For small networks.", panel=_ONNX)
+        bool, flag("--dense", help="Only Gemm and Relu, as verifiers need. The default for an MLP.", panel=_ONNX)
     ] = False,
+    sparse: Annotated[bool, flag("--sparse", help="Only the weights that are not zero.", panel=_ONNX)] = False,
     dtype: Annotated[
-        DtypeChoice | None, option(help="The type of the arithmetic. Default: float64.", panel=_ONNX)
+        DtypeChoice | None, option(help="The type of the arithmetic. Default: that of an MLP, or float64.", panel=_ONNX)
     ] = None,
     input_dtype: Annotated[
         DtypeChoice | None, option(help="The type of the points. Default: the same.", panel=_ONNX)
@@ -92,9 +88,8 @@ def run(
     """
     with report_errors(as_json):
         with show_progress():
-            settings = given(
-                box=_parse_box(box), dense=dense, dtype=dtype, input_dtype=input_dtype, tol=tol, inside=inside
-            )
+            settings = given(box=_parse_box(box), dense=dense, sparse=sparse, dtype=dtype, input_dtype=input_dtype)
+            settings |= given(tol=tol, inside=inside)
             settings |= given(bound=bound, violated=violated, margin=margin, component=component, version=version)
             report = _export(network, output, settings)
         exit_with_report(report, report.rows(), as_json)
@@ -110,13 +105,15 @@ def _export(network_path: Path, output: Path, settings: Mapping[str, Any]) -> Ex
         if name not in _OPTIONS_BY_SUFFIX[suffix]:
             raise InputError(f"--{name.replace('_', '-')} does not apply to a {suffix} file. Leave it out.")
 
+    keywords = dict(settings)
     if suffix == ".onnx":
-        onnx = f2r.to_onnx(f2r.load(network_path), output, **settings)
+        if keywords.pop("sparse", False) and keywords.setdefault("dense", False):
+            raise InputError("A file is either --dense or --sparse. Leave one of them out.")
+        onnx = f2r.to_onnx(f2r.load(network_path), output, **keywords)
         return ExportReport(ok=True, output=WrittenFile.at(output), onnx=onnx)
 
     if "box" not in settings:
         raise InputError("A property holds on a box. Give one with --box, such as 0:1,0:0.5.")
-    keywords = dict(settings)
     keywords["holds"] = not keywords.pop("violated", False)
     keywords["output"] = keywords.pop("component", 0)
     written_property = f2r.to_vnnlib(f2r.load(network_path), output, **keywords)
@@ -143,18 +140,10 @@ class ExportReport(NamedTuple):
 
     def rows(self) -> Iterator[ReportRow]:
         if self.onnx is not None:
-            yield from _onnx_rows(self.onnx)
+            yield from onnx_rows(self.onnx)
         if self.property is not None:
             yield from _property_rows(self.property)
         yield self.output.row()
-
-
-def _onnx_rows(onnx: OnnxExport) -> Iterator[ReportRow]:
-    yield ReportRow("Form", f"{'dense' if onnx.dense else 'sparse'} ONNX in {onnx.dtype}")
-    yield ReportRow("Input", f"{onnx.input} in {onnx.input_dtype}, with a free batch dimension")
-    yield ReportRow("Outputs", short_list(onnx.outputs))
-    error = f"error {onnx.max_error:.1e}, relative {onnx.relative_error:.1e}, allowed {onnx.tol:.1e}"
-    yield ReportRow("Checked", f"{error}, in onnxruntime at {counted(onnx.checked_points, 'point')}", GOOD)
 
 
 def _property_rows(written: VnnlibProperty) -> Iterator[ReportRow]:

@@ -67,6 +67,8 @@ def run(
     norm: options.Norm = None,
     activation: options.Activation = None,
     margin: options.MarginWidth = None,
+    dtype: options.Dtype = None,
+    max_layers: options.MaxLayers = None,
     seams: options.Seams = None,
     split: Annotated[bool, flag("--split", help="What solve does anyway.", hidden=True)] = False,
     save_solution: Annotated[Path | None, option(help="Also write the solution for ParaView.", metavar="U.vtu")] = None,
@@ -91,7 +93,7 @@ def run(
                 seams=seams,
                 split=split,
                 refine=given(uniform=refine, graded=graded, hp=hp, max_nodes=max_nodes, tol=max_error),
-                network=options.compile_keywords(construction, tol, norm, activation, margin),
+                network=options.compile_keywords(construction, tol, norm, activation, margin, dtype, max_layers),
             )
             report = _solve(path, settings, _network_path(path, output), save_solution, thorough=thorough)
         exit_with_report(report, report.rows(), as_json, ExitStatus.of_verification(report.ok))
@@ -107,6 +109,7 @@ def _solve(
     problem = stated_problem(path, settings)
     if problem.constants:
         refuse_unused_constants(path, read_table(path), settings)
+    options.check_mlp_options(problem.network)
     check_outputs([network_path, solution_path], inputs=[path, *problem.file.sources])
     check_network_output(network_path)
     if solution_path is not None:

@@ -39,7 +39,19 @@ def decode(archive: Archive) -> Network:
     index = _read_index(archive, hidden)
     info = decode_info(archive, last.num_neurons)
     basis = _read_basis(archive, last.inputs, index)
-    return Network.assemble(hidden, last, index, info, basis)
+    net = Network.assemble(hidden, last, index, info, basis)
+    _check_number_type(archive, net)
+    return net
+
+
+def _check_number_type(archive: Archive, net: Network) -> None:
+    """The entries `dtype` and `dense` decide how a network is run and exported, so they must suit its layers."""
+    dtype = net.info.dtype
+    archive.require(net.hidden.fits(dtype) and net.last.fits(dtype), f"its dtype is {dtype}, but its weights are not")
+    if net.info.dense:
+        charts = net.index.charts if net.index else ()
+        lists_neurons = any(len(chart.regions.items) for chart in charts)
+        archive.require(not lists_neurons, "it is marked as dense, but has the index of a sparse network")
 
 
 def _read_activations(archive: Archive) -> tuple[str, ...]:

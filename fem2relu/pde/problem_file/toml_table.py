@@ -33,7 +33,15 @@ _SECTIONS: dict[str, dict[str, type]] = {
         "tol": float,
     },
     "solver": {"method": str, "rtol": float, "max_iterations": int},
-    "network": {"construction": str, "tol": float, "norm": str, "activation": str, "margin": float},
+    "network": {
+        "construction": str,
+        "tol": float,
+        "norm": str,
+        "activation": str,
+        "margin": float,
+        "dtype": str,
+        "max_layers": int,
+    },
 }
 _TOP_LEVEL_KEYS = (*_SETTINGS, *DATA_KEYS, "constants", *_SECTIONS)
 

@@ -1,0 +1,128 @@
+"""The layers of a torch `Sequential`. Whoever has such a module has imported torch, so this file never loads it."""
+
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from scipy import sparse
+
+from fem2relu.errors import InputError
+from fem2relu.network.index import Index
+from fem2relu.network.info import Info
+from fem2relu.network.layers import Layer, checked_layer, checked_layers
+from fem2relu.support.arrays import Floats
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+    from typing_extensions import TypeIs
+
+# The modules of `to_torch` are known by their attributes. This one marks a Sequential whose `forward` changes nothing.
+_RUNS_CHILDREN = "runs_children_in_turn"
+# This method gives the index and the info that go with a module's layers,
+_DESCRIBE = "describe_layers"
+# and this one the name of an activation that torch lacks.
+_ACTIVATION = "activation_name"
+
+
+class ModuleContents(NamedTuple):
+    """What a `Network` takes from a module."""
+
+    layers: list[Layer]
+    mesh_index: Index | None
+    info: Info
+
+
+def is_torch_module(value: object) -> "TypeIs[nn.Module]":
+    """Whether `value` is a module of torch."""
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.nn.Module)
+
+
+def read_module(module: "nn.Module") -> ModuleContents:
+    """The layers that compute what `module` does on points (n, d). It is refused if it has any other kind of part."""
+    import torch
+
+    steps = [step for name, part in _leaves(module, "") if (step := _meaning(part, name)) is not None]
+    affine_maps = [step for step in steps if isinstance(step, Layer)]
+    if not affine_maps:
+        raise InputError("The module has no Linear, so its number of inputs is not known. Add one.")
+    layers = _joined(steps, inputs=affine_maps[0].weight.shape[1])
+    is_double = any(parameter.dtype == torch.float64 for parameter in module.parameters())
+    info = Info(dense=True, dtype="float64" if is_double else "float32")
+    describe = getattr(module, _DESCRIBE, None)
+    return ModuleContents(layers, *(describe(layers, info) if describe else (None, info)))
+
+
+def _leaves(module: "nn.Module", name: str) -> Iterator[tuple[str, "nn.Module"]]:
+    """The parts of nested Sequentials in the order in which they run, each with a name such as "[2][0]"."""
+    from torch import nn
+
+    if module._forward_hooks or module._forward_pre_hooks:
+        raise InputError(f"{_title(module, name)} has a hook, which may change what it computes. Remove the hook.")
+    if isinstance(module, nn.Sequential) and (_acts_as(module, nn.Sequential) or hasattr(module, _RUNS_CHILDREN)):
+        for position, child in enumerate(module):
+            yield from _leaves(child, f"{name}[{position}]")
+    else:
+        yield name, module
+
+
+def _meaning(part: "nn.Module", name: str) -> Layer | str | None:
+    """An affine map, the name of an activation, or None for a part that changes nothing in a batch (n, width)."""
+    from torch import nn
+
+    title = _title(part, name)
+    if isinstance(part, nn.Linear) and _acts_as(part, nn.Linear):
+        bias = 0.0 if part.bias is None else _numbers(part.bias, title)
+        return checked_layer(_numbers(part.weight, title), bias, "identity", f"module{name}")
+    if _acts_as(part, nn.ReLU):
+        return "relu"
+    if _acts_as(part, nn.Tanh):
+        return "tanh"
+    if hasattr(part, _ACTIVATION):
+        return str(getattr(part, _ACTIVATION)())
+    if _acts_as(part, nn.Identity) or (_acts_as(part, nn.Flatten) and part.start_dim in (1, -1)):
+        return None
+    if _acts_as(part, nn.Dropout):
+        if part.training and part.p:
+            raise InputError(f"{title} is in training mode, so it is random. Call module.eval() first.")
+        return None
+    raise InputError(
+        f"{title} is no layer of a Network. Give a Sequential of Linear and ReLU, which may also have Tanh, Identity, "
+        "Dropout and a Flatten that keeps the batch."
+    )
+
+
+def _joined(steps: list[Layer | str], inputs: int) -> list[Layer]:
+    """Each affine map with the activation that follows it. An identity matrix stands in where a map is missing."""
+    layers: list[Layer] = []
+    for step in steps:
+        if isinstance(step, Layer):
+            layers.append(step)
+        else:
+            layers = _ending_in_affine_map(layers, inputs)
+            layers[-1] = layers[-1]._replace(activation=step)
+    return checked_layers(_ending_in_affine_map(layers, inputs))
+
+
+def _ending_in_affine_map(layers: list[Layer], inputs: int) -> list[Layer]:
+    if layers and layers[-1].activation == "identity":
+        return layers
+    width = len(layers[-1].bias) if layers else inputs
+    return [*layers, checked_layer(sparse.eye_array(width), 0.0, "identity", "the identity")]
+
+
+def _numbers(tensor: "Tensor", title: str) -> Floats:
+    """A parameter on any device, in float64."""
+    if tensor.is_meta or not tensor.is_floating_point():
+        raise InputError(f"{title} holds no real numbers. Load its weights, in a floating-point type.")
+    return tensor.detach().cpu().double().numpy()
+
+
+def _acts_as(module: "nn.Module", kind: "type[nn.Module]") -> bool:
+    """Whether it is of this class, or of a subclass that computes the same."""
+    return isinstance(module, kind) and type(module).forward is kind.forward
+
+
+def _title(module: "nn.Module", name: str) -> str:
+    """As in "module[2][0], of the class GELU,"."""
+    return f"{'module' + name if name else 'The module'}, of the class {type(module).__name__},"
