@@ -251,6 +251,18 @@ def test_a_sliver_whose_hull_is_far_larger_than_itself_is_right_or_refused():
         assert f2r.verify(net, u)
 
 
+def test_cell_data_on_warped_hexahedra_jump_on_the_true_faces():
+    mesh = mesh_of("hexahedron", 8, 10, jitter=0.08, notch=False)
+    u = f2r.FEFunction.from_cells(mesh, np.random.default_rng(0).random(1000))
+    net = f2r.compile(u, margin=0)
+    rng = np.random.default_rng(1)
+    cells = rng.integers(1000, size=3000)
+    box = np.where(rng.random((3000, 3)) < 0.5, rng.choice([2e-6, 1 - 2e-6], (3000, 3)), rng.random((3000, 3)))
+    x = mesh.mapped.positions(mesh.mapped.from_box(cells, box))
+    np.testing.assert_allclose(net.forward(x), u.cell_values[0][cells].ravel(), rtol=0, atol=net.error_bound)
+    assert net.info.band == 1e-6 and net.num_weights < 260 * 1000
+
+
 def test_a_rough_field_of_high_degree_is_cut_until_it_rounds_little():
     u = random_field(mesh_of("triangle", 66, 2, jitter=0.1), jumps=True)
     net = f2r.compile(u)

@@ -7,7 +7,7 @@ and passes 1 a little outside. The network gives P of the nearest piece. See doc
 
 - `demands` says how exact each cell must be, and how wide its margin;
 - `fitting` cuts the cells into `pieces` until their `sides` and their values are polynomials in local `frames`,
-  found by `least_squares`;
+  found by `least_squares` or as `quadrics`;
 - `products` plans the monomials, which all pieces of one colour share;
 - `layers` builds the neurons of each piece, and `selection` those that choose among the colours;
 - `budget` adds up the errors.

@@ -1,7 +1,7 @@
 """The sides of pieces as polynomials that are positive outside, in the units of a tent's distance.
 
-A side is the graph of one local coordinate over the others. It is moved out by its own error, so that the true piece
-has the distance 0. A surface or a line also has two sides across each of its normals.
+A side is the graph of one local coordinate over the others, or an exact quadric. It is moved out by its own error, so
+that the true piece has the distance 0. A surface or a line also has two sides across each of its normals.
 """
 
 from itertools import product
@@ -18,6 +18,7 @@ from fem2relu.compiler.tents.least_squares import (
     polynomial_values,
 )
 from fem2relu.compiler.tents.pieces import Pieces
+from fem2relu.compiler.tents.quadrics import QUADRIC_TERMS, quadrics_through
 from fem2relu.geometry.unit_box import evaluation, face_points, grid_count, resampling
 from fem2relu.network.tent_chart import COVERED
 from fem2relu.support.arrays import EPS, Bools, Floats
@@ -185,10 +186,17 @@ def _graphs(frames: LocalFrames, dim: int, has_side: Bools, allowed: Floats) -> 
     """Sides that are within `allowed`, (c, 2d), if some degree suffices, and their errors."""
     count, space_dim, _ = frames.z.shape
     faces = face_points(grid_count(frames.z, dim), dim)
-    heights = np.zeros((count, 2 * space_dim, dim + 1))
+    is_trilinear = dim == 3 and faces.shape[1] == 4
+    heights = np.zeros((count, 2 * space_dim, QUADRIC_TERMS if is_trilinear else dim + 1))
     errors = np.zeros((count, 2 * space_dim))
     for side, axis in product(range(2 * space_dim), range(space_dim)):
         rows = np.flatnonzero(has_side[:, side] & (frames.axes[:, side] == axis))
+        if is_trilinear:
+            corners = frames.z[rows][:, :, faces[side]]
+            exact, is_usable = quadrics_through(corners, axis, np.sign(frames.spans[rows, side]), allowed[rows, side])
+            # A side is z_axis less its height, so this height makes it F.
+            heights[rows[is_usable], side, :QUADRIC_TERMS] = np.eye(QUADRIC_TERMS)[1 + axis] - exact[is_usable]
+            rows = rows[~is_usable]
         if not len(rows):
             continue
         others = [other for other in range(dim) if other != axis]
