@@ -13,6 +13,7 @@ from fem2relu.network.basis import NodalBasis
 from fem2relu.network.error_budget import ErrorBudget, ErrorTerm
 from fem2relu.network.evaluation.dense import DENSE_ACTIVATIONS, DenseEvaluator, count_parameters
 from fem2relu.network.evaluation.live import LiveEvaluator
+from fem2relu.network.evaluation.pieces import affine_pieces, has_pieces
 from fem2relu.network.evaluation.plain import plain_pass
 from fem2relu.network.index import AnyChart, Index
 from fem2relu.network.info import Info
@@ -137,6 +138,19 @@ class Network:
     def names(self) -> tuple[str, ...] | None:
         """The name of each output, or None."""
         return self.info.names
+
+    @cached_property
+    def pieces(self) -> Floats | None:
+        """(cells, d + k · (d + 1)): the affine function in each cell of the mesh and then of its margin, or None.
+
+        A row has a point a, and then for each output its value at a and its slopes. It is derived from the weights.
+        Only a network compiled at degree 1 has pieces, unless its outputs are so many that they would outgrow it.
+        """
+        evaluator = self._evaluator
+        if isinstance(evaluator, LiveEvaluator) and has_pieces(self.hidden, self.last, self.index, self.basis):
+            assert self.index is not None
+            return affine_pieces(evaluator, self.index.hat_chart, self.num_outputs)
+        return None
 
     def forward(self, x: ArrayLike) -> Floats:
         """The plain pass through every neuron: (n,) or (n, k). A point that is not finite gives NaN."""
