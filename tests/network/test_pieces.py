@@ -39,7 +39,7 @@ def test_only_sums_of_hats_with_few_outputs_have_pieces():
     others = [
         f2r.courant(mesh),
         f2r.compile(f2r.interpolate(mesh, "x * y", degree=2)),
-        f2r.calculus.compose(f2r.Network([([[1]], 0), ([[1]], 0)]), net),
+        f2r.calculus.concatenate(f2r.Network([([[1]], 0), ([[1]], 0)]), net),
         f2r.Network(net.layers, index=net.index, info=net.info),
     ]
     assert [other.pieces for other in others] == [None] * len(others)
