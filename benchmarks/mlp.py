@@ -9,6 +9,8 @@ import numpy as np
 import onnxruntime
 import shapes
 import torch
+from oracles import cell_gradients
+from scipy import sparse
 
 import fem2relu as f2r
 from benchmarks import inputs
@@ -29,6 +31,8 @@ SIZES = {
     "2D, `max_layers=20`": [(10_000, 2, 1, 1, {"max_layers": 20}), (100_000, 2, 1, 1, {"max_layers": 20})],
     "2D, degree 2, `tol=1e-6`": [(10_000, 2, 2, 1, {"tol": 1e-6})],
     "2D, 3 components": [(10_000, 2, 1, 3, {})],
+    "2D, float32": [(10_000, 2, 1, 1, {"dtype": "float32"})],
+    "3D, float32": [(8000, 3, 1, 1, {"dtype": "float32"})],
 }
 ORDINARY = {
     "L-shape, by gmsh": lambda: f2r.read_mesh(MESHES / "lshape.msh"),
@@ -42,14 +46,23 @@ ORDINARY = {
 def tables() -> Iterator[Table]:
     torch.set_num_threads(1)
     yield Table(
-        "Size and error in float64",
+        "Size and error",
         "Random Delaunay meshes with two holes, and random coefficients in [−1, 1]. Parameters count all entries of "
-        f"the matrices and biases, zeros too. The error is the largest of the plain pass at {POINTS:,} points.",
+        f"the matrices and biases, zeros too. The error is the largest at {POINTS:,} points of the type, "
+        "by a plain pass in that type.",
         ["case", "nodes", "cells", "parameters", "a cell", "layers", "error", "bound"],
         [[name, *_size_row(*case)] for name, cases in SIZES.items() for case in cases],
     )
     yield Table(
-        "Error in float32",
+        "Gradients on facets",
+        f"torch's autograd through a bare `nn.Sequential` in float64, at {POINTS:,} nodes and as many centres of "
+        "facets of the same meshes. The figure is the largest distance from the nearest of the adjacent cells' "
+        "gradients, over the largest gradient of those cells.",
+        ["mesh", "at nodes", "on facets"],
+        [[f"{dim}D", *_gradient_row(nodes, dim)] for nodes, dim in [(10_000, 2), (8000, 3)]],
+    )
+    yield Table(
+        "Smooth fields in float32",
         f'The field is {SMOOTH.replace("*", " ")}, compiled with `dtype="float32"`. Its ONNX file runs in onnxruntime '
         f"at {POINTS:,} float32 points, and is compared with the field there. Both figures are over the field's size.",
         ["mesh", "nodes", "parameters a cell", "error", "bound"],
@@ -85,10 +98,41 @@ def _size_row(nodes: int, dim: int, degree: int, components: int, options: dict)
     space = Space(f2r.Mesh(points, cells), degree)
     u = f2r.FEFunction.from_coefficients(space, np.random.default_rng(7).uniform(-1, 1, (space.size, components)))
     net = f2r.compile(u, construction="mlp", **options)
-    x = inputs.in_cells(points, cells, POINTS)
-    error = float(abs(net.forward(x) - u(x)).max())
+    x = inputs.in_cells(points, cells, POINTS).astype(net.info.dtype)
+    # Rounding may have moved a point out of the mesh, where the field is NaN.
+    error = float(np.nanmax(abs(_plain_pass(net, x) - u(x.astype(float)).reshape(len(x), -1))))
     size = net.num_parameters
     return [len(points), len(cells), size, size / len(cells), net.num_layers, error, net.error_bound]
+
+
+def _plain_pass(net: f2r.Network, x: np.ndarray) -> np.ndarray:
+    """(n, k): all layers by SciPy, in the type of x."""
+    for weight, bias, activation in net.layers:
+        x = x @ weight.astype(x.dtype).T + bias.astype(x.dtype)
+        x = x if activation == "identity" else x.clip(min=0)
+    return x
+
+
+def _gradient_row(nodes: int, dim: int) -> Iterator[float]:
+    points, cells = _with_holes(nodes, dim)
+    u = inputs.function(points, cells)
+    module = torch.nn.Sequential(*f2r.to_torch(f2r.compile(u, construction="mlp"))).requires_grad_(False)
+    of_cells = cell_gradients(points, cells, u.values)
+    rng = np.random.default_rng(8)
+    for faces in rng.choice(len(points), (POINTS, 1), replace=False), rng.choice(cells, POINTS)[:, 1:]:
+        x = torch.tensor(points[faces].mean(axis=1), requires_grad=True)
+        module(x).sum().backward()
+        rows, adjacent = np.nonzero((_incidence(faces, len(points)) @ _incidence(cells, len(points)).T) == len(faces.T))
+        misses, sizes = np.full(POINTS, np.inf), np.zeros(POINTS)
+        np.minimum.at(misses, rows, abs(x.grad.numpy()[rows] - of_cells[adjacent]).max(axis=1))
+        np.maximum.at(sizes, rows, abs(of_cells[adjacent]).max(axis=1))
+        yield float((misses / sizes).max())
+
+
+def _incidence(simplices: np.ndarray, nodes: int) -> sparse.csr_array:
+    """(simplices, nodes): 1 for each corner."""
+    starts = np.arange(0, simplices.size + 1, simplices.shape[1])
+    return sparse.csr_array((np.ones(simplices.size), simplices.ravel(), starts), shape=(len(simplices), nodes))
 
 
 def _single_row(mesh: f2r.Mesh) -> list[object]:

@@ -62,6 +62,10 @@ class ErrorBudget:
         """This budget with further terms."""
         return ErrorBudget.of(*self.terms, *terms, norm=self.norm)
 
+    def of_cause(self, name: str) -> "ErrorBudget":
+        """The budget of the terms with this name alone."""
+        return replace(self, terms=tuple(term for term in self.terms if term.name == name))
+
     def of_output(self, column: int) -> "ErrorBudget":
         """The budget of one output alone."""
         terms = (replace(term, sizes=(term.sizes[column if len(term.sizes) > 1 else 0],)) for term in self.terms)

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from fem2relu.errors import InputError, LimitError
 from fem2relu.network.basis import NodalBasis
+from fem2relu.network.dense_claims import false_claim
 from fem2relu.network.error_budget import ErrorBudget, ErrorTerm
 from fem2relu.network.evaluation.dense import DENSE_ACTIVATIONS, DenseEvaluator, count_parameters
 from fem2relu.network.evaluation.live import LiveEvaluator
@@ -74,6 +75,7 @@ class Network:
         last = PackedLayers.of(checked[-1].weight.shape[1], checked[-1:])
         # A frozen dataclass refuses plain assignment, even here.
         vars(self).update(hidden=hidden, last=last, index=index, info=info or Info(), basis=basis)
+        self._check_claims()
 
     @classmethod
     def assemble(
@@ -226,7 +228,17 @@ class Network:
 
     def _with_last(self, last: PackedLayers, /, **changes: Any) -> "Network":
         """The network with a last layer that is packed already, and with `changes` to `info`."""
-        return Network.assemble(self.hidden, last, self.index, replace(self.info, **changes), self.basis)
+        net = Network.assemble(self.hidden, last, self.index, replace(self.info, **changes), self.basis)
+        if changes.keys() & {"dense", "dtype"}:
+            net._check_claims()
+        return net
+
+    def _check_claims(self) -> None:
+        if claim := false_claim(self.info, (self.hidden, self.last), self.index):
+            raise InputError(
+                f"The info does not suit the network: {claim}. Leave `dense` and `dtype` at their defaults, or compile "
+                'with construction="mlp" and that dtype.'
+            )
 
     def _index_and_basis(self) -> tuple[Index, NodalBasis]:
         check_not_mlp(self, "with_values or nodal_values")

@@ -48,8 +48,7 @@ def simplices_of(chart: AnyChart) -> SortedMesh:
 
 def rounding_of(net: Network) -> float:
     """How far rounding may move the network. Its other errors are distances from a field, and do not move it."""
-    terms = net.error_budget.terms if net.error_budget else ()
-    return max((max(term.sizes) for term in terms if term.name == "rounding"), default=0.0)
+    return float(net.error_budget.of_cause("rounding").by_output.max()) if net.error_budget else 0.0
 
 
 class AffinePieces(NamedTuple):

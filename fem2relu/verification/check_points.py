@@ -3,12 +3,15 @@
 They are random, so they miss the dyadic points at which the products of a network of degree p happen to be exact.
 """
 
+from collections.abc import Iterator
 from itertools import permutations
 
 import numpy as np
 
 from fem2relu.geometry.sampling import MeshPoints, random_barycentric, random_points
 from fem2relu.geometry.sorted_mesh import SortedMesh
+from fem2relu.network.chart import Chart
+from fem2relu.network.network import Network
 from fem2relu.support.arrays import Floats, Ints
 
 # Rounding is worst in the thinnest cells. With this many, each gets a point or two even from the smallest budget.
@@ -82,6 +85,17 @@ def far_away(bounds: tuple[Floats, Floats], count: int, rng: np.random.Generator
     distance = _FAR_DIAMETERS * np.linalg.norm(high - low)
     directions = rng.normal(size=(count, len(low)))
     return centre + distance * directions / abs(directions).max(axis=1, keepdims=True)
+
+
+def corners_of_margins(net: Network) -> Iterator[Floats]:
+    """Points (n, d) whose bounds hold the margin of a compiled network, which may be far wider than its mesh."""
+    for chart in net.index.charts if net.index else ():
+        if chart.embedding is not None:
+            continue
+        if isinstance(chart, Chart) and chart.margin is not None:
+            yield np.array(chart.margin.mesh.bounds)
+        if chart.tents is not None:
+            yield chart.tents.boxes.reshape(-1, net.num_inputs)
 
 
 def _thinnest_cells(mesh: SortedMesh) -> Ints:

@@ -235,8 +235,9 @@ def _check_plain_pass(
 
 
 def _check_far_away(net: Network, u: FEFunction | CellFunction, rng: np.random.Generator) -> LargestError:
-    """How far the plain pass is from zero, well outside the mesh."""
-    x = check_points.far_away((u.mesh.points.min(axis=0), u.mesh.points.max(axis=0)), _FAR_POINTS, rng)
+    """How far the plain pass is from zero, well outside the mesh and its margin."""
+    corners = np.vstack([u.mesh.points, *check_points.corners_of_margins(net)])
+    x = check_points.far_away((corners.min(axis=0), corners.max(axis=0)), _FAR_POINTS, rng)
     return LargestError().including(x, net.forward(x))
 
 

@@ -212,6 +212,11 @@ def test_a_file_is_held_to_the_bound_of_each_component(tmp_path, monkeypatch):
         f2r.to_onnx(net, tmp_path / "u.onnx")
 
 
+def test_a_float64_file_may_not_use_up_the_tolerance_of_the_products(tmp_path):
+    net = f2r.compile(f2r.interpolate(field().mesh, "x*y", degree=2), construction="mlp", tol=1e-3)
+    assert f2r.to_onnx(net, tmp_path / "u.onnx").tol < 1e-8 < 1e-6 < net.error_bound
+
+
 def test_refusals_name_the_way_out(tmp_path):
     with pytest.raises(ToleranceError, match=r'built for float64\. Compile it with dtype="float32"'):
         f2r.to_onnx(mlp(), tmp_path / "u.onnx", dtype="float32", tol=1e-9)

@@ -40,9 +40,10 @@ def test_one_command_gives_a_dense_model(run, report, dtype, tol):
     assert ("use_tf32=0" in text) == ("onnxruntime" in result["onnx"]["settings"]) == (dtype == "float32")
 
 
-def test_any_construction_can_go_straight_to_onnx(report):
+def test_any_construction_can_go_straight_to_onnx(report, refusal):
     assert not report(f"{COMPILE} -o u.onnx")["onnx"]["dense"]
     assert error_at_nodes("u.onnx", "float64") < 1e-13
+    assert "does not read it" in refusal("info u.onnx")
 
 
 def test_a_saved_mlp_is_exported_in_its_own_form(run, report, refusal):

@@ -1,6 +1,7 @@
 """The dense network of linear size. Its layers are run here by numpy alone."""
 
 import re
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -105,7 +106,9 @@ def test_float32_keeps_six_digits_of_a_smooth_field(mesh, margin):
 
 def test_verify_runs_a_float32_network_in_float32():
     u = with_holes(300, 2)
-    report = f2r.verify(mlp(u).with_info(dtype="float32"), u)
+    net = mlp(u)
+    mislabelled = f2r.Network.assemble(net.hidden, net.last, net.index, replace(net.info, dtype="float32"), None)
+    report = f2r.verify(mislabelled, u)
     assert [failure.startswith("In float32") for failure in report.failures] == [True]
 
 
@@ -268,3 +271,29 @@ def test_any_mesh_verifies(d, nodes, seed, stretch, offset, dtype, margin):
     points = (points + offset) * np.append(stretch, np.ones(d - 1))
     u = f2r.FEFunction(f2r.Mesh(points, cells), rng.normal(size=len(points)))
     assert f2r.verify(mlp(u, dtype=dtype, margin=margin), u)
+
+
+def test_sheets_that_float32_cannot_tell_apart_are_refused_or_bounded():
+    # Two triangles share an edge, and open by a few roundings of their height.
+    points = np.array([[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 1, 1e-5]]) + 50.0
+    u = f2r.FEFunction.from_cells(cell_mesh("triangle", points, np.array([[0, 1, 2], [0, 1, 3]])), [1.0, 2.0])
+    with pytest.raises(ToleranceError, match='dtype="float64"') as refusal:
+        mlp(u, dtype="float32")
+    net = mlp(u, dtype="float32", tol=float(re.search(r"reachable is tol=(\S+)\.", str(refusal.value))[1]))
+    x = np.random.default_rng(0).dirichlet(np.ones(3), 5000) @ points[:3]
+    assert 1e-3 < abs(run(net, x, "float32") - 1).max() <= net.error_bound
+
+
+def test_an_info_that_could_not_be_loaded_again_is_refused():
+    u = with_holes(100, 2)
+    single = mlp(u, dtype="float32")
+    scaled = [(1.1 * weight, bias) for weight, bias, _ in single.layers]
+    for make, reason in [
+        (lambda: f2r.Network(scaled, info=single.info), "its weights are not"),
+        (lambda: mlp(u).with_info(dtype="float32"), "its weights are not"),
+        (lambda: single.with_info(dtype="float16"), "not float64 or float32"),
+        (lambda: single.with_info(dense=False), "only a dense network"),
+        (lambda: f2r.compile(u).with_info(dense=True), "index of a sparse network"),
+    ]:
+        with pytest.raises(InputError, match=reason):
+            make()

@@ -103,3 +103,13 @@ def test_mismatched_function_is_refused():
     net, _ = compiled(*shapes.grid(2))
     with pytest.raises(f2r.Fem2ReluError, match="2 inputs"):
         f2r.verify(net, compiled(*shapes.grid(2, 3))[1])
+
+
+@pytest.mark.parametrize("construction", ["fan", "tent", "mlp"])
+def test_a_margin_far_wider_than_the_mesh_is_no_failure(construction):
+    points, cells = shapes.grid(3)
+    u = f2r.FEFunction(f2r.Mesh(points, cells), np.random.default_rng(0).uniform(-1, 1, len(points)))
+    net = f2r.compile(u, construction=construction, margin=30)
+    assert f2r.verify(net, u)
+    weight, bias, _ = net.layers[-1]
+    assert any("Away from" in failure for failure in f2r.verify(net.with_output(weight, bias + 1), u).failures)

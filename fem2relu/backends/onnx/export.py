@@ -165,7 +165,8 @@ def _default_tol(net: Network, dtype: str) -> float | None:
     whose gates cost a digit or two. That is a share of the field's range, which may be twice its size.
     None stands for the error bound of an MLP, which holds in the type that it was built for and in float64.
     """
-    if net.info.dense and net.error_budget is not None and dtype in (net.info.dtype, "float64"):
+    is_mlp = net.info.dense and net.info.construction == "mlp"
+    if is_mlp and net.error_budget is not None and dtype in (net.info.dtype, "float64"):
         return None
     charts = net.index.charts if net.index else ()
     if dtype == "float64":

@@ -63,7 +63,8 @@ def run_trial(
 ) -> TrialErrors:
     """Compare the file with the network at the first `count` of `points`. Past `tol`, a point may be on a jump.
 
-    Without `tol`, each column is held to the network's error bound. That leaves out the rounding of the points.
+    Without `tol`, each column is held to the network's error bound, and in float64 to its term for rounding alone.
+    That leaves out the rounding of the points.
     """
     x = points[:count]
     rounded_x = x.astype(signature.input_dtype)
@@ -81,9 +82,10 @@ def run_trial(
     if tol is None:
         assert net.error_budget is not None
         x, expected = rounded_x.astype(float), at_rounded_x
+        budget = net.error_budget.of_cause("rounding") if found.dtype == np.float64 else net.error_budget
         # The bound of a constant column may be zero.
         last_digits = precision * _largest(expected) / sizes
-        tols = np.maximum(net.error_budget.by_output / sizes, last_digits).clip(min=np.finfo(found.dtype).tiny)
+        tols = np.maximum(budget.by_output / sizes, last_digits).clip(min=np.finfo(found.dtype).tiny)
     else:
         expected = at_x
         tols = np.full(len(sizes), tol)

@@ -14,7 +14,7 @@ from fem2relu.compiler.mlp.box_polynomials import monomials_up_to, substituted
 from fem2relu.compiler.mlp.costs import PassCosts
 from fem2relu.compiler.mlp.gates import Coordinates, gate_widths, gates
 from fem2relu.compiler.mlp.packing import Footprints
-from fem2relu.compiler.mlp.rounding import error_inside_cells
+from fem2relu.compiler.mlp.rounding import unforeseen_errors
 from fem2relu.compiler.mlp.schedule import PoolShape
 from fem2relu.compiler.mlp.slots import Entrants, PassBuilder, Placement
 from fem2relu.compiler.options import CompileOptions
@@ -124,8 +124,9 @@ class FittedSlots:
         moves = _TERM_ROUNDINGS * self.eps * np.einsum("tmd,td->t", abs(tents.frames), sizes)
         moved = tents._replace(overlap_shares=tents.overlap_shares + moves)
         if self.dtype != "float64":
-            measured = error_inside_cells(net, self._u, self.dtype) / self.demands.scales
-            errors["rounding"] += (measured - sum(each.max(axis=0) for each in errors.values())).clip(min=0)
+            foreseen = self.demands.scales * sum(each.max(axis=0) for each in errors.values())
+            further = unforeseen_errors(net, self._u, self.dtype, foreseen)[tents.cells] / self.demands.scales
+            errors["rounding"] = np.where(further > 0, errors["rounding"].max(axis=0) + further, errors["rounding"])
         return tent_info(self._u, moved, self.demands, errors, self._options.tol)
 
     def _allowed_rounding(self) -> Floats:

@@ -73,8 +73,11 @@ def _errors_on(mesh: SortedMesh, values: Floats, net: Network, points: Floats, d
     return x, np.nan_to_num(abs(DenseEvaluator(net.layers, dtype).values(x) - exact), nan=np.inf)
 
 
-def error_inside_cells(net: Network, u: CellFunction, dtype: str) -> Floats:
-    """(k,): the largest distance from `u` in a run in `dtype`, at points away from the sides of the cells."""
+def unforeseen_errors(net: Network, u: CellFunction, dtype: str, foreseen: Floats) -> Floats:
+    """(cells, k): bounds on what a run in `dtype` adds to the errors `foreseen`, (k,), away from the cells' sides.
+
+    They are zero unless that type confuses cells, such as two sheets of a surface that all but touch.
+    """
     rng = np.random.default_rng(0)
     mapped = u.mapped
     cells = rng.integers(mapped.num_cells, size=affordable_points(net))
@@ -82,4 +85,6 @@ def error_inside_cells(net: Network, u: CellFunction, dtype: str) -> Floats:
     x = mapped.positions(places)
     exact = u.evaluate(places) + np.einsum("nkd,nd->nk", u.evaluate_gradient(places), x.astype(dtype) - x)
     errors = np.nan_to_num(abs(DenseEvaluator(net.layers, dtype).values(x) - exact), nan=np.inf)
-    return np.asarray(errors.max(axis=0))
+    excess = np.zeros((mapped.num_cells, u.components))
+    np.maximum.at(excess, cells, errors - foreseen)
+    return _BOUND_OVER_LIKELY * _UNSEEN * excess

@@ -56,9 +56,11 @@ def tent_info(u: CellFunction, tents: Tents, demands: Demands, errors: dict[str,
     largest_tol = largest_tol_in(demands.dtype)
     most_rounding = np.maximum(max(largest_tol, demands.aims.max()) * full_sizes, inherent)
     if reached > tol if tol else (largest["rounding"] > most_rounding).any():
+        other_type = 'use dtype="float64", ' * (demands.dtype != "float64")
         raise ToleranceError(
             f"The shape or the rounding of {where} puts tol={tol or largest_tol:g} out of reach. "
-            f"The best reachable is tol={rounded_up(reached):.1e}. Ask for that, or improve the cells there."
+            f"The best reachable is tol={rounded_up(reached):.1e}. "
+            f"Ask for that, {other_type}or improve the cells there."
         )
     notes = []
     if reached > demands.tol and (largest["cell shapes"] > largest["rounding"]).any():

@@ -192,6 +192,8 @@ def _refusing_a_bad_table(path: PathLike) -> Iterator[None]:
     try:
         yield
     except SafetensorError as error:
+        if str(path).lower().endswith(".onnx"):
+            raise FileError(f"{path}: fem2relu writes ONNX, but does not read it. Give a .safetensors file.") from error
         reason = str(error).rpartition("header: ")[2]
         raise FileError(
             f"{path}: this is no network file, or it is cut off or damaged ({reason}). "

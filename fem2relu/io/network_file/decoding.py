@@ -19,6 +19,7 @@ from fem2relu.io.network_file.header import Entries, decode_info, typed_entry
 from fem2relu.network.activations import parse_activation
 from fem2relu.network.basis import NodalBasis
 from fem2relu.network.chart import Margin
+from fem2relu.network.dense_claims import false_claim
 from fem2relu.network.index import AnyChart, Chart, Index
 from fem2relu.network.layers import MAX_COUNT, PackedLayers
 from fem2relu.network.network import Network
@@ -39,19 +40,9 @@ def decode(archive: Archive) -> Network:
     index = _read_index(archive, hidden)
     info = decode_info(archive, last.num_neurons)
     basis = _read_basis(archive, last.inputs, index)
-    net = Network.assemble(hidden, last, index, info, basis)
-    _check_number_type(archive, net)
-    return net
-
-
-def _check_number_type(archive: Archive, net: Network) -> None:
-    """The entries `dtype` and `dense` decide how a network is run and exported, so they must suit its layers."""
-    dtype = net.info.dtype
-    archive.require(net.hidden.fits(dtype) and net.last.fits(dtype), f"its dtype is {dtype}, but its weights are not")
-    if net.info.dense:
-        charts = net.index.charts if net.index else ()
-        lists_neurons = any(len(chart.regions.items) for chart in charts)
-        archive.require(not lists_neurons, "it is marked as dense, but has the index of a sparse network")
+    claim = false_claim(info, (hidden, last), index)
+    archive.require(claim is None, str(claim))
+    return Network.assemble(hidden, last, index, info, basis)
 
 
 def _read_activations(archive: Archive) -> tuple[str, ...]:

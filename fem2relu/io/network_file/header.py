@@ -34,8 +34,6 @@ def decode_info(archive: Archive, num_outputs: int) -> Info:
     given = {key: typed_entry(archive, entries, key, kind) for key, kind in _INFO_TYPES.items() if key in entries}
     info = Info(**given, error_budget=_error_budget(archive, entries, num_outputs))
     archive.require(info.names is None or len(info.names) == num_outputs, "it needs one name for each output")
-    archive.require(info.dtype in ("float64", "float32"), f"its dtype is {info.dtype!r:.40}, not float64 or float32")
-    archive.require(info.dense or info.dtype == "float64", "its dtype is float32, which only a dense network can have")
     return info
 
 
