@@ -8,13 +8,17 @@ import math
 import re
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from fem2relu.errors import InputError
 from fem2relu.support.arrays import Floats
 from fem2relu.support.intrinsics import LANES, no_unroll, pointer, rectified, store
 from fem2relu.support.jit import inlined, outlined
 
-#: The kinds of activation. POWER is ρ^q from q = 2 on.
-IDENTITY, RELU, POWER, TANH, SIGMOIDAL = range(5)
+#: The kinds of activation. POWER is ρ^q from q = 2 on. No layer has the last two, which `shortening` puts in place of
+#: q levels of folds. SQUARE is 0 below 0, the broken line through the parabola at the multiples of 2^−q up to 1, and
+#: 2t − 1 beyond. EVEN_SQUARE is that of |t|.
+IDENTITY, RELU, POWER, TANH, SIGMOIDAL, SQUARE, EVEN_SQUARE = range(7)
 
 _WITHOUT_ORDER = {"identity": IDENTITY, "relu": RELU, "tanh": TANH}
 # An order from 1 to 99 follows the name. "relu1" is left out, so that ρ has one spelling.
@@ -29,7 +33,7 @@ class ActivationCode(NamedTuple):
     """An activation as two integers, which kernels can read."""
 
     kind: int
-    #: The exponent q of a POWER or a SIGMOIDAL, and else 1.
+    #: The exponent q of a POWER or a SIGMOIDAL, the levels of a square, and else 1.
     order: int
 
 
@@ -49,7 +53,9 @@ def parse_activation(name: str) -> ActivationCode:
 
 @outlined
 def value_and_slope(kind: int, order: int, x: float) -> tuple[float, float]:
-    """The value and the derivative at x of an activation of the kind POWER, TANH or SIGMOIDAL."""
+    """The value and the derivative at x of an activation other than IDENTITY and RELU."""
+    if kind >= SQUARE:
+        return _square_and_slope(kind, float(1 << order), x)
     if kind == TANH:
         value = math.tanh(x)
         return value, 1 - value * value
@@ -69,20 +75,36 @@ def value_and_slope(kind: int, order: int, x: float) -> tuple[float, float]:
 
 
 @inlined
+def _square_and_slope(kind: int, steps: float, x: float) -> tuple[float, float]:
+    """The value and the derivative at x of a SQUARE or an EVEN_SQUARE, whose broken line has this many steps."""
+    t = abs(x) if kind == EVEN_SQUARE else max(x, 0.0)
+    within = min(t, 1.0)
+    step = 1 / steps
+    knot = np.floor(within * steps) * step
+    slope = 2 * knot + step
+    value = knot * knot + slope * (within - knot) + 2 * (t - within)
+    return value, (slope if t <= 1 else 2.0) * (np.sign(x) if t > 0 else 0.0)
+
+
+@inlined
 def store_activated(vectors: Floats, row: int, vector: Any, kind: int, order: int) -> None:
     """Set vectors[row] to the activation of each lane of a SIMD vector."""
     if kind == RELU:
         store(vectors, row, rectified(vector))
-    else:
-        store(vectors, row, vector)
+        return
+    store(vectors, row, vector)
+    if kind >= SQUARE:
+        lanes = pointer(vectors)
+        steps = float(1 << order)
+        for lane in range(row * LANES, (row + 1) * LANES):
+            lanes[lane] = _square_and_slope(kind, steps, lanes[lane])[0]
+    elif kind != IDENTITY:
         _activate_lanes(pointer(vectors), row * LANES, kind, order)
 
 
 @outlined
 def _activate_lanes(lanes: Any, start: int, kind: int, order: int) -> None:
     """Apply an activation other than ρ in place, to the LANES numbers from `start` on at the pointer `lanes`."""
-    if kind == IDENTITY:
-        return
     for lane in range(start, start + LANES):
         no_unroll()
         lanes[lane] = value_and_slope(kind, order, lanes[lane])[0]

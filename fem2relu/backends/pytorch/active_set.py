@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fem2relu.backends.pytorch.layer_tables import LONG_ROW, LayerTables, LongLayerRows, activation_of, first_unit_below
 from fem2relu.network.activations import IDENTITY, POWER, RELU, value_and_slope
 from fem2relu.network.evaluation.live_kernel import TIE_BREAK
 from fem2relu.network.evaluation.live_sets import NO_ROOM, LocatedPoints, collect_live, same_keys
-from fem2relu.network.evaluation.live_tables import LONG_ROW, LiveTables, LongRows, activation_of, first_unit_below
 from fem2relu.network.evaluation.slots import (
     FIRST_INPUT_SLOT,
     ZERO_SLOT,
@@ -72,7 +72,7 @@ class ActiveSetWorkspace(NamedTuple):
     @classmethod
     def of(cls, hidden: PackedLayers, capacity: int) -> "ActiveSetWorkspace":
         """A workspace for fewer than `capacity` live neurons at a point."""
-        live = LiveSet.of(hidden, 0, capacity)
+        live = LiveSet.of(int(hidden.inputs), hidden.num_neurons, 0, capacity)
         values, rises = np.zeros((2, live.num_slots))
         rises[FIRST_INPUT_SLOT : live.first_slot] = TIE_BREAK ** np.arange(hidden.inputs)
         return cls(live, values, rises, np.full(live.num_slots, _INACTIVE))
@@ -80,7 +80,7 @@ class ActiveSetWorkspace(NamedTuple):
 
 @kernel
 def find_active_sets(
-    tables: LiveTables, points: LocatedPoints, order: Ints, work: ActiveSetWorkspace, gather: GatherTable, starts: Ints
+    tables: LayerTables, points: LocatedPoints, order: Ints, work: ActiveSetWorkspace, gather: GatherTable, starts: Ints
 ) -> int:
     """Fill in the gather tables of all hidden layers. Return DONE, WORKSPACE_FULL or TABLES_FULL.
 
@@ -111,7 +111,7 @@ def find_active_sets(
 
 @inlined
 def _list_point(
-    rows: PackedCSR, long_rows: LongRows, i: int, work: ActiveSetWorkspace, gather: GatherTable, starts: Ints
+    rows: PackedCSR, long_rows: LongLayerRows, i: int, work: ActiveSetWorkspace, gather: GatherTable, starts: Ints
 ) -> bool:
     """Append point i to the gather table of each hidden layer, and fill in starts[i + 1]. False if one is full."""
     live = work.live
@@ -210,7 +210,12 @@ def _append_term(gather: GatherTable, layer: int, term: int, target: int, source
 
 @inlined
 def _sum_long_rows(
-    rows: PackedCSR, long_rows: LongRows, layer: int, start: int, sources: tuple[int, int], work: ActiveSetWorkspace
+    rows: PackedCSR,
+    long_rows: LongLayerRows,
+    layer: int,
+    start: int,
+    sources: tuple[int, int],
+    work: ActiveSetWorkspace,
 ) -> None:
     """Put the sums of a layer's live long rows into their slots, from the slots in the range `sources`.
 
@@ -237,7 +242,12 @@ def _sum_long_rows(
 
 @inlined
 def _list_long_rows(
-    long_rows: LongRows, layer: int, sources: tuple[int, int], term: int, work: ActiveSetWorkspace, gather: GatherTable
+    long_rows: LongLayerRows,
+    layer: int,
+    sources: tuple[int, int],
+    term: int,
+    work: ActiveSetWorkspace,
+    gather: GatherTable,
 ) -> int:
     """Append the terms that `_sum_long_rows` added between active neurons. Return the next free term, or NO_ROOM."""
     live = work.live

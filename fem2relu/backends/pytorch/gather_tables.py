@@ -19,10 +19,10 @@ from fem2relu.backends.pytorch.active_set import (
     GatherTable,
     find_active_sets,
 )
+from fem2relu.backends.pytorch.layer_tables import LONG_ROW, IndexLists, LayerTables, LongLayerRows
 from fem2relu.errors import LimitError
 from fem2relu.network.domain import sample_points
 from fem2relu.network.evaluation.live_sets import OUTSIDE_SORT_KEYS, SORT_FROM, LocatedPoints, sort_keys
-from fem2relu.network.evaluation.live_tables import LONG_ROW, IndexLists, LiveTables, LongRows
 from fem2relu.network.evaluation.slots import GROWTH, WorkspaceCache
 from fem2relu.network.index import Index
 from fem2relu.network.layers import MAX_COUNT, PackedLayers
@@ -56,7 +56,7 @@ class GatherTableBuilder:
         #: The weight of the last layer by columns. The `entries` of the last table count through its `data`.
         self.output_weight = net.layers[-1].weight.tocsc()
         self._index = index
-        self._tables = LiveTables(hidden.rows, _long_rows_with_entries(hidden), index_lists)
+        self._tables = LayerTables(hidden.rows, _long_rows_with_entries(hidden), index_lists)
         self._workspaces = WorkspaceCache(partial(ActiveSetWorkspace.of, hidden))
 
         self._room_per_point = _TRIAL_ROOM
@@ -135,12 +135,12 @@ class GatherTableBuilder:
         )
 
 
-def _long_rows_with_entries(hidden: PackedLayers) -> LongRows:
+def _long_rows_with_entries(hidden: PackedLayers) -> LongLayerRows:
     """The long hidden rows, whose `data` is each weight's entry in `hidden.rows`, since torch holds the weights."""
     entries = np.arange(len(hidden.rows.data), dtype=np.float64)
     numbered = replace(hidden, rows=hidden.rows._replace(data=entries))
     no_outputs = PackedLayers.of(hidden.widths[-1], [])
-    long_rows = LongRows.of(numbered, no_outputs)
+    long_rows = LongLayerRows.of(numbered, no_outputs)
     return long_rows._replace(data=long_rows.data.astype(np.int32))
 
 

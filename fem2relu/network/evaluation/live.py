@@ -1,5 +1,6 @@
 """The live pass: evaluating only the neurons that the index lists for each point."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -10,8 +11,10 @@ from fem2relu.network.evaluation.live_tables import IndexLists, LiveTables, Long
 from fem2relu.network.evaluation.pools import pooled_sort_keys
 from fem2relu.network.evaluation.slabs import in_slabs
 from fem2relu.network.evaluation.slots import WorkspaceCache
+from fem2relu.network.graph import NeuronGraph
 from fem2relu.network.index import Index
 from fem2relu.network.layers import PackedLayers
+from fem2relu.network.shortening import shortened
 from fem2relu.support.arrays import Floats, Ints
 from fem2relu.support.intrinsics import LANES, no_unroll
 from fem2relu.support.jit import kernel
@@ -22,21 +25,28 @@ from fem2relu.support.ragged import Ragged, order_by
 POINTS_AT_ONCE = 1 << 21
 # One lane of a SIMD vector holds the value, so more axes than this take several passes.
 _TANGENTS_AT_ONCE = LANES - 1
+# A network with fewer hidden layers has few copies and no long chain of folds, so shortening it would not pay.
+_SHORTEN_FROM = 12
 
 
 class LiveEvaluator:
     """The live pass of one network. Safe to call from several threads. Without an index, every neuron is live."""
 
     def __init__(self, hidden: PackedLayers, last: PackedLayers, index: Index | None) -> None:
-        index = index or Index.everything(hidden.num_neurons)
+        graph = NeuronGraph.of(hidden, last)
+        if index is None:
+            index = Index.everything(hidden.num_neurons)
+        elif len(hidden.activations) >= _SHORTEN_FROM:
+            graph, blocks = shortened(graph, index.blocks)
+            index = replace(index, blocks=blocks)
         index_lists = IndexLists(index.blocks, index.regions, index.always)
         self._index = index
-        self._tables = LiveTables(hidden.rows, LongRows.of(hidden, last), index_lists)
+        self._tables = LiveTables(graph.hidden, LongRows.of(graph), index_lists)
         self._output_bias = last.rows.bias
         self._num_outputs = last.num_neurons
         self._pooled_sort_keys = pooled_sort_keys(index)
         self._pooling = self._pooled_sort_keys is not None
-        self._workspaces = WorkspaceCache(partial(LiveWorkspace.of, hidden, last.num_neurons))
+        self._workspaces = WorkspaceCache(partial(LiveWorkspace.of, graph))
 
     def values(self, x: Floats) -> Floats:
         """(n, k): the outputs at the points x, (n, d)."""

@@ -1,7 +1,7 @@
 """The kernel of the live pass. It runs the rows of the live neurons, for as many points as fill a SIMD vector.
 
 The sums run in the order of the plain pass, so both give the same bits, unless a neuron that is not live is off zero
-by rounding.
+by rounding, or a square is taken in closed form.
 
 Derivatives are taken in forward mode. A point has one lane for its value, and then one for each *tangent*, which is
 the derivative along one axis. With ui for a unit's value at point i, the eight lanes of its slot hold
@@ -18,18 +18,18 @@ import numpy as np
 
 from fem2relu.network.activations import IDENTITY, RELU, store_activated, value_and_slope
 from fem2relu.network.evaluation.live_sets import NO_ROOM, LocatedPoints, collect_live
-from fem2relu.network.evaluation.live_tables import LONG_ROW, LiveTables, LongRows, activation_of, first_unit_below
+from fem2relu.network.evaluation.live_tables import LONG_ROW, LiveTables, LongRows
 from fem2relu.network.evaluation.pools import ALL_LANES, apply_mask, collect_pool, fill_masks, next_points
 from fem2relu.network.evaluation.slots import (
+    END_OF_LIST,
     FIRST_INPUT_SLOT,
     ONE_SLOT,
     SINK_SLOT,
     LiveSet,
     assign_slots,
     release_slots,
-    unit_in_slot,
 )
-from fem2relu.network.layers import PackedCSR, PackedLayers
+from fem2relu.network.graph import NeuronGraph, NeuronRows
 from fem2relu.support.arrays import Floats, Ints
 from fem2relu.support.intrinsics import LANES, no_unroll, plus, pointer, scaled, store, zero_vectors
 from fem2relu.support.jit import StaticDim, inlined, kernel
@@ -49,9 +49,9 @@ class LiveWorkspace(NamedTuple):
     values: Floats
 
     @classmethod
-    def of(cls, hidden: PackedLayers, num_outputs: int, capacity: int) -> "LiveWorkspace":
+    def of(cls, graph: NeuronGraph, capacity: int) -> "LiveWorkspace":
         """A workspace for fewer than `capacity` live neurons at a time."""
-        live = LiveSet.of(hidden, num_outputs, capacity)
+        live = LiveSet.of(graph.inputs, graph.num_neurons, graph.num_outputs, capacity)
         return cls(live, np.empty(capacity, np.int32), zero_vectors(live.num_slots))
 
 
@@ -148,56 +148,29 @@ def _store_outputs(
 
 @inlined
 def _run_live_neurons(
-    rows: PackedCSR, long_rows: LongRows, output_bias: Floats, tangents: StaticDim, pooled: bool, work: LiveWorkspace
+    rows: NeuronRows, long_rows: LongRows, output_bias: Floats, tangents: StaticDim, pooled: bool, work: LiveWorkspace
 ) -> None:
-    """From the slots of the inputs, compute those of the live neurons, layer by layer, and then of the outputs."""
-    live = work.live
-    values = work.values
-    # The slots of the layer below, and the first live neuron of the present layer as a place in `live.neurons`.
-    slots_below = FIRST_INPUT_SLOT, FIRST_INPUT_SLOT + live.num_inputs
-    start = 0
-    for layer in range(len(rows.first) - 1):
-        if pointer(long_rows.counts)[layer]:
-            _store_biases(rows, layer, start, live, values)
-            _add_to_long_rows(long_rows, slots_below, live, values)
-        stop = _run_live_layer(rows, layer, start, tangents, pooled, work)
-        slots_below = live.first_slot + start, live.first_slot + stop
-        start = stop
-    for output in range(len(output_bias)):
-        no_unroll()
-        store(values, FIRST_INPUT_SLOT + live.num_inputs + output, scaled(output_bias[output], values, ONE_SLOT))
-    _add_to_long_rows(long_rows, slots_below, live, values)
-
-
-@inlined
-def _run_live_layer(
-    rows: PackedCSR, layer: int, start: int, tangents: StaticDim, pooled: bool, work: LiveWorkspace
-) -> int:
-    """Compute a hidden layer's live neurons, which begin at live.neurons[start]. Return where they end.
-
-    The slots of its long rows must hold their sums already.
-    """
+    """From the slots of the inputs, compute those of the live neurons in turn, and so those of the outputs."""
     live = work.live
     values = work.values
     neurons = pointer(live.neurons)
     slot_of = pointer(live.slot_of)
     indptr = pointer(rows.indptr)
-    first_input = first_unit_below(rows, layer, live.num_inputs)
-    layer_end = pointer(rows.first)[layer + 1]
-    kind, order = activation_of(rows, layer)
-    n = start
-    while neurons[n] < layer_end:
+    _store_biases(rows, output_bias, live, values)
+    for axis in range(live.num_inputs):
+        no_unroll()
+        _add_to_long_rows(long_rows, axis, FIRST_INPUT_SLOT + axis, live, values)
+    n = 0
+    while neurons[n] != END_OF_LIST:
         neuron = neurons[n]
         slot = live.first_slot + n
+        total = scaled(1.0, values, slot)
         row_start, row_stop = indptr[neuron], indptr[neuron + 1]
-        if row_stop - row_start > LONG_ROW:
-            total = scaled(1.0, values, slot)
-        else:
-            total = scaled(pointer(rows.bias)[neuron], values, ONE_SLOT)
+        if row_stop - row_start <= LONG_ROW:
             for entry in range(row_start, row_stop):
                 no_unroll()
-                source = slot_of[first_input + pointer(rows.indices)[entry]]
-                total = plus(total, scaled(pointer(rows.data)[entry], values, source))
+                total = plus(total, scaled(pointer(rows.data)[entry], values, slot_of[pointer(rows.indices)[entry]]))
+        kind, order = pointer(rows.codes)[2 * neuron], pointer(rows.codes)[2 * neuron + 1]
         if len(tangents):
             store(values, slot, total)
             _activate_with_tangents(values, slot, tangents, kind, order)
@@ -205,35 +178,33 @@ def _run_live_layer(
             store_activated(values, slot, total, kind, order)
         if pooled and pointer(work.masks)[n] != ALL_LANES:
             apply_mask(values, slot, pointer(work.masks)[n])
+        _add_to_long_rows(long_rows, live.num_inputs + neuron, slot, live, values)
         n += 1
-    return n
 
 
 @inlined
-def _store_biases(rows: PackedCSR, layer: int, start: int, live: LiveSet, values: Floats) -> None:
-    """Set the slot of each of a layer's live neurons, which begin at live.neurons[start], to its bias."""
+def _store_biases(rows: NeuronRows, output_bias: Floats, live: LiveSet, values: Floats) -> None:
+    """Set the slot of each output and of each live neuron to its bias."""
+    for output in range(len(output_bias)):
+        no_unroll()
+        store(values, FIRST_INPUT_SLOT + live.num_inputs + output, scaled(output_bias[output], values, ONE_SLOT))
+    n = 0
     neurons = pointer(live.neurons)
-    layer_end = pointer(rows.first)[layer + 1]
-    n = start
-    while neurons[n] < layer_end:
-        bias = pointer(rows.bias)[neurons[n]]
-        store(values, live.first_slot + n, scaled(bias, values, ONE_SLOT))
+    while neurons[n] != END_OF_LIST:
+        store(values, live.first_slot + n, scaled(pointer(rows.bias)[neurons[n]], values, ONE_SLOT))
         n += 1
 
 
 @inlined
-def _add_to_long_rows(long_rows: LongRows, sources: tuple[int, int], live: LiveSet, values: Floats) -> None:
-    """For each slot in the range `sources`, add its terms to the slots of the long rows that read it."""
+def _add_to_long_rows(long_rows: LongRows, unit: int, slot: int, live: LiveSet, values: Floats) -> None:
+    """Add the terms of a unit, whose values are in `slot`, to the slots of the long rows that read it."""
     indptr = pointer(long_rows.indptr)
-    start, stop = sources
-    for source in range(start, stop):
-        unit = unit_in_slot(live, source)
-        for entry in range(indptr[unit], indptr[unit + 1]):
-            no_unroll()
-            # A row that is not live has ZERO_SLOT, which must stay zero. `max` diverts its term with no branch.
-            target = max(pointer(live.slot_of)[pointer(long_rows.targets)[entry]], SINK_SLOT)
-            term = scaled(pointer(long_rows.data)[entry], values, source)
-            store(values, target, plus(scaled(1.0, values, target), term))
+    for entry in range(indptr[unit], indptr[unit + 1]):
+        no_unroll()
+        # A row that is not live has ZERO_SLOT, which must stay zero. `max` diverts its term with no branch.
+        target = max(pointer(live.slot_of)[pointer(long_rows.targets)[entry]], SINK_SLOT)
+        term = scaled(pointer(long_rows.data)[entry], values, slot)
+        store(values, target, plus(scaled(1.0, values, target), term))
 
 
 @inlined

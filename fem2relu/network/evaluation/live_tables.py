@@ -1,7 +1,5 @@
 """A network as the kernels of the live pass read it: its rows, its long rows by columns, and its index.
 
-These kernels number all *units* of a network together: the inputs, then the hidden neurons, then the outputs.
-
 Most neurons have few inputs, and sum them by reading their own row of the weights. But an output reads a hat for every
 node of the mesh, and only a few of those are live. Such a *long row* is stored by columns, and each live input adds
 its own term to it. That keeps the cost of a point independent of the size of the mesh.
@@ -10,16 +8,13 @@ its own term to it. That keeps the cost of a point independent of the size of th
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from fem2relu.network.layers import PackedCSR, PackedLayers
-from fem2relu.support.arrays import Floats, Ints, offsets, runs
-from fem2relu.support.intrinsics import pointer
-from fem2relu.support.jit import inlined
+from fem2relu.network.graph import NeuronGraph, NeuronRows
+from fem2relu.support.arrays import Floats, Ints
 from fem2relu.support.ragged import Ragged
 
-#: A hidden row with more entries is long, and so is every row of the last layer. The value is a trade: a short row also
-#: reads its inputs that are not live, while a long row is stored twice and makes each of its terms dearer.
+#: A hidden row with more entries is long, and so is every output. The value is a trade: a short row also reads its
+#: inputs that are not live, while a long row is stored twice and makes each of its terms dearer.
 LONG_ROW = 64
 
 
@@ -32,31 +27,15 @@ class LongRows(NamedTuple):
     targets: Ints
     #: (entries,): the weight of each entry.
     data: Floats
-    #: (hidden layers,): how many long rows each has.
-    counts: Ints
 
     @classmethod
-    def of(cls, hidden: PackedLayers, last: PackedLayers) -> "LongRows":
-        """The long rows of `hidden`, and all rows of `last`."""
-        rows = hidden.rows
-        long_neurons = np.flatnonzero(np.diff(rows.indptr) > LONG_ROW)
-        layers = np.searchsorted(rows.first, long_neurons, "right") - 1
-        starts = rows.indptr[long_neurons]
-        sizes = rows.indptr[long_neurons + 1] - starts
-        entries = runs(starts, sizes)
-
-        # The inputs of layer l are the units from first_unit[l] on. The outputs begin at first_unit[-1].
-        first_unit = offsets(hidden.widths)
-        hidden_columns = rows.indices[entries] + np.repeat(first_unit[layers], sizes)
-        columns = np.concatenate([hidden_columns, last.rows.indices + first_unit[-2]])
-        indptr = offsets(np.concatenate([sizes, np.diff(last.rows.indptr)]))
-        data = np.concatenate([rows.data[entries], last.rows.data])
-        outputs = first_unit[-1] + np.arange(last.num_neurons)
-        units = np.concatenate([hidden.inputs + long_neurons, outputs]).astype(np.int32)
-
-        matrix = sparse.csr_array((data, columns, indptr), shape=(len(units), first_unit[-1])).tocsc()
-        counts = np.bincount(layers, minlength=len(hidden.activations))
-        return cls(matrix.indptr.astype(np.int32), units[matrix.indices], matrix.data, counts)
+    def of(cls, graph: NeuronGraph) -> "LongRows":
+        """The long hidden rows, and those of all outputs."""
+        long_neurons = np.flatnonzero(graph.hidden.sizes > LONG_ROW)
+        first_output = graph.inputs + graph.num_neurons
+        units = np.append(graph.inputs + long_neurons, first_output + np.arange(graph.num_outputs)).astype(np.int32)
+        matrix = NeuronRows.stacked(graph.hidden.take(long_neurons), graph.outputs).matrix(first_output).tocsc()
+        return cls(matrix.indptr.astype(np.int32), units[matrix.indices], matrix.data)
 
 
 class IndexLists(NamedTuple):
@@ -68,21 +47,8 @@ class IndexLists(NamedTuple):
 
 
 class LiveTables(NamedTuple):
-    """All that a kernel reads of the hidden layers and the index."""
+    """All that a kernel reads of the hidden neurons and the index."""
 
-    rows: PackedCSR
+    rows: NeuronRows
     long_rows: LongRows
     index_lists: IndexLists
-
-
-@inlined
-def first_unit_below(rows: PackedCSR, layer: int, num_inputs: int) -> int:
-    """The unit that column 0 of a hidden layer's rows stands for."""
-    return num_inputs + pointer(rows.first)[layer - 1] if layer else 0
-
-
-@inlined
-def activation_of(rows: PackedCSR, layer: int) -> tuple[int, int]:
-    """The kind and the order of a layer's activation."""
-    codes = pointer(rows.codes)
-    return codes[2 * layer], codes[2 * layer + 1]

@@ -14,7 +14,8 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from fem2relu.network.layers import MAX_COUNT, PackedCSR, PackedLayers
+from fem2relu.network.graph import NeuronRows
+from fem2relu.network.layers import MAX_COUNT, PackedCSR
 from fem2relu.support.arrays import Ints
 from fem2relu.support.intrinsics import no_unroll, pointer, prefetch
 from fem2relu.support.jit import inlined
@@ -27,7 +28,7 @@ ONE_SLOT = 1
 SINK_SLOT = 2
 FIRST_INPUT_SLOT = 3
 
-#: Above every neuron's number. It ends the list of live neurons, so a loop over a layer needs no other test.
+#: Above every neuron's number. It ends the list of live neurons, so a loop over them needs no other test.
 END_OF_LIST = MAX_COUNT
 
 # Room for this many live neurons is plenty at degree 1, and takes 64 KiB of SIMD vectors.
@@ -56,10 +57,9 @@ class LiveSet(NamedTuple):
     first_slot: int
 
     @classmethod
-    def of(cls, hidden: PackedLayers, num_outputs: int, capacity: int) -> "LiveSet":
+    def of(cls, num_inputs: int, num_neurons: int, num_outputs: int, capacity: int) -> "LiveSet":
         """An empty set, with room for fewer than `capacity` live neurons."""
-        num_inputs = int(hidden.inputs)
-        first_output = num_inputs + hidden.num_neurons
+        first_output = num_inputs + num_neurons
         slot_of = np.zeros(first_output + num_outputs, np.int32)
         slot_of[:num_inputs] = FIRST_INPUT_SLOT + np.arange(num_inputs)
         slot_of[first_output:] = FIRST_INPUT_SLOT + num_inputs + np.arange(num_outputs)
@@ -73,7 +73,7 @@ class LiveSet(NamedTuple):
 
 
 @inlined
-def assign_slots(live: LiveSet, count: int, rows: PackedCSR) -> None:
+def assign_slots(live: LiveSet, count: int, rows: NeuronRows | PackedCSR) -> None:
     """End the list after `count` live neurons, give each its slot, and begin to load their rows into the cache."""
     neurons = pointer(live.neurons)
     neurons[count] = END_OF_LIST
