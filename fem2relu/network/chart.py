@@ -123,18 +123,18 @@ class Chart:
         """
         in_mesh = self.embedded(x)
         cells = self.mesh.locate(in_mesh)
-        moved = self.mesh.moved_inward(in_mesh, cells, self._past_ramps(self.clearances))
+        moved = self.mesh.moved_inward(in_mesh, cells, self.past_ramps(self.clearances))
         if self.margin is not None and len(others := np.flatnonzero(cells < 0)):
             margin, clearances, _ = self.margin
             moved[others] = margin.moved_inward(
-                in_mesh[others], margin.locate(in_mesh[others]), self._past_ramps(clearances)
+                in_mesh[others], margin.locate(in_mesh[others]), self.past_ramps(clearances)
             )
         if self.embedding is None:
             return moved
         matrix, _ = self.embedding
         return x + (moved - in_mesh) @ np.linalg.pinv(matrix).T
 
-    def _past_ramps(self, clearances: Floats) -> Floats:
+    def past_ramps(self, clearances: Floats) -> Floats:
         """Clearances that also leave the ramp of any jump behind, whose slope is not that of the field."""
         return clearances if self.tents is None else np.maximum(_RAMP_SHARE, _RAMP_CLEARANCES * clearances)
 
