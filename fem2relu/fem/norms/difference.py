@@ -95,6 +95,8 @@ class _ExpressionOperand(NamedTuple):
 
     expression: Expression
     gradient: Expression | None
+    #: Whether the pieces are as small as its features, so that central differences must be shorter than they are.
+    follows_pieces: bool = False
 
     @property
     def is_free(self) -> bool:
@@ -115,7 +117,11 @@ class _ExpressionOperand(NamedTuple):
 
     def _central_differences(self, at: PointsInPieces) -> Floats:
         """(n, k, d): differences of fourth order. They keep clear of the cell's boundary, where kinks lie."""
-        spacing = np.maximum(at.to_boundary() / _SPACINGS_TO_BOUNDARY, _LEAST_SPACING * abs(at.x).max(axis=1))
+        room = at.to_boundary()
+        if self.follows_pieces:
+            in_pieces = at.x.reshape(len(at.pieces.cells), -1, at.mesh.dim)
+            room = np.minimum(room, np.ptp(in_pieces, axis=1).max(axis=1).repeat(in_pieces.shape[1]))
+        spacing = np.maximum(room / _SPACINGS_TO_BOUNDARY, _LEAST_SPACING * abs(at.x).max(axis=1))
         # A power of two is added to the coordinates with next to no rounding.
         spacing = np.exp2(np.floor(np.log2(spacing)))
         derivatives, rounding = self._differences(at.x, at.cells, spacing)
@@ -188,6 +194,20 @@ class SquaredDifference(NamedTuple):
     norm: str
     #: A power of two that keeps the squares within the range of float64.
     factor: float = 1.0
+
+    @property
+    def formulas(self) -> list[Expression]:
+        """The sides that vary and have bounds."""
+        expressions = [side.expression for side in (self.u, self.exact) if isinstance(side, _ExpressionOperand)]
+        return [each for each in expressions if each.varies and not each.has_python_function]
+
+    def following_pieces(self) -> "SquaredDifference":
+        """The same for pieces that are as small as the features of its formulas."""
+        u, exact = (
+            side._replace(follows_pieces=True) if isinstance(side, _ExpressionOperand) else side
+            for side in (self.u, self.exact)
+        )
+        return self._replace(u=u, exact=exact)
 
     def on_pieces(self, pieces: CellPieces, points: Floats, weights: Floats | None = None) -> Floats:
         """(2, pieces): the squares, and their part that may be rounding, at the barycentric `points` (q, d + 1).

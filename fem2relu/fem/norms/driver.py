@@ -15,6 +15,7 @@ from fem2relu.fem.norms.cell_integrals import cell_integral
 from fem2relu.fem.norms.difference import SquaredDifference, is_on_cells, operand
 from fem2relu.fem.norms.jumps import across_jumps
 from fem2relu.fem.norms.measures import integral, maximum
+from fem2relu.fem.norms.narrow_pieces import around_narrow_features
 from fem2relu.fem.norms.pieces import CellPieces, cell_dim, pieces_between
 from fem2relu.fem.origin import Origin
 from fem2relu.fem.quadrature import rule
@@ -31,7 +32,7 @@ _Field = BasisExpansion | CellExpansion
 
 NORMS = ("l2", "h1", "h1-semi", "max")
 
-# A coarse mesh says nothing of how narrow the features of a formula are. Its cells are halved for as long as that
+# A coarse mesh says nothing of how narrow a function's features are. Its cells are halved for as long as that
 # leaves at most this many quadrature points, which take a few milliseconds.
 _POINTS_FOR_FEATURES = 1 << 16
 # A box is cut into this many along each axis, up to 3D. It is odd, so that no halving meets the knots of a network.
@@ -73,14 +74,20 @@ def distance(
 
     def squared_norm(factor: float) -> float:
         difference = SquaredDifference(domain, *sides, norm, factor)
+        measure = maximum if norm == "max" else integral
         with np.errstate(over="ignore", invalid="ignore"):
-            found = (maximum if norm == "max" else integral)(difference, pieces, degree)
-            if not all(is_free) or norm.startswith("h1"):
+            found = measure(difference, pieces, degree)
+            if all(is_free) and not norm.startswith("h1"):
+                jumps = across_jumps(difference, pieces)
+                if norm == "max":
+                    found = max(found, jumps.maximum)
+                elif jumps.integral > _MISSED_JUMP * found:
+                    found = jumps.integral
+            narrow_pieces = around_narrow_features(difference, pieces, found)
+            if narrow_pieces is None:
                 return found
-            jumps = across_jumps(difference, pieces)
-        if norm == "max":
-            return max(found, jumps.maximum)
-        return jumps.integral if jumps.integral > _MISSED_JUMP * found else found
+            # These can only show more. They do worse at a singularity, whose tail the even pieces extrapolate.
+            return max(found, measure(difference.following_pieces(), narrow_pieces, degree))
 
     square = squared_norm(1.0)
     least, most = _SAFE_SQUARES

@@ -61,7 +61,7 @@ def integral(difference: SquaredDifference, pieces: CellPieces, degree: int) -> 
             allowed /= _ROUNDS_SHARING
         doubtful = _worst_first(abs(disagreements), allowed)
         has_stalled = abs(disagreements).sum() > _STALLED * previous_disagreement
-        if not len(doubtful) or (has_stalled and _is_ripple(disagreements / total, len(doubtful), dim)):
+        if not len(doubtful) or (has_stalled and total > 0 and _is_ripple(disagreements / total, len(doubtful), dim)):
             return total
 
         # A round fills at most half of the room that is left.

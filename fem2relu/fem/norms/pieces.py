@@ -3,6 +3,7 @@
 In a `CellMesh` they are simplices of the reference cells, which the cells' maps carry into space.
 """
 
+from collections.abc import Sequence
 from math import factorial
 from typing import NamedTuple
 
@@ -103,5 +104,10 @@ def pieces_between(mesh: Mesh, points: Floats) -> CellPieces:
         children = in_children.min(axis=2).argmax(axis=0)
         in_holder = in_children[children, np.arange(len(children))]
         holders = (np.cumsum(is_crowded) - 1)[holders[goes_on]] * len(to_children) + children
-    parts = [(part.cells, part.volumes, part.all_corners(dim)) for part in (*finished, pieces)]
-    return CellPieces(*map(np.concatenate, zip(*parts, strict=True)))
+    return joined([*finished, pieces], dim)
+
+
+def joined(parts: Sequence[CellPieces], dim: int) -> CellPieces:
+    """All pieces of `parts`, in their order."""
+    columns = [(part.cells, part.volumes, part.all_corners(dim)) for part in parts]
+    return CellPieces(*map(np.concatenate, zip(*columns, strict=True)))
