@@ -16,6 +16,7 @@ from fem2relu.network.error_budget import ErrorBudget
 from fem2relu.network.network import Network
 from fem2relu.support.arrays import Floats, Ints
 from fem2relu.support.checks import positive_number, whole_number
+from fem2relu.support.text import place
 
 # By dimension. The coefficients at the corners of the box grow with the order and with the dimension.
 MAX_ORDER = {1: 12, 2: 10, 3: 8}
@@ -101,9 +102,9 @@ class Accuracy:
             growth = _reductions(error / allowed * fit.axis_shares) ** (1 / rate)
             # No function converges faster than `rate`, so a job far past the limit is known early.
             if cells.max() > _TRUSTED_CELLS_PER_ORDER * self.order:
-                _refuse_too_many(f, cells * growth, max_cells, _PREDICTION_SLACK)
+                _refuse_too_many(f, cells * growth, max_cells, fit.worst_point, _PREDICTION_SLACK)
             cells = np.ceil(cells * np.minimum(growth**haste, _MAX_GROWTH)).astype(int)
-            _refuse_too_many(f, cells, max_cells)
+            _refuse_too_many(f, cells, max_cells, fit.worst_point)
             # This step should be the last. If another follows, the function is rougher than the rate assumes.
             if growth.max() <= _MAX_GROWTH:
                 haste *= _HASTE
@@ -149,8 +150,10 @@ def _reductions(errors: Floats) -> Floats:
     return np.maximum(errors / levels.max(), 1)
 
 
-def _refuse_too_many(f: TargetFunction, cells: Floats | Ints, max_cells: int, slack: float = 1) -> None:
-    """Refuse cells (d,) that are more than `slack` times past a limit."""
+def _refuse_too_many(
+    f: TargetFunction, cells: Floats | Ints, max_cells: int, worst_point: Floats | None = None, slack: float = 1
+) -> None:
+    """Refuse cells (d,) that are more than `slack` times past a limit. The error is largest at `worst_point`."""
     if cells.prod() <= slack * max_cells and cells.max() <= slack * MAX_CELLS_PER_AXIS:
         return
     message = (
@@ -160,6 +163,8 @@ def _refuse_too_many(f: TargetFunction, cells: Floats | Ints, max_cells: int, sl
     # Only `smooth` calls its function so.
     if f.what == "f":
         message += " If it jumps, use approximate.piecewise."
+    if worst_point is not None:
+        message += f" It is hardest to follow at {place(worst_point)}. A narrow feature there needs a smaller box."
     raise LimitError(message)
 
 

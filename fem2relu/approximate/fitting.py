@@ -1,13 +1,17 @@
-"""Fit a spline to a function on given cells. Estimate its error from samples, and the share of each axis in it."""
+"""Fit a spline to a function on given cells. Estimate its error from samples, and the share of each axis in it.
+
+The samples are a random grid, and for a formula also points in whatever it hides between those.
+"""
 
 from typing import Generic, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
+from fem2relu.approximate.narrow_parts import narrow_probes
 from fem2relu.approximate.sampling import Grid, TargetFunction, integral, points_at, random_grid
 from fem2relu.approximate.splines import Spline, SplineSpace, quasi_interpolant, quasi_interpolation
 from fem2relu.geometry.boxes import Box
-from fem2relu.support.arrays import Floats, Ints
+from fem2relu.support.arrays import EPS, Floats, Ints
 from fem2relu.support.text import stage
 
 #: An estimate from samples is raised by this factor, for what lies between the samples.
@@ -19,10 +23,14 @@ _USUAL_COEFFICIENT = 4
 _CANCELLATION = 1e-11
 
 # The search for the largest error starts from this many of the worst samples. It tries this many points around each,
-# within each of these radii in turn, in cells. More of any would find narrower peaks, and take longer.
+# within each of these radii in turn, in cells or small boxes. More of any would take longer.
 _SEARCH_STARTS = 32
 _SEARCH_MOVES = 47
 _SEARCH_RADII = 0.4 ** np.arange(8)
+
+# What a formula hides is let pass below this share of the error on the grid: its height in the maximum norm, which
+# SAFETY covers, and its integral in each of many small boxes.
+_NEGLIGIBLE_SHARE = {"max": 0.05, "l1": 1e-4}
 
 # Added to the error along each axis, so that an exact fit gives equal shares and not 0/0.
 _TINY = 1e-300
@@ -41,6 +49,8 @@ class SplineFit(NamedTuple, Generic[SplineT]):
     axis_shares: Floats
     #: The rounding to expect where a high order on few cells has huge coefficients that cancel. More cells lower it.
     cancellation: float = 0.0
+    #: (d,): where the error is largest, if that is known.
+    worst_point: Floats | None = None
 
 
 def fit_spline(f: TargetFunction, order: int, cells: Ints, norm: Literal["max", "l1"] = "max") -> SplineFit[Spline]:
@@ -51,16 +61,31 @@ def fit_spline(f: TargetFunction, order: int, cells: Ints, norm: Literal["max", 
     values = f.on(grid)
     errors = abs(spline.on(grid) - values)
     worst = np.argpartition(errors, -_SEARCH_STARTS, axis=None)[-_SEARCH_STARTS:]
-    worst_point, error = _largest_error_near(f, spline, points_at(grid, np.unravel_index(worst, errors.shape)))
-
+    starts = points_at(grid, np.unravel_index(worst, errors.shape))
+    worst_point, error = _largest_error_near(f, spline, starts, spline.spacing)
     size = float(abs(values).max())
+
+    l1_error = integral(errors, grid)
+    on_grid = error + EPS * size if norm == "max" else l1_error + EPS * size * f.box.volume
+    probes = narrow_probes(f, cells, _NEGLIGIBLE_SHARE[norm] * on_grid, by_volume=norm == "l1")
+    if len(probes.points):
+        probe_values = f.at(probes.points)
+        probe_errors = abs(spline.at(probes.points) - probe_values)
+        size = max(size, float(abs(probe_values).max()))
+        # The grid stands for the errors up to its own largest.
+        l1_error += float(probes.volumes @ np.where(probe_errors > errors.max(), probe_errors, 0))
+        starts, _, sides = probes.take(np.argsort(probe_errors)[-_SEARCH_STARTS:])
+        narrow_point, narrow_error = _largest_error_near(f, spline, starts, sides[:, None])
+        if narrow_error > error:
+            worst_point, error = narrow_point, narrow_error
+
     excess = float(abs(spline.coefficients).max()) - _USUAL_COEFFICIENT * size
     cancellation = _CANCELLATION * max(excess, 0)
     shares = _axis_shares(f, spline, grid, worst_point) if error > cancellation else equal_shares(f.box.dim)
     if norm == "max":
-        return SplineFit(spline, SAFETY * error, size, shares, cancellation)
-    l1_error = SAFETY * integral(errors, grid)
-    return SplineFit(spline, l1_error, integral(abs(values), grid), shares, cancellation * f.box.volume)
+        return SplineFit(spline, SAFETY * error, size, shares, cancellation, worst_point)
+    l1_size = integral(abs(values), grid)
+    return SplineFit(spline, SAFETY * l1_error, l1_size, shares, cancellation * f.box.volume, worst_point)
 
 
 def equal_shares(dim: int) -> Floats:
@@ -68,16 +93,16 @@ def equal_shares(dim: int) -> Floats:
     return np.full(dim, 1 / dim)
 
 
-def _largest_error_near(f: TargetFunction, spline: Spline, points: Floats) -> tuple[Floats, float]:
+def _largest_error_near(f: TargetFunction, spline: Spline, points: Floats, sides: Floats) -> tuple[Floats, float]:
     """The place (d,) and the size of the largest error near these points (n, d), by a random search from each.
 
-    A grid alone misses the tip of a cusp.
+    A grid alone misses the tip of a cusp. The first steps are as long as `sides`, (d,) or (n, 1, d).
     """
     rng = np.random.default_rng(0)
     count, dim = points.shape
     for radius in _SEARCH_RADII:
         # The first move is none, so that a point is left only for a worse one.
-        moves = radius * spline.spacing * np.vstack([np.zeros(dim), rng.uniform(-1, 1, (_SEARCH_MOVES, dim))])
+        moves = radius * sides * np.vstack([np.zeros(dim), rng.uniform(-1, 1, (_SEARCH_MOVES, dim))])
         tried = np.clip(points[:, None] + moves, f.box.low, f.box.high).reshape(-1, dim)
         errors = abs(f.at(tried) - spline.at(tried)).reshape(count, -1)
         points = tried.reshape(count, -1, dim)[np.arange(count), errors.argmax(axis=1)]

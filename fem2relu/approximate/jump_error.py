@@ -7,6 +7,7 @@ import numpy as np
 from scipy.optimize import elementwise
 
 from fem2relu.approximate.level_sets import BandSpline
+from fem2relu.approximate.narrow_parts import Probes, cell_corners
 from fem2relu.approximate.sampling import Grid, TargetFunction, points_at, trapezoid_weights
 from fem2relu.geometry.grids import points_of
 from fem2relu.support.arrays import Floats
@@ -45,9 +46,13 @@ class SliverNorm:
     """The L² norm of the jump over the sliver where a level set function and its spline differ in sign.
 
     Random points would miss a sliver of 1e-12. So its width is measured, on the lines of a grid that cross it.
+    Parts that the grid misses are crossed by lines through their `hidden` points.
     """
 
-    def __init__(self, level_set: TargetFunction, spline: BandSpline, jump: TargetFunction, grid: Grid) -> None:
+    def __init__(
+        self, level_set: TargetFunction, spline: BandSpline, jump: TargetFunction, grid: Grid, hidden: Probes
+    ) -> None:
+        self._hidden = hidden
         self._spline = spline
         self._jump = jump
         self._grid = grid
@@ -59,7 +64,28 @@ class SliverNorm:
         sets = [self._exact]
         sets += [_SublevelSet(self._spline.at, self._spline_on_grid, level) for level in {-margin, margin}]
         # Lines along one axis miss a sliver that is parallel to them.
-        return max(self._squared_along(axis, sets) for axis in range(len(self._grid))) ** 0.5
+        axes = range(len(self._grid))
+        return max(self._squared_along(axis, sets) + self._squared_in_hidden(axis, sets) for axis in axes) ** 0.5
+
+    def _squared_in_hidden(self, axis: int, sets: Sequence[_SublevelSet]) -> float:
+        """What `_squared_along` misses. Each hidden point adds its volume times the sliver's share of its chord."""
+        volumes = self._hidden.volumes
+        if not len(volumes):
+            return 0.0
+        chosen = np.random.default_rng(0).choice(len(volumes), _MAX_SEGMENTS, p=volumes / volumes.sum())
+        points = self._hidden.points[chosen]
+        is_inside = self._exact.function(points) < 0
+        before, after = points.copy(), points.copy()
+        before[:, axis], after[:, axis] = (corner[:, axis] for corner in cell_corners(self._grid, points))
+        slivers = np.zeros(len(points))
+        chords = np.zeros(len(points))
+        for starts, stops in (before, points), (points, after):
+            lengths = (stops - starts)[:, axis]
+            shares = [each.shares_of(starts, stops) for each in sets]
+            slivers += lengths * np.ptp(shares, axis=0)
+            chords += lengths * np.where(is_inside, shares[0], 1 - shares[0])
+        sliver_shares = np.divide(slivers, chords, out=np.zeros(len(points)), where=chords > 0)
+        return float(volumes.sum() * np.mean(sliver_shares * self._jump.at(points) ** 2))
 
     def _squared_along(self, axis: int, sets: Sequence[_SublevelSet]) -> float:
         """The integral of jump² over the points in some sets but not all, from the segments along `axis`."""

@@ -16,6 +16,7 @@ from fem2relu.approximate.accuracy import Accuracy
 from fem2relu.approximate.fitting import SAFETY, SplineFit, equal_shares, fit_spline
 from fem2relu.approximate.jump_error import SliverNorm
 from fem2relu.approximate.level_sets import BandSpline, band_spline
+from fem2relu.approximate.narrow_parts import hidden_parts
 from fem2relu.approximate.relu_splines import relu_network
 from fem2relu.approximate.sampling import TargetFunction, box_to_sample, coordinate_sizes, integral, random_grid
 from fem2relu.approximate.smooth_functions import smooth_network
@@ -39,6 +40,9 @@ _LEVEL_SET_RAMP_ROUNDINGS = 256
 _WIDEST_RAMP = 1 / 64
 # Each step of that search aims this far below the width that it predicts, so that it is likely to be the last.
 _RAMP_AIM = 0.8
+
+# Parts of B are sought down to this share of the box. Their norm is then that of the least tolerance in reach.
+_LEAST_PART = 1e-14
 
 # f1 and f2 keep this relative accuracy even if they are so small that less would do. It costs few cells.
 _LOOSEST_SMOOTH_TOL = 0.1
@@ -113,30 +117,40 @@ def piecewise(
     phi = TargetFunction(level_set, whole, "The level set")
     accuracy = Accuracy.of(order, tol, cells, whole.dim, DEFAULT_TOL)
     grid = random_grid(whole)
-    background_values = background.on(grid)
-    jump_values = jump.on(grid)
-    values = background_values + (phi.on(grid) < 0) * jump_values
-    size = sqrt(integral(values**2, grid) or whole.volume)
+    values = background.on(grid) + (phi.on(grid) < 0) * jump.on(grid)
+    hidden = hidden_parts(phi, grid, _LEAST_PART * whole.volume)
+    squared_size = integral(values**2, grid)
+    if len(hidden.points):
+        at_hidden = background.at(hidden.points) + (phi.at(hidden.points) < 0) * jump.at(hidden.points)
+        squared_size += float(hidden.volumes @ at_hidden**2)
+    size = sqrt(squared_size or whole.volume)
 
     def fit_on(cells: Ints) -> SplineFit[BandSpline]:
         stage(f"fitting the level set on {cells.prod():,} cells")
         spline = band_spline(phi, accuracy.order, cells)
-        error = SAFETY * SliverNorm(phi, spline, jump, grid).with_margin(0.0)
-        return SplineFit(spline, error, size, equal_shares(whole.dim))
+        error = SAFETY * SliverNorm(phi, spline, jump, grid, hidden).with_margin(0.0)
+        hidden_point = hidden.points[hidden.volumes.argmax()] if len(hidden.points) else None
+        return SplineFit(spline, error, size, equal_shares(whole.dim), worst_point=hidden_point)
 
     fit = accuracy.fitted(phi, fit_on, rate=accuracy.order / 2, max_cells=MAX_LEVEL_SET_CELLS[whole.dim])
     # The ramp, f1 and f2 each get a third of what is left.
     allowed = accuracy.left_for_network(fit) / 3
-    ramp = _level_set_ramp(fit, SliverNorm(phi, fit.spline, jump, grid), fit.error + allowed)
-    background_net, background_error = _smooth_part(background, abs(background_values).max(), accuracy, allowed)
-    jump_net, jump_error = _smooth_part(jump, abs(jump_values).max(), accuracy, allowed)
+    ramp = _level_set_ramp(fit, SliverNorm(phi, fit.spline, jump, grid, hidden), fit.error + allowed)
+    background_net, background_error = _smooth_part(background, _largest_size(background), accuracy, allowed)
+    jump_size = _largest_size(jump)
+    jump_net, jump_error = _smooth_part(jump, jump_size, accuracy, allowed)
 
     # Twice the largest value found, since samples can miss a larger one.
-    jump_bound = 2 * (abs(jump_values).max() + (jump_net.error_bound or 0.0))
+    jump_bound = 2 * (jump_size + (jump_net.error_bound or 0.0))
     parts = calculus.parallel(background_net, jump_net, ramp.phi)
     net = calculus.prune(calculus.concatenate(_switch(ramp.half_width, jump_bound), parts))
     budget = _jump_budget(fit.error, ramp.error).plus(*background_error, *jump_error)
     return accuracy.labelled(net, "piecewise", whole, fit, budget)
+
+
+def _largest_size(f: TargetFunction) -> float:
+    """About the largest absolute value of f, narrow peaks included. Any fit finds it, and that on one cell is quick."""
+    return fit_spline(f, 2, np.ones(f.box.dim, int)).size
 
 
 def _jump_budget(fit_error: float, whole_error: float) -> ErrorBudget:

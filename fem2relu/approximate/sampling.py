@@ -7,7 +7,9 @@ from numpy.typing import ArrayLike
 
 from fem2relu.errors import InputError
 from fem2relu.fem.expression import Expression, ExpressionLike
+from fem2relu.fem.intervals import Enclosure
 from fem2relu.fem.mesh import Mesh
+from fem2relu.fem.narrow_features import SPAN
 from fem2relu.fem.origin import Origin
 from fem2relu.geometry.boxes import Box
 from fem2relu.geometry.grids import points_of
@@ -39,6 +41,15 @@ class TargetFunction:
         corners = np.tri(box.dim + 1, box.dim, -1)
         simplex = Mesh(corners, np.arange(box.dim + 1)[None], origin=Origin(axes=axes))
         self._expression = Expression(data, simplex, what, shapes=[()])
+
+    @property
+    def has_bounds(self) -> bool:
+        """Whether it is a number or a formula. A Python function is known only by its samples."""
+        return not self._expression.has_python_function
+
+    def bounds(self, low: Floats, high: Floats) -> Enclosure:
+        """Its bounds (1, n) on the boxes from `low` to `high` (n, d)."""
+        return self._expression.bounds(low, high, np.zeros(len(low), int), np.full(len(low), SPAN))
 
     def at(self, x: Floats) -> Floats:
         """(n,): the values at points (n, d). A value that is not finite is refused."""
