@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from fem2relu.calculus.affine_bounds import AffineBounds, has_affine_bounds
 from fem2relu.calculus.conditions import Condition, ConditionData, conditions_of
 from fem2relu.calculus.elementary import affine
 from fem2relu.calculus.input_set import InputSet
@@ -32,6 +33,10 @@ _WEIGHTS_PER_SAMPLE = 32
 # Without an index each point costs all weights. Their product stays below this, which takes about a second.
 _MAX_PLAIN_PRODUCTS = 1 << 30
 _LEAST_SAMPLES = 256
+# Bounds cost all weights for each box. A round of them keeps as many boxes as this many products allow, within limits.
+_PRODUCTS_PER_ROUND = 1 << 16
+_MOST_BOXES = 64
+_LEAST_BOXES = 4
 
 # A value is unbounded if its spread over this many points more than doubles, when the loose inputs grow by this factor.
 _GROWTH_SAMPLES = 512
@@ -92,6 +97,19 @@ def _values(row: Sequence[Network], checks: Sequence[_Check], x: Floats) -> Floa
     return np.hstack(columns)
 
 
+def _bounds(row: Sequence[Network], checks: Sequence[_Check], bounds: AffineBounds) -> AffineBounds:
+    """The bounds on `_values`, from those on the inputs of the row."""
+    parts = []
+    position = 0
+    for check in checks:
+        for net in row[position : check.position]:
+            bounds = bounds.through(net)
+        position = check.position
+        read = bounds.take(check.condition.inputs)
+        parts.append(read.through(check.condition.reader) if check.condition.reader else read)
+    return AffineBounds(*map(np.concatenate, zip(*parts, strict=True)))
+
+
 def _by_check(of_values: Bools | Floats, checks: Sequence[_Check]) -> list:
     """An array with an entry for each value, cut into the parts of each check."""
     return np.split(of_values, offsets([check.condition.box.dim for check in checks])[1:-1])
@@ -122,10 +140,13 @@ def _refuse_leaving(
         return
     low, high = np.hstack([check.condition.limits for check in checks])
     limits = Box(low[searched], high[searched])
-    samples = _sample_count(row[: checks[-1].position])
-    found = RangeSearch(lambda x: _values(row, checks, x)[:, searched], inputs, limits, samples).found
+    inner = row[: checks[-1].position]
+    search = RangeSearch(lambda x: _values(row, checks, x)[:, searched], inputs, limits, _sample_count(inner))
+    boxes = _box_count([*inner, *(check.condition.reader for check in checks if check.condition.reader)])
+    if boxes and not len(search.leaving):
+        search.halve_boxes(lambda bounds: _bounds(row, checks, bounds).take(searched), boxes)
 
-    leaving = np.flatnonzero((found.low < limits.low) | (found.high > limits.high))
+    found, leaving = search.found, search.leaving
     if len(leaving):
         starts = offsets([check.condition.box.dim for check in checks])
         number = np.searchsorted(starts, searched[leaving[0]], side="right") - 1
@@ -138,6 +159,12 @@ def _sample_count(nets: Sequence[Network]) -> int:
     plain_weights = sum(net.num_weights for net in nets if not net.index)
     wanted = max(_SAMPLES, sum(net.num_weights for net in nets if net.index) // _WEIGHTS_PER_SAMPLE)
     return max(min(wanted, _MAX_PLAIN_PRODUCTS // (1 + plain_weights)), _LEAST_SAMPLES)
+
+
+def _box_count(nets: Sequence[Network]) -> int:
+    """How many boxes to bound these networks on at a time. Zero if they are too large, or have other activations."""
+    count = min(_PRODUCTS_PER_ROUND // (1 + sum(net.num_weights for net in nets)), _MOST_BOXES)
+    return count if count >= _LEAST_BOXES and all(map(has_affine_bounds, nets)) else 0
 
 
 def _leaving_error(num_networks: int, check: _Check, values: Ints, found: Box) -> InputError:

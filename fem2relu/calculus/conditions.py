@@ -56,6 +56,13 @@ class Condition:
         values = self.values(x)
         return np.all((values >= self.box.low) & (values <= self.box.high), axis=1)
 
+    def allows(self, x: Floats, precision: float) -> Bools:
+        """(n,): as `holds`, but with the slack, and with room for the relative `precision` of the values."""
+        values = self.values(x)
+        low, high = self.limits
+        room = precision * np.maximum(abs(low), abs(high))
+        return np.all((values >= low - room) & (values <= high + room), axis=1)
+
     def as_data(self) -> ConditionData:
         return {
             "part": self.part,

@@ -2,6 +2,7 @@
 
 Every value that is found is one that the network takes. All nodes of the meshes are visited, so the range of a network
 of hats is exact. Other extremes are found from random points, and by climbing from the most promising ones.
+A peak that is too narrow for those is found by halving the boxes on which bounds leave room for it.
 """
 
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fem2relu.calculus.affine_bounds import AffineBounds
 from fem2relu.calculus.input_set import InputSet
 from fem2relu.geometry.boxes import Box
 from fem2relu.support.arrays import Floats, Ints
@@ -26,6 +28,14 @@ _PLATEAU_DIGITS = 9
 # The climb has a round for each length of its steps, as a share of the set's size, with this many tries from each peak.
 _STEP_LENGTHS = 0.25 ** np.arange(1, 9).repeat(2)
 _TRIES = 16
+# Boxes are halved this often, to 1e-12 of the set's size, along at most this many axes at a time.
+_HALVINGS = 40
+_AXES_AT_ONCE = 3
+# So many lines are searched too, along the axes in turn.
+_LINES = 6
+# A box is given up once its bounds pass a limit by less than this share of the interval. A value that only touches
+# its limit would else keep all rounds going.
+_LEAST_EXCESS = 1e-4
 
 
 class _Peaks(NamedTuple):
@@ -50,9 +60,55 @@ class RangeSearch:
         random_size = min(batch_size, samples // _RANDOM_BATCHES)
         random_batches = (x for _ in range(samples // random_size) for x in inputs.random(random_size))
         peaks = [self._peaks_of(x) for x in chain(inputs.nodes(batch_size), random_batches) if len(x)]
+        #: (n, d): some points of the set.
+        self._spread = np.vstack(list(inputs.random(random_size)))
         if peaks:
-            spread = np.vstack(list(inputs.random(random_size)))
-            self._climb(_highest(peaks), spread)
+            self._climb(_highest(peaks), self._spread)
+
+    @property
+    def leaving(self) -> Ints:
+        """The values that were found outside their limits."""
+        return np.flatnonzero((self.found.low < self._limits.low) | (self.found.high > self._limits.high))
+
+    def halve_boxes(self, bounds_of: Callable[[AffineBounds], AffineBounds], most: int) -> None:
+        """Search the boxes on which `bounds_of` the inputs lets a value pass its limits: the `most` worst at a time."""
+        if not len(self._spread):
+            return
+        whole = Box(self._spread.min(axis=0), self._spread.max(axis=0))
+        if self._halve((whole.low + whole.high) / 2, whole.sides / 2, bounds_of, most) or whole.dim == 1:
+            return
+        # A ridge has to compete with all other creases for those boxes. A line crosses only a few of them.
+        for number, point in enumerate(self._spread[:_LINES]):
+            is_along = np.arange(whole.dim) == number % whole.dim
+            centre = np.where(is_along, (whole.low + whole.high) / 2, point)
+            self._halve(centre, is_along * whole.sides / 2, bounds_of, most)
+
+    def _halve(
+        self, centre: Floats, half_sides: Floats, bounds_of: Callable[[AffineBounds], AffineBounds], most: int
+    ) -> bool:
+        """Search one box, which may be flat. Tell whether that has settled if a value leaves its limits there."""
+        low, high = self._limits
+        centres = centre[None]
+        is_complete = True
+        open_axes = np.flatnonzero(half_sides)
+        for axes in np.resize(open_axes, (_HALVINGS, min(len(open_axes), _AXES_AT_ONCE))):
+            steps = np.diag(half_sides / 2)[axes]
+            for step in steps:
+                centres = np.vstack([centres - step, centres + step])
+            half_sides = half_sides - steps.sum(axis=0)
+            with np.errstate(over="ignore", invalid="ignore"):
+                bounds = bounds_of(AffineBounds.of_inputs(centres, half_sides))
+                beyond = abs(bounds.centres.T - (low + high) / 2) + bounds.radii.T - (high - low) / 2
+            excess = np.nan_to_num(beyond / (high - low), nan=np.inf).max(axis=1)
+            doubtful = np.count_nonzero(excess > _LEAST_EXCESS)
+            is_complete &= doubtful <= most
+            centres = centres[np.argsort(-excess)[: min(doubtful, most)]]
+            if not doubtful:
+                break
+            inside = centres[self._inputs.contains(centres)]
+            if len(inside):
+                self._excess(inside)
+        return bool(is_complete or len(self.leaving))
 
     def _excess(self, x: Floats) -> Floats:
         """(n, 2m): how far the values at x are past each limit. They enter `found`."""

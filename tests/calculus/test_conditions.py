@@ -23,6 +23,7 @@ from fem2relu.calculus import (
     identity,
     max_of,
     maximum,
+    min_of,
     pad,
     parallel,
     product,
@@ -187,3 +188,23 @@ def test_large_values_on_any_domain_pass_through_other_activations(activation):
     values = parallel(deep, *parts)(x)
     for column, part in enumerate(parts, 1):
         assert_allclose(values[:, column], part(x), atol=1e-7 * abs(part(x)).max())
+
+
+def narrow_hat(peak, half_width):
+    return hat(peak - half_width, peak, peak + half_width)
+
+
+def narrow_peaks(height):
+    """Networks that are 0 but for a peak that no random point meets."""
+    spike = scale(narrow_hat(0.3123, 1e-7), height)
+    pyramid = concatenate(min_of(2), full_parallel(spike, scale(narrow_hat(0.6171, 1e-7), height)))
+    field = f2r.compile(f2r.interpolate(MESH, "x + y/3"))
+    return spike.with_info(box=((0, 1),)), pyramid.with_info(box=((0, 1), (0, 1))), concatenate(spike, field)
+
+
+@pytest.mark.parametrize("kind", range(3))
+def test_a_narrow_peak_that_leaves_the_set_is_found(kind):
+    outer = square(8, bound=2)
+    concatenate(outer, narrow_peaks(1.9)[kind])
+    with pytest.raises(InputError, match=r"values from .* to (2\.1|2\.09\d*)\. Build the square with bound="):
+        concatenate(outer, narrow_peaks(2.1)[kind])

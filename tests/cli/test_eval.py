@@ -131,3 +131,11 @@ def test_a_network_built_by_hand_gets_the_default_names(run):
 )
 def test_bad_input(refusal, line, message):
     assert message in refusal(line)
+
+
+def test_an_approximation_gives_no_value_outside_its_box(report):
+    f2r.save(f2r.approximate.smooth("sin(x)", [(0, 0.7)], tol=1e-6, activation="relu2"), "sine.safetensors")
+    Path("x.csv").write_text("x\n0\n0.7\n2\n-1\n")
+    result = report("eval sine.safetensors x.csv")
+    assert result["outside"] == 2
+    assert result["values"] == [pytest.approx(0, abs=1e-6), pytest.approx(np.sin(0.7), abs=1e-6), None, None]

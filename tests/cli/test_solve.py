@@ -106,3 +106,19 @@ def test_bad_input_writes_nothing(report, options, message):
     refusal = report(f"solve meshes/grid.msh {options} -o u.safetensors", 2)
     assert not refusal["ok"] and message in refusal["error"]
     assert [path.name for path in Path().iterdir()] == ["meshes"]
+
+
+def test_an_elastic_network_of_version_0_1_verifies_at_its_own_degree(report):
+    """That version solved elasticity at degree 1 by default, and recorded no degree with the problem."""
+    problem = 'mesh = "grid.msh"\nyoung = 1\npoisson = 0.3\ndisplacement.left = 0\ntraction.right = [0, 1]\n'
+    Path("meshes/p.toml").write_text(problem)
+    assert report("solve meshes/p.toml")["function"]["degree"] == 2
+    report("solve meshes/p.toml --degree 1 -o w.safetensors")
+    net = f2r.load("w.safetensors")
+    recorded = {key: value for key, value in net.info.problem.items() if key != "degree"}
+    f2r.save(net.with_info(problem=recorded), "old.safetensors")
+
+    for reference in "meshes/p.toml", "meshes/grid.msh":
+        verified = report(f"verify old.safetensors {reference}")
+        assert verified["ok"] and verified["function"]["degree"] == 1
+    assert not report("verify old.safetensors meshes/p.toml --degree 2", 1)["ok"]

@@ -126,7 +126,10 @@ def _check_suffix(output: Path, *, has_mesh: bool) -> None:
 
 
 def _in_mesh_and_covered(net: f2r.Network, points: Floats, precision: float) -> tuple[Bools, Bools]:
-    """As `net.contains` and `net.covers`, for points of any relative `precision`, such as that of six digits."""
+    """As `net.contains` and `net.covers`, for points of any relative `precision`, such as that of six digits.
+
+    A network that is right only on a set, as an approximation is on its box, covers no point outside that.
+    """
     import numpy as np
 
     inside = np.asarray(np.isfinite(points).all(axis=1))
@@ -134,7 +137,12 @@ def _in_mesh_and_covered(net: f2r.Network, points: Floats, precision: float) -> 
         inside &= chart.contains(points, precision)
     covered = inside.copy()
     covered[~inside] = net.covers(points[~inside])
-    return inside, covered
+    if net.info.conditions:
+        from fem2relu.calculus.conditions import conditions_of
+
+        for condition in conditions_of(net):
+            covered[covered] = condition.allows(points[covered], precision)
+    return inside & covered, covered
 
 
 def _output_names(net: f2r.Network) -> tuple[str, ...]:

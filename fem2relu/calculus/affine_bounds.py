@@ -1,0 +1,61 @@
+"""Bounds on the values of ReLU layers over many boxes at once: an affine function of the input, give or take an error.
+
+They are exact on a box in which no neuron changes sign. So they stay tight where large slopes cancel, as beside a
+narrow hat, and show each box that holds such a hat.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fem2relu.network.network import Network
+from fem2relu.support.arrays import Floats, Ints
+
+
+class AffineBounds(NamedTuple):
+    """m values on n boxes. Each is centre + slopes·t ± error, where t in [−1, 1]^d runs through the box."""
+
+    centres: Floats  #: (m, n)
+    slopes: Floats  #: (m, n, d)
+    errors: Floats  #: (m, n)
+
+    @classmethod
+    def of_inputs(cls, centres: Floats, half_sides: Floats) -> "AffineBounds":
+        """The coordinates themselves, on boxes with these `centres` (n, d), which all have the `half_sides` (d,)."""
+        slopes = np.diag(half_sides)[:, None].repeat(len(centres), axis=1)
+        return cls(centres.T, slopes, np.zeros(centres.T.shape))
+
+    @property
+    def radii(self) -> Floats:
+        """(m, n): how far each value can be from that at the centre."""
+        return abs(self.slopes).sum(axis=2) + self.errors
+
+    def take(self, values: Ints) -> "AffineBounds":
+        return AffineBounds(self.centres[values], self.slopes[values], self.errors[values])
+
+    def through(self, net: Network) -> "AffineBounds":
+        """The bounds on the outputs of `net`, which must satisfy `has_affine_bounds`, for these inputs."""
+        bounds = self
+        for weight, bias, activation in net.layers:
+            centres, slopes, errors = bounds
+            slopes = (weight @ slopes.reshape(len(slopes), -1)).reshape(-1, *slopes.shape[1:])
+            bounds = AffineBounds(weight @ centres + bias[:, None], slopes, abs(weight) @ errors)
+            if activation == "relu":
+                bounds = bounds._rectified()
+        return bounds
+
+    def _rectified(self) -> "AffineBounds":
+        """ρ of the values. On [−below, above] it lies between its chord and the parallel to that through 0."""
+        radii = self.radii
+        above = np.maximum(radii + self.centres, 0)
+        below = np.maximum(radii - self.centres, 0)
+        chord = np.divide(above, above + below, out=np.zeros(above.shape), where=above > 0)
+        half_gap = chord * below / 2
+        return AffineBounds(
+            chord * self.centres + half_gap, chord[:, :, None] * self.slopes, chord * self.errors + half_gap
+        )
+
+
+def has_affine_bounds(net: Network) -> bool:
+    """Whether all layers are ReLU layers or affine."""
+    return all(layer.activation in ("relu", "identity") for layer in net.layers)
