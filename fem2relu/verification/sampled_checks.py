@@ -5,6 +5,7 @@ point, so on a large mesh it gets few points, and `net(x)` covers the cells.
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -77,6 +78,8 @@ def verify(net: Network, u: FEFunction | CellFunction, *, thorough: bool = False
     _check_arguments(net, u)
     thorough = flag(thorough, "thorough")
     claim = net.info if net.error_bound is not None else compile(u).info
+    if u.split_from is not None:
+        claim = _without_splitting(claim)
     u = _in_form_for(claim, u)
     allowed = _allowed_errors(claim, u)
     names = net.names or u.names or tuple(map(str, range(u.components)))
@@ -126,6 +129,13 @@ def verify(net: Network, u: FEFunction | CellFunction, *, thorough: bool = False
         component_errors=tuple(errors.tolist()),
         component_allowed=tuple(allowed.tolist()),
     )
+
+
+def _without_splitting(claim: Info) -> Info:
+    """The claim about a function that was split into simplices. The term left out is its distance from the file's."""
+    assert claim.error_budget is not None
+    terms = tuple(term for term in claim.error_budget.terms if term.name != "splitting")
+    return replace(claim, error_budget=replace(claim.error_budget, terms=terms))
 
 
 def _in_form_for(claim: Info, u: FEFunction | CellFunction) -> FEFunction | CellFunction:
