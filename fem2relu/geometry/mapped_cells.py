@@ -161,7 +161,7 @@ class MappedCells:
             rows = boxes.owners + run.start
             cells = order[boxes.items]
             found = self._preimages(cells, x[rows])
-            reach = np.linalg.norm(reaches[run], axis=1)[boxes.owners]
+            reach = np.linalg.norm(reaches[rows], axis=1)
             is_near = found.distances <= reach
             if slack and len(cells):
                 is_near |= found.distances <= slack * self.heights[cells].min(axis=1)

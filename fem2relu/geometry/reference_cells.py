@@ -55,10 +55,8 @@ _SIMPLEX_FACES: dict[int, list[tuple[int, ...]]] = {
 
 # All cells of a block share one order of nodes. This many of them outvote a few that are badly distorted.
 _SAMPLED_CELLS = 256
-# A direction in which a cell is thinner than this share of its size is ignored: it may be only the warp of a face.
+# A direction in which a cell is thinner than this share of its size counts less: it may be only the warp of a face.
 _THINNEST_DIRECTION = 1e-3
-# In a cell's own frame every node lies within 1 of the origin. The cap keeps a stray node from deciding the order.
-_FARTHEST_NODE = 2
 
 
 def dimension(shape: str) -> int:
@@ -134,7 +132,8 @@ def _node_layouts(shape: str, degree: int) -> Iterator[Floats]:
     centre = corners.mean(axis=0)
     yield on_edges
     yield np.vstack([on_edges, centre])
-    if dimension(shape) == 3:
+    # A wedge of 12 nodes is quadratic in its triangles, and not a linear one with centres.
+    if dimension(shape) == 3 and (shape, degree) != ("wedge", 1):
         face_centres = [corners[list(side)].mean(axis=0) for side in SIDES[shape]]
         yield np.vstack([on_edges, *face_centres])
         yield np.vstack([on_edges, *face_centres, centre])
@@ -178,13 +177,16 @@ def in_reference_order(points: Floats, shape: str, nodes: Ints) -> Ints:
     from scipy.optimize import linear_sum_assignment
 
     sample = points[nodes[:: len(nodes) // _SAMPLED_CELLS + 1]]
-    sample = sample - sample[:, :1]
-    # Measure along each cell's own edges, so that thin and small cells count as much as others.
-    sample = sample @ np.linalg.pinv(sample[:, :corner_count], rcond=_THINNEST_DIRECTION)
-    expected = weights[corner_count:] @ sample[:, :corner_count]
-    actual = sample[:, corner_count:].clip(-_FARTHEST_NODE, _FARTHEST_NODE)
-    # The matching with the largest sum of inner products has the least sum of squared distances.
-    inner_products = np.einsum("cid,cjd->ij", expected, actual)
+    # Measure along each cell's principal axes, so that thin and small cells count as much as others. All nodes set
+    # the scale. Against its corners alone, the bulge of a thin curved cell would outweigh its length.
+    sample, extents, _ = np.linalg.svd(sample - sample.mean(axis=1, keepdims=True), full_matrices=False)
+    least_extents = _THINNEST_DIRECTION * extents[:, :1]
+    sample *= np.divide(extents, least_extents, out=np.ones(extents.shape), where=extents < least_extents)[:, None]
+    corners = sample[:, :corner_count] - sample[:, :corner_count].mean(axis=1, keepdims=True)
+    expected = weights[corner_count:] @ corners
+    # The matching with the largest sum of inner products has the least sum of squared distances. Each direction is
+    # weighted by the spread of the corners along it, so that one which is mostly bulge only breaks ties.
+    inner_products = np.einsum("cid,cjd->ij", expected @ (corners.mT @ corners), sample[:, corner_count:])
     _, columns = linear_sum_assignment(inner_products, maximize=True)
     return nodes[:, np.r_[:corner_count, corner_count + columns]]
 

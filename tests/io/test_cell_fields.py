@@ -11,7 +11,7 @@ from vtk_fields import assert_is_field, vtk_field
 
 import fem2relu as f2r
 from fem2relu.geometry.cell_blocks import numbered_blocks
-from fem2relu.geometry.reference_cells import reference_nodes
+from fem2relu.geometry.reference_cells import in_reference_order, reference_corners, reference_nodes
 from fem2relu.io.contents.fields import FieldSeries, FileContents
 from fem2relu.io.contents.raw_mesh import PhysicalGroup, RawMesh
 from fem2relu.io.meshes import meshfile
@@ -120,6 +120,19 @@ def test_splitting_keeps_each_cells_own_values_and_counts_the_change(shape, size
     assert_is_field(continuous.split_from, x, expected)
     net = f2r.compile(continuous)
     assert 1e-3 < abs(net.forward(x[:, : points.shape[1]]) - expected).max() <= net.error_bound
+
+
+@pytest.mark.parametrize("name", ["nodal", "own"])
+def test_the_change_by_splitting_is_allowed_only_against_the_files_own_field(name, file_of):
+    points, cells = cell_arrays("quad", 4, 2, jitter=0.1)
+    rng = np.random.default_rng(0)
+    nodal, own = rng.random(len(points)), rng.random((*cells.shape, 1))
+    file = file_of(points, [("quad", cells)], nodal=("nodes", nodal), own=("cell nodes", own))
+    u = file.function(name, split=True)
+    net = f2r.compile(u)
+    against_split, against_own = f2r.verify(net, u), f2r.verify(net, file.function(name))
+    assert against_split.ok and against_split.allowed < (1e-12 if name == "nodal" else 1e-6)
+    assert against_own.ok and 1e-3 < against_own.error <= against_own.allowed == net.error_bound
 
 
 def test_a_quad_that_is_not_convex_is_refused_with_its_number_unless_it_is_split(file_of):
@@ -374,3 +387,35 @@ def test_the_precision_that_a_reader_knows_keeps_cells_straight(file_of):
     with pytest.raises(f2r.Fem2ReluError, match="curved"):
         file_of(points, [("triangle", cells)]).mesh()
     assert file_of(points, [("triangle", cells)], {"precision": 1e-5}).mesh().origin.precision == 1e-5
+
+
+@pytest.mark.parametrize("shape", ["quad", "wedge", "hexahedron"])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_change_by_splitting_is_bounded_on_distorted_cells(shape, seed, file_of):
+    """It is largest on the diagonals of a cell, which are curves in the cell's own coordinates."""
+    size = {"quad": 4, "wedge": 6, "hexahedron": 8}[shape]
+    points, cells = cell_arrays(shape, size, 2, jitter=0.15)
+    nodal = np.random.default_rng(seed).random(len(points))
+    net = f2r.compile(file_of(points, [(shape, cells)], u=("nodes", nodal)).function("u", split=True))
+    x, expected = vtk_points_and_values(shape, points, cells, nodal[cells], count=3000)
+    x = x[:, : points.shape[1]]
+    error = abs(net(x) - expected)[net.contains(x)].max()
+    assert error <= net.error_bound
+
+
+def ring(shape, size, thickness):
+    """The points (size, d) of one cell of a ring of radius 10, in the order of `reference_nodes`."""
+    reference = reference_nodes(shape, size) @ reference_corners(shape, 0)
+    angle, radius = 0.4 * reference[:, 0], 10 + thickness * reference[:, -1]
+    return np.column_stack([radius * np.cos(angle), radius * np.sin(angle), thickness * reference[:, 1:-1]])
+
+
+@pytest.mark.parametrize(
+    ("shape", "size"), [("quad", 8), ("quad", 9), ("quad", 16), ("wedge", 15), ("hexahedron", 20), ("hexahedron", 27)]
+)
+@pytest.mark.parametrize("thickness", [0.1, 0.01])
+def test_the_order_of_nodes_is_found_in_cells_that_bulge_by_more_than_their_thickness(shape, size, thickness):
+    """Such cells lie in boundary layers, and CalculiX makes them of curved beams and shells."""
+    corners = reference_nodes(shape, size).shape[1]
+    shuffled = np.r_[:corners, np.random.default_rng(0).permutation(np.arange(corners, size))]
+    assert in_reference_order(ring(shape, size, thickness), shape, shuffled[None]).tolist() == [list(range(size))]

@@ -96,3 +96,28 @@ def test_separate_cells_keep_their_gaps():
     u = f2r.read_function(meshio.Mesh(x, [("quad", np.arange(24).reshape(6, 4))], {"u": x[:, 0]}))
     assert u([[2.5, 0.5], [1.2, 0.5]]) == pytest.approx([2.5, np.nan], nan_ok=True)
     assert "No two of the 6 cells" in u.mesh.notes[0]
+
+
+TRIANGLE = [(0, 0), (1, 0), (0, 1)]
+MIDDLES = [(0.5, 0), (0.5, 0.5), (0, 0.5)]
+WEDGE_12 = [(*place, z) for places in (TRIANGLE, MIDDLES) for z in (0, 1) for place in places]
+QUAD_3_BY_1 = [(0, 0), (1, 0), (1, 1), (0, 1), (1 / 3, 0), (2 / 3, 0), (1 / 3, 1), (2 / 3, 1)]
+
+
+@pytest.mark.parametrize(
+    ("kind", "places", "degrees", "power"),
+    [
+        ("wedge", WEDGE_12, None, 2),
+        ("VTK_LAGRANGE_WEDGE", WEDGE_12, [2, 2, 1], 2),
+        ("VTK_LAGRANGE_QUADRILATERAL", QUAD_3_BY_1, [3, 1, 0], 3),
+    ],
+)
+def test_cells_of_meshio_with_a_degree_for_each_axis(kind, places, degrees, power):
+    def field(x):
+        return x[:, 0] ** power * (1 + x[:, -1]) + x[:, 1]
+
+    points = np.array(places, float)
+    cell_data = {"HigherOrderDegrees": [[degrees]]} if degrees else {}
+    u = f2r.read_function(meshio.Mesh(points, [(kind, [np.arange(len(points))])], {"u": field(points)}, cell_data))
+    x = np.random.default_rng(0).uniform(0, 0.5, (10, points.shape[1]))
+    assert u(x) == pytest.approx(field(x), abs=1e-12)
