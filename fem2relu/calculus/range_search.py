@@ -101,7 +101,7 @@ class RangeSearch:
                 beyond = abs(bounds.centres.T - (low + high) / 2) + bounds.radii.T - (high - low) / 2
             excess = np.nan_to_num(beyond / (high - low), nan=np.inf).max(axis=1)
             doubtful = np.count_nonzero(excess > _LEAST_EXCESS)
-            is_complete &= doubtful <= most
+            is_complete &= bool(doubtful <= most)
             centres = centres[np.argsort(-excess)[: min(doubtful, most)]]
             if not doubtful:
                 break
