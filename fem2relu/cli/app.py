@@ -1,5 +1,7 @@
 """The `fem2relu` program: its commands, in the order of the help page, and its entry point."""
 
+import atexit
+import gc
 import io
 import sys
 import warnings
@@ -59,4 +61,6 @@ def main() -> None:
             stream.reconfigure(errors="backslashreplace")
     warnings.showwarning = _show_warning
     stop_on_signals()
+    # At its end, Python would search the objects of numba and scipy for garbage, for a tenth of a short run.
+    atexit.register(gc.freeze)
     app(prog_name="fem2relu")
