@@ -5,39 +5,15 @@ from functools import cache
 import numpy as np
 import pytest
 import shapes
+from array_operations import CheckedOperations, OnAllRows
 from backends.conftest import NETWORKS, _case
 
 from fem2relu.geometry.sorted_mesh import SortedMesh
 from fem2relu.network.chart import Chart
 from fem2relu.network.plan import location
-from fem2relu.network.plan.operations import NumpyOperations
 from fem2relu.support.ragged import Ragged
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
-
-
-class CheckedOperations(NumpyOperations):
-    """Refuses the negative rows that numpy would count from the end."""
-
-    def take(self, table, rows):
-        assert rows.dtype == np.int64 and rows.min() >= 0
-        return super().take(table, rows)
-
-    def take_columns(self, table, rows):
-        assert rows.dtype == np.int64 and rows.min() >= 0
-        return super().take_columns(table, rows)
-
-
-class OnAllRows(CheckedOperations):
-    """As a library with fixed shapes."""
-
-    def chosen(self, mask):
-        return np.arange(len(mask))
-
-    def where_needed(self, mask, function, arguments, others, cost):
-        result = function(*arguments)
-        assert (result.shape, result.dtype) == (others.shape, others.dtype)
-        return np.where(mask.reshape(-1, *[1] * (others.ndim - 1)), result, others)
 
 
 OPS = CheckedOperations()

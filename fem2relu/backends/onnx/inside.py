@@ -8,7 +8,7 @@ their "or".
 import numpy as np
 
 from fem2relu.backends.onnx.graph import OnnxGraph, Operand, element_type
-from fem2relu.backends.onnx.outline import CurvedSides, DomainOutline
+from fem2relu.backends.outline import CurvedSides, DomainOutline
 from fem2relu.geometry.boxes import bounding_boxes
 from fem2relu.geometry.mapped_cells import MappedCells
 from fem2relu.geometry.sorted_mesh import ROUNDINGS_OFF, SortedMesh
@@ -84,7 +84,7 @@ def _slack(body: OnnxGraph, x: str, mesh: SortedMesh | MappedCells, precision: f
 
 def _in_outline(body: OnnxGraph, x: str, mesh: MappedCells, precision: float) -> str:
     """Whether the point x, (m, 1), lies in a piece of the cells, or is as near as `precision` allows."""
-    anchors, hulls, curved = DomainOutline.of(mesh)
+    anchors, hulls, curved, _ = DomainOutline.of(mesh)
     slack = _slack(body, x, mesh, max(precision, mesh.precision, _ROUNDING))
     # Without a limit, the distance that the largest floats may be off would overflow.
     reach = body.apply("Min", body.apply("ReduceL2", slack), body.numbers(mesh.sizes.max()))

@@ -36,7 +36,7 @@ def find_cells(ops: Operations, locator: Locator, x: Array) -> Array:
 def barycentric(ops: Operations, locator: Locator, x: Array, cells: Array) -> list[Array]:
     """The m + 1 barycentric coordinates, (n,) each, of the inputs in their cells. For cell −1 they are just finite."""
     assert locator.cells is not None
-    return _placed(ops, locator.cells.walk, in_mesh(ops, locator, x), ops.clip(cells, 0, None))[0]
+    return placed(ops, locator.cells.walk, in_mesh(ops, locator, x), ops.clip(cells, 0, None))[0]
 
 
 def moved_inward(ops: Operations, locator: Locator, x: Array, cells: Array) -> Array:
@@ -48,7 +48,7 @@ def moved_inward(ops: Operations, locator: Locator, x: Array, cells: Array) -> A
     if locator.cells is None:
         return x
     rows = ops.clip(cells, 0, None)
-    coordinates, offsets, _ = _placed(ops, locator.cells.walk, in_mesh(ops, locator, ops.detached(x)), rows)
+    coordinates, offsets, _ = placed(ops, locator.cells.walk, in_mesh(ops, locator, ops.detached(x)), rows)
     *centre, clearance = ops.take_columns(locator.cells.interiors, rows)
     aims = [clearance + ALLOWANCES_INSIDE * each for each in ops.take_columns(locator.cells.allowances, rows)]
     missed = reduce(ops.maximum, (ops.where(now < aim, aim, 0.0) for now, aim in zip(coordinates, aims, strict=True)))
@@ -61,7 +61,7 @@ def moved_inward(ops: Operations, locator: Locator, x: Array, cells: Array) -> A
 
 def step(ops: Operations, walk: CellWalk, y: list[Array], cells: Array) -> tuple[Array, Array]:
     """Whether each walk has arrived in its cell, and the cell across the facet of the least λ_k."""
-    (least, *others), _, floor = _placed(ops, walk, y, cells)
+    (least, *others), _, floor = placed(ops, walk, y, cells)
     onward, *neighbours = ops.take_columns(walk.neighbours, cells)
     for coordinate, neighbour in zip(others, neighbours, strict=True):
         onward = ops.where(coordinate < least, neighbour, onward)
@@ -69,7 +69,7 @@ def step(ops: Operations, walk: CellWalk, y: list[Array], cells: Array) -> tuple
     return least >= floor, onward
 
 
-def _placed(ops: Operations, walk: CellWalk, y: list[Array], cells: Array) -> tuple[list[Array], list[Array], Array]:
+def placed(ops: Operations, walk: CellWalk, y: list[Array], cells: Array) -> tuple[list[Array], list[Array], Array]:
     """The barycentric coordinates of the points in the cells, their offsets from corner 0, and the cells' floors."""
     dim = len(y)
     *columns, floor = ops.take_columns(walk.maps, cells)
@@ -108,7 +108,7 @@ def _searched(ops: Operations, locator: Locator, x: Array, states: Array) -> Arr
 
     def deepest(width: int, x: Array, leaves: Array) -> Array:
         cells, is_listed = listed(ops, search.lists, leaves, width)
-        coordinates, _, _ = _placed(ops, search.walk, [column[:, None] for column in in_mesh(ops, locator, x)], cells)
+        coordinates, _, _ = placed(ops, search.walk, [column[:, None] for column in in_mesh(ops, locator, x)], cells)
         allowances = ops.take_columns(search.allowances, cells)
         depths = reduce(ops.minimum, (value / unit for value, unit in zip(coordinates, allowances, strict=True)))
         scores = ops.clip(depths, None, 1.0)

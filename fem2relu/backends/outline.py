@@ -1,4 +1,4 @@
-"""Cells of any shape as inequalities, which ONNX can test without Newton's method.
+"""Cells of any shape as inequalities, which an export can test without Newton's method.
 
 They are the sides of the tents that a field with jumps would get there. So a flat side is exact up to rounding, and a
 curved one lies outside the true side by less than the band beside a jump.
@@ -45,6 +45,8 @@ class DomainOutline(NamedTuple):
     hulls: Floats
     #: None if all sides are flat.
     curved: CurvedSides | None
+    #: (pieces, 2d): a box around each.
+    boxes: Floats
 
     @classmethod
     def of(cls, mapped: MappedCells) -> "DomainOutline":
@@ -55,7 +57,7 @@ class DomainOutline(NamedTuple):
         hulls = tents.polytopes.hulls
         lengths = np.linalg.norm(hulls[:, :, :-1], axis=2, keepdims=True)
         curved = _curved_sides(tents.curved_sides, tents.frames) if len(tents.curved_sides.tents) else None
-        return cls(tents.polytopes.anchors, hulls / np.where(lengths > 0, lengths, 1.0), curved)
+        return cls(tents.polytopes.anchors, hulls / np.where(lengths > 0, lengths, 1.0), curved, tents.polytopes.boxes)
 
 
 def _touch_the_outside(mapped: MappedCells) -> Bools:
