@@ -39,7 +39,10 @@ class Operations(Protocol):
         """As in numpy."""
 
     def take(self, table: Array, rows: Array) -> Array:
-        """table[rows], for `rows` of any shape. All are valid, and none is negative."""
+        """table[rows], for `rows` of any shape. All are valid, and none is negative. Integers come as int64.
+
+        A plan's integers that are narrower than that are only ever the `table` here and in `take_columns`.
+        """
 
     def take_columns(self, table: Array, rows: Array) -> list[Array]:
         """The columns of table[rows], each in the shape of `rows`. `table` is a matrix of the plan."""
@@ -111,10 +114,11 @@ class NumpyOperations:
     maximum = staticmethod(np.maximum)
 
     def take(self, table: Array, rows: Array) -> Array:
-        return table.take(rows, axis=0)
+        taken = table.take(rows, axis=0)
+        return taken.astype(np.int64, copy=False) if table.dtype.kind == "i" else taken
 
     def take_columns(self, table: Array, rows: Array) -> list[Array]:
-        return list(np.moveaxis(table.take(rows, axis=0), -1, 0))
+        return list(np.moveaxis(self.take(table, rows), -1, 0))
 
     def add_at(self, size: Size, places: Array, values: Array) -> Array:
         return np.bincount(places, values, size)

@@ -1,0 +1,107 @@
+"""From a network's weights and index to its evaluation plan."""
+
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from fem2relu.network.chart import Chart
+from fem2relu.network.graph import NeuronGraph
+from fem2relu.network.index import AnyChart, Index
+from fem2relu.network.network import Network
+from fem2relu.network.plan.grouping import GroupBuilder
+from fem2relu.network.plan.hat_pieces import hat_pieces
+from fem2relu.network.plan.location import locator_of
+from fem2relu.network.plan.ownership import ChartRegions, OwnNeurons, listed_neurons, shared_units, with_ancestors
+from fem2relu.network.plan.tables import CELLS, OVERLAPS, SHARED, EvaluationPlan, NeuronGroup, PlanChart
+from fem2relu.network.shortening import shortened
+from fem2relu.support.ragged import Ragged
+
+# While its terms are summed, each has about this many numbers: places, weights, values and products.
+_NUMBERS_PER_TERM = 4
+
+# A plan lives as long as its network, so that several exports derive it once.
+_plans: WeakKeyDictionary[Network, EvaluationPlan] = WeakKeyDictionary()
+
+
+def plan_of(net: Network) -> EvaluationPlan:
+    """The plan of any network. Without an index all neurons are shared, and a point costs all weights."""
+    if net not in _plans:
+        _plans[net] = _derived(net)
+    return _plans[net]
+
+
+def _derived(net: Network) -> EvaluationPlan:
+    index = net.index or Index.everything(net.hidden.num_neurons)
+    pieces = net.pieces
+    regions = [_by_family(chart, with_cells=pieces is None) for chart in index.charts]
+    groups = _groups(net, index, regions)
+
+    locators = [locator_of(chart) for chart in index.charts]
+    first_cells = np.cumsum([1, *(each.cells.length for each in regions)]).tolist()
+    first_overlaps = np.cumsum([1, *(each.overlaps.length for each in regions)]).tolist()
+    charts = tuple(map(PlanChart, locators, first_cells, first_overlaps))
+
+    has_tents = any(locator.has_tents for locator in locators)
+    of_one_overlap = _cost(groups, OVERLAPS)
+    searches = sum(locator.cell_cost + has_tents * locator.overlap_cost for locator in locators)
+    cost = searches + _cost(groups, SHARED) + len(charts) * _cost(groups, CELLS) + has_tents * of_one_overlap
+    overlap_cost = cost + sum(locator.overlap_cost + locator.most_overlaps * of_one_overlap for locator in locators)
+    if pieces is not None:
+        pieces = np.vstack([np.zeros(pieces.shape[1]), pieces])
+        cost += pieces.shape[1]
+    return EvaluationPlan(int(net.num_inputs), net.num_outputs, charts, has_tents, groups, pieces, cost, overlap_cost)
+
+
+def _by_family(chart: AnyChart, with_cells: bool) -> ChartRegions:
+    """The regions of a chart. Unless `with_cells`, its cells list no blocks."""
+    num_cells = chart.num_cells if isinstance(chart, Chart) else 0
+    cells = chart.regions.take(np.arange(num_cells)) if with_cells else Ragged.empty(num_cells)
+    return ChartRegions(cells, chart.regions.take(np.arange(num_cells, chart.regions.length)))
+
+
+def _groups(net: Network, index: Index, regions: list[ChartRegions]) -> tuple[NeuronGroup, ...]:
+    """The groups of all neurons that these regions list, and of those that are always live."""
+    cells = Ragged.stacked([Ragged.empty(1), *(each.cells for each in regions)])
+    overlaps = Ragged.stacked([Ragged.empty(1), *(each.overlaps for each in regions)])
+    is_used = (
+        np.bincount(np.concatenate([cells.items, overlaps.items, index.always]), minlength=index.blocks.length) > 0
+    )
+    used = Ragged.of(index.blocks.sizes * is_used, index.blocks.take(np.flatnonzero(is_used)).items)
+    graph, blocks = shortened(NeuronGraph.of(net.hidden, net.last), used, squares=net.index is not None)
+    blocks = blocks.shifted(graph.inputs)
+    rows = graph.rows_by_unit()
+
+    is_always_live = np.ones(len(rows.bias), bool)
+    is_always_live[graph.inputs : graph.inputs + graph.num_neurons] = False
+    is_always_live[blocks.take(index.always).items] = True
+    is_shared = shared_units(rows, blocks, regions, is_always_live)
+
+    hats = None
+    is_of_cells = ~is_shared
+    if len(cells.items) and _is_compiled_on_hats(net, index):
+        hats = hat_pieces(rows, blocks, cells, index.hat_chart, is_shared)
+    if hats:
+        is_of_cells[: hats.end] = hats.is_hat[: hats.end]
+    of_cells = listed_neurons(blocks, cells, is_of_cells)
+    families = {
+        CELLS: OwnNeurons(of_cells, np.ones(len(of_cells.items), bool)),
+        OVERLAPS: with_ancestors(listed_neurons(blocks, overlaps, ~is_shared), rows, is_shared),
+    }
+    return GroupBuilder(rows, graph.inputs, graph.num_outputs, is_shared, families, hats).groups()
+
+
+def _is_compiled_on_hats(net: Network, index: Index) -> bool:
+    """Whether it stands for a finite-element function on the one chart of its index, which has cells."""
+    return net.info.degree is not None and len(index.charts) == 1 and index.charts[0].embedding is None
+
+
+def _cost(groups: tuple[NeuronGroup, ...], owner: int) -> int:
+    """About how many numbers the groups of this owner hold for a point or a pair: their values, and the longest sum."""
+    owned = [group for group in groups if group.owner == owner]
+    terms = [group.fixed.weights.size for group in owned if group.fixed]
+    terms += [own.most for group in owned for own in group.own]
+    for group in groups:
+        terms += [
+            each.rows.shape[1] * each.weights.shape[1] for each in group.added if groups[each.source].owner == owner
+        ]
+    return sum(group.width for group in owned) + _NUMBERS_PER_TERM * max(terms, default=0)

@@ -1,0 +1,135 @@
+"""The part of the evaluation program that computes neurons, once each point's index regions are known."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from fem2relu.network.activations import EVEN_SQUARE, IDENTITY, POWER, RELU, SQUARE, TANH
+from fem2relu.network.plan.operations import Array, Operations, Size
+from fem2relu.network.plan.tables import SHARED, AddedTerms, FixedTerms, NeuronGroup, OwnTerms
+
+
+class RegionPairs(NamedTuple):
+    """Pairs of a point and an index region of one family. Both are (pairs,)."""
+
+    points: Array
+    regions: Array
+
+
+def affine_values(ops: Operations, pieces: Array, rows: Array, x: Array) -> Array:
+    """(n, k): at each point, the affine functions in its row of `pieces`. See `EvaluationPlan.pieces`."""
+    dim = x.shape[1]
+    columns = ops.take_columns(pieces, rows)
+    offsets = [x[:, axis] - columns[axis] for axis in range(dim)]
+    values = []
+    for start in range(dim, len(columns), dim + 1):
+        change = columns[start + 1] * offsets[0]
+        for axis in range(1, dim):
+            change = change + columns[start + 1 + axis] * offsets[axis]
+        values.append((columns[start] + change)[:, None])
+    return ops.concatenate(values, 1)
+
+
+def run_groups(ops: Operations, groups: Sequence[NeuronGroup], x: Array, pairs: Mapping[int, RegionPairs]) -> Array:
+    """(n, k): the last group's values at the points x, (n, d). A family that `pairs` leaves out adds nothing."""
+    count = ops.length(x)
+    values = {0: ops.concatenate([ops.transpose(x), ops.full((1, count), 1.0)], 0)}
+    for number in _needed_groups(groups, pairs):
+        group = groups[number]
+        if group.owner == SHARED:
+            total = group.bias[:, None] + _fixed_sums(ops, group.fixed, values, count)
+            for terms in group.added:
+                if (owner := groups[terms.source].owner) in pairs:
+                    total = total + _added_sums(ops, terms, values[terms.source], pairs[owner], group.width, count)
+            values[number] = _activated(ops, group, total, None if group.steps is None else group.steps[:, None])
+        elif group.pieces is not None:
+            points, regions = pairs[group.owner]
+            values[number] = affine_values(ops, group.pieces, regions, ops.take(x, points))
+        else:
+            sums = [_own_sums(ops, groups, own, values, pairs[group.owner], group.width, count) for own in group.own]
+            values[number] = _activated(ops, group, sums[0] if len(sums) == 1 else sums[0] + sums[1], group.steps)
+    return ops.transpose(values[len(groups) - 1])
+
+
+def _needed_groups(groups: Sequence[NeuronGroup], pairs: Mapping[int, RegionPairs]) -> list[int]:
+    """The groups after the first that the outputs depend on, rising, if only these families have pairs."""
+    is_needed = [False] * (len(groups) - 1) + [True]
+    for number in range(len(groups) - 1, 0, -1):
+        group = groups[number]
+        if is_needed[number]:
+            reads = [terms.source for terms in group.added if groups[terms.source].owner in pairs]
+            for terms in group.own if group.fixed is None else (group.fixed,):
+                reads += terms.reads
+            for read in reads:
+                is_needed[read] = True
+    return [number for number in range(1, len(groups)) if is_needed[number]]
+
+
+def _fixed_sums(ops: Operations, terms: FixedTerms | None, values: Mapping[int, Array], count: Size) -> Array:
+    """(width, n), or (1, n) zeros without terms."""
+    if terms is None:
+        return ops.full((1, count), 0.0)
+    sources = ops.take(_end_to_end(ops, terms.reads, values, 0), terms.sources)
+    return ops.reduce("sum", sources * terms.weights[:, :, None], 0)
+
+
+def _added_sums(ops: Operations, terms: AddedTerms, own: Array, pairs: RegionPairs, width: int, count: Size) -> Array:
+    """(width, n): what the values `own`, (pairs, their width), add to a shared group."""
+    rows = ops.take(terms.rows, pairs.regions)
+    products = ops.take(terms.weights, rows) * own[:, :, None]
+    places = ops.take(terms.targets, rows) * count + pairs.points[:, None, None]
+    return _summed(ops, products, places, width, count)
+
+
+def _own_sums(
+    ops: Operations,
+    groups: Sequence[NeuronGroup],
+    terms: OwnTerms,
+    values: Mapping[int, Array],
+    pairs: RegionPairs,
+    width: int,
+    count: Size,
+) -> Array:
+    """(pairs, width): the sums of some terms of an own group."""
+    entries = ops.take(terms.starts, pairs.regions)[:, None] + ops.arange(terms.most)
+    entries = ops.where(entries < ops.take(terms.starts, pairs.regions + 1)[:, None], entries, 0)
+    num_pairs = ops.length(pairs.regions)
+    pair = ops.arange(num_pairs)[:, None]
+    if groups[terms.reads[0]].owner == SHARED:
+        read = _end_to_end(ops, terms.reads, values, 0)
+        sources = ops.take(terms.sources, entries) * count + pairs.points[:, None]
+    else:
+        read = _end_to_end(ops, terms.reads, values, 1)
+        sources = ops.take(terms.sources, entries) + pair * read.shape[1]
+    products = ops.take(terms.weights, entries) * ops.take(ops.reshape(read, (-1,)), sources)
+    return _summed(ops, products, ops.take(terms.targets, entries) + pair * width, num_pairs, width)
+
+
+def _summed(ops: Operations, products: Array, places: Array, rows: Size, columns: Size) -> Array:
+    """(rows, columns): the sum of the products at each place, which is counted row after row."""
+    sums = ops.add_at(rows * columns, ops.reshape(places, (-1,)), ops.reshape(products, (-1,)))
+    return ops.reshape(sums, (rows, columns))
+
+
+def _end_to_end(ops: Operations, numbers: Sequence[int], values: Mapping[int, Array], axis: int) -> Array:
+    """The values of some groups, joined along the axis of their neurons."""
+    return values[numbers[0]] if len(numbers) == 1 else ops.concatenate([values[number] for number in numbers], axis)
+
+
+def _activated(ops: Operations, group: NeuronGroup, z: Array, steps: Array) -> Array:
+    """The group's activation of z. `steps` are the group's, in a shape that suits z."""
+    if group.kind == IDENTITY:
+        return z
+    if group.kind == RELU:
+        return ops.apply("relu", z)
+    if group.kind == TANH:
+        return ops.apply("tanh", z)
+    if group.kind in (SQUARE, EVEN_SQUARE):
+        t = ops.apply("abs" if group.kind == EVEN_SQUARE else "relu", z)
+        within = ops.clip(t, None, 1.0)
+        knots = ops.apply("floor", ops.detached(within) * steps) / steps
+        return knots * knots + (2.0 * knots + 1.0 / steps) * (within - knots) + 2.0 * (t - within)
+    base = ops.apply("relu", z) if group.kind == POWER else z
+    power = base
+    for _ in range(group.order - 1):
+        power = power * base
+    return power if group.kind == POWER else power * ops.apply("sigmoid", z)
