@@ -8,7 +8,7 @@ from fem2relu.geometry.sorted_mesh import SortedMesh
 from fem2relu.network.chart import Chart
 from fem2relu.network.index import AnyChart
 from fem2relu.network.plan.location.box_lists import lists_over
-from fem2relu.network.plan.location.guesses import guesses_for
+from fem2relu.network.plan.location.guesses import planned_walk
 from fem2relu.network.plan.location.tables import (
     BoxLists,
     CellSearch,
@@ -88,10 +88,10 @@ def _cell_search(chart: Chart) -> CellSearch:
         _fill_rows(*given, boxes[rows], maps[rows], allowances[rows], interiors[rows], mesh.static_dim)
     maps[own:, -1] = _MARGIN_ALLOWANCES * allowances[own:].max(axis=1)
 
-    guesses = guesses_for(meshes, boxes, np.concatenate([chart.mesh.boundary.cells, np.arange(own, count)]))
     # These lists are seldom read, so they may be long. The boxes of a simplex mesh overlap more in each dimension.
     lists = lists_over(boxes, count / (1.6 * 5 ** (dim - 1)), 6 * 7 ** (dim - 1), _LEAST_ROOM + 2 * dim**2 * count)
-    walk = CellWalk(maps, _neighbours(meshes), dim, 2 * dim)
+    centres = chart.mesh.maps[:, -1] + interiors[:own, :dim]
+    walk, guesses = planned_walk(chart.mesh, CellWalk(maps, _neighbours(meshes), 0, 0), centres, boxes, lists.usual)
     return CellSearch(walk, guesses, lists, allowances, interiors, own)
 
 
