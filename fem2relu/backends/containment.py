@@ -11,13 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from fem2relu.backends.outline import CurvedSides, DomainOutline
-from fem2relu.geometry.boxes import bounding_boxes
+from fem2relu.geometry.boxes import bounding_boxes, widened
 from fem2relu.geometry.mapped_cells import MappedCells
 from fem2relu.geometry.polytopes import Polytopes
 from fem2relu.geometry.sorted_mesh import ROUNDINGS_OFF, SortedMesh
 from fem2relu.network.index import AnyChart
 from fem2relu.network.plan.location import Locator, find_cells
 from fem2relu.network.plan.location.cells import placed
+from fem2relu.network.plan.location.cuts import RegionShapes
 from fem2relu.network.plan.location.derivation import hull_table, region_lists
 from fem2relu.network.plan.location.lookup import by_list_size, dot, in_mesh, leaf_at, leaves_where, listed
 from fem2relu.network.plan.location.overlaps import hull_planes
@@ -134,7 +135,7 @@ def contains(ops: Operations, outline: InsideTables, x: Array, precision: float)
 
 def _wall_search(mesh: SortedMesh, most_slack: Floats) -> WallSearch:
     boxes = bounding_boxes(mesh.points, mesh.boundary.nodes)
-    lists = region_lists(boxes + np.concatenate([-most_slack, most_slack]))
+    lists = region_lists(RegionShapes.of_boxes(boxes + np.concatenate([-most_slack, most_slack])))
     return WallSearch(lists, boxes, mesh.boundary.cells.astype(np.int64))
 
 
@@ -142,7 +143,7 @@ def _piece_search(mesh: MappedCells, most_slack: Floats) -> PieceSearch:
     anchors, hulls, curved, boxes = DomainOutline.of(mesh)
     most_reach = float(mesh.sizes.max())
     reach = min(float(np.linalg.norm(most_slack)), most_reach)
-    lists = region_lists(boxes + np.repeat([-reach, reach], mesh.dim))
+    lists = region_lists(RegionShapes.of_boxes(widened(boxes, reach)))
     table = hull_table(Polytopes(anchors, hulls, boxes))
     return PieceSearch(lists, table, _side_search(anchors, curved) if curved else None, most_reach, 2 * table.shape[1])
 

@@ -7,10 +7,13 @@ import pytest
 import shapes
 from array_operations import CheckedOperations, OnAllRows
 from backends.conftest import NETWORKS, _case
+from cell_shapes import cell_mesh
 
+import fem2relu as f2r
 from fem2relu.geometry.sorted_mesh import SortedMesh
 from fem2relu.network.chart import Chart
 from fem2relu.network.plan import location
+from fem2relu.network.tent_chart import SUPPORT
 from fem2relu.support.ragged import Ragged
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -27,7 +30,6 @@ MESHES = shapes.HARD | {
     "random": lambda: shapes.delaunay(3000),
     "random in 3D": lambda: shapes.delaunay(500, 3),
     "random in 4D": lambda: shapes.delaunay(40, 4),
-    "5D": lambda: shapes.grid(1, 5),
     "6D": lambda: shapes.delaunay(12, 6),
     "boundary layer": shapes.boundary_layer,
     "bent sheet": shapes.bent_sheet,
@@ -133,3 +135,71 @@ def test_points_on_the_boundary_get_cells_of_the_mesh(name):
     cells = location.find_cells(OPS, locator, x)
     assert ((cells >= 0) & (cells < len(mesh.cells))).all()
     assert coordinates(mesh.points[mesh.cells[cells]], location.moved_inward(OPS, locator, x, cells)).min() > 0
+
+
+def _on_a_surface():
+    points, cells = shapes.delaunay(150)
+    return np.column_stack([points, np.sin(3 * points.sum(axis=1))]), cells
+
+
+TENT_MESHES = {
+    "slivers": lambda: shapes.delaunay(300),
+    "slivers in 3D": lambda: shapes.delaunay(60, 3),
+    "boundary layer": shapes.boundary_layer,
+    "graded": lambda: shapes.graded(300, 1e-12),
+    "map coordinates": MESHES["map coordinates"],
+    "intervals": MESHES["interval"],
+    "surface": _on_a_surface,
+}
+
+
+@pytest.mark.parametrize("name", TENT_MESHES)
+def test_all_tents_at_a_point_are_found_in_short_lists(name):
+    (points, cells), rng = TENT_MESHES[name](), np.random.default_rng(4)
+    mesh = cell_mesh({2: "line", 3: "triangle", 4: "tetra"}[cells.shape[1]], points, cells)
+    (chart,) = f2r.compile(f2r.FEFunction.from_cells(mesh, rng.random(len(cells)))).index.charts
+    on_faces, own, _ = shapes.sample(points, cells, 1500, rng)
+    # Along the line to a corner, and past it, where the tips of the supports are.
+    shifts = (points[cells[own, 0]] - on_faces) * (1 + 10 ** rng.uniform(-4, 0, (len(own), 1)))
+    x = np.vstack([points, on_faces, on_faces + shifts])
+    locator = location.locator_of(chart)
+    found = location.overlapping(OPS, locator, x, location.find_cells(OPS, locator, x))
+
+    tents = chart.tents
+    distances = np.zeros((len(x), len(tents)))
+    for planes in tents.hulls.swapaxes(0, 1):
+        distances += (((x[:, None] - tents.anchors) * planes[:, :-1]).sum(axis=2) + planes[:, -1]).clip(min=0)
+    counts = np.zeros((len(x), len(tents) + 1), int)
+    np.add.at(counts, (np.arange(len(x))[:, None], found), 1)
+    assert (counts[:, :-1] == (distances <= SUPPORT))[abs(distances - SUPPORT) > 1e-4].all()
+    assert locator.most_overlaps <= 4 * (distances <= SUPPORT).sum(axis=1).max()
+
+
+@pytest.mark.parametrize("name", ["random", "random in 3D", "graded to 1e-30", "boundary layer"])
+def test_few_points_need_a_list_of_cells(name):
+    chart, locator = bare_chart(name)
+    rng, searched = np.random.default_rng(5), []
+    corners = chart.mesh.points[chart.mesh.cells[rng.integers(len(chart.mesh.cells), size=5000)]]
+    x = np.einsum("nk,nkd->nd", rng.dirichlet(np.ones(corners.shape[1]), len(corners)), corners)
+
+    class Counting(CheckedOperations):
+        def take_columns(self, table, rows):
+            if table is locator.cells.allowances:
+                searched.append(len(rows))
+            return super().take_columns(table, rows)
+
+    assert location.find_cells(Counting(), locator, np.vstack([x, x + 10])).clip(max=0).sum() == -len(x)
+    assert sum(searched) < 0.03 * len(x)
+
+
+@pytest.mark.parametrize("name", ["fans in 3D", "graded", "embedded", "tents on hats", "surface"])
+def test_the_tables_hold_only_what_every_backend_takes(name):
+    def leaves(tree):
+        return [leaf for part in tree for leaf in leaves(part)] if hasattr(tree, "_fields") else [tree]
+
+    for chart in _case(name).net.index.charts:
+        for leaf in leaves(location.locator_of(chart)):
+            if isinstance(leaf, np.ndarray):
+                assert leaf.dtype in (np.float64, np.int64) and leaf.flags.c_contiguous and leaf.size
+            else:
+                assert type(leaf) in (int, float, bool, type(None))

@@ -5,7 +5,7 @@ are tested against a list of all cells near them. Collar boxes and tents are fou
 
 - `tables` has the arrays, with their layout;
 - `cells` and `overlaps` search them, after `lookup` has led each point to its bucket or list;
-- `derivation` makes them from a chart, with `grids`, `guesses`, `facet_tree` and `box_lists`.
+- `derivation` makes them from a chart, with `grids`, `guesses`, `facet_tree`, `box_lists` and `cuts`.
 
 The points x are (n, d), in the network's input coordinates, and finite.
 """

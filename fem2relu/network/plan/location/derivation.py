@@ -8,6 +8,7 @@ from fem2relu.geometry.sorted_mesh import SortedMesh
 from fem2relu.network.chart import Chart
 from fem2relu.network.index import AnyChart
 from fem2relu.network.plan.location.box_lists import lists_over
+from fem2relu.network.plan.location.cuts import RegionShapes
 from fem2relu.network.plan.location.guesses import planned_walk
 from fem2relu.network.plan.location.tables import (
     BoxLists,
@@ -18,6 +19,7 @@ from fem2relu.network.plan.location.tables import (
     Locator,
     TentSearch,
 )
+from fem2relu.network.tent_chart import SUPPORT
 from fem2relu.support.arrays import EPS, Floats, Ints
 from fem2relu.support.jit import StaticDim, kernel
 
@@ -36,11 +38,12 @@ def locator_of(chart: AnyChart) -> Locator:
     if isinstance(chart, Chart):
         cells = _cell_search(chart)
         if len(chart.collars):
-            collars = CollarSearch(region_lists(chart.collars), np.ascontiguousarray(chart.collars))
+            collars = CollarSearch(
+                region_lists(RegionShapes.of_boxes(chart.collars)), np.ascontiguousarray(chart.collars)
+            )
     if chart.tents:
-        tents = TentSearch(
-            region_lists(chart.tents.boxes), hull_table(chart.tents), len(collars.boxes) if collars else 0
-        )
+        lists = region_lists(RegionShapes.of_polytopes(chart.tents, SUPPORT))
+        tents = TentSearch(lists, hull_table(chart.tents), len(collars.boxes) if collars else 0)
 
     grids = [part.lists.grid for part in (cells, collars, tents) if part]
     far = 2 * max(abs(np.array([grid.low, grid.low + grid.shape / grid.scale])).max() for grid in grids)
@@ -60,10 +63,12 @@ def locator_of(chart: AnyChart) -> Locator:
     )
 
 
-def region_lists(boxes: Floats) -> BoxLists:
-    """The lists for regions that overlap, of which the longest is as short as the room allows."""
-    corners = 2 ** min(boxes.shape[1] // 2, 3)
-    return lists_over(boxes, 2 * len(boxes), corners, _LEAST_ROOM + 8 * corners * len(boxes), level=True)
+def region_lists(shapes: RegionShapes) -> BoxLists:
+    """The lists for regions that overlap, of which the longest is as short as their memory allows."""
+    count, _, dim = shapes.corners.shape
+    # So many boxes meet at a corner of a grid.
+    short = 2 ** min(dim, 3)
+    return lists_over(shapes, 2 * count, short, _LEAST_ROOM + 8 * short * count, level=True)
 
 
 def hull_table(polytopes: Polytopes) -> Floats:
@@ -89,7 +94,8 @@ def _cell_search(chart: Chart) -> CellSearch:
     maps[own:, -1] = _MARGIN_ALLOWANCES * allowances[own:].max(axis=1)
 
     # These lists are seldom read, so they may be long. The boxes of a simplex mesh overlap more in each dimension.
-    lists = lists_over(boxes, count / (1.6 * 5 ** (dim - 1)), 6 * 7 ** (dim - 1), _LEAST_ROOM + 2 * dim**2 * count)
+    buckets, short = count / (1.6 * 5 ** (dim - 1)), 6 * 7 ** (dim - 1)
+    lists = lists_over(RegionShapes.of_boxes(boxes), buckets, short, _LEAST_ROOM + 2 * dim**2 * count)
     centres = chart.mesh.maps[:, -1] + interiors[:own, :dim]
     walk, guesses = planned_walk(chart.mesh, CellWalk(maps, _neighbours(meshes), 0, 0), centres, boxes, lists.usual)
     return CellSearch(walk, guesses, lists, allowances, interiors, own)

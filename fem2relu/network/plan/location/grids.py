@@ -42,6 +42,13 @@ def bucket_centres(grid: BucketGrid) -> Floats:
     return np.stack(np.meshgrid(*axes, indexing="ij", copy=False), axis=-1).reshape(-1, len(axes))
 
 
+def bucket_boxes(grid: BucketGrid) -> Floats:
+    """(buckets + 1, 2m): a box around the points of each bucket. The last row, for those beside the grid, is void."""
+    centres = bucket_centres(grid)
+    reach = (0.5 + _POSITION_ROUNDING) / grid.scale + 4 * EPS * (abs(grid.low) + grid.shape / grid.scale)
+    return np.vstack([np.hstack([centres - reach, centres + reach]), np.zeros(2 * len(reach))])
+
+
 def num_meetings(grid: BucketGrid, boxes: Floats) -> float:
     """About how many pairs of a box and a bucket meet."""
     sample = boxes[:: 1 + len(boxes) // (10 * _SAMPLE)]

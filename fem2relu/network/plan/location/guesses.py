@@ -10,7 +10,7 @@ from fem2relu.network.plan.location.cells import step
 from fem2relu.network.plan.location.facet_tree import facet_tree
 from fem2relu.network.plan.location.grids import boxes_by_bucket, bucket_centres, grid_over
 from fem2relu.network.plan.location.lookup import bucket_at, descend
-from fem2relu.network.plan.location.tables import ASK_TREE, NO_CELL, CellGuesses, CellWalk
+from fem2relu.network.plan.location.tables import ASK_TREE, NO_CELL, BucketGrid, CellGuesses, CellWalk
 from fem2relu.network.plan.operations import NumpyOperations, Operations
 from fem2relu.support.arrays import Floats, Ints
 
@@ -59,6 +59,11 @@ def planned_walk(
 def _ever_dearer_guesses(mesh: SortedMesh, centres: Floats, boxes: Floats) -> Iterator[CellGuesses]:
     """A grid alone, then with a tree for its crowded buckets, and last with the tree for all."""
     grid = grid_over(boxes, _BUCKETS_PER_CELL * len(boxes))
+    counts = _centres_by_bucket(grid, centres)
+    # Where the tree will serve most cells, the grid need only serve the others.
+    if (uncrowded := counts[counts <= _CROWDED].sum()) < len(centres) / 2:
+        grid = grid_over(boxes, _BUCKETS_PER_CELL * max(uncrowded, len(boxes) / 8))
+        counts = _centres_by_bucket(grid, centres)
     cells = np.append(mesh.locate(bucket_centres(grid)), NO_CELL).astype(np.int64)
     # A bucket whose centre is not in the mesh can only meet the mesh at its boundary, or the margin.
     outer = np.concatenate([mesh.boundary.cells, np.arange(len(mesh.cells), len(boxes))])
@@ -67,10 +72,14 @@ def _ever_dearer_guesses(mesh: SortedMesh, centres: Floats, boxes: Floats) -> It
     cells[beside] = outer[near.items[near.starts[beside]]]
     yield CellGuesses(grid, cells, None, None)
 
-    is_crowded = np.bincount(bucket_at(_OPS, grid, list(centres.T)), minlength=len(cells)) > _CROWDED
     tree, of_leaves = facet_tree(mesh, centres)
-    yield CellGuesses(grid, np.where(is_crowded, ASK_TREE, cells), tree, of_leaves)
+    yield CellGuesses(grid, np.where(counts > _CROWDED, ASK_TREE, cells), tree, of_leaves)
     yield CellGuesses(grid, np.where(cells >= 0, ASK_TREE, cells), tree, of_leaves)
+
+
+def _centres_by_bucket(grid: BucketGrid, centres: Floats) -> Ints:
+    """(buckets + 1,): how many of the centres lie in each."""
+    return np.bincount(bucket_at(_OPS, grid, list(centres.T)), minlength=grid.size + 1)
 
 
 def _shares_lost(walk: CellWalk, guesses: CellGuesses, y: Floats, steps: int) -> Floats:

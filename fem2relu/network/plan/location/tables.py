@@ -41,7 +41,7 @@ class PlaneTree(NamedTuple):
 
 
 class BoxLists(NamedTuple):
-    """For any y, a short rising list that includes all boxes that hold it.
+    """For any y, a short rising list that includes all regions that hold it, of one kind: cells, boxes or tents.
 
     y's bucket is its root in the tree. The list of its leaf i is items[starts[i]:starts[i] + sizes[i]].
     Node `grid.size` is a leaf with an empty list.
