@@ -37,7 +37,7 @@ class _CompiledFunction(NamedTuple):
 
     def has_hats_for(self, u: f2r.FEFunction | f2r.CellFunction) -> bool:
         """Whether its hidden layers are the hats of the mesh of u, and u is a sum of those."""
-        is_sum_of_hats = isinstance(u, f2r.FEFunction) and u.degree == 1
+        is_sum_of_hats = isinstance(u, f2r.FEFunction) and u.degree == self.function.degree == 1
         return is_sum_of_hats and self.function.mesh is u.mesh and self.net.basis is not None
 
 

@@ -28,6 +28,7 @@ _POLYNOMIAL_GAIN = 100
 
 def compile_on_hats(u: FEFunction, options: CompileOptions) -> tuple[Network, ExtendedMesh]:
     """The network of `u`, and the mesh with its margin on which that is built."""
+    recipe = options.recipe(u.degree)
     u = without_empty_degrees(u)
 
     def plan_for(aim: float | None) -> Plan:
@@ -42,7 +43,7 @@ def compile_on_hats(u: FEFunction, options: CompileOptions) -> tuple[Network, Ex
 
     plan, best = most_exact(plan_for, attempt, options.tol)
     net = best.network()
-    return net.with_info(notes=(*plan.mesh.notes, *net.info.notes)), plan.mesh
+    return net.with_info(notes=(*plan.mesh.notes, *net.info.notes), recipe=recipe), plan.mesh
 
 
 def courant(

@@ -1,7 +1,7 @@
 """What the user asks of `compile`, checked once and handed to every stage."""
 
 from numbers import Real
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from numpy.typing import DTypeLike
 
@@ -47,6 +47,11 @@ class CompileOptions(NamedTuple):
             raise InputError('construction "mlp" bounds values alone. Use the norm "max", or construction "auto".')
         return options
 
+    def recipe(self, degree: int) -> dict[str, Any]:
+        """`Info.recipe` for a function of this degree on hats."""
+        options = {name: getattr(self, name) for name in ("construction", "tol", "norm", "activation", "margin")}
+        return {"degree": degree, **options}
+
     @property
     def allows_hats(self) -> bool:
         return self.construction == "auto" or self.construction in HAT_CONSTRUCTIONS
@@ -54,6 +59,8 @@ class CompileOptions(NamedTuple):
 
 def checked_margin(margin: float | None) -> float | None:
     """The width of a margin: None, 0 or a positive number."""
-    if margin is None or (isinstance(margin, Real) and margin == 0):
-        return margin
+    if margin is None:
+        return None
+    if isinstance(margin, Real) and margin == 0:
+        return 0
     return positive_number(margin, "A margin other than 0")

@@ -22,6 +22,8 @@ class Info:
     gradient_bound: float | None = None
     #: The tolerance that was asked for, relative to the size of the function.
     tol: float | None = None
+    #: For a network on hats, the `degree` on its simplices and the options of `compile`, as JSON data.
+    recipe: Mapping[str, Any] | None = None
     #: If the function jumps: over what share of a cell beside a jump the network lies between the two sides.
     band: float | None = None
     #: Whether it is built to be dense, and so is evaluated and exported by full matrices.

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fem2relu.errors import InputError, LimitError
 from fem2relu.network.basis import NodalBasis
+from fem2relu.network.chart import Chart
 from fem2relu.network.dense_claims import false_claim
 from fem2relu.network.error_budget import ErrorBudget, ErrorTerm
 from fem2relu.network.evaluation.dense import DENSE_ACTIVATIONS, DenseEvaluator, count_parameters
@@ -19,7 +20,7 @@ from fem2relu.network.evaluation.plain import plain_pass
 from fem2relu.network.index import AnyChart, Index
 from fem2relu.network.info import Info
 from fem2relu.network.layers import Layer, MatrixLike, PackedLayers, checked_layer, checked_layers
-from fem2relu.network.nodal import NodalLayers, checked_values, nodal_layers
+from fem2relu.network.nodal import NodalLayers, checked_values, nodal_degree, nodal_layers, nodal_space
 from fem2relu.network.rounding import Tolerances
 from fem2relu.network.torch_modules import is_torch_module, read_module
 from fem2relu.support.arrays import Bools, Floats
@@ -185,10 +186,14 @@ class Network:
         return self._in_all_charts(points, lambda chart: chart.covers(points))
 
     def with_values(self, values: ArrayLike, names: Sequence[str] | None = None) -> "Network":
-        """The network of other nodal values, (nodes,) or (nodes, k), on the same mesh.
+        """The network of other values, (nodes,) or (nodes, k), at the `nodal_points`.
 
-        It shares the hidden layers, unless it needs one more for an offset in the values.
+        At degree 1 it shares the hidden layers, unless it needs one more for an offset in the values. Above that the
+        layers depend on the values, so it is compiled again with the same options.
         """
+        if nodal_degree(self.info) > 1:
+            space = nodal_space(self)
+            return space.compiled(space.function(values, names))
         index, basis = self._index_and_basis()
         nodal = checked_values(values, basis.mesh_nodes)
         tolerances = Tolerances(aim=self.info.tol, given=self.info.tol)
@@ -198,8 +203,14 @@ class Network:
         info = replace(self.info, scalar=nodal.ndim == 1, names=names, notes=(), problem=None, source=None)
         return nodal_network(layers, info)
 
+    def nodal_points(self) -> Floats:
+        """(nodes, d): the nodes of the mesh in their order, and then the further Lagrange nodes of a higher degree."""
+        return np.asarray(nodal_space(self).points())
+
     def nodal_values(self) -> Floats:
-        """(nodes,) or (nodes, k): the values of a network of degree 1 at the nodes of its mesh, in their order."""
+        """(nodes,) or (nodes, k): the values at the `nodal_points`."""
+        if nodal_degree(self.info) > 1:
+            return np.asarray(nodal_space(self).values())
         index, basis = self._index_and_basis()
         if basis.matrix.nnz != basis.matrix.shape[0]:
             return self(index.hat_chart.mesh.given_arrays()[0])
@@ -241,9 +252,8 @@ class Network:
             )
 
     def _index_and_basis(self) -> tuple[Index, NodalBasis]:
-        check_not_mlp(self, "with_values or nodal_values")
-        if self.index is None or self.basis is None:
-            raise InputError("Only a network compiled from a function of degree 1 has nodal values. Compile again.")
+        nodal_chart(self)
+        assert self.index is not None and self.basis is not None
         return self.index, self.basis
 
     def _in_all_charts(self, points: Floats, test: Callable[[AnyChart], Bools]) -> Bools:
@@ -315,6 +325,19 @@ def check_not_mlp(net: Network, job: str) -> None:
             f'An MLP has no hats, so its nodal values are no weights of it. For {job}, use construction "auto". '
             "For an MLP of other values, compile those."
         )
+
+
+def nodal_chart(net: Network) -> Chart:
+    """The one chart of a network that has nodal values. Any other network is refused."""
+    check_not_mlp(net, "with_values or nodal_values")
+    chart = net.index.charts[0] if net.index and len(net.index.charts) == 1 else None
+    is_on_hats = isinstance(chart, Chart) and chart.tents is None and chart.embedding is None
+    if not is_on_hats or (net.basis is None and nodal_degree(net.info) == 1):
+        raise InputError(
+            "Only a network that was compiled on hats has nodal values: that of a continuous field on affine cells, "
+            'with no later operation. Compile the field again, or try construction="fan" or split=True.'
+        )
+    return cast(Chart, chart)
 
 
 def nodal_network(layers: NodalLayers, info: Info) -> Network:

@@ -1,6 +1,8 @@
 """Putting nodal values on the hats: the offsets, the last layer, and a check of the rounding."""
 
 from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,11 +11,12 @@ from scipy import sparse
 from fem2relu.errors import InputError
 from fem2relu.network.basis import NodalBasis
 from fem2relu.network.index import Index
+from fem2relu.network.info import Info
 from fem2relu.network.layers import PackedLayers, checked_layer
 from fem2relu.network.offset import dominant_offsets, with_outside_neuron
 from fem2relu.network.rounding import Allowance, RoundingCheck, Tolerances, check_rounding, estimated_rounding
 from fem2relu.support.arrays import Floats
-from fem2relu.support.checks import as_floats
+from fem2relu.support.checks import as_floats, whole_number
 
 # An offset that the field does not call for must bring the estimate down by this factor to be worth its layer.
 _WORTHWHILE_GAIN = 2
@@ -53,11 +56,28 @@ def nodal_layers(
     return NodalLayers(hidden, PackedLayers.of(len(by_neuron), [layer]), index, basis, check)
 
 
+def nodal_degree(info: Info) -> int:
+    """The highest degree on the simplices of a network on hats. A bilinear field has degree 2 there."""
+    return whole_number((info.recipe or {}).get("degree", info.degree or 1), "The degree of the network", 1)
+
+
+def nodal_space(net: object) -> Any:
+    """The network's `compiler.nodal_space.NodalSpace`.
+
+    This is the one call from a lower package into a higher. Users ask the network itself for its nodal values, at any
+    degree, and above degree 1 only the compiler knows what they mean.
+    """
+    return import_module("fem2relu.compiler.nodal_space").NodalSpace(net)
+
+
 def checked_values(values: ArrayLike, nodes: int) -> Floats:
     """A user's nodal values as finite numbers of shape (nodes,) or (nodes, k)."""
     nodal = as_floats(values, "The nodal values")
     if nodal.ndim not in (1, 2) or len(nodal) != nodes or not nodal.size:
-        raise InputError(f"The nodal values have shape {nodal.shape}. Give ({nodes},) or ({nodes}, k): a row a node.")
+        raise InputError(
+            f"The nodal values have shape {nodal.shape}. Give ({nodes},) or ({nodes}, k): a row a node, as in "
+            "net.nodal_points()."
+        )
     if not np.isfinite(nodal).all():
         node = np.argwhere(~np.isfinite(nodal))[0, 0]
         raise InputError(f"The value at node {node} is not finite. Correct it.")

@@ -113,7 +113,7 @@ def _hat_network(subject: Subject, sorted_mesh: SortedMesh, node: int) -> Networ
     """A network for the hat of `node`: on the subject's layers if they hold hats and no margin, or else compiled."""
     source = subject.source
     if isinstance(source, Network) and source.basis and source.index and source.index.hat_chart.margin is None:
-        return source.with_values(np.arange(len(sorted_mesh.points)) == node)
+        return source.with_info(degree=1, recipe=None).with_values(np.arange(len(sorted_mesh.points)) == node)
     mesh = source if isinstance(source, Mesh) else Mesh(*sorted_mesh.given_arrays())
     return courant(mesh, [node], margin=0)
 

@@ -90,6 +90,16 @@ def test_it_takes_new_values(name):
     assert f2r.verify(net, f2r.FEFunction(f2r.Mesh(points, cells), values))
 
 
+@pytest.mark.parametrize(("name", "tol"), [("degree_2", 1e-6), ("degree_2_exact", 1e-13)])
+def test_it_takes_new_values_at_degree_2(name, tol):
+    net = f2r.load(FOLDER / f"{name}.safetensors")
+    nodes, x = net.nodal_points(), points_in(shapes.grid(1))
+    assert abs(net.nodal_values() - SAVED[name][1](nodes)).max() < 1e-13
+    other = net.with_values(nodes[:, 1] ** 2)
+    assert abs(other.forward(x) - x[:, 1] ** 2).max() <= other.error_bound <= tol
+    assert other.info.tol == net.info.tol
+
+
 @pytest.mark.parametrize("kind", MODULES)
 def test_a_pickled_module(kind):
     assert_computes(torch.load(FOLDER / f"module_{kind}.pt", weights_only=False), MODULES[kind][0])
