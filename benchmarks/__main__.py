@@ -24,10 +24,11 @@ AREAS = {
     "solving": "Solving",
     "storage": "Saving and loading",
     "command_line": "Command line",
-    "export": "torch and ONNX",
+    "export": "torch",
+    "deploying": "JAX, ONNX and C",
     "theory": "Calculus and approximation",
 }
-LIBRARIES = ["numpy", "scipy", "numba", "scikit-fem", "pyamg", "numba_celltree", "vtk", "torch", "onnxruntime"]
+LIBRARIES = ["numpy", "scipy", "numba", "scikit-fem", "pyamg", "numba_celltree", "vtk", "torch", "jax", "onnxruntime"]
 
 
 def introduction():

@@ -1,10 +1,6 @@
-"""The torch module beside a hand-written look-up, and the size and memory of the sparse ONNX file."""
+"""The torch module beside a hand-written look-up."""
 
-import subprocess
-import sys
 from collections.abc import Callable, Iterator
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import shapes
@@ -15,17 +11,6 @@ import fem2relu as f2r
 from benchmarks.harness import Table, seconds
 
 POINTS = 100_000
-
-# ru_maxrss would count the parent's memory at the fork.
-RUN_ONNX = """
-import sys, time, numpy, onnxruntime
-options = onnxruntime.SessionOptions()
-options.intra_op_num_threads = 1
-session = onnxruntime.InferenceSession(sys.argv[1], options)
-start = time.perf_counter()
-session.run(None, {"x": numpy.random.default_rng(0).random((1000, 2))})
-print(time.perf_counter() - start, open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
-"""
 
 
 def tables() -> Iterator[Table]:
@@ -42,12 +27,6 @@ def tables() -> Iterator[Table]:
         "The look-up finds cells with numba_celltree, then gathers barycentric maps and values in torch.",
         ["mesh", "look-up, ms", "module, ms", "module / look-up", "largest difference"],
         [[name, *_torch_row(_random_function(*make()))] for name, make in cases.items()],
-    )
-    yield Table(
-        "The sparse ONNX file",
-        "Random Delaunay meshes in 2D, float64. 1,000 points in one call, in a fresh process with only onnxruntime.",
-        ["nodes", "file, MB", "bytes a weight", "peak memory, MB", "ms a point"],
-        [[nodes, *_onnx_row(_random_function(*shapes.delaunay(nodes)))] for nodes in (5_000, 50_000)],
     )
 
 
@@ -75,11 +54,3 @@ def _torch_row(u: f2r.FEFunction) -> list[float]:
     difference = float((peer(x) - module(x)).detach().abs().max())
     theirs, ours = (1e3 * seconds(lambda f=f: f(x).sum().backward()) for f in (peer, module))
     return [theirs, ours, ours / theirs, difference]
-
-
-def _onnx_row(u: f2r.FEFunction) -> list[float]:
-    net = f2r.compile(u)
-    with TemporaryDirectory() as folder:
-        export = f2r.to_onnx(net, Path(folder, "u.onnx"))
-        elapsed, kilobytes = subprocess.check_output([sys.executable, "-c", RUN_ONNX, export.path]).split()
-    return [export.size / 1e6, export.size / net.num_weights, int(kilobytes) / 1e3, float(elapsed)]

@@ -79,8 +79,9 @@ def tables() -> Iterator[Table]:
     rows = list(_runtime_rows(inputs.function(*_with_holes(10_000, 2))))
     yield Table(
         "Running it",
-        f"The 2D mesh of 10,000 nodes, in batches of {BATCH:,} points, on one thread.",
-        ["network", "runtime", "type", "file, MB", "µs a point", "times the speed of the sparse file"],
+        f"The 2D mesh of 10,000 nodes, in batches of {BATCH:,} points, on one thread. Without its index, the "
+        "sparse network's file runs every weight.",
+        ["network", "runtime", "type", "file, MB", "µs a point", "times the speed of the first row"],
         [[*row, rows[0][-1] / row[-1]] for row in rows],
     )
 
@@ -157,12 +158,12 @@ def _compiling_row(nodes: int, dim: int) -> list[object]:
 
 
 def _runtime_rows(u: f2r.FEFunction) -> Iterator[list]:
-    """The sparse file comes first."""
+    """The file that runs every weight of the sparse network comes first."""
     x = inputs.in_cells(u.mesh.points, u.mesh.cells, BATCH)
     sparse = f2r.compile(u)
     networks = [("sparse", sparse)]
     networks += [("MLP", f2r.compile(u, construction="mlp", dtype=dtype)) for dtype in ("float64", "float32")]
-    for name, net in networks:
+    for name, net in [("sparse, without its index", f2r.Network(sparse.layers)), *networks]:
         session, megabytes = _session(net)
         feed = {"x": x.astype(net.info.dtype)}
         yield [name, "onnxruntime", net.info.dtype, megabytes, _microseconds(partial(session.run, None, feed))]

@@ -1,5 +1,6 @@
 from . import approximate as approximate
 from . import calculus as calculus
+from .backends.jax_field import to_jax as to_jax
 from .backends.onnx.export import OnnxExport as OnnxExport
 from .backends.onnx.export import to_onnx as to_onnx
 from .backends.pytorch import to_torch as to_torch

@@ -106,6 +106,7 @@ CALLS = {
     "save": lambda g: (f2r.save, g.net, "net.safetensors"),
     "load": lambda g: (f2r.load, saved()),
     "to_torch": lambda g: (f2r.to_torch, g.net),
+    "to_jax": lambda g: (f2r.to_jax, g.net),
     "to_onnx": lambda g: (f2r.to_onnx, calculus.hat(), "net.onnx"),
     "extrema": lambda g: (f2r.extrema, g.net, BOX),
     "to_vnnlib": lambda g: (f2r.to_vnnlib, g.net, "net.vnnlib", BOX),

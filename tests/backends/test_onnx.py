@@ -9,9 +9,10 @@ import onnx
 import onnxruntime
 import pytest
 import shapes
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 import fem2relu as f2r
+from fem2relu.backends.onnx import model
 from fem2relu.errors import InputError, LimitError, MissingExtraError, ToleranceError
 
 
@@ -33,9 +34,12 @@ def test_onnxruntime_equals_the_plain_pass(case, dense, path):
     onnx.checker.check_model(path, full_check=True)
     assert isinstance(export, f2r.OnnxExport)
     assert export.size == path.stat().st_size
-    for points in case.points, case.points[:1], case.points[:0]:
+    session = onnxruntime.InferenceSession(path)
+    unusual = case.points[:4].copy()
+    unusual[:3, -1] = np.nan, np.inf, -np.inf
+    for points in case.points, case.points[:1], case.points[:0], *[unusual] * (not dense):
         expected = case.net.forward(points).reshape(len(points), case.net.num_outputs)
-        assert_allclose(run(path, points)["u"], expected, rtol=0, atol=1e-10, strict=True)
+        assert_allclose(session.run(["u"], {"x": points})[0], expected, rtol=0, atol=1e-10, strict=True)
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
@@ -46,8 +50,51 @@ def test_the_dense_form_has_only_gemm_and_relu(random_function, dtype, path):
 
 def test_the_sparse_form_is_linear_in_the_weights(random_function, path):
     net = f2r.compile(random_function(shapes.delaunay(3000)))
-    assert f2r.to_onnx(net, path).size < 12.5 * net.num_weights
-    assert "Scan" in {node.op_type for node in onnx.load(path).graph.node}
+    assert f2r.to_onnx(net, path).size < 16 * net.num_weights
+
+
+def test_the_limit_counts_the_tables_of_the_file(random_function, path, monkeypatch):
+    net = f2r.compile(random_function(shapes.delaunay(1000)))
+    size = f2r.to_onnx(net, path).size
+    path.unlink()
+    monkeypatch.setattr(model, "LARGEST_FILE", size // 2)
+    with pytest.raises(LimitError, match=r"would take [\d.]+ kB.*coarser mesh"):
+        f2r.to_onnx(net, path)
+    assert not path.exists()
+
+
+@pytest.mark.parametrize("degree", [1, 2])
+def test_a_batch_of_several_parts_keeps_its_order(random_function, degree, path):
+    net = f2r.compile(random_function(shapes.lshape(3), degree, (2,)))
+    # Most of these lie outside the mesh, so that the loops within a part take several turns too.
+    points = np.random.default_rng(0).uniform(-1.3, 1.3, (20_011, 2))
+    f2r.to_onnx(net, path, inside=True)
+    found = run(path, points)
+    assert_allclose(found["u"], net(points), rtol=0, atol=1e-10)
+    assert_array_equal(found["inside"], net.contains(points))
+
+
+@pytest.mark.parametrize("dim", [2, 3])
+@pytest.mark.parametrize("shift", [0, 20.1])
+@pytest.mark.parametrize("make", [shapes.grid, shapes.lshape])
+def test_float32_needs_no_float64_and_leaves_no_gap_between_cells(dim, shift, make, path):
+    points, cells = make(6 if dim == 2 else 2, dim)
+    u = f2r.interpolate(f2r.Mesh(points / 3 + shift, cells), f"1 + (x - {shift}) * (y - {shift})")
+    net = f2r.compile(u)
+    f2r.to_onnx(net, path, dtype="float32")
+    assert onnx.TensorProto.DOUBLE not in {table.data_type for table in onnx.load(path).graph.initializer}
+    rng = np.random.default_rng(0)
+    faces = rng.permuted(rng.choice(cells, 20_000), axis=1)[:, 1:]
+    x = np.vstack([u.mesh.points, shapes.sample(u.mesh.points, faces, 20_000, rng)[0]]).astype(np.float32)
+    assert_allclose(run(path, x)["u"][:, 0], net(x), rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize("options", [{"input_dtype": "float64"}, {"inside": True}])
+def test_a_float32_file_that_needs_float64_anyway_computes_in_it(random_function, options, path):
+    net = f2r.compile(random_function(shapes.lshape(2), 3))
+    x = np.random.default_rng(0).uniform(-1, 1, (100, 2)).astype(np.float32)
+    f2r.to_onnx(net, path, dtype="float32", **options)
+    assert_allclose(run(path, x)["u"][:, 0], net.forward(x).astype(np.float32), rtol=2e-7, atol=1e-12, strict=True)
 
 
 @pytest.mark.parametrize(
@@ -123,7 +170,7 @@ def test_the_trial_run_is_silent_without_a_home_folder(path):
 
 def test_heavy_libraries_load_only_when_called_for():
     script = (
-        "import sys, fem2relu as f2r; f2r.to_torch, f2r.to_onnx, f2r.to_vnnlib, f2r.plot\n"
-        "print(*{'torch', 'onnx', 'onnxruntime', 'matplotlib'} & set(sys.modules))"
+        "import sys, fem2relu as f2r; f2r.to_torch, f2r.to_jax, f2r.to_onnx, f2r.to_vnnlib, f2r.plot\n"
+        "print(*{'torch', 'jax', 'onnx', 'onnxruntime', 'matplotlib'} & set(sys.modules))"
     )
     assert not subprocess.check_output([sys.executable, "-c", script]).split()

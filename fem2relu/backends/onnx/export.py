@@ -8,10 +8,9 @@ from itertools import groupby
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
-from rich.filesize import decimal
 
 from fem2relu.backends.limits import MAX_BYTES, check_dense_size
-from fem2relu.errors import InputError, LimitError, ToleranceError
+from fem2relu.errors import InputError, ToleranceError
 from fem2relu.geometry.boxes import Box
 from fem2relu.network.network import Network, check_network
 from fem2relu.support.checks import flag, positive_number, require_extra
@@ -20,10 +19,6 @@ from fem2relu.support.text import stage
 
 # A file must keep about half of the digits of its type.
 _DEFAULT_TOL = {"float64": 1e-8, "float32": 1e-4}
-# A protocol buffer ends at 2 GiB. This leaves room for the graph and for padding.
-_LARGEST_FILE = 1_900_000_000
-# The sparse form stores an int32 beside each weight.
-_INDEX_BYTES = 4
 # A refusal blames the rounding of the points if that alone gives this share of the error.
 _NOTABLE_SHARE = 1 / 4
 
@@ -74,20 +69,21 @@ def to_onnx(
     The file is run in onnxruntime, in the mesh or else in `box`, and refused if its error passes `tol` times the size
     of an output. That error includes rounding the points to `input_dtype`, which is `dtype` by default.
     An MLP is by default dense, of its own `info.dtype`, and held to its own error bound at the rounded points.
+    A sparse file computes in float32 only if nothing else in it needs float64.
     `inside=True` adds a last output, `inside`: the booleans (batch,) that `net.contains` gives.
     """
     check_network(net, "to_onnx")
     require_onnx()
-    from fem2relu.backends.onnx.inside import inside_size
-    from fem2relu.backends.onnx.model import ModelSignature, build_model, needed_settings
+    from fem2relu.backends.onnx.model import LARGEST_FILE, ModelSignature, build_model, needed_settings
     from fem2relu.backends.onnx.trial import affordable_points, run_trial, trial_points
 
     dense = net.info.dense if dense is None else flag(dense, "dense")
     inside = flag(inside, "inside")
     dtype, input_dtype = _float_types(net.info.dtype if dtype is None else dtype, input_dtype)
     tol = _default_tol(net, dtype) if tol is None else positive_number(tol, "tol")
-    room = _LARGEST_FILE - (inside_size(net) if inside else 0)
-    _check_size(net, dense, np.dtype(dtype).itemsize, positive_number(max_bytes, "max_bytes"), room)
+    max_bytes = positive_number(max_bytes, "max_bytes")
+    if dense:
+        check_dense_size(net, np.dtype(dtype).itemsize, min(max_bytes, LARGEST_FILE))
     further_outputs = (_INSIDE,) if inside else ()
     outputs = _named_outputs(net, dense, further_outputs)
     signature = ModelSignature(_unused_name("x", outputs), input_dtype, outputs, _INSIDE if inside else None)
@@ -105,9 +101,10 @@ def to_onnx(
         if not errors.relative <= errors.tol:
             notable = max(errors.tol, _NOTABLE_SHARE * errors.relative)
             blame_inputs = input_dtype == "float32" and errors.relative_from_inputs > notable
+            advice = _advice(net, dense, dtype, input_dtype, blame_inputs)
             raise ToleranceError(
                 f"{path}: in {dtype} the error is {errors.absolute:.2g}, or {errors.relative:.2g} of the field's "
-                f"size, and the tolerance is {errors.tol:.2g}. Nothing was written. {_advice(net, dtype, blame_inputs)}"
+                f"size, and the tolerance is {errors.tol:.2g}. Nothing was written. {advice}"
             )
         if errors.misplaced:
             raise ToleranceError(
@@ -175,19 +172,6 @@ def _default_tol(net: Network, dtype: str) -> float | None:
     return max(_DEFAULT_TOL[dtype], 2 * has_tents * (net.info.tol or 0.0))
 
 
-def _check_size(net: Network, dense: bool, itemsize: int, max_bytes: float, room: int) -> None:
-    """Refuse layers that take more than the `room` that the file has for them, or if dense more than `max_bytes`."""
-    if dense:
-        check_dense_size(net, itemsize, min(max_bytes, room))
-        return
-    size = net.num_weights * (itemsize + _INDEX_BYTES)
-    if size > room:
-        raise LimitError(
-            f"The ONNX file would take {decimal(size)}, and the limit is {decimal(room)}. "
-            "Use a coarser mesh, or the torch module."
-        )
-
-
 def _named_outputs(net: Network, dense: bool, taken: tuple[str, ...]) -> dict[str, range]:
     """The name of each output and its columns. T, flux[0] and flux[1] give {"T": range(1), "flux": range(1, 3)}.
 
@@ -213,11 +197,13 @@ def _unused_name(name: str, taken: Container[str]) -> str:
     return name
 
 
-def _advice(net: Network, dtype: str, blame_inputs: bool) -> str:
+def _advice(net: Network, dense: bool, dtype: str, input_dtype: str, blame_inputs: bool) -> str:
     """What to do about a file that misses its tolerance."""
     if net.info.dense and dtype == "float32" != net.info.dtype:
         return 'This MLP was built for float64. Compile it with dtype="float32", export in float64, or raise tol.'
     remedy = "Export in float64, or raise tol." if dtype == "float32" else "Raise tol."
+    if not dense and input_dtype == "float32" and not blame_inputs:
+        return f'With input_dtype="float64" the file computes in float64, and rounds only its outputs. {remedy}'
     if blame_inputs and not net.info.dense:
         return f'Rounding the points to float32 costs much of that; input_dtype="float64" avoids it. {remedy}'
     return remedy

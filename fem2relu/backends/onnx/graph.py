@@ -1,109 +1,134 @@
 """Writing an ONNX graph, one operator at a time."""
 
-from collections.abc import Sequence
+from collections import ChainMap
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import count
 from typing import Any
 
 import numpy as np
 import onnx
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import DTypeLike
 from onnx import helper, numpy_helper
 
-from fem2relu.network.activations import IDENTITY, SIGMOIDAL, TANH, parse_activation
-from fem2relu.support.arrays import Floats, Ints
-
-# The oldest versions with all operators in float64, and so those that the most consumers read.
+# The oldest version with all operators in float64, and so the one that the most consumers read.
 _OPSET = 13
-_IR_VERSION = 7
+# A scatter that adds needs this one.
+_OPSET_WITH_SCATTER = 16
+# Constants up to this size are stored once for each content, and larger ones once for each place in memory.
+_SMALL_BYTES = 1024
 
 #: The name of a value of the graph, or an array that becomes a constant.
-Operand = str | Floats | Ints
+Operand = str | np.ndarray
 
 
 class OnnxGraph:
-    """A graph being built, whose numbers have `dtype`. Values are known by name; new names start with `prefix`."""
+    """A graph being built. Values are known by name, and new names start with `prefix`.
 
-    def __init__(self, prefix: str, dtype: DTypeLike) -> None:
-        self.prefix = prefix
-        self.dtype = np.dtype(dtype)
-        self.proto = onnx.GraphProto(name=prefix)
+    A node that is asked for twice is written once. Nodes and constants that no output needs are left out.
+    """
 
-    def input(self, name: str, shape: Sequence[int | str], dtype: DTypeLike | None = None) -> str:
-        """Declare an input, of the graph's own type by default, and return its name. A text in `shape` is free."""
-        self.proto.input.append(helper.make_tensor_value_info(name, element_type(dtype or self.dtype), shape))
+    def __init__(self, prefix: str) -> None:
+        self._names = (f"{prefix}/{number:x}" for number in count())
+        self._main = self._current = onnx.GraphProto(name=prefix)
+        self._constant_names: dict[Hashable, str] = {}
+        self._constants: dict[str, np.ndarray] = {}
+        # The results of the nodes that the current graph can read, by operator, inputs and attributes.
+        self._results: ChainMap[Hashable, str] = ChainMap()
+
+    def input(self, name: str | None, shape: Sequence[int | str | None], dtype: DTypeLike) -> str:
+        """Declare an input, and return its name, which is new if none is given. Texts and None in `shape` are free."""
+        name = name or next(self._names)
+        self._current.input.append(helper.make_tensor_value_info(name, element_type(dtype), shape))
         return name
 
-    def output(self, name: str, shape: Sequence[int | str], dtype: DTypeLike | None = None) -> None:
-        """Declare the value of this name as an output, of the graph's own type by default."""
-        self.proto.output.append(helper.make_tensor_value_info(name, element_type(dtype or self.dtype), shape))
+    def output(self, name: str, shape: Sequence[int | str | None], dtype: DTypeLike) -> None:
+        """Declare the value of this name as an output."""
+        self._current.output.append(helper.make_tensor_value_info(name, element_type(dtype), shape))
 
-    def constant(self, values: Floats | Ints) -> str:
-        """Add an array that several nodes read, and return its name."""
-        return self._named(values, f"{self.prefix}/constant{len(self.proto.initializer)}")
+    def named_output(self, value: Operand, name: str, shape: Sequence[int | str], dtype: DTypeLike) -> None:
+        """Make the result of the last node an output called `name`. No further node may read it."""
+        last = self._current.node[-1]
+        assert last.output[0] == value
+        last.output[0] = name
+        self.output(name, shape, dtype)
 
-    def numbers(self, values: ArrayLike) -> Floats:
-        """`values` in the graph's type, as an operand."""
-        return np.asarray(values, self.dtype)
+    def apply(self, operator: str, *operands: Operand, **attributes: Any) -> str:
+        """Add a node, and return the name of its result."""
+        inputs = [self._named(operand) for operand in operands]
+        key = (operator, *inputs, *((name, _hashable(value)) for name, value in attributes.items()))
+        if key not in self._results:
+            self._results[key] = result = next(self._names)
+            self._current.node.append(helper.make_node(operator, inputs, [result], f"{result}/node", **attributes))
+        return self._results[key]
 
-    def apply(self, operator: str, *operands: Operand, to_name: str | None = None, **attributes: Any) -> str:
-        """Add a node, and return the name of its result: `to_name`, or a new one."""
-        name = f"{self.prefix}/{operator}{len(self.proto.node)}"
-        inputs = [self._named(operand, f"{name}/{n}") for n, operand in enumerate(operands)]
-        result = to_name or name
-        self.proto.node.append(helper.make_node(operator, inputs, [result], f"{name}/node", **attributes))
-        return result
+    @contextmanager
+    def body(self) -> Iterator[onnx.GraphProto]:
+        """Within the block, write the body of a Loop or Scan, which can read all values so far."""
+        around = self._current, self._results
+        self._current, self._results = onnx.GraphProto(name=next(self._names)), self._results.new_child()
+        yield self._current
+        self._current, self._results = around
 
-    def affine(self, x: str, weight: Floats, bias: Floats, to_name: str | None = None) -> str:
-        """x @ weight.T + bias, as a Gemm. OMLT needs the attributes written out, even where they are the defaults."""
-        return self.apply("Gemm", x, weight, bias, to_name=to_name, alpha=1.0, beta=1.0, transB=1)
-
-    def activate(self, x: str, activation: str) -> str:
-        """The activation of each entry of x."""
-        kind, order = parse_activation(activation)
-        if kind == IDENTITY:
-            return x
-        if kind == TANH:
-            return self.apply("Tanh", x)
-        if kind == SIGMOIDAL:
-            return self.apply("Mul", self._power(x, order), self.apply("Sigmoid", x))
-        return self._power(self.apply("Relu", x), order)
-
-    def for_each_point(self, x: str, padding: Floats, body: "OnnxGraph", to_name: str | None) -> str:
-        """(batch, ...): `body` applied to each row of x, in a Scan, so that memory stays that of one point.
-
-        onnxruntime cannot scan an empty batch, so that alone gets the row `padding`, (1, d), of the type of x.
-        """
-        zero = np.array([0])
-        one = np.array([1])
-
-        def first_rows(array: str, count: str, to_name: str | None = None) -> str:
-            return self.apply("Slice", array, zero, count, zero, to_name=to_name)
-
-        batch_size = self.apply("Gather", self.apply("Shape", x), zero)
-        points = first_rows(self.apply("Concat", x, padding, axis=0), self.apply("Max", batch_size, one))
-        return first_rows(self.apply("Scan", points, body=body.proto, num_scan_inputs=1), batch_size, to_name)
+    def constant_bytes(self) -> int:
+        """The size of the constants that the outputs need."""
+        return sum(array.nbytes for array in self._needed_constants().values())
 
     def model(self, metadata: dict[str, str]) -> onnx.ModelProto:
-        """The finished graph as a model that can be saved."""
-        opsets = [helper.make_opsetid("", _OPSET)]
-        model = helper.make_model(self.proto, producer_name="fem2relu", ir_version=_IR_VERSION, opset_imports=opsets)
+        """The finished graph as a model that can be saved, in the oldest version that has its operators."""
+        constants = self._needed_constants()
+        has_scatter = any(node.op_type == "ScatterElements" for node in _all_nodes(self._main))
+        opsets = [helper.make_opsetid("", _OPSET_WITH_SCATTER if has_scatter else _OPSET)]
+        version = helper.find_min_ir_version_for(opsets)
+        model = helper.make_model(self._main, producer_name="fem2relu", ir_version=version, opset_imports=opsets)
+        for name, array in constants.items():
+            model.graph.initializer.append(numpy_helper.from_array(array, name))
         helper.set_model_props(model, metadata)
         return model
 
-    def _power(self, x: str, order: int) -> str:
-        """x to a whole power, by repeated products as in the plain pass."""
-        power = x
-        for _ in range(order - 1):
-            power = self.apply("Mul", power, x)
-        return power
+    def _needed_constants(self) -> dict[str, np.ndarray]:
+        needed = _prune(self._main)
+        return {name: array for name, array in self._constants.items() if name in needed}
 
-    def _named(self, operand: Operand, constant_name: str) -> str:
+    def _named(self, operand: Operand) -> str:
         """The name of the operand. An array is first added as a constant."""
         if isinstance(operand, str):
             return operand
-        self.proto.initializer.append(numpy_helper.from_array(operand, constant_name))
-        return constant_name
+        content = operand.tobytes() if operand.nbytes <= _SMALL_BYTES else (operand.ctypes.data, operand.strides)
+        key = content, operand.shape, operand.dtype
+        if key not in self._constant_names:
+            self._constant_names[key] = name = next(self._names)
+            self._constants[name] = operand
+        return self._constant_names[key]
 
 
 def element_type(dtype: DTypeLike) -> int:
     """ONNX's code for a numpy type."""
     return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+
+
+def _hashable(attribute: Any) -> Hashable:
+    return attribute.name if isinstance(attribute, onnx.GraphProto) else repr(attribute)
+
+
+def _bodies(node: onnx.NodeProto) -> list[onnx.GraphProto]:
+    return [attribute.g for attribute in node.attribute if attribute.HasField("g")]
+
+
+def _all_nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
+    for node in graph.node:
+        yield node
+        for body in _bodies(node):
+            yield from _all_nodes(body)
+
+
+def _prune(graph: onnx.GraphProto) -> set[str]:
+    """Remove the nodes that no output needs, and return the names of all values that are still read."""
+    needed = {output.name for output in graph.output}
+    for number in reversed(range(len(graph.node))):
+        node = graph.node[number]
+        if node.output[0] in needed:
+            needed.update(node.input, *map(_prune, _bodies(node)))
+        else:
+            del graph.node[number]
+    return needed

@@ -51,7 +51,7 @@ def run(
     dense: Annotated[
         bool, flag("--dense", help="Only Gemm and Relu, as verifiers need. The default for an MLP.", panel=_ONNX)
     ] = False,
-    sparse: Annotated[bool, flag("--sparse", help="Only the weights that are not zero.", panel=_ONNX)] = False,
+    sparse: Annotated[bool, flag("--sparse", help="Only the weights that matter at each point.", panel=_ONNX)] = False,
     dtype: Annotated[
         DtypeChoice | None, option(help="The type of the arithmetic. Default: that of an MLP, or float64.", panel=_ONNX)
     ] = None,

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from fem2relu.network.activations import EVEN_SQUARE, IDENTITY, POWER, RELU, SQUARE, TANH
+from fem2relu.network.activations import EVEN_SQUARE, IDENTITY, POWER, RELU, SQUARE, TANH, ActivationCode
 from fem2relu.network.plan.operations import Array, Operations, Size
 from fem2relu.network.plan.tables import SHARED, AddedTerms, FixedTerms, NeuronGroup, OwnTerms
 
@@ -40,13 +40,13 @@ def run_groups(ops: Operations, groups: Sequence[NeuronGroup], x: Array, pairs: 
             for terms in group.added:
                 if (owner := groups[terms.source].owner) in pairs:
                     total = total + _added_sums(ops, terms, values[terms.source], pairs[owner], group.width, count)
-            values[number] = _activated(ops, group, total, None if group.steps is None else group.steps[:, None])
+            values[number] = activated(ops, group, total, None if group.steps is None else group.steps[:, None])
         elif group.pieces is not None:
             points, regions = pairs[group.owner]
             values[number] = affine_values(ops, group.pieces, regions, ops.take(x, points))
         else:
             sums = [_own_sums(ops, groups, own, values, pairs[group.owner], group.width, count) for own in group.own]
-            values[number] = _activated(ops, group, sums[0] if len(sums) == 1 else sums[0] + sums[1], group.steps)
+            values[number] = activated(ops, group, sums[0] if len(sums) == 1 else sums[0] + sums[1], group.steps)
     return ops.transpose(values[len(groups) - 1])
 
 
@@ -115,7 +115,7 @@ def _end_to_end(ops: Operations, numbers: Sequence[int], values: Mapping[int, Ar
     return values[numbers[0]] if len(numbers) == 1 else ops.concatenate([values[number] for number in numbers], axis)
 
 
-def _activated(ops: Operations, group: NeuronGroup, z: Array, steps: Array) -> Array:
+def activated(ops: Operations, group: NeuronGroup | ActivationCode, z: Array, steps: Array = None) -> Array:
     """The group's activation of z. `steps` are the group's, in a shape that suits z."""
     if group.kind == IDENTITY:
         return z
