@@ -26,7 +26,6 @@ class JaxOperations:
     reshape = staticmethod(jnp.reshape)
     transpose = staticmethod(jnp.transpose)
     concatenate = staticmethod(jnp.concatenate)
-    where = staticmethod(jnp.where)
     minimum = staticmethod(jnp.minimum)
     maximum = staticmethod(jnp.maximum)
     detached = staticmethod(lax.stop_gradient)
@@ -43,6 +42,9 @@ class JaxOperations:
 
     def add_at(self, size: Size, places: Array, values: Array) -> Array:
         return jnp.zeros(size).at[places].add(values, mode="promise_in_bounds", wrap_negative_indices=False)
+
+    def where(self, mask: Array, a: Array, b: Array) -> Array:
+        return jnp.where(mask, a, b)
 
     def clip(self, a: Array, low: float | None, high: float | None) -> Array:
         # At a bound, jnp.clip would halve the derivative.
