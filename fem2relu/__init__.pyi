@@ -1,5 +1,7 @@
 from . import approximate as approximate
 from . import calculus as calculus
+from .backends.c.export import CExport as CExport
+from .backends.c.export import to_c as to_c
 from .backends.jax_field import to_jax as to_jax
 from .backends.onnx.export import OnnxExport as OnnxExport
 from .backends.onnx.export import to_onnx as to_onnx

@@ -117,6 +117,7 @@ _VTK_COPY = _VTU_COPY._replace(is_marked=_starts_with(rb"# vtk [^\n]*\n" + _VTK_
 
 # The version of the format, and then the name of the producer, as fields of a protocol buffer.
 _ONNX = OutputKind("model that fem2relu exported", _starts_with(rb"\x08.\x12\x08fem2relu"))
+_C = OutputKind("C file that fem2relu exported", _starts_with(rb"/\* [^\n]* written by fem2relu export"))
 _VNNLIB = OutputKind(
     "property that fem2relu exported", _starts_with(rb"(;[^\n]*\n)*; The exact m..imum is [^\n]* The answer is ")
 )
@@ -134,6 +135,6 @@ _KINDS: dict[str, tuple[dict[str, OutputKind], OutputKind]] = {
     "solve": ({".vtu": _SOLUTION, ".onnx": _ONNX}, _NETWORK),
     "compile": ({".onnx": _ONNX}, _NETWORK),
     "eval": ({".npy": _ARRAY, ".vtu": _VTU_COPY, ".vtk": _VTK_COPY}, _TABLE),
-    "export": ({".vnnlib": _VNNLIB}, _ONNX),
+    "export": ({".vnnlib": _VNNLIB, ".c": _C, ".h": _C}, _ONNX),
     "plot": ({".jpg": _JPEG, ".jpeg": _JPEG, ".svg": _SVG, ".pdf": _PDF}, _PNG),
 }

@@ -21,6 +21,16 @@ def test_export_adds_the_output_inside(run):
     assert inside.tolist() == [True, False]
 
 
+def test_export_writes_c_and_replaces_only_its_own_files(run, report, refusal):
+    assert "u_evaluate, u_gradient, u_inside" in run("export u.safetensors -o u.c").stdout
+    assert report("export u.safetensors -o u.c --name heat")["c"]["header"] == "u.h"
+    assert "void heat_evaluate(size_t n, const double *x, double *y);" in Path("u.h").read_text()
+    for own in ("main.c", "solver.h"):
+        Path(own).write_text("int solve(void);\n")
+        assert own in refusal(f"export u.safetensors -o {Path(own).stem}.c")
+        assert [path.read_text() for path in Path().glob(f"{Path(own).stem}.*")] == ["int solve(void);\n"]
+
+
 def test_a_property_may_have_either_version(run):
     for version in ("2.0", "1.0"):
         run(f"export u.safetensors -o u.vnnlib --box 0:1,0:1 --version {version}")
@@ -39,7 +49,9 @@ def test_export_states_a_property_on_either_side_of_the_extremum(run, report):
     ("line", "message"),
     [
         ("export u.safetensors -o u.safetensors", "replace the input"),
-        ("export u.safetensors -o u.pt", ".onnx or .vnnlib"),
+        ("export u.safetensors -o u.pt", ".onnx, .c or .vnnlib"),
+        ("export u.safetensors -o u.c --dense", "does not apply"),
+        ("export u.safetensors -o u.c --name 1st", "cannot start a C function"),
         ("export u.safetensors -o u.onnx --violated", "does not apply"),
         ("export u.safetensors -o u.vnnlib", "--box"),
         ("export u.safetensors -o u.vnnlib --box 0,1", "LOW:HIGH"),

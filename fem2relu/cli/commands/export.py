@@ -1,4 +1,4 @@
-"""`fem2relu export`: a saved network as an ONNX file, or a property of it for verifiers."""
+"""`fem2relu export`: a saved network as an ONNX or a C file, or a property of it for verifiers."""
 
 from __future__ import annotations
 
@@ -19,16 +19,19 @@ from fem2relu.errors import FileError, InputError
 from fem2relu.support.text import place
 
 if TYPE_CHECKING:
+    from fem2relu.backends.c.export import CExport
     from fem2relu.backends.onnx.export import OnnxExport
     from fem2relu.backends.vnnlib import VnnlibProperty
 
 # The options that apply to each form of export.
 _OPTIONS_BY_SUFFIX = {
     ".onnx": ("box", "dense", "sparse", "dtype", "input_dtype", "tol", "inside"),
+    ".c": ("name",),
     ".vnnlib": ("box", "bound", "violated", "margin", "component", "version"),
 }
 # Their panels on the help page.
 _ONNX = "For .onnx"
+_C = "For .c"
 _VNNLIB = "For .vnnlib"
 
 
@@ -44,7 +47,7 @@ class VnnlibVersionChoice(StrEnum):
 
 def run(
     network: options.NetworkFile,
-    output: Annotated[Path, option("-o", "--output", help="A .onnx or .vnnlib file.", metavar="OUT")],
+    output: Annotated[Path, option("-o", "--output", help="A .onnx, .c or .vnnlib file.", metavar="OUT")],
     box: Annotated[
         str | None, option("--box", help="LOW:HIGH for each axis, such as 0:1,0:0.5.", metavar="BOX")
     ] = None,
@@ -64,6 +67,9 @@ def run(
     inside: Annotated[
         bool, flag("--inside", help="Add an output that tells whether each point is in the mesh.", panel=_ONNX)
     ] = False,
+    name: Annotated[
+        str | None, option("--name", help="What its functions start with. Default: the stem.", metavar="NAME", panel=_C)
+    ] = None,
     bound: Annotated[
         BoundChoice | None, option(help="The extremum over the box to bound. Default: max.", panel=_VNNLIB)
     ] = None,
@@ -82,14 +88,14 @@ def run(
     ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Write a saved network as ONNX, or a property of it as VNN-LIB.
+    """Write a saved network as ONNX or C, or a property of it as VNN-LIB.
 
-    An ONNX file is run in onnxruntime, and kept only if it agrees with the network.
+    An ONNX file is run in onnxruntime, and kept only if it agrees with the network. A C file gets a header.
     """
     with report_errors(as_json):
         with show_progress():
             settings = given(box=_parse_box(box), dense=dense, sparse=sparse, dtype=dtype, input_dtype=input_dtype)
-            settings |= given(tol=tol, inside=inside)
+            settings |= given(tol=tol, inside=inside, name=name)
             settings |= given(bound=bound, violated=violated, margin=margin, component=component, version=version)
             report = _export(network, output, settings)
         exit_with_report(report, report.rows(), as_json)
@@ -100,7 +106,7 @@ def _export(network_path: Path, output: Path, settings: Mapping[str, Any]) -> Ex
     check_outputs([output], inputs=[network_path])
     suffix = output.suffix.lower()
     if suffix not in _OPTIONS_BY_SUFFIX:
-        raise FileError(f"{output}: the suffix names no form of export. End the name in .onnx or .vnnlib.")
+        raise FileError(f"{output}: the suffix names no form of export. End the name in .onnx, .c or .vnnlib.")
     for name in settings:
         if name not in _OPTIONS_BY_SUFFIX[suffix]:
             raise InputError(f"--{name.replace('_', '-')} does not apply to a {suffix} file. Leave it out.")
@@ -111,6 +117,10 @@ def _export(network_path: Path, output: Path, settings: Mapping[str, Any]) -> Ex
             raise InputError("A file is either --dense or --sparse. Leave one of them out.")
         onnx = f2r.to_onnx(f2r.load(network_path), output, **keywords)
         return ExportReport(ok=True, output=WrittenFile.at(output), onnx=onnx)
+
+    if suffix == ".c":
+        written_c = f2r.to_c(f2r.load(network_path), output, **keywords)
+        return ExportReport(ok=True, output=WrittenFile.at(output), c=written_c)
 
     if "box" not in settings:
         raise InputError("A property holds on a box. Give one with --box, such as 0:1,0:0.5.")
@@ -134,13 +144,17 @@ def _parse_box(text: str | None) -> list[list[float]] | None:
 class ExportReport(NamedTuple):
     ok: bool
     output: WrittenFile
-    #: One of these two is given.
+    #: One of these three is given.
     onnx: OnnxExport | None = None
     property: VnnlibProperty | None = None
+    c: CExport | None = None
 
     def rows(self) -> Iterator[ReportRow]:
         if self.onnx is not None:
             yield from onnx_rows(self.onnx)
+        if self.c is not None:
+            functions = (f"{self.c.name}_{job}" for job in ("evaluate", "gradient", "inside"))
+            yield ReportRow("Functions", f"{', '.join(functions)}, declared in {self.c.header}")
         if self.property is not None:
             yield from _property_rows(self.property)
         yield self.output.row()

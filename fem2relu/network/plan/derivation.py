@@ -11,9 +11,18 @@ from fem2relu.network.network import Network
 from fem2relu.network.plan.grouping import GroupBuilder
 from fem2relu.network.plan.hat_pieces import hat_pieces
 from fem2relu.network.plan.location import locator_of
-from fem2relu.network.plan.ownership import ChartRegions, OwnNeurons, listed_neurons, shared_units, with_ancestors
-from fem2relu.network.plan.tables import CELLS, OVERLAPS, SHARED, EvaluationPlan, NeuronGroup, PlanChart
+from fem2relu.network.plan.ownership import (
+    ChartRegions,
+    OwnNeurons,
+    listed_neurons,
+    palettes_of,
+    shared_units,
+    with_ancestors,
+)
+from fem2relu.network.plan.tables import ANY_PALETTE, CELLS, OVERLAPS, SHARED, EvaluationPlan, NeuronGroup, PlanChart
 from fem2relu.network.shortening import shortened
+from fem2relu.network.tent_chart import TentChart
+from fem2relu.support.arrays import Ints
 from fem2relu.support.ragged import Ragged
 
 # While its terms are summed, each has about this many numbers: places, weights, values and products.
@@ -34,7 +43,7 @@ def _derived(net: Network) -> EvaluationPlan:
     index = net.index or Index.everything(net.hidden.num_neurons)
     pieces = net.pieces
     regions = [_by_family(chart, with_cells=pieces is None) for chart in index.charts]
-    groups = _groups(net, index, regions)
+    groups, palettes = _groups_and_palettes(net, index, regions)
 
     locators = [locator_of(chart) for chart in index.charts]
     first_cells = np.cumsum([1, *(each.cells.length for each in regions)]).tolist()
@@ -49,7 +58,9 @@ def _derived(net: Network) -> EvaluationPlan:
     if pieces is not None:
         pieces = np.vstack([np.zeros(pieces.shape[1]), pieces])
         cost += pieces.shape[1]
-    return EvaluationPlan(int(net.num_inputs), net.num_outputs, charts, has_tents, groups, pieces, cost, overlap_cost)
+    return EvaluationPlan(
+        int(net.num_inputs), net.num_outputs, charts, has_tents, groups, pieces, palettes, cost, overlap_cost
+    )
 
 
 def _by_family(chart: AnyChart, with_cells: bool) -> ChartRegions:
@@ -59,13 +70,14 @@ def _by_family(chart: AnyChart, with_cells: bool) -> ChartRegions:
     return ChartRegions(cells, chart.regions.take(np.arange(num_cells, chart.regions.length)))
 
 
-def _groups(net: Network, index: Index, regions: list[ChartRegions]) -> tuple[NeuronGroup, ...]:
-    """The groups of all neurons that these regions list, and of those that are always live."""
+def _groups_and_palettes(
+    net: Network, index: Index, regions: list[ChartRegions]
+) -> tuple[tuple[NeuronGroup, ...], tuple[Ints, Ints]]:
+    """Those of a plan for all neurons that these regions list, and for those that are always live."""
     cells = Ragged.stacked([Ragged.empty(1), *(each.cells for each in regions)])
     overlaps = Ragged.stacked([Ragged.empty(1), *(each.overlaps for each in regions)])
-    is_used = (
-        np.bincount(np.concatenate([cells.items, overlaps.items, index.always]), minlength=index.blocks.length) > 0
-    )
+    is_used = np.zeros(index.blocks.length, bool)
+    is_used[np.concatenate([cells.items, overlaps.items, index.always])] = True
     used = Ragged.of(index.blocks.sizes * is_used, index.blocks.take(np.flatnonzero(is_used)).items)
     graph, blocks = shortened(NeuronGraph.of(net.hidden, net.last), used, squares=net.index is not None)
     blocks = blocks.shifted(graph.inputs)
@@ -78,7 +90,7 @@ def _groups(net: Network, index: Index, regions: list[ChartRegions]) -> tuple[Ne
 
     hats = None
     is_of_cells = ~is_shared
-    if len(cells.items) and _is_compiled_on_hats(net, index):
+    if len(cells.items) and _is_compiled(net, index):
         hats = hat_pieces(rows, blocks, cells, index.hat_chart, is_shared)
     if hats:
         is_of_cells[: hats.end] = hats.is_hat[: hats.end]
@@ -87,11 +99,18 @@ def _groups(net: Network, index: Index, regions: list[ChartRegions]) -> tuple[Ne
         CELLS: OwnNeurons(of_cells, np.ones(len(of_cells.items), bool)),
         OVERLAPS: with_ancestors(listed_neurons(blocks, overlaps, ~is_shared), rows, is_shared),
     }
-    return GroupBuilder(rows, graph.inputs, graph.num_outputs, is_shared, families, hats).groups()
+
+    # A collar box lists the blocks of several sets of colours.
+    has_colours = np.full(cells.length + overlaps.length, _is_compiled(net, index))
+    has_colours[cells.length :] &= any(isinstance(chart, TentChart) for chart in index.charts)
+    palettes, masks = palettes_of(blocks, Ragged.stacked([cells, overlaps]), has_colours, is_shared)
+    masks[is_always_live] = ANY_PALETTE
+    groups = GroupBuilder(rows, graph.inputs, graph.num_outputs, is_shared, masks, families, hats).groups()
+    return groups, (palettes[: cells.length], palettes[cells.length :])
 
 
-def _is_compiled_on_hats(net: Network, index: Index) -> bool:
-    """Whether it stands for a finite-element function on the one chart of its index, which has cells."""
+def _is_compiled(net: Network, index: Index) -> bool:
+    """Whether it stands for a finite-element function on the one chart of its index."""
     return net.info.degree is not None and len(index.charts) == 1 and index.charts[0].embedding is None
 
 

@@ -50,12 +50,14 @@ class GroupBuilder:
         inputs: int,
         outputs: int,
         is_shared: Bools,
+        masks: Ints,
         families: Mapping[int, OwnNeurons],
         hats: HatPieces | None,
     ) -> None:
         self._rows = rows
         self._inputs = inputs
         self._is_shared = is_shared
+        self._masks = masks
         self._families = families
         self._hats = hats
         self._depths = np.zeros(len(is_shared), np.int64)
@@ -130,7 +132,8 @@ class GroupBuilder:
             group = group._replace(steps=np.resize(2.0 ** rows.codes[:, 1].astype(float), group.width))
         if key.owner != SHARED:
             return group._replace(own=tuple(self._own_terms(key.owner, members, rows)))
-        return group._replace(bias=rows.bias, fixed=self._fixed_terms(rows), added=tuple(self._added_terms(rows)))
+        group = group._replace(bias=rows.bias, masks=self._masks[members.units])
+        return group._replace(fixed=self._fixed_terms(rows), added=tuple(self._added_terms(rows)))
 
     def _fixed_terms(self, rows: NeuronRows) -> FixedTerms | None:
         """What a shared group with these rows reads of shared units."""

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from fem2relu.network.graph import NeuronRows
+from fem2relu.network.plan.tables import ANY_PALETTE, FULL_PALETTE
 from fem2relu.support.arrays import Bools, Ints
 from fem2relu.support.jit import kernel
 from fem2relu.support.ragged import Ragged
@@ -53,6 +54,30 @@ def shared_units(rows: NeuronRows, blocks: Ragged, charts: Sequence[ChartRegions
     listings = np.bincount(blocks.take(np.flatnonzero(in_overlaps)).items, minlength=units)
     _share_inputs(rows.indptr, rows.indices, listings > 1, is_shared)
     return is_shared
+
+
+def palettes_of(blocks: Ragged, regions: Ragged, may_have_one: Bools, is_shared: Bools) -> tuple[Ints, Ints]:
+    """The palette of each region, and for each unit the mask of the palettes that need it. See `NeuronGroup.masks`.
+
+    A region that `may_have_one` takes it from its last block, if that has only shared neurons. Where there are more
+    such blocks than palettes, several have the same.
+    """
+    last_blocks = np.append(regions.items, 0)[regions.starts[1:] - 1]
+    is_all_shared = np.append(blocks.where(~is_shared[blocks.items]).sizes == 0, False)
+    has_one = may_have_one & (regions.sizes > 0) & is_all_shared[last_blocks]
+    distinct, numbers = np.unique(last_blocks[has_one], return_inverse=True)
+    palettes = np.full(regions.length, FULL_PALETTE, np.int8)
+    palettes[has_one] = numbers % FULL_PALETTE
+
+    masks = np.full(len(is_shared), 1 << FULL_PALETTE)
+    of_palettes = blocks.take(distinct)
+    np.bitwise_or.at(masks, of_palettes.items, 1 << (of_palettes.owners.astype(np.int64) % FULL_PALETTE))
+    is_earlier = has_one.repeat(regions.sizes)
+    is_earlier[regions.starts[1:][has_one] - 1] = False
+    masks[_marks_of(blocks, np.bincount(regions.items[is_earlier], minlength=blocks.length) > 0, len(masks))] = (
+        ANY_PALETTE
+    )
+    return palettes, masks
 
 
 def listed_neurons(blocks: Ragged, regions: Ragged, is_wanted: Bools) -> Ragged:

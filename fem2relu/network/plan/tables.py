@@ -8,6 +8,9 @@ Index regions come in two *families*. A point lies in at most one *cell* of each
 *overlapping* regions, which are collar boxes and tents. Each family numbers its regions from 1, chart after chart.
 Its region 0 stands for none, and has no neurons.
 
+At degree p and for tents, a region needs only the shared neurons of its own colours: its *palette*. The array program
+computes all of them anyway, which keeps its shapes fixed. C skips the others.
+
 Neurons are computed in *groups*, each of which reads only earlier ones. The values of a shared group are (width,
 points), and those of an own group (pairs, width). Where a group reads several, their places are counted end to end.
 """
@@ -22,6 +25,11 @@ from fem2relu.network.plan.operations import Array
 
 #: The owners of a group: nobody, the cells, or the overlapping regions.
 SHARED, CELLS, OVERLAPS = range(3)
+
+#: The palette of a region at which any shared neuron may matter. Those of the others are the numbers below it.
+FULL_PALETTE = 62
+#: The mask of a neuron that matters everywhere.
+ANY_PALETTE = (2 << FULL_PALETTE) - 1
 
 _Tree = TypeVar("_Tree")
 
@@ -77,6 +85,8 @@ class NeuronGroup(NamedTuple):
     own: tuple[OwnTerms, ...] = ()
     #: For the hats of the cells, as `EvaluationPlan.pieces` with a neuron of the group in place of an output.
     pieces: Array = None
+    #: (width,), for a shared group: bit p is set if the neuron matters in the regions with the palette p.
+    masks: Array = None
 
 
 class PlanChart(NamedTuple):
@@ -99,6 +109,8 @@ class EvaluationPlan(NamedTuple):
     #: (cells, d + k·(d + 1)) if the network is affine in each cell of its one chart, and no group belongs to the
     #: cells; else None. A row has a point, and then for each output its value there and its slopes.
     pieces: Array
+    #: (regions,) for the cells and for the overlapping regions: the palette of each.
+    palettes: tuple[Array, Array]
     #: About how many numbers a point holds at a time, and how many one that lies in overlapping regions does.
     cost: int
     overlap_cost: int
