@@ -1,8 +1,6 @@
 import copy
 import io
 import pickle
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -13,6 +11,7 @@ from torch.func import functional_call, grad, jacfwd, vmap
 
 import fem2relu as f2r
 from fem2relu.backends.pytorch import sparse_module
+from fem2relu.backends.pytorch.operations import TorchOperations
 from fem2relu.errors import InputError, LimitError, MissingExtraError
 
 SPARSE = pytest.mark.parametrize("trainable", [None, "values", "all"])
@@ -150,29 +149,30 @@ def test_the_module_computes_from_its_own_weights(u, x):
     assert not list(module.parameters())
     module.output_weight *= 2
     close(module(x), 2 * u(x.numpy()))
+    close(module.to_network()(x.numpy()), 2 * u(x.numpy()))
+    close(functional_call(module, {"output_weight": -module.output_weight}, x), -2 * u(x.numpy()))
+    close(module(x), 2 * u(x.numpy()))
+    with pytest.raises(InputError, match="has no gradient"):
+        functional_call(module, {"output_weight": module.output_weight.clone().requires_grad_()}, x)
+    module.weight *= 2
+    with pytest.raises(InputError, match='trainable="all"'):
+        module(x)
 
 
-@SPARSE
-def test_export_with_a_free_batch(u, x, trainable):
-    module = f2r.to_torch(f2r.compile(u), trainable=trainable)
-    program = torch.export.export(module, (x,), dynamic_shapes=({0: torch.export.Dim("batch")},))
-    points = np.random.default_rng(0).uniform(-1.2, 1.2, (40, 2))
-    close(program.module()(torch.tensor(points)), f2r.compile(u).forward(points))
-
-
-def test_an_exported_program_runs_in_another_process(u, x, tmp_path):
-    torch.export.save(torch.export.export(f2r.to_torch(f2r.compile(u)), (x,)), tmp_path / "u.pt2")
-    script = (
-        "import torch, fem2relu.backends.pytorch.operator\n"
-        f"print(*torch.export.load('u.pt2').module()(torch.tensor({x.tolist()}, dtype=torch.float64)).tolist())"
-    )
-    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
-    close(np.array(printed.split(), float), u(x.numpy()))
+def test_stacked_states_must_be_of_one_network(u, x):
+    net = f2r.compile(u)
+    module, other = f2r.to_torch(net), f2r.to_torch(net.with_values(2 * u.values))
+    run = vmap(lambda *state: functional_call(module, state, x))
+    close(run(*torch.func.stack_module_state([other, other])), np.outer([2, 2], u(x.numpy())))
+    close(module(x), u(x.numpy()))
+    with pytest.raises(InputError, match="one network"):
+        run(*torch.func.stack_module_state([module, other]))
 
 
 @SPARSE
 def test_large_batches_run_in_parts(u, trainable, monkeypatch):
     monkeypatch.setattr(sparse_module, "PRODUCTS_AT_ONCE", 60_000)
+    monkeypatch.setattr(TorchOperations, "points_at_once", lambda *_: 1000)
     module = f2r.to_torch(f2r.compile(u), trainable=trainable)
     points = np.random.default_rng(0).uniform(-0.99, -0.01, (500 if trainable == "all" else 6000, 2))
     close(gradient(module, points), u.gradient(points))

@@ -28,16 +28,25 @@ def to_torch(
     trainable: Literal["values", "all"] | None = None,
     dense: bool | None = None,
     max_bytes: float = MAX_BYTES,
+    fixed_shapes: bool = False,
 ) -> "nn.Module":
     """A module from points (..., d) to values (...) or (..., k) of their type. It computes in float64, even if cast.
 
     It runs only the live neurons. `trainable="values"` makes the nodal values of a network of degree 1 its parameters.
     `trainable="all"` frees every weight and takes the plain pass. `dense=True` gives an `nn.Sequential` of `Linear`
     and `ReLU`, up to `max_bytes`. That is the default for an MLP, which computes in its own `info.dtype`. Each form has
-    `contains(x)`.
+    `contains(x)`. With `fixed_shapes`, no shape depends on the points' values, as CUDA graphs need. That costs time.
     """
     check_network(net, "to_torch")
+    fixed_shapes = flag(fixed_shapes, "fixed_shapes")
     _require_torch()
+    module = _module(net, trainable, dense, max_bytes)
+    module.fixed_shapes = fixed_shapes  # type: ignore[assignment]
+    return module
+
+
+def _module(net: Network, trainable: str | None, dense: bool | None, max_bytes: float) -> "nn.Module":
+    """The form that these options of `to_torch` ask for."""
     from fem2relu.backends.pytorch.dense import DenseNetwork
     from fem2relu.backends.pytorch.live import LiveNetwork, NodalNetwork
     from fem2relu.backends.pytorch.plain import PlainNetwork

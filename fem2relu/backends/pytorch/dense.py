@@ -9,14 +9,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
-from fem2relu.backends.pytorch.operator import in_meshes
+from fem2relu.backends.pytorch.meshes import Meshes, known
 from fem2relu.backends.pytorch.plain import Activation
-from fem2relu.backends.pytorch.probe import Probe, meshes_for_probes, needs_probe
+from fem2relu.backends.pytorch.probe import Probe, meshes_for_probes
 from fem2relu.backends.pytorch.tensors import (
     Float64Module,
     batch_shape,
     check_shape,
     explain_other_sizes,
+    may_be_differentiated,
     result_type,
 )
 from fem2relu.network.network import Network
@@ -28,9 +29,12 @@ class DenseNetwork(Float64Module, nn.Sequential):
     """Maps points (..., d) to (..., k) of the same type. It is made as any `Sequential` is, so it can be sliced."""
 
     runs_children_in_turn = True
+    __jit_ignored_attributes__ = ("_meshes",)
     # The network's `meshes_for_probes`, and its number of inputs. A slice has neither.
-    _meshes: Tensor | None = None
+    _meshes: Meshes | None = None
     _dim = 0
+    #: As in `TorchOperations`.
+    fixed_shapes = False
 
     @classmethod
     def of(cls, net: Network) -> "DenseNetwork":
@@ -52,7 +56,7 @@ class DenseNetwork(Float64Module, nn.Sequential):
 
     def contains(self, x: Tensor) -> Tensor:
         """(...) bool: whether each point lies in the mesh that the module was made from, as `net.contains`."""
-        return in_meshes(x, self._dim, self._meshes)
+        return known(self._meshes).contains(x, fixed_shapes=self.fixed_shapes)
 
     def _forward_in_float64(self, x: Tensor) -> Tensor:
         """The children in turn, with a probe beside the points if these may be differentiated."""
@@ -60,7 +64,7 @@ class DenseNetwork(Float64Module, nn.Sequential):
             batch_shape(x, self._dim, needs_axis=True)
         dtype = result_type(x)
         values = in_type(x, torch.float64)
-        probe = Probe.at(values, self._meshes) if needs_probe(x) else None
+        probe = Probe.at(values, self._meshes, self.fixed_shapes) if may_be_differentiated(x) else None
         for child in self:
             if isinstance(child, nn.Linear):
                 values = _apply_linear(child, values, probe)

@@ -78,14 +78,6 @@ def contains(x: Tensor, network: Tensor) -> Tensor:
     return torch.from_numpy(inside.reshape(x.shape[:-1])).to(x.device)
 
 
-@torch.library.custom_op("fem2relu::moved_inward", mutates_args=())
-def moved_inward(x: Tensor, network: Tensor) -> Tensor:
-    """The points x, (..., d), in float64, with those on a face moved into the cell that `net.gradient` takes."""
-    index = decoded(network).net.index
-    assert index is not None
-    return torch.tensor(index.moved_inward(_as_array(x)).reshape(x.shape), device=x.device)
-
-
 def _under_vmap(
     operator: Callable[[Tensor, Tensor], Result], _: object, in_dims: tuple[int | None, ...], x: Tensor, network: Tensor
 ) -> tuple[Result, int | None]:
@@ -103,8 +95,6 @@ def _under_vmap(
 
 contains.register_fake(lambda x, network: x.new_empty(x.shape[:-1], dtype=torch.bool))
 contains.register_vmap(partial(_under_vmap, contains))
-moved_inward.register_fake(lambda x, network: x.new_empty(x.shape, dtype=torch.float64))
-moved_inward.register_vmap(partial(_under_vmap, moved_inward))
 
 
 def in_meshes(x: Tensor, dim: int, network: Tensor | None) -> Tensor:

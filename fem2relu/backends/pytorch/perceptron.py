@@ -13,9 +13,8 @@ import torch
 from torch import Tensor, nn
 
 from fem2relu.backends.pytorch.dense import child_modules, in_type
-from fem2relu.backends.pytorch.operator import in_meshes
+from fem2relu.backends.pytorch.meshes import Meshes, known
 from fem2relu.backends.pytorch.precision import in_full_precision
-from fem2relu.backends.pytorch.stored_network import decoded, network_bytes
 from fem2relu.backends.pytorch.tensors import Float64Module, batch_shape, explain_other_sizes, result_type
 from fem2relu.network.index import Index
 from fem2relu.network.info import Info
@@ -28,11 +27,14 @@ class Perceptron(Float64Module, nn.Sequential):
     """Maps points (..., d) to (..., k) of the same type. No cast takes it below the type that it was built for."""
 
     runs_children_in_turn = True
-    # The `network_bytes` of the network's meshes and info, its number of inputs, and a digest of its layers.
+    __jit_ignored_attributes__ = ("_description",)
+    # The network's meshes and info, its number of inputs, and a digest of its layers.
     # A slice has none of them.
-    _description: Tensor | None = None
+    _description: Meshes | None = None
     _dim = 0
     _digest = b""
+    #: As in `TorchOperations`.
+    fixed_shapes = False
 
     @classmethod
     def of(cls, net: Network) -> "Perceptron":
@@ -40,7 +42,7 @@ class Perceptron(Float64Module, nn.Sequential):
         dtype = net.info.dtype
         module = cls(*child_modules(net, dtype))
         module._other_dtype = getattr(torch, dtype)
-        module._description = network_bytes(_without_neurons(net))
+        module._description = Meshes(_without_neurons(net))
         module._dim = net.num_inputs
         module._digest = _digest(net.layers)
         module.register_load_state_dict_pre_hook(explain_other_sizes)
@@ -57,7 +59,7 @@ class Perceptron(Float64Module, nn.Sequential):
 
     def contains(self, x: Tensor) -> Tensor:
         """(...) bool: whether each point lies in the mesh that the module was made from, as `net.contains`."""
-        return in_meshes(x, self._dim, self._description)
+        return known(self._description).contains(x, fixed_shapes=self.fixed_shapes)
 
     def to_network(self) -> Network:
         """The network of the present weights, as `Network(module)` gives it."""
@@ -70,7 +72,7 @@ class Perceptron(Float64Module, nn.Sequential):
         """
         if self._description is None:
             return None, info
-        original = decoded(self._description).net
+        original = self._description.net
         if (layers[0].weight.shape[1], len(layers[-1].bias)) != (original.num_inputs, original.num_outputs):
             return None, info
         neurons = sum(len(layer.bias) for layer in layers[:-1])

@@ -10,13 +10,14 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from fem2relu.backends.pytorch.activations import activate
-from fem2relu.backends.pytorch.operator import in_meshes
-from fem2relu.backends.pytorch.probe import Probe, meshes_for_probes, needs_probe
+from fem2relu.backends.pytorch.meshes import Meshes, known
+from fem2relu.backends.pytorch.probe import Probe, meshes_for_probes
 from fem2relu.backends.pytorch.sparse_module import SparseModule
 from fem2relu.backends.pytorch.tensors import (
     Float64Module,
     check_shape,
     explain_other_sizes,
+    may_be_differentiated,
     to_array,
     to_indices,
     to_tensor,
@@ -79,7 +80,9 @@ class PlainNetwork(SparseModule):
     """The plain pass, with every weight a parameter."""
 
     # The network's `meshes_for_probes`. A pickle of version 0.1 has none.
-    _meshes: Tensor | None = None
+    _meshes: Meshes | None = None
+    #: As in `TorchOperations`.
+    fixed_shapes = False
 
     def __init__(self, net: Network) -> None:
         super().__init__(net)
@@ -93,13 +96,13 @@ class PlainNetwork(SparseModule):
 
     def contains(self, x: Tensor) -> Tensor:
         """(...) bool: whether each point lies in the mesh that the module was made from, as `net.contains`."""
-        return in_meshes(x, self.in_features, self._meshes)
+        return known(self._meshes).contains(x, fixed_shapes=self.fixed_shapes)
 
     def evaluate(self, x: Tensor) -> Tensor:
         """(n, k): the outputs at the finite points x, (n, d). Both are float64."""
         probe = None
-        if needs_probe(x):
-            by_point = Probe.at(x, self._meshes)
+        if may_be_differentiated(x):
+            by_point = Probe.at(x, self._meshes, self.fixed_shapes)
             probe = Probe(by_point.values.T.contiguous(), by_point.rises.T.contiguous())
         values = x.T.contiguous()
         for layer in self.layers:

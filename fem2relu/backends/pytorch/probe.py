@@ -12,12 +12,9 @@ from dataclasses import replace
 import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd.forward_ad import unpack_dual
 
 from fem2relu.backends.pytorch.activations import activate, chain_rule, has_kink
-from fem2relu.backends.pytorch.operator import moved_inward
-from fem2relu.backends.pytorch.stored_network import network_bytes
-from fem2relu.backends.pytorch.tensors import in_func_transform
+from fem2relu.backends.pytorch.meshes import Meshes
 from fem2relu.network.evaluation.live_kernel import TIE_BREAK
 from fem2relu.network.index import AnyChart, Index
 from fem2relu.network.network import Network
@@ -40,10 +37,10 @@ class Probe:
         self.rises = rises
 
     @classmethod
-    def at(cls, x: Tensor, meshes: Tensor | None) -> "Probe":
+    def at(cls, x: Tensor, meshes: Meshes | None, fixed_shapes: bool) -> "Probe":
         """The probe of the float64 points x, (..., d). `meshes` come from `meshes_for_probes`, or are not known."""
-        moved = x.detach() if meshes is None else moved_inward(x.detach(), meshes)
-        direction = x.new_tensor([TIE_BREAK**axis for axis in range(x.shape[-1])])
+        moved = x.detach() if meshes is None else meshes.moved_inward(x, fixed_shapes=fixed_shapes)
+        direction = TIE_BREAK ** torch.arange(x.shape[-1], dtype=x.dtype, device=x.device)
         return cls(moved, direction.expand_as(moved))
 
     def apply_weights(self, affine: Affine, weight: Tensor, bias: Tensor | None) -> None:
@@ -66,21 +63,10 @@ class Probe:
         return activate(x, activation, all_active=True)
 
 
-def needs_probe(x: Tensor) -> bool:
-    """Whether a derivative with respect to the points x may be taken."""
-    # These write the network in standard operators, for tools that know no others.
-    if torch.jit.is_tracing() or torch.onnx.is_in_onnx_export():
-        return False
-    if in_func_transform() or unpack_dual(x).tangent is not None:
-        return True
-    # An exported program may later be differentiated, whatever its example.
-    return torch.is_grad_enabled() and (x.requires_grad or torch.compiler.is_exporting())
-
-
-def meshes_for_probes(net: Network) -> Tensor:
-    """The `network_bytes` of a network with the inputs and the meshes of `net`, and no neurons."""
+def meshes_for_probes(net: Network) -> Meshes:
+    """The meshes of a network, with none of its neurons."""
     charts = tuple(_bare(chart) for chart in (net.index.charts if net.index else ()))
-    return network_bytes(Network([(np.zeros((1, net.num_inputs)), 0.0)], index=Index.everything(0, charts)))
+    return Meshes(Network([(np.zeros((1, net.num_inputs)), 0.0)], index=Index.everything(0, charts)))
 
 
 def _bare(chart: AnyChart) -> AnyChart:

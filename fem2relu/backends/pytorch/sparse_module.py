@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from fem2relu.backends.pytorch.tensors import Float64Module, batch_shape, in_func_transform, result_type
+from fem2relu.backends.pytorch.tensors import Float64Module, batch_shape, finite_points, in_func_transform, result_type
 from fem2relu.network.network import Network
 
 # A batch runs in parts of about this many products, which take 64 MiB in float64.
@@ -28,10 +28,9 @@ class SparseModule(Float64Module):
     def forward(self, x: Tensor) -> Tensor:
         """The outputs at a batch of points of any shape, and NaN where a point is not finite."""
         shape = batch_shape(x, self.in_features)
-        points = x.reshape(prod(shape), self.in_features).double()
         # Left as it is, such a point would spoil the gradients of all parameters.
-        finite = points.isfinite().all(dim=1, keepdim=True)
-        values = self._evaluate_in_parts(points.where(finite, 0)).where(finite, torch.nan)
+        points, is_finite = finite_points(x.reshape(prod(shape), self.in_features).double())
+        values = self._evaluate_in_parts(points).where(is_finite[:, None], torch.nan)
         return values.to(result_type(x)).reshape(shape if self.scalar else (*shape, self.out_features))
 
     def evaluate(self, x: Tensor) -> Tensor:

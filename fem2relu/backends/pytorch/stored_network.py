@@ -1,14 +1,15 @@
-"""A network as one tensor, since torch's operators and state dicts take nothing else.
+"""A network as one tensor, since state dicts take nothing else.
 
-The tensor has one of two forms. As *bytes* it is uint8: the SHA-256 digest of the network's file, and then the file.
-As *words* it is float64: the number 1, the count of those bytes, and then one whole number for every four of them.
-Words survive the averaging of weights. That leaves them a little off, or all scaled alike, which the leading 1 undoes.
+The tensor has one of two forms. As *bytes*, which version 0.1 wrote, it is uint8: the SHA-256 digest of the network's
+file, and then the file. As *words* it is float64: the number 1, the count of those bytes, and then one whole number for
+every four of them. Words survive the averaging of weights. That leaves them a little off, or all scaled alike, which
+the leading 1 undoes.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import numpy as np
 import torch
@@ -39,6 +40,8 @@ class StoredNetwork:
 
 # A network lives as long as the tensor that holds it. The digest shows whether that was overwritten since.
 _decoded: WeakKeyDictionary[torch.UntypedStorage, StoredNetwork] = WeakKeyDictionary()
+# Copies of a tensor share one network, and so one evaluation plan.
+_by_digest: WeakValueDictionary[bytes, StoredNetwork] = WeakValueDictionary()
 
 
 def network_words(net: Network) -> Tensor:
@@ -46,12 +49,6 @@ def network_words(net: Network) -> Tensor:
     contents = _digest_and_file(net)
     words = np.frombuffer(contents + bytes(-len(contents) % _WORD.itemsize), _WORD)
     return _remembered(torch.from_numpy(np.concatenate([[1.0, len(contents)], words])), net)
-
-
-def network_bytes(net: Network) -> Tensor:
-    """A network as bytes, which take half the room."""
-    contents = _digest_and_file(net)
-    return _remembered(torch.frombuffer(bytearray(contents), dtype=torch.uint8), net)
 
 
 def decoded(tensor: Tensor) -> StoredNetwork:
@@ -66,7 +63,8 @@ def decoded(tensor: Tensor) -> StoredNetwork:
                 "The tensor `network` of the module's state no longer holds a network. It must stay in float64, and "
                 'can be averaged only with itself. To average fields on one mesh, use trainable="values".'
             )
-        known = _decoded[storage] = StoredNetwork(digest, from_bytes(file))
+        known = _by_digest.get(digest) or StoredNetwork(digest, from_bytes(file))
+        _decoded[storage] = _by_digest[digest] = known
     return known
 
 
@@ -77,7 +75,8 @@ def digest_of(tensor: Tensor) -> bytes:
 
 def _remembered(tensor: Tensor, net: Network) -> Tensor:
     """The tensor of a network, which then need not be decoded."""
-    _decoded[tensor.untyped_storage()] = StoredNetwork(digest_of(tensor), net)
+    digest = digest_of(tensor)
+    _decoded[tensor.untyped_storage()] = _by_digest.setdefault(digest, StoredNetwork(digest, net))
     return tensor
 
 

@@ -8,14 +8,19 @@ rounded where they are used.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from functools import reduce
+from operator import add
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.autograd.forward_ad import unpack_dual
 
 from fem2relu.errors import InputError
 from fem2relu.support.arrays import Floats, Ints
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Float64Module(nn.Module):
@@ -71,9 +76,38 @@ def result_type(x: Tensor) -> torch.dtype:
     return x.dtype if x.is_floating_point() else torch.float64
 
 
+def finite_points(x: Tensor) -> tuple[Tensor, Tensor]:
+    """The points x, (n, d), with zeros in place of those that are not finite, and (n,) booleans for those that are."""
+    # `isfinite` and `all` take several times as long.
+    is_finite = reduce(add, (x.detach() * 0.0).unbind(1)) == 0.0
+    return x.where(is_finite[:, None], 0.0), is_finite
+
+
 def in_func_transform() -> bool:
     """Whether this runs inside vmap, jacrev or another transform of torch.func."""
     return torch._C._are_functorch_transforms_active()
+
+
+def is_traced() -> bool:
+    """Whether a program is being recorded, which must then serve any points."""
+    return torch.compiler.is_compiling() or torch.jit.is_tracing()
+
+
+def called_while_compiling(function: Function) -> Function:
+    """As `torch.compiler.assume_constant_result`, without the second that it takes to load the compiler."""
+    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return function
+
+
+def may_be_differentiated(x: Tensor) -> bool:
+    """Whether a derivative with respect to the points x may be taken."""
+    # These write the network for tools that take no derivatives, or bring their own rules for kinks.
+    if torch.jit.is_tracing() or torch.onnx.is_in_onnx_export():
+        return False
+    if in_func_transform() or unpack_dual(x).tangent is not None:
+        return True
+    # An exported program may later be differentiated, whatever its example.
+    return torch.is_grad_enabled() and (x.requires_grad or torch.compiler.is_exporting())
 
 
 def to_tensor(array: Floats | Ints) -> Tensor:

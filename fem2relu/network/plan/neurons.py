@@ -128,8 +128,11 @@ def activated(ops: Operations, group: NeuronGroup | ActivationCode, z: Array, st
         within = ops.clip(t, None, 1.0)
         knots = ops.apply("floor", ops.detached(within) * steps) / steps
         return knots * knots + (2.0 * knots + 1.0 / steps) * (within - knots) + 2.0 * (t - within)
-    base = ops.apply("relu", z) if group.kind == POWER else z
+    base = ops.where(z < 0.0, 0.0, z) if group.kind == POWER else z
     power = base
     for _ in range(group.order - 1):
         power = power * base
-    return power if group.kind == POWER else power * ops.apply("sigmoid", z)
+    if group.kind == POWER:
+        # At 0 it gets the mean of the derivatives on both sides, so that ρ(z)² + ρ(−z)² has those of z².
+        return ops.where(z == 0.0, 0.5 * power, power)
+    return power * ops.apply("sigmoid", z)

@@ -5,6 +5,7 @@ with all their index regions.
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 from fem2relu.network.plan.location import find_cells, moved_inward, overlapping
 from fem2relu.network.plan.neurons import RegionPairs, affine_values, run_groups
@@ -29,9 +30,17 @@ def evaluate(ops: Operations, plan: EvaluationPlan, x: Array, *, differentiable:
     given = moved = ops.detached(x)
     for chart, own_cells in zip(plan.charts, cells, strict=True):
         moved = moved_inward(ops, chart.locator, moved, own_cells)
-    inside = _outputs(ops, plan, x + (moved - given), cells)
+    has_moved = ops.reduce("max", ops.apply("abs", moved - given), 1) > 0
+    new_cells = cells
+    if len(plan.charts) > 1:
+        # The move into one chart's cell may have left that of another.
+        new_cells = [
+            ops.where_needed(has_moved, partial(find_cells, ops, chart.locator), [moved], own, chart.locator.cell_cost)
+            for chart, own in zip(plan.charts, cells, strict=True)
+        ]
+    inside = _outputs(ops, plan, x + (moved - given), new_cells)
     on_faces = ops.where_needed(
-        ops.reduce("max", ops.apply("abs", moved - given), 1) > 0,
+        has_moved,
         lambda points, *their_cells: _outputs(ops, plan, points, their_cells),
         [given, *cells],
         ops.detached(inside),
