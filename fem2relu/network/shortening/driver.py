@@ -4,9 +4,9 @@ import numpy as np
 
 from fem2relu.network.activations import EVEN_SQUARE, IDENTITY, POWER, RELU, SQUARE
 from fem2relu.network.graph import NeuronGraph, NeuronRows
-from fem2relu.network.shortening.rewriting import are_opposite, are_read_in_ratio, needed_units, with_factors
+from fem2relu.network.shortening.rewriting import are_opposite, are_read_in_ratio, needed_units, rewritten
 from fem2relu.network.shortening.squares import with_closed_squares, with_direct_squares
-from fem2relu.support.arrays import Bools, Floats, Ints
+from fem2relu.support.arrays import Bools, Floats
 from fem2relu.support.ragged import Ragged
 
 _NEVER_NEGATIVE = (RELU, POWER, SQUARE, EVEN_SQUARE)
@@ -84,23 +84,21 @@ def _with_pairs_joined(rows: NeuronRows, blocks: Ragged, liveness: Floats) -> tu
         joined = np.arange(units, dtype=np.int32)
         joined[second] = first
         blocks = Ragged(blocks.starts, joined[blocks.items]).as_sets(units)
-    codes = rows.codes.copy()
-    codes[first, 0] = IDENTITY
     factors = np.ones(units)
     factors[second] = 0
-    return with_factors(rows._replace(codes=codes), factors), blocks
+    rows = rewritten(rows, np.arange(units), factors)
+    rows.codes[first, 0] = IDENTITY
+    return rows, blocks
 
 
 def _only(rows: NeuronRows, blocks: Ragged, is_kept: Bools) -> tuple[NeuronRows, Ragged]:
     """The rows and the blocks of only the marked units, numbered anew. The others count as zero."""
     if is_kept.all():
         return rows, blocks
-    numbers: Ints = (np.cumsum(is_kept) - 1).astype(np.int32)
-    kept = rows.take(np.flatnonzero(is_kept))
-    if not is_kept[kept.indices].all():
-        kept = with_factors(kept, is_kept.astype(float))
+    numbers = np.cumsum(is_kept) - 1
     blocks = blocks.where(is_kept[blocks.items])
-    return kept._replace(indices=numbers[kept.indices]), Ragged(blocks.starts, numbers[blocks.items])
+    kept = rewritten(rows, np.flatnonzero(is_kept), is_kept.astype(float), numbers)
+    return kept, Ragged(blocks.starts, numbers.astype(np.int32)[blocks.items])
 
 
 def _with_inputs(is_kept: Bools, inputs: int) -> Bools:

@@ -5,6 +5,7 @@ from scipy import sparse
 
 from fem2relu.network.graph import NeuronRows
 from fem2relu.support.arrays import Bools, Floats, Ints, offsets
+from fem2relu.support.intrinsics import no_unroll
 from fem2relu.support.jit import kernel
 
 
@@ -32,23 +33,30 @@ def are_read_in_ratio(rows: NeuronRows, first: Ints, second: Ints, ratios: Float
     return np.bincount(residuals.indices[residuals.data != 0], minlength=count) == 0
 
 
-def with_arguments(rows: NeuronRows, units: Ints, donors: Ints, codes: Ints) -> NeuronRows:
-    """The rows in which each of `units` has the terms and the bias of its donor, and the activation in `codes`."""
-    if not len(units):
-        return rows
+def rewritten(rows: NeuronRows, taken: Ints, factors: Floats, numbers: Ints | None = None) -> NeuronRows:
+    """The rows `taken`, with all weights on each unit multiplied by its factor, and left out if that is 0.
+
+    They read the units by their new `numbers`, if any are given.
+    """
+    room = int(rows.sizes[taken].sum())
+    new = NeuronRows(
+        np.zeros(len(taken) + 1, np.int32),
+        np.empty(room, np.int32),
+        np.empty(room),
+        rows.bias[taken],
+        rows.codes[taken],
+    )
+    entries = _copy_terms(rows, taken, factors, np.arange(len(factors)) if numbers is None else numbers, new)
+    return new._replace(indices=new.indices[:entries], data=new.data[:entries])
+
+
+def with_arguments(rows: NeuronRows, units: Ints, donors: Ints, codes: Ints, factors: Floats) -> NeuronRows:
+    """As `rewritten`, where each of `units` takes its donor's terms and bias, and its activation in `codes`."""
     taken = np.arange(len(rows.bias))
     taken[units] = donors
-    changed = rows.take(taken)
+    changed = rewritten(rows, taken, factors)
     changed.codes[units] = codes
     return changed
-
-
-def with_factors(rows: NeuronRows, factors: Floats) -> NeuronRows:
-    """The rows with all weights on each unit multiplied by its factor. The terms with the factor 0 are left out."""
-    of_terms = factors[rows.indices]
-    kept = of_terms != 0
-    indptr = offsets(kept)[rows.indptr].astype(np.int32)
-    return rows._replace(indptr=indptr, indices=rows.indices[kept], data=(rows.data * of_terms)[kept])
 
 
 def needed_units(rows: NeuronRows, num_outputs: int) -> Bools:
@@ -57,6 +65,21 @@ def needed_units(rows: NeuronRows, num_outputs: int) -> Bools:
     is_needed[len(is_needed) - num_outputs :] = True
     _mark_ancestors(rows.indptr, rows.indices, is_needed)
     return is_needed
+
+
+@kernel
+def _copy_terms(rows: NeuronRows, taken: Ints, factors: Floats, numbers: Ints, new: NeuronRows) -> int:
+    """Fill in the terms of `rewritten`, and return their number."""
+    count = 0
+    for i in range(len(taken)):
+        for entry in range(rows.indptr[taken[i]], rows.indptr[taken[i] + 1]):
+            no_unroll()
+            source = rows.indices[entry]
+            new.indices[count] = numbers[source]
+            new.data[count] = rows.data[entry] * factors[source]
+            count += factors[source] != 0
+        new.indptr[i + 1] = count
+    return count
 
 
 @kernel

@@ -20,7 +20,6 @@ from fem2relu.network.shortening.rewriting import (
     are_read_in_ratio,
     have_same_terms,
     with_arguments,
-    with_factors,
 )
 from fem2relu.support.arrays import Bools, Floats, Ints
 
@@ -126,8 +125,9 @@ def with_closed_squares(rows: NeuronRows, liveness: Floats) -> NeuronRows:
         return rows
 
     scales = 4.0 ** (chains.levels + 1)
-    ends_here = are_read_in_ratio(rows, chains.sums, chains.wholes, chains.signs * 2 / scales)
-    ends_here &= are_read_in_ratio(rows, chains.sums, chains.uppers, chains.signs * 4 / scales)
+    ratios = np.outer([2, 4], chains.signs / scales).ravel()
+    in_ratio = are_read_in_ratio(rows, np.tile(chains.sums, 2), np.append(chains.wholes, chains.uppers), ratios)
+    ends_here = in_ratio.reshape(2, -1).all(axis=0)
     ends_here &= liveness[chains.starts] == liveness[chains.wholes]
     ends_here = _count_by_sum(chains, ~ends_here) == 0
     ends = chains.where(ends_here)
@@ -137,7 +137,7 @@ def with_closed_squares(rows: NeuronRows, liveness: Floats) -> NeuronRows:
     factors[ends.uppers] = 0
     factors[ends.sums] = 0
     codes = np.column_stack([np.full(len(ends.levels), SQUARE), ends.levels + 1])
-    return with_arguments(with_factors(rows, factors), ends.wholes, ends.starts, codes)
+    return with_arguments(rows, ends.wholes, ends.starts, codes, factors)
 
 
 def with_direct_squares(rows: NeuronRows, liveness: Floats) -> NeuronRows:
@@ -152,7 +152,10 @@ def with_direct_squares(rows: NeuronRows, liveness: Floats) -> NeuronRows:
     is_even = first != last
     is_direct &= ~is_even | are_opposite(rows, rows.indices[first], rows.indices[last])
     codes = np.column_stack([np.where(is_even, EVEN_SQUARE, SQUARE), rows.codes[squares, 1]])
-    return with_arguments(rows, squares[is_direct], rows.indices[first[is_direct]], codes[is_direct])
+    if not is_direct.any():
+        return rows
+    donors = rows.indices[first[is_direct]]
+    return with_arguments(rows, squares[is_direct], donors, codes[is_direct], np.ones(len(rows.bias)))
 
 
 def _count_by_sum(chains: _FoldChains, is_counted: Bools) -> Ints:
