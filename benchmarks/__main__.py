@@ -25,6 +25,7 @@ AREAS = {
     "storage": "Saving and loading",
     "command_line": "Command line",
     "export": "torch",
+    "training": "Training",
     "deploying": "JAX, ONNX and C",
     "theory": "Calculus and approximation",
 }

@@ -8,12 +8,12 @@ import torch
 import fem2relu as f2r
 
 mesh = f2r.read_mesh(Path(__file__).parents[1] / "meshes" / "lshape.msh")
-model = f2r.to_torch(f2r.compile(f2r.interpolate(mesh, 0)), trainable="values")
+on_boundary = np.isin(np.arange(len(mesh.points)), mesh.boundary_facets)
+model = f2r.to_torch(f2r.compile(f2r.interpolate(mesh, 0)), trainable="values", fixed=on_boundary)
 
-# The integrand is affine in each cell, so one point a cell integrates it exactly.
-centres = torch.tensor(mesh.points[mesh.cells].mean(axis=1), requires_grad=True)
-areas = torch.tensor(mesh.volumes)
-boundary = np.unique(mesh.boundary_facets)
+# The integrand is affine in each cell, so a rule of order 1 integrates it exactly.
+x, weights = model.quadrature(order=1)
+x.requires_grad_()
 
 optimiser = torch.optim.LBFGS(
     model.parameters(), max_iter=300, tolerance_grad=1e-11, tolerance_change=0, line_search_fn="strong_wolfe"
@@ -22,11 +22,10 @@ optimiser = torch.optim.LBFGS(
 
 def energy():
     optimiser.zero_grad()
-    u = model(centres)
-    (slopes,) = torch.autograd.grad(u.sum(), centres, create_graph=True)
-    total = areas @ (slopes.square().sum(dim=1) / 2 - u)
+    u = model(x)
+    (slopes,) = torch.autograd.grad(u.sum(), x, create_graph=True)
+    total = (weights * (slopes.square().sum(dim=-1) / 2 - u)).sum()
     total.backward()
-    model.values.grad[boundary] = 0  # so u stays zero there
     return total.detach()
 
 

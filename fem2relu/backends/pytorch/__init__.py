@@ -6,13 +6,16 @@ active set: `operator` gives them the `gather_tables` that the kernel in `active
 `tensors` has the rules for types and shapes. torch is optional, so this file imports it late.
 """
 
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fem2relu.backends.limits import MAX_BYTES, check_dense_size
 from fem2relu.errors import InputError, MissingExtraError
 from fem2relu.network.network import Network, check_network, check_not_mlp
+from fem2relu.support.arrays import Floats
 from fem2relu.support.checks import flag, positive_number, require_extra
 
 if TYPE_CHECKING:
@@ -25,14 +28,16 @@ _OLDEST_TORCH = "2.9"
 def to_torch(
     net: Network,
     *,
-    trainable: Literal["values", "all"] | None = None,
+    trainable: Literal["values", "points", "all"] | Collection[Literal["values", "points"]] | None = None,
+    fixed: ArrayLike | Callable[[Floats], ArrayLike] | None = None,
     dense: bool | None = None,
     max_bytes: float = MAX_BYTES,
     fixed_shapes: bool = False,
 ) -> "nn.Module":
     """A module from points (..., d) to values (...) or (..., k) of their type. It computes in float64, even if cast.
 
-    It runs only the live neurons. `trainable="values"` makes the nodal values of a network of degree 1 its parameters.
+    It runs only the live neurons. `trainable="values"` gives a finite-element layer whose parameters are the nodal
+    values, except where the booleans or the test `fixed` hold. With `("values", "points")` its nodes move too.
     `trainable="all"` frees every weight and takes the plain pass. `dense=True` gives an `nn.Sequential` of `Linear`
     and `ReLU`, up to `max_bytes`. That is the default for an MLP, which computes in its own `info.dtype`. Each form has
     `contains(x)`. With `fixed_shapes`, no shape depends on the points' values, as CUDA graphs need. That costs time.
@@ -40,30 +45,42 @@ def to_torch(
     check_network(net, "to_torch")
     fixed_shapes = flag(fixed_shapes, "fixed_shapes")
     _require_torch()
-    module = _module(net, trainable, dense, max_bytes)
+    module = _module(net, trainable, fixed, dense, max_bytes)
     module.fixed_shapes = fixed_shapes  # type: ignore[assignment]
     return module
 
 
-def _module(net: Network, trainable: str | None, dense: bool | None, max_bytes: float) -> "nn.Module":
+def _module(net: Network, trainable: object, fixed: Any, dense: bool | None, max_bytes: float) -> "nn.Module":
     """The form that these options of `to_torch` ask for."""
     from fem2relu.backends.pytorch.dense import DenseNetwork
-    from fem2relu.backends.pytorch.live import LiveNetwork, NodalNetwork
+    from fem2relu.backends.pytorch.layer.module import FiniteElementLayer
+    from fem2relu.backends.pytorch.live import LiveNetwork
     from fem2relu.backends.pytorch.plain import PlainNetwork
 
-    if not isinstance(trainable, str | int | None) or trainable not in (None, False, "values", "all"):
-        raise InputError(f'trainable must be None, "values" or "all", not {trainable!r:.80}.')
-    if trainable == "values":
-        check_not_mlp(net, 'trainable="values"')
+    if parts := _parts_of_layer(trainable):
+        check_not_mlp(net, f"trainable={trainable!r}".replace("'", '"'))
+        if dense is not None and flag(dense, "dense"):
+            raise InputError("The dense form has no nodal values or nodes. Leave out dense=True or trainable.")
+        return FiniteElementLayer(net, parts, fixed)
+    if fixed is not None:
+        raise InputError('`fixed` needs a layer with nodal values. Add trainable="values".')
     if net.info.dense if dense is None else flag(dense, "dense"):
-        if trainable == "values":
-            raise InputError('The dense form has no nodal values. Leave out dense=True or trainable="values".')
         positive_number(max_bytes, "max_bytes")
         check_dense_size(net, np.dtype(net.info.dtype if net.info.dense else "float64").itemsize, max_bytes)
         return _perceptron(net) if net.info.dense else DenseNetwork.of(net)
-    if trainable == "all":
-        return PlainNetwork(net)
-    return NodalNetwork(net) if trainable else LiveNetwork(net)
+    return PlainNetwork(net) if trainable else LiveNetwork(net)
+
+
+def _parts_of_layer(trainable: object) -> set[str]:
+    """Which of "values" and "points" are trained. It is empty for the other forms."""
+    if isinstance(trainable, str | int | None) and trainable in (None, False, "all"):
+        return set()
+    parts = list(trainable) if isinstance(trainable, tuple | list | set | frozenset) else [trainable]
+    if not parts or not all(isinstance(part, str) and part in ("values", "points") for part in parts):
+        raise InputError(
+            f'trainable must be None, "values", "points", ("values", "points") or "all", not {trainable!r:.80}.'
+        )
+    return set(parts)
 
 
 def _perceptron(net: Network) -> "nn.Module":

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 import torch
 from torch import Tensor
 
+from fem2relu.backends.pytorch.layer.module import FiniteElementLayer
 from fem2relu.backends.pytorch.live_state import StateMark, buffers_of, network_in, unstacked
 from fem2relu.backends.pytorch.meshes import Meshes
 from fem2relu.backends.pytorch.pointwise import on_any_points
@@ -16,14 +17,14 @@ from fem2relu.backends.pytorch.sparse_module import SparseModule
 from fem2relu.backends.pytorch.stored_network import decoded
 from fem2relu.backends.pytorch.table_module import TableModule
 from fem2relu.backends.pytorch.tensors import is_traced, may_be_differentiated
-from fem2relu.backends.pytorch.traced import NodalNetwork
 from fem2relu.errors import InputError
 from fem2relu.network.network import Network
 from fem2relu.network.plan.derivation import plan_of
 from fem2relu.network.plan.program import evaluate
 from fem2relu.network.plan.tables import EvaluationPlan
 
-__all__ = ["LiveNetwork", "NodalNetwork"]
+#: The name that pickles of version 0.1 hold.
+NodalNetwork = FiniteElementLayer
 
 
 class _PlanAndMeshes(NamedTuple):
