@@ -8,7 +8,7 @@ import pytest
 import shapes
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
-from torch.func import functional_call, hessian, jacrev, vmap
+from torch.func import hessian, jacrev, vmap
 
 import fem2relu as f2r
 from fem2relu.errors import InputError
@@ -169,29 +169,44 @@ def test_states_and_copies_at_a_higher_degree(trainable, random_function):
         assert_allclose(same.to_network()(x), u(x), atol=1e-7)
     with pytest.raises(InputError, match="other inputs, outputs or nodes"):
         layer.load_state_dict(f2r.to_torch(f2r.compile(f2r.interpolate(u.mesh, 0, 3)), **options).state_dict())
-    assert layer.to("meta")(
-        torch.empty(5, 2, device="meta"), torch.empty(3, len(u.coefficients), device="meta")
-    ).is_meta
 
 
-@pytest.mark.parametrize(("degree", "trainable"), [(1, "values"), (2, ("values", "points"))])
-def test_whole_graphs(degree, trainable, random_function):
-    u = random_function(shapes.lshape(1), degree)
-    layer = f2r.to_torch(f2r.compile(u), trainable=trainable, fixed=lambda x: x[:, 1] == -1)
-    x, batch = torch.tensor(near_walls(u.mesh, 50)), torch.tensor(RNG(0).random((3, len(layer.values))))
-    free = torch.export.Dim.DYNAMIC
-    program = torch.export.export(layer, (x[:7], batch[:2].clone()), dynamic_shapes=({0: free}, {0: free})).module()
-    close(program(x, batch), layer(x, batch).detach())
+def test_an_exported_program_takes_any_points_and_any_batch(random_function):
+    """Tracing takes time, and least in 1D."""
+    u = random_function(shapes.grid(4, 1))
+    net = f2r.compile(u, construction="fan")
+    x, batch = near_walls(u.mesh, 100, 1.0), RNG(0).random((3, 5))
+    examples = torch.tensor(x[:7]), torch.tensor(batch[:2])
+    free = {0: torch.export.Dim.DYNAMIC}
+    program = torch.export.export(f2r.to_torch(net, trainable="values"), examples, dynamic_shapes=(free, free))
+    close(program.module()(torch.tensor(x), torch.tensor(batch)), net.with_values(batch.T).forward(x).T)
 
-    compiled = torch.compile(layer, fullgraph=True, backend="aot_eager")
-    found, expected = (
-        torch.autograd.grad(way(x).square().sum(), list(layer.parameters())) for way in (compiled, layer)
-    )
+
+def test_one_compiled_graph_with_nodes_that_move(random_function):
+    layer = f2r.to_torch(f2r.compile(random_function(shapes.grid(4, 1), 2)), trainable=("values", "points"))
+    layer.points.data = layer.points.data**3
+
+    def energy():
+        x, weights = layer.quadrature()
+        return (weights * layer(x).square()).sum()
+
+    compiled = torch.compile(energy, fullgraph=True, backend="aot_eager")
+    found, expected = (torch.autograd.grad(way(), list(layer.parameters())) for way in (compiled, energy))
     for pair in zip(found, expected, strict=True):
         close(*pair)
-    if "points" in trainable:
-        folded = {"points": layer.points + 3 * (layer.points == 0)}
-        assert functional_call(program, {"points": folded["points"] - 6}, (x, batch)).isnan().all()
+    layer.points.data[1] = 0.9
+    assert compiled().isnan()
+
+
+@pytest.mark.parametrize(("degree", "trainable"), [(1, "values"), (3, "values"), (2, "points")])
+def test_fixed_shapes_give_the_same_and_never_count(degree, trainable, random_function, monkeypatch):
+    u = random_function(shapes.lshape(1), degree)
+    layer, fixed = (f2r.to_torch(f2r.compile(u), trainable=trainable, fixed_shapes=each) for each in (False, True))
+    x = torch.tensor(near_walls(u.mesh, 100))
+    expected = layer(x).detach()
+    monkeypatch.setattr(torch.Tensor, "nonzero", None)
+    close(fixed(x), expected)
+    assert fixed.to("meta")(x.to("meta"), torch.empty(3, len(layer.values), device="meta")).shape == (3, 100)
 
 
 @pytest.mark.parametrize(

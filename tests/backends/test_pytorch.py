@@ -249,7 +249,7 @@ def test_an_old_torch_is_refused(u, monkeypatch):
 def test_refusals(u, random_function):
     with pytest.raises(InputError, match="compile"):
         f2r.to_torch(u)
-    with pytest.raises(InputError, match="degree 1"):
-        f2r.to_torch(f2r.compile(random_function(shapes.grid(1), 2)), trainable="values")
+    with pytest.raises(InputError, match="compiled on hats"):
+        f2r.to_torch(f2r.calculus.square(2), trainable="values")
     with pytest.raises(InputError, match="trainable must be"):
         f2r.to_torch(f2r.compile(u), trainable=True)

@@ -2,6 +2,8 @@
 
 import copy
 import json
+import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -146,7 +148,9 @@ def test_a_state_that_was_cast_gets_its_digits_back():
 def test_the_keys_of_a_state_dict_stay(kind):
     name, options = MODULES[kind]
     module = f2r.to_torch(f2r.load(FOLDER / f"{name}.safetensors"), **options)
-    assert list(module.state_dict()) == list(torch.load(FOLDER / f"state_{kind}.pt"))
+    # The layer derives these from its network.
+    gone = ["weight", "bias", "output_weight"] if kind == "values" else []
+    assert [*module.state_dict(), *gone] == list(torch.load(FOLDER / f"state_{kind}.pt"))
 
 
 @pytest.mark.parametrize("kind", ["fixed", "values"])
@@ -167,7 +171,10 @@ def test_a_state_of_all_weights_needs_the_network_with_no_margin():
     assert_computes(module, "fans")
 
 
-def test_an_exported_program():
-    import fem2relu.backends.pytorch.operator  # noqa: F401
-
-    assert_computes(torch.export.load(FOLDER / "program.pt2").module(), "fans")
+def test_the_changelog_gets_the_network_out_of_an_exported_program(tmp_path, monkeypatch):
+    changelog = (Path(__file__).parents[2] / "CHANGELOG.md").read_text(encoding="utf-8")
+    (step,) = re.findall(r"^```python\n(.*?)^```", changelog, re.MULTILINE | re.DOTALL)
+    shutil.copy(FOLDER / "program.pt2", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    exec(step, names := {})
+    assert_computes(f2r.to_torch(names["net"]), "fans")

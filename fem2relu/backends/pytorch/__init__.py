@@ -1,9 +1,9 @@
 """A network as a torch module.
 
-The modules of `plain` and `dense` run every neuron, with a `probe` for gradients on faces. Those of `live` run only the
-active set: `operator` gives them the `gather_tables` that the kernel in `active_set` fills in, from the module's
-`stored_network`. `perceptron` is for networks that are built to be dense, and keeps float32 at its full `precision`.
-`tensors` has the rules for types and shapes. torch is optional, so this file imports it late.
+The module of `live` runs the evaluation plan, in the `operations` of torch. `layer` has the finite-element layer to
+train. Those of `plain` and `dense` run every neuron, with a `probe` for gradients on faces. `perceptron` is for
+networks that are built to be dense, and keeps float32 at its full `precision`. `tensors` has the rules for types and
+shapes. torch is optional, so this file imports it late.
 """
 
 from collections.abc import Callable, Collection

@@ -7,7 +7,6 @@ the leading 1 undoes.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from hashlib import sha256
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
@@ -15,7 +14,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fem2relu.backends.pytorch.gather_tables import GatherTableBuilder
 from fem2relu.errors import InputError
 from fem2relu.io.network_file import from_bytes, to_bytes
 from fem2relu.network.network import Network
@@ -31,11 +29,6 @@ class StoredNetwork:
 
     digest: bytes
     net: Network
-
-    @cached_property
-    def builder(self) -> GatherTableBuilder:
-        """The builder of the network's gather tables."""
-        return GatherTableBuilder(self.net)
 
 
 # A network lives as long as the tensor that holds it. The digest shows whether that was overwritten since.

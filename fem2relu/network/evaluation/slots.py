@@ -15,7 +15,7 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from fem2relu.network.graph import NeuronRows
-from fem2relu.network.layers import MAX_COUNT, PackedCSR
+from fem2relu.network.layers import MAX_COUNT
 from fem2relu.support.arrays import Ints
 from fem2relu.support.intrinsics import no_unroll, pointer, prefetch
 from fem2relu.support.jit import inlined
@@ -73,7 +73,7 @@ class LiveSet(NamedTuple):
 
 
 @inlined
-def assign_slots(live: LiveSet, count: int, rows: NeuronRows | PackedCSR) -> None:
+def assign_slots(live: LiveSet, count: int, rows: NeuronRows) -> None:
     """End the list after `count` live neurons, give each its slot, and begin to load their rows into the cache."""
     neurons = pointer(live.neurons)
     neurons[count] = END_OF_LIST
