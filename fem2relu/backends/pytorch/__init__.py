@@ -80,7 +80,7 @@ def _parts_of_layer(trainable: object) -> set[str]:
         raise InputError(
             f'trainable must be None, "values", "points", ("values", "points") or "all", not {trainable!r:.80}.'
         )
-    return set(parts)
+    return set(map(str, parts))
 
 
 def _perceptron(net: Network) -> "nn.Module":

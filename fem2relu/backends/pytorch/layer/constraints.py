@@ -82,7 +82,7 @@ def _held_by_values(space: Space, values: Floats, is_fixed: Bools) -> Bools:
     size = abs(values).max(axis=0)
     states = np.where(is_fixed, values / np.where(size > 0, size, 1.0), 2.0)
     is_even = (np.ptp(states[on_facets], axis=1) <= _SAME_VALUE).all(axis=1)
-    has_fixed = is_fixed.any(axis=1)
+    has_fixed = np.count_nonzero(is_fixed, axis=1) > 0
     is_singular = has_fixed.copy()
     is_singular[on_facets[is_even]] = False
 

@@ -179,7 +179,7 @@ class FiniteElementLayer(TableModule):
 
     def _mesh_points(self) -> Tensor:
         """(nodes of the mesh, d): `points`, with each node moved only as far as it may."""
-        first: Any = self.tables.points
+        first = self.tables.points
         if self.sliding is None:
             return first
         return first + (self.sliding * (self.points - first)[:, None]).sum(dim=2)

@@ -22,7 +22,8 @@ from fem2relu.network.info import Info
 from fem2relu.network.network import Network
 from fem2relu.network.plan.derivation import plan_of
 from fem2relu.network.plan.location import Locator, locator_of
-from fem2relu.support.arrays import Floats, Ints
+from fem2relu.network.plan.operations import Array
+from fem2relu.support.arrays import Ints
 from fem2relu.support.ragged import Ragged
 
 
@@ -31,9 +32,9 @@ class MarginValues(NamedTuple):
 
     num_nodes: int
     #: (terms,) each.
-    targets: Ints
-    sources: Ints
-    weights: Floats
+    targets: Array
+    sources: Array
+    weights: Array
 
 
 class LayerTables(NamedTuple):
@@ -43,17 +44,17 @@ class LayerTables(NamedTuple):
     meshes: Meshes
     num_mesh_cells: int
     #: (cells, m): the row of the values that each shape function of a cell has. Its corners come first, in order.
-    unknowns: Ints
+    unknowns: Array
     #: (cells of the mesh,): the number here of each of the user's cells.
-    cell_rank: Ints
+    cell_rank: Array
     #: (nodes of the mesh, d): where they were compiled.
-    points: Floats
+    points: Array
     #: Those of the mesh alone.
     cells: MovingCells
     #: None at degree 1, where they are the barycentric coordinates.
     shapes: LagrangeShapes | None = None
     #: (cells,): the cell of the mesh whose polynomial holds in each cell.
-    hosts: Ints | None = None
+    hosts: Array = None
     margin: MarginValues | None = None
     collar: CollarHats | None = None
 
