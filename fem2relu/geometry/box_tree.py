@@ -7,9 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from fem2relu.geometry.box_bitmap import BoxBitmap
+from fem2relu.geometry.box_grids import BoxGrids, meets
 from fem2relu.geometry.boxes import enclosing
 from fem2relu.support.arrays import Floats, Ints
-from fem2relu.support.jit import StaticDim, inlined, kernel
+from fem2relu.support.jit import StaticDim, kernel
 from fem2relu.support.ragged import Ragged
 
 # The children of a tree node. More make the tree shallower, but cost more tests on each level.
@@ -18,11 +19,16 @@ _FAN_OUT = 4
 _PAIRS_PER_BATCH = 1 << 22
 _PAIRS_PER_QUERY = 256
 # Making a bitmap takes about as long as searching for this many points, and for one more per so many boxes.
-_POINTS_WORTH_A_BITMAP = 20_000
+_MANY_POINTS = 20_000
 _BOXES_WORTH_A_POINT = 16
+# Making grids takes as long as searching for this many more points for each box. A tree of so few levels needs none.
+_POINTS_WORTH_A_BOX = 1
+_LEVELS_WORTH_GRIDS = 2
+# Fewer points are sought as quickly as they are sifted through the bitmap.
+_WORTH_SIFTING = 32
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class BoxTree:
     """Level 0 is the given boxes. Box i of each higher level encloses the boxes 4i to 4i + 3 of the level below.
 
@@ -33,6 +39,9 @@ class BoxTree:
     #: (tree nodes, 2d): the boxes of all levels. Level l is nodes[levels[l]:levels[l + 1]].
     nodes: Floats
     levels: Ints
+    # How many points have been sifted and sought so far. Once they are many, a bitmap and grids are worth making.
+    _points_sifted: int = 0
+    _points_sought: int = 0
 
     @classmethod
     def over(cls, boxes: Floats) -> "BoxTree":
@@ -51,11 +60,15 @@ class BoxTree:
         """Consecutive slices of `queries`, each with the list of boxes that each query meets. Memory stays bounded."""
         static_dim = (0,) * (self.nodes.shape[1] // 2)
         room = min(_PAIRS_PER_BATCH, _PAIRS_PER_QUERY * len(queries))
+        grids = self._grids_for(queries)
         done = 0
         while done < len(queries):
             starts = np.zeros(len(queries) - done + 1, np.int64)
             found = np.empty(room, np.int32)
-            count = _search(self.nodes, self.levels, queries[done:], starts, found, static_dim)
+            if grids is None:
+                count = _search(self.nodes, self.levels, queries[done:], starts, found, static_dim)
+            else:
+                count = grids.search(self.nodes, queries[done:], starts, found)
             if count:
                 yield slice(done, done + count), Ragged(starts[: count + 1], found[: starts[count]])
                 done += count
@@ -65,20 +78,34 @@ class BoxTree:
     def meeting(self, queries: Floats) -> Ragged:
         """For each query, the numbers of the boxes that it meets, rising."""
         found = [lists for _, lists in self.batches(queries)]
-        return Ragged.stacked([Ragged.empty(0), *found])
+        return found[0] if len(found) == 1 else Ragged.stacked([Ragged.empty(0), *found])
 
     def worth_searching(self, x: Floats, among: Ints) -> Ints:
         """The point numbers `among`, less some for which x[i] lies in no box. If they are few, all are kept."""
-        num_boxes = self.levels[1]
-        if len(among) < _POINTS_WORTH_A_BITMAP + num_boxes // _BOXES_WORTH_A_POINT:
+        self._points_sifted += len(among)
+        if len(among) < _WORTH_SIFTING or self._points_sifted < _MANY_POINTS + self.levels[1] // _BOXES_WORTH_A_POINT:
             return among
         return among[self._bitmap.may_hold(x.take(among, axis=0))]
 
+    def _grids_for(self, queries: Floats) -> BoxGrids | None:
+        """Grids that give the same lists sooner, if the queries are points and enough of those have been sought."""
+        if queries.shape[1] == self.nodes.shape[1] or len(self.levels) <= _LEVELS_WORTH_GRIDS:
+            return None
+        self._points_sought += len(queries)
+        return self._grids if self._points_sought >= _MANY_POINTS + _POINTS_WORTH_A_BOX * self.levels[1] else None
+
+    @cached_property
+    def _around_all(self) -> Floats:
+        return enclosing(self.nodes, self.levels[-2:])[0]
+
     @cached_property
     def _bitmap(self) -> BoxBitmap:
-        around_top_level = enclosing(self.nodes, self.levels[-2:])[0]
-        low, high = np.hsplit(around_top_level, 2)
+        low, high = np.hsplit(self._around_all, 2)
         return BoxBitmap.of(self.nodes[: self.levels[1]], low, high)
+
+    @cached_property
+    def _grids(self) -> BoxGrids | None:
+        return BoxGrids.over(self.nodes[: self.levels[1]], self._around_all)
 
 
 @kernel
@@ -97,19 +124,6 @@ def _fill_upper_levels(nodes: Floats, levels: Ints) -> None:
                 nodes[parent, dim + j] = high
 
 
-@inlined
-def _meets(nodes: Floats, node: int, queries: Floats, query: int, static_dim: StaticDim) -> bool:
-    """Whether the closed box nodes[node] meets queries[query]."""
-    dim = len(static_dim)
-    # The upper bounds of a query are its last d numbers, so those of a point are the point itself.
-    upper = queries.shape[1] - dim
-    meets = True
-    # With & in place of `and` there is one branch to mispredict, not 2d.
-    for j in range(dim):
-        meets &= (nodes[node, j] <= queries[query, upper + j]) & (queries[query, j] <= nodes[node, dim + j])
-    return meets
-
-
 @kernel
 def _search(nodes: Floats, levels: Ints, queries: Floats, starts: Ints, found: Ints, static_dim: StaticDim) -> int:
     """List the boxes that each query meets in (starts, found), as in a `Ragged`. Return how many queries fitted.
@@ -123,7 +137,7 @@ def _search(nodes: Floats, levels: Ints, queries: Floats, starts: Ints, found: I
         i = 0
         while level < top or levels[top] + i < levels[top + 1]:
             node = levels[level] + i
-            if node < levels[level + 1] and _meets(nodes, node, queries, query, static_dim):
+            if node < levels[level + 1] and meets(nodes, node, queries, query, static_dim):
                 if level > 0:
                     level -= 1
                     i *= _FAN_OUT

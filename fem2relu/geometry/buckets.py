@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fem2relu.support.arrays import Floats, Ints, offsets
+from fem2relu.support.intrinsics import pointer
 from fem2relu.support.jit import StaticDim, inlined, kernel
 
 # Both numbers trade the memory of the grids, and the time to descend them, against how near the point found is.
@@ -21,6 +22,8 @@ _CROWDED = 16
 _MAX_BITS = 11
 # Each level at least halves the cube, so the nesting always ends. This ends it sooner on extreme gradings.
 _MAX_DEPTH = 100
+# So many points go down the grids together.
+_POINTS_AT_ONCE = 256
 
 # A grid is one row of floats, to be loaded at once: the d coordinates of its lower corner, and then in the columns
 # d + these its buckets per unit length, its last position along an axis, and the number of its first bucket.
@@ -43,7 +46,9 @@ class Buckets:
         """(n,) int32: for each of the points x (n, d), the rank along the curve of a sorted point near it."""
         dim = x.shape[1]
         ranks = np.empty(len(x), np.int32)
-        _descend(x, self.grids, self.contents, _spread_bits(dim), ranks, (0,) * dim)
+        _descend(
+            x, self.grids, self.contents, _spread_bits(dim), ranks, np.empty(_POINTS_AT_ONCE, np.int64), (0,) * dim
+        )
         return ranks
 
 
@@ -124,14 +129,20 @@ def _spread_bits(dim: int) -> Ints:
 
 
 @inlined
+def clipped_position(position: float, last: float) -> int:
+    """The whole part of a position along an axis of a grid, clipped to 0 and `last`. NaN gives 0."""
+    position = position if position > 0 else 0.0
+    return int(position if position < last else last)
+
+
+@inlined
 def _bucket_at(x: Floats, i: int, grids: Floats, grid: int, spread_bits: Ints, static_dim: StaticDim) -> int:
     """The bucket of `grid` that holds x[i], or the nearest. A coordinate that is NaN counts as the lowest."""
     dim = len(static_dim)
     morton_number = 0
     for j in range(dim):
         position = (x[i, j] - grids[grid, j]) * grids[grid, dim + _SCALE]
-        position = min(position, grids[grid, dim + _LAST_POSITION]) if position > 0 else 0.0
-        morton_number |= spread_bits[int(position)] << j
+        morton_number |= pointer(spread_bits)[clipped_position(position, grids[grid, dim + _LAST_POSITION])] << j
     return int(grids[grid, dim + _FIRST_BUCKET]) + morton_number
 
 
@@ -184,10 +195,26 @@ def _sort_level(
 
 
 @kernel
-def _descend(x: Floats, grids: Floats, contents: Ints, spread_bits: Ints, ranks: Ints, static_dim: StaticDim) -> None:
-    """Set ranks[i] to the content of the innermost bucket at x[i]."""
-    for i in range(len(x)):
-        content = contents[_bucket_at(x, i, grids, 0, spread_bits, static_dim)]
-        while content < 0:
-            content = contents[_bucket_at(x, i, grids, -content, spread_bits, static_dim)]
-        ranks[i] = content
+def _descend(
+    x: Floats, grids: Floats, contents: Ints, spread_bits: Ints, ranks: Ints, deeper: Ints, static_dim: StaticDim
+) -> None:
+    """Set ranks[i] to the content of the innermost bucket at x[i].
+
+    The points of a group go down one level at a time, so no branch depends on a point. `deeper` lists those that go on.
+    """
+    for start in range(0, len(x), len(deeper)):
+        count = 0
+        for i in range(start, min(start + len(deeper), len(x))):
+            content = pointer(contents)[_bucket_at(x, i, grids, 0, spread_bits, static_dim)]
+            pointer(ranks)[i] = content
+            pointer(deeper)[count] = i
+            count += content < 0
+        while count:
+            kept = 0
+            for n in range(count):
+                i = pointer(deeper)[n]
+                content = pointer(contents)[_bucket_at(x, i, grids, -pointer(ranks)[i], spread_bits, static_dim)]
+                pointer(ranks)[i] = content
+                pointer(deeper)[kept] = i
+                kept += content < 0
+            count = kept

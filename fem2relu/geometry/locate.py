@@ -4,13 +4,13 @@ import numpy as np
 
 from fem2relu.geometry.barycentric import coordinate
 from fem2relu.support.arrays import EPS, Bools, Floats, Ints
-from fem2relu.support.intrinsics import pointer, prefetch
+from fem2relu.support.intrinsics import either, pointer, prefetch, prefetch_row
 from fem2relu.support.jit import StaticDim, inlined, kernel
 
 # A walk can go round in a circle, or cross a great many thin cells. Past this many, a search is left to find the cell.
 _MAX_CELLS_PER_WALK = 64
-# How many points ahead the walk loads its inputs, to have them in the cache in time.
-_PREFETCH_DISTANCE = 8
+# The maps of this many walks fit the processor's first cache.
+_WALKS_AT_ONCE = 128
 # A walk ends in a cell where no λ_k is below this. At 0, rounding could send a point on a facet back and forth.
 _LEAST_COORDINATE = -4 * EPS
 # λ_k is computed to this share of the sizes of its d terms, with room for the rounding of ∇λ_k.
@@ -32,39 +32,76 @@ def _point_rounding(maps: Floats, cell: int, k: int, x: Floats, i: int, static_d
 
 
 @kernel
-def walk(maps: Floats, neighbours: Ints, x: Floats, order: Ints, cells: Ints, static_dim: StaticDim) -> int:
-    """Walk from cells[i] to the cell that holds x[i], always across the facet of the least λ_k, for each i in `order`.
+def walk(maps: Floats, neighbours: Ints, x: Floats, cells: Ints, lost: Ints, static_dim: StaticDim) -> tuple[int, int]:
+    """Walk from cells[i] to the cell that holds x[i], always across the facet of the least λ_k.
 
-    cells[i] becomes that cell, or −1 if the walk meets the boundary or takes too long. The numbers of those lost points
-    are moved to the front of `order`, and their count is returned.
+    cells[i] becomes that cell, or −1 if the walk meets the boundary or takes too long. The numbers of those points go
+    to the front of `lost`, (n,). Return their count, and how many cells all walks have visited.
+
+    The points of a group take one step each in turn. So each cell's map is on its way from memory while the others
+    step, and no branch depends on a point.
     """
-    dim = len(static_dim)
+    ends = pointer(cells)
     num_lost = 0
-    for n in range(len(order)):
-        i = order[n]
-        upcoming = order[min(n + _PREFETCH_DISTANCE, len(order) - 1)]
-        prefetch(pointer(x), upcoming * dim)
-        prefetch(pointer(cells), upcoming)
-        cell = cells[i]
-        cells[i] = -1
+    visited = 0
+    for start in range(0, len(x), _WALKS_AT_ONCE):
+        stop = min(start + _WALKS_AT_ONCE, len(x))
+        # The points that are still walking are listed in the part of `lost` that is free.
+        walking = pointer(lost[num_lost:])
+        count = stop - start
+        for n in range(count):
+            walking[n] = start + n
+            _prefetch_cell(maps, neighbours, ends[start + n], static_dim)
         for _ in range(_MAX_CELLS_PER_WALK):
-            least = coordinate(maps, cell, 0, x, i, static_dim)
-            least_corner = 0
-            for k in range(1, dim + 1):
-                value = coordinate(maps, cell, k, x, i, static_dim)
-                if value < least:
-                    least = value
-                    least_corner = k
-            if least >= _LEAST_COORDINATE:
-                cells[i] = cell
+            visited += count
+            for n in range(count):
+                i = walking[n]
+                cell = _next_cell(maps, neighbours, ends[i], x, i, static_dim)
+                _prefetch_cell(maps, neighbours, cell, static_dim)
+                walking[n] = either((cell != ends[i]) & (cell >= 0), i, -1)
+                ends[i] = cell
+            count = _without_negative(walking, count)
+            if not count:
                 break
-            cell = neighbours[cell, least_corner]
-            if cell < 0:
-                break
-        # Every point is written, but only a lost one is kept. That saves a branch.
-        order[num_lost] = i
-        num_lost += cells[i] < 0
-    return num_lost
+        for n in range(count):
+            ends[walking[n]] = -1
+        for i in range(start, stop):
+            pointer(lost)[num_lost] = i
+            num_lost += ends[i] < 0
+    return num_lost, visited
+
+
+@inlined
+def _without_negative(items: Ints, count: int) -> int:
+    """Close up items[:count] over those that are negative, with no branch. Return how many are left."""
+    kept = 0
+    for n in range(count):
+        item = items[n]
+        items[kept] = item
+        kept += item >= 0
+    return kept
+
+
+@inlined
+def _next_cell(maps: Floats, neighbours: Ints, cell: int, x: Floats, i: int, static_dim: StaticDim) -> int:
+    """`cell` if it holds x[i], and otherwise its neighbour across the facet of the least λ_k, or −1."""
+    dim = len(static_dim)
+    least = coordinate(maps, cell, 0, x, i, static_dim)
+    least_corner = 0
+    for k in range(1, dim + 1):
+        value = coordinate(maps, cell, k, x, i, static_dim)
+        least_corner = either(value < least, k, least_corner)
+        least = min(least, value)
+    across = pointer(neighbours)[cell * (dim + 1) + least_corner]
+    return either(least >= _LEAST_COORDINATE, cell, across)
+
+
+@inlined
+def _prefetch_cell(maps: Floats, neighbours: Ints, cell: int, static_dim: StaticDim) -> None:
+    """Begin to load what a step from `cell` reads."""
+    dim = len(static_dim)
+    prefetch_row(maps, cell, (dim + 2) * dim)
+    prefetch(pointer(neighbours), cell * (dim + 1))
 
 
 @kernel

@@ -8,7 +8,7 @@ import numpy as np
 
 from fem2relu.geometry.box_tree import BoxTree
 from fem2relu.support.arrays import Bools, Floats, Ints
-from fem2relu.support.intrinsics import no_unroll
+from fem2relu.support.intrinsics import no_unroll, pointer, prefetch_row
 from fem2relu.support.jit import StaticDim, inlined, kernel
 from fem2relu.support.ragged import Ragged
 
@@ -18,6 +18,8 @@ _ON_A_PLANE = 1e-9
 _SAME_CORNER = 1e-6
 # and planes whose normals span less volume than this meet in no corner.
 _PARALLEL = 1e-9
+# How many candidates ahead a polytope is loaded, to have it in the cache in time.
+_PREFETCH_DISTANCE = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,11 +45,12 @@ class Polytopes:
 
     def near(self, x: Floats, distance: float) -> Ragged:
         """For each of the points x, (n, d), the polytopes that are at most this distance from it, rising."""
-        lists = [Ragged.empty(0)]
+        lists = []
+        anchors, hulls = np.ascontiguousarray(self.anchors), np.ascontiguousarray(self.hulls)
         for run, found in self.tree.batches(x):
-            _keep_near(self.anchors, self.hulls, x[run], distance, found, (0,) * x.shape[1])
+            _keep_near(anchors, hulls, x[run], distance, found, (0,) * x.shape[1])
             lists.append(Ragged(found.starts, found.items[: found.starts[-1]]))
-        return Ragged.stacked(lists)
+        return lists[0] if len(lists) == 1 else Ragged.stacked([Ragged.empty(0), *lists])
 
     def colours(self, corners: Floats, level: float, order: Ints) -> Ints:
         """(n,): greedy colours, such that the sets where no plane is above `level` are disjoint within a colour.
@@ -88,23 +91,29 @@ def _keep_near(
 ) -> None:
     """Shorten list i of `found`, in place, to the polytopes that are within `distance` of x[i]."""
     dim = len(static_dim)
+    hull_size = hulls.shape[1] * (dim + 1)
+    starts, items = pointer(found.starts), pointer(found.items)
     kept = 0
     start = 0
     for i in range(len(x)):
-        stop = found.starts[i + 1]
+        stop = starts[i + 1]
         for n in range(start, stop):
-            polytope = found.items[n]
+            upcoming = items[min(n + _PREFETCH_DISTANCE, len(found.items) - 1)]
+            prefetch_row(hulls, upcoming, hull_size)
+            prefetch_row(anchors, upcoming, dim)
+            polytope = items[n]
             total = 0.0
             for plane in range(hulls.shape[1]):
                 no_unroll()
-                value = hulls[polytope, plane, dim]
+                slopes = polytope * hull_size + plane * (dim + 1)
+                value = pointer(hulls)[slopes + dim]
                 for j in range(dim):
-                    value += hulls[polytope, plane, j] * (x[i, j] - anchors[polytope, j])
+                    value += pointer(hulls)[slopes + j] * (x[i, j] - pointer(anchors)[polytope * dim + j])
                 total += max(value, 0.0)
-            found.items[kept] = polytope
+            items[kept] = polytope
             kept += total <= distance
         start = stop
-        found.starts[i + 1] = kept
+        starts[i + 1] = kept
 
 
 @kernel

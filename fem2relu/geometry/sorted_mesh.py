@@ -12,17 +12,21 @@ from fem2relu.geometry.adjacency import Adjacency, match_facets
 from fem2relu.geometry.barycentric import barycentric_maps, coordinates, steepness
 from fem2relu.geometry.box_tree import BoxTree
 from fem2relu.geometry.boxes import bounding_boxes, widened
-from fem2relu.geometry.buckets import sort_into_buckets
+from fem2relu.geometry.buckets import Buckets, sort_into_buckets
 from fem2relu.geometry.locate import choose, move_inward, walk
+from fem2relu.geometry.plane_tree import PlaneTree
 from fem2relu.support.arrays import EPS, Bools, Floats, Ints
 from fem2relu.support.jit import StaticDim, kernel
-from fem2relu.support.ragged import Ragged, order_by
+from fem2relu.support.ragged import Ragged
 
-# With fewer cells all maps stay in the processor's cache, and with fewer points few share a cache line of them.
-# Sorting the points before locating them then gains nothing.
-_WORTH_SORTING = 1 << 15
-# Points are sorted only by runs of 2^8 cells. The maps of a run fit the first cache, and fewer keys sort faster.
-_RUN_BITS = 8
+# A tree of planes takes as long to descend as a few steps of a walk, and must first be built. So it replaces the grids
+# only if walks from those visit more than this many cells for each dimension, in a trial with about so many points.
+_LONG_WALK = 3.5
+_TRIAL_POINTS = 256
+# A lost point is sought in the tree of boxes, which takes as long as visiting this many cells.
+_STEPS_PER_SEARCH = 100
+# In a mesh of fewer cells no walk is long.
+_WORTH_A_PLANE_TREE = 2000
 # A point on the boundary may have been rounded to just outside, by this share of the size of its coordinates.
 _BOUNDARY_ROUNDING = 8 * EPS
 #: A point that was computed in a coarse precision has been rounded a few times, and so has the wall.
@@ -69,9 +73,7 @@ class SortedMesh:
         self.dim = points.shape[1]
         self.static_dim = (0,) * self.dim
 
-        centres = np.empty((len(cells), self.dim))
-        _fill_centres(points, cells, centres, self.static_dim)
-        self.cell_order, self._buckets = sort_into_buckets(centres)
+        self.cell_order, self._buckets = sort_into_buckets(_centres(points, cells))
         self.cells = cells.take(self.cell_order, axis=0)
 
         self.node_rank = np.full(len(points), -1, np.int32)
@@ -188,11 +190,9 @@ class SortedMesh:
 
         A point that is outside only by the rounding of its coordinates is among those, and yet has a cell.
         """
-        cells = self._buckets.nearby(x)
-        order = self._walking_order(cells)
-        num_lost = walk(self.maps, self.neighbours, x, order, cells, self.static_dim)
-        lost = order[:num_lost]
-        if not num_lost:
+        x = np.ascontiguousarray(x)
+        cells, lost, _ = self._walk(self._starts, x)
+        if not len(lost):
             return cells, lost
         # A lost point may still be in the mesh, on the other side of a hole or a notch.
         sought = self.cell_tree.worth_searching(x, lost)
@@ -229,12 +229,28 @@ class SortedMesh:
         move_inward(self.maps, self.points, self.cells, cells, clearances, moved, self.static_dim)
         return moved
 
-    def _walking_order(self, first_cells: Ints) -> Ints:
-        """(n,) int32: an order of the walks from `first_cells` in which they find the maps in the cache."""
-        if min(len(self.cells), len(first_cells)) <= _WORTH_SORTING:
-            return np.arange(len(first_cells), dtype=np.int32)
-        num_runs = (len(self.cells) >> _RUN_BITS) + 1
-        return order_by(first_cells >> _RUN_BITS, num_runs)
+    @cached_property
+    def _starts(self) -> Buckets | PlaneTree:
+        """What gives the cell that a walk starts from. The choice depends on the mesh alone."""
+        if len(self.cells) < _WORTH_A_PLANE_TREE:
+            return self._buckets
+        rng = np.random.default_rng(0)
+        corners = self.points[self.cells[rng.integers(len(self.cells), size=_TRIAL_POINTS)]]
+        x = np.einsum("nk,nkd->nd", rng.dirichlet(np.ones(self.dim + 1), _TRIAL_POINTS), corners, order="C")
+        _, lost, visited = self._walk(self._buckets, x)
+        if visited <= _LONG_WALK * max(self.dim, 2) * _TRIAL_POINTS:
+            return self._buckets
+        tree = PlaneTree.over(self.points, self.cells, self.maps, _centres(self.points, self.cells))
+        _, lost_from_tree, visited_from_tree = self._walk(tree, x)
+        steps_saved = visited - visited_from_tree + _STEPS_PER_SEARCH * (len(lost) - len(lost_from_tree))
+        return tree if steps_saved > 0 else self._buckets
+
+    def _walk(self, starts: Buckets | PlaneTree, x: Floats) -> tuple[Ints, Ints, int]:
+        """The cell in which each point's walk ends or −1, the numbers of the points that are lost, and all steps."""
+        cells = starts.nearby(x)
+        lost = np.empty(len(x), np.int32)
+        num_lost, visited = walk(self.maps, self.neighbours, x, cells, lost, self.static_dim)
+        return cells, lost[:num_lost], visited
 
     def _search(self, x: Floats) -> tuple[Ints, Bools]:
         """Each point's cell or −1, found through the tree, and whether the point is inside it. See `choose`."""
@@ -244,6 +260,13 @@ class SortedMesh:
         for run, (starts, candidates) in tree.batches(x):
             choose(self.maps, tree.nodes, x[run], starts, candidates, cells[run], inside[run], self.static_dim)
         return cells, inside
+
+
+def _centres(points: Floats, cells: Ints) -> Floats:
+    """(cells, d): the mean of each cell's corners."""
+    centres = np.empty((len(cells), points.shape[1]))
+    _fill_centres(points, cells, centres, (0,) * points.shape[1])
+    return centres
 
 
 @kernel

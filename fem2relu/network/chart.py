@@ -110,11 +110,17 @@ class Chart:
 
     def covers(self, x: Floats) -> Bools:
         """(n,): whether each input lies in the mesh or in its margin."""
+        return self.locate(x) >= 0
+
+    def locate(self, x: Floats) -> Ints:
+        """(n,) int32: the cell that holds each input up to its rounding, or −1. Those of the mesh go first."""
         in_mesh = self.embedded(x)
-        inside = self.mesh.locate(in_mesh) >= 0
-        if self.margin is not None:
-            inside[~inside] = self.margin.mesh.locate(in_mesh[~inside]) >= 0
-        return inside
+        cells, outside = self.mesh.find(in_mesh)
+        if len(outside) and self.margin is not None:
+            outside = outside[cells[outside] < 0]
+            in_margin = self.margin.mesh.locate(in_mesh.take(outside, axis=0))
+            cells[outside] = np.where(in_margin < 0, -1, in_margin + len(self.mesh.cells))
+        return cells
 
     def moved_inward(self, x: Floats) -> Floats:
         """(n, d): the inputs x, with those that lie on a face moved by the clearance into one adjacent cell.

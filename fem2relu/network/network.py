@@ -15,7 +15,8 @@ from fem2relu.network.dense_claims import false_claim
 from fem2relu.network.error_budget import ErrorBudget, ErrorTerm
 from fem2relu.network.evaluation.dense import DENSE_ACTIVATIONS, DenseEvaluator, count_parameters
 from fem2relu.network.evaluation.live import LiveEvaluator
-from fem2relu.network.evaluation.pieces import affine_pieces, has_pieces
+from fem2relu.network.evaluation.pieces import has_pieces
+from fem2relu.network.evaluation.piecewise import PiecewiseEvaluator
 from fem2relu.network.evaluation.plain import plain_pass
 from fem2relu.network.index import AnyChart, Index
 from fem2relu.network.info import Info
@@ -23,7 +24,7 @@ from fem2relu.network.layers import Layer, MatrixLike, PackedLayers, checked_lay
 from fem2relu.network.nodal import NodalLayers, checked_values, nodal_degree, nodal_layers, nodal_space
 from fem2relu.network.rounding import Tolerances
 from fem2relu.network.torch_modules import is_torch_module, read_module
-from fem2relu.support.arrays import Bools, Floats
+from fem2relu.support.arrays import Bools, Floats, frozen
 from fem2relu.support.checks import as_points, component_names, precision_of
 from fem2relu.support.intrinsics import no_unroll, pointer
 from fem2relu.support.jit import kernel
@@ -147,13 +148,12 @@ class Network:
         """(cells, d + k · (d + 1)): the affine function in each cell of the mesh and then of its margin, or None.
 
         A row has a point a, and then for each output its value at a and its slopes. It is derived from the weights.
-        Only a network compiled at degree 1 has pieces, unless its outputs are so many that they would outgrow it.
+        Only a network compiled on hats at degree 1 has pieces, and not if they would take more memory than its layers.
         """
-        evaluator = self._evaluator
-        if isinstance(evaluator, LiveEvaluator) and has_pieces(self.hidden, self.last, self.index, self.basis):
-            assert self.index is not None
-            return affine_pieces(evaluator, self.index.hat_chart, self.num_outputs)
-        return None
+        if not isinstance(self._evaluator, PiecewiseEvaluator):
+            return None
+        table = self._evaluator.pieces.complete()
+        return None if np.isnan(table[:, 0]).any() else frozen(table.view())
 
     def forward(self, x: ArrayLike) -> Floats:
         """The plain pass through every neuron: (n,) or (n, k). A point that is not finite gives NaN."""
@@ -161,7 +161,7 @@ class Network:
         return self._finished(plain_pass(self.hidden, self.last, points), points)
 
     def __call__(self, x: ArrayLike) -> Floats:
-        """The same values as `forward`, from the live neurons alone, or by matrix products if `info.dense`."""
+        """The values of `forward`, from the `pieces` or the live neurons, or by matrix products if `info.dense`."""
         if self.index is None and not self.info.dense:
             return self.forward(x)
         points = self._checked_points(x)
@@ -264,9 +264,11 @@ class Network:
         return passed
 
     @cached_property
-    def _evaluator(self) -> LiveEvaluator | DenseEvaluator:
+    def _evaluator(self) -> PiecewiseEvaluator | LiveEvaluator | DenseEvaluator:
         if self.info.dense and set(self.hidden.activations) <= set(DENSE_ACTIVATIONS):
             return DenseEvaluator(self.layers)
+        if self.index is not None and has_pieces(self.hidden, self.last, self.index, self.basis):
+            return PiecewiseEvaluator(self.hidden, self.last, self.index)
         return LiveEvaluator(self.hidden, self.last, self.index)
 
     def _checked_points(self, x: ArrayLike) -> Floats:

@@ -7,6 +7,8 @@ import numpy as np
 from fem2relu.geometry.mapped_cells import MappedCells
 from fem2relu.geometry.polytopes import Polytopes
 from fem2relu.support.arrays import EPS, Bools, Floats, Ints
+from fem2relu.support.intrinsics import no_unroll
+from fem2relu.support.jit import kernel
 from fem2relu.support.ragged import Ragged
 
 #: Up to this distance from a tent's polytope, the network gives the field: that is the margin.
@@ -42,10 +44,10 @@ class TentChart:
     def find(self, x: Floats) -> tuple[Ints, Ints, Ragged]:
         """As `Chart.find`."""
         found = self.tents.near(self.embedded(x), SUPPORT)
-        sizes = found.sizes
-        regions = np.append(found.items, np.int32(-1))[np.where(sizes == 1, found.starts[:-1], -1)]
-        others = np.flatnonzero(sizes != 1)
-        return regions, others, found.take(others)
+        regions = np.empty(len(x), np.int32)
+        several = np.empty(len(x), np.int32)
+        count = _single_items(found, regions, several)
+        return regions, several[:count], Ragged(found.starts[: count + 1], found.items[: found.starts[count]])
 
     def contains(self, x: Floats, precision: float = EPS) -> Bools:
         """(n,): whether each input lies in the mesh, or is off it only by its `precision` or by that of the mesh."""
@@ -58,3 +60,26 @@ class TentChart:
     def moved_inward(self, x: Floats) -> Floats:
         """The inputs as they are. See `clearance`."""
         return x
+
+
+@kernel
+def _single_items(lists: Ragged, singles: Ints, several: Ints) -> int:
+    """Set singles[i] to the one item of list i, or to −1. Return how many lists have several items.
+
+    Those move to the front of `lists`, and their numbers go into `several`.
+    """
+    count = 0
+    start = 0
+    for i in range(len(singles)):
+        stop = lists.starts[i + 1]
+        singles[i] = lists.items[start] if stop - start == 1 else -1
+        if stop - start > 1:
+            end = lists.starts[count]
+            for n in range(stop - start):
+                no_unroll()
+                lists.items[end + n] = lists.items[start + n]
+            several[count] = i
+            count += 1
+            lists.starts[count] = end + stop - start
+        start = stop
+    return count

@@ -1,6 +1,6 @@
 """Operations for kernels that are written in LLVM's own terms. This is the only file that generates LLVM code.
 
-Besides three hints for the optimiser, it has SIMD vectors: eight float64 numbers, one for each point, that the
+Besides four hints for the optimiser, it has SIMD vectors: eight float64 numbers, one for each point, that the
 processor works on at once. numba leaves loops that short unvectorised. Vectors are the rows of (rows, LANES) arrays.
 """
 
@@ -13,6 +13,7 @@ from numba import extending, types
 from numba.core import cgutils
 
 from fem2relu.support.arrays import Floats
+from fem2relu.support.jit import inlined
 
 #: The numbers in a SIMD vector. They fill one cache line.
 LANES = 8
@@ -59,6 +60,20 @@ def no_unroll(_: Any) -> Any:
 
 
 @_intrinsic
+def either(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
+    """One of two integers, with no branch, for a condition that the processor cannot predict."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        integer = args[1].type
+        # Empty assembly hides that the mask is all ones or all zeros. LLVM would make a branch of it again.
+        hidden = ir.FunctionType(integer, [integer])
+        mask = builder.asm(hidden, "", "=r,0", [builder.sext(args[0], integer)], side_effect=False)
+        return builder.xor(args[2], builder.and_(builder.xor(args[1], args[2]), mask))
+
+    return types.intp(types.boolean, types.intp, types.intp), generate
+
+
+@_intrinsic
 def prefetch(_: Any, start: Any, index: Any) -> Any:
     """Begin to load start[index] into the cache, for a pointer `start`, so that several loads wait at once."""
 
@@ -71,6 +86,14 @@ def prefetch(_: Any, start: Any, index: Any) -> Any:
         builder.call(hint, [address, _INT32(0), _INT32(3), _INT32(1)])
 
     return types.void(start, types.intp), generate
+
+
+@inlined
+def prefetch_row(table: Floats, row: int, length: int) -> None:
+    """Begin to load a row of a contiguous table whose rows have this length."""
+    for column in range(0, length - 1, LANES):
+        prefetch(pointer(table), row * length + column)
+    prefetch(pointer(table), (row + 1) * length - 1)
 
 
 def zero_vectors(rows: int) -> Floats:
