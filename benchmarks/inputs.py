@@ -19,6 +19,12 @@ def perforated(nodes):
     return shapes.without(points, cells, np.linalg.norm(points[cells].mean(1) % 0.2 - 0.1, axis=1) < 0.065)
 
 
+def channel(boxes):
+    """A grid five times as long as wide, whose cells get 5,000 times thinner toward both long walls."""
+    points, cells = shapes.grid(boxes)
+    return np.column_stack([10 * points[:, 0], np.tanh(10 * points[:, 1] - 5)]), cells
+
+
 def random_voxels(boxes):
     return shapes.voxels(np.random.default_rng(7).random((boxes,) * 3) < 0.6)
 

@@ -1,6 +1,9 @@
-"""Other ways to evaluate a function of degree 1. Each builds its search structure once, and returns x ↦ values."""
+"""Other ways to evaluate a finite-element function. Each builds its search structure once, and returns x ↦ values."""
 
 import numpy as np
+
+#: VTK's number for the cells of each (dimension, nodes).
+VTK_CELL_TYPES = {(2, 3): 5, (2, 6): 22, (2, 4): 9, (3, 4): 10, (3, 8): 12}
 
 
 def celltree(points, cells, values):
@@ -25,6 +28,7 @@ def matplotlib(points, cells, values):
 
 
 def vtk_probe(points, cells, values):
+    """For triangles, quadratic triangles and quads in 2D, and for tetrahedra and hexahedra in 3D."""
     from vtkmodules.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray, vtk_to_numpy
     from vtkmodules.vtkCommonCore import vtkPoints, vtkSMPTools
     from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkPolyData, vtkStaticCellLocator, vtkUnstructuredGrid
@@ -40,7 +44,7 @@ def vtk_probe(points, cells, values):
     table.SetData(cells.shape[1], numpy_to_vtkIdTypeArray(cells.astype(np.int64).ravel(), deep=True))
     field.SetName("u")
     grid.SetPoints(as_points(points))
-    grid.SetCells({3: 5, 4: 10}[cells.shape[1]], table)
+    grid.SetCells(VTK_CELL_TYPES[points.shape[1], cells.shape[1]], table)
     grid.GetPointData().AddArray(field)
     locator, probe = vtkStaticCellLocator(), vtkProbeFilter()
     locator.SetDataSet(grid)

@@ -49,7 +49,7 @@ def copy(tmp_path):
 def test_the_cache_notices_a_change_in_a_file_that_a_kernel_imports(copy):
     assert copy.run() == "[0.0, 3.0] compiled"
     assert copy.run() == "[0.0, 3.0] cached"
-    copy.replace("support/intrinsics.py", "zeros), zeros, args[0])", "zeros), args[0], args[0])")
+    copy.replace("support/vectors.py", "zeros), zeros, args[0])", "zeros), args[0], args[0])")
     assert copy.run() == "[-2.0, 3.0] compiled"
 
 

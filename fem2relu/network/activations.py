@@ -12,8 +12,9 @@ import numpy as np
 
 from fem2relu.errors import InputError
 from fem2relu.support.arrays import Floats
-from fem2relu.support.intrinsics import LANES, no_unroll, pointer, rectified, store
+from fem2relu.support.intrinsics import no_unroll, pointer
 from fem2relu.support.jit import inlined, outlined
+from fem2relu.support.vectors import absolute, filled, floored, lanes_of, minus, plus, rectified, smaller, store, times
 
 #: The kinds of activation. POWER is ρ^q from q = 2 on. No layer has the last two, which `shortening` puts in place of
 #: q levels of folds. SQUARE is 0 below 0, the broken line through the parabola at the multiples of 2^−q up to 1, and
@@ -87,24 +88,33 @@ def _square_and_slope(kind: int, steps: float, x: float) -> tuple[float, float]:
 
 
 @inlined
+def _squares(kind: int, steps: float, vector: Any) -> Any:
+    """The value of `_square_and_slope` in each lane of a SIMD vector."""
+    t = absolute(vector) if kind == EVEN_SQUARE else rectified(vector)
+    within = smaller(t, filled(t, 1.0))
+    step = filled(t, 1 / steps)
+    knot = times(floored(times(within, filled(t, steps))), step)
+    slope = plus(plus(knot, knot), step)
+    beyond = minus(t, within)
+    return plus(plus(times(knot, knot), times(slope, minus(within, knot))), plus(beyond, beyond))
+
+
+@inlined
 def store_activated(vectors: Floats, row: int, vector: Any, kind: int, order: int) -> None:
     """Set vectors[row] to the activation of each lane of a SIMD vector."""
     if kind == RELU:
         store(vectors, row, rectified(vector))
-        return
-    store(vectors, row, vector)
-    if kind >= SQUARE:
-        lanes = pointer(vectors)
-        steps = float(1 << order)
-        for lane in range(row * LANES, (row + 1) * LANES):
-            lanes[lane] = _square_and_slope(kind, steps, lanes[lane])[0]
-    elif kind != IDENTITY:
-        _activate_lanes(pointer(vectors), row * LANES, kind, order)
+    elif kind >= SQUARE:
+        store(vectors, row, _squares(kind, float(1 << order), vector))
+    else:
+        store(vectors, row, vector)
+        if kind != IDENTITY:
+            _activate_lanes(pointer(vectors), row * lanes_of(vectors), lanes_of(vectors), kind, order)
 
 
 @outlined
-def _activate_lanes(lanes: Any, start: int, kind: int, order: int) -> None:
-    """Apply an activation other than ρ in place, to the LANES numbers from `start` on at the pointer `lanes`."""
-    for lane in range(start, start + LANES):
+def _activate_lanes(lanes: Any, start: int, count: int, kind: int, order: int) -> None:
+    """Apply an activation other than ρ in place, to `count` numbers from `start` on at the pointer `lanes`."""
+    for lane in range(start, start + count):
         no_unroll()
         lanes[lane] = value_and_slope(kind, order, lanes[lane])[0]

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -10,6 +11,7 @@ import fem2relu as f2r
 from fem2relu.geometry.sorted_mesh import SortedMesh
 from fem2relu.network.index import Chart, Index, ancestors
 from fem2relu.support.ragged import Ragged
+from tests import shapes
 
 SQUARE = SortedMesh(np.array([[0, 0], [1, 0], [1, 1], [0, 1]]), np.array([[0, 1, 2], [0, 2, 3]]))
 CENTRES = SQUARE.points[SQUARE.cells].mean(axis=1)
@@ -65,6 +67,17 @@ def test_cells_that_share_a_long_last_block_keep_their_own_neurons(seed, width):
     gradients = (listed[cells] | listed[2] | listed[3]) * weights @ slopes
     assert np.allclose(net.gradient(CENTRES[cells]), gradients, rtol=1e-12)
     assert np.allclose(net(CENTRES[cells]), (gradients * CENTRES[cells]).sum(axis=1), rtol=1e-12)
+
+
+@pytest.mark.parametrize("pooled", [False, True])
+def test_a_large_batch_in_wide_vectors_gives_the_bits_of_small_ones(pooled):
+    points, cells = shapes.lshape(8)
+    u = f2r.interpolate(f2r.Mesh(points, cells), "sin(9 * x * y)", degree=4 if pooled else 2)
+    net = f2r.compile(u)
+    x = np.random.default_rng(0).uniform(-1.1, 1.1, (140_000, 2))
+    for evaluate in net, net.gradient:
+        assert np.array_equal(evaluate(x)[:900], evaluate(x[:900]))
+    assert abs(net(x) - u(x))[net.contains(x)].max() <= net.error_bound
 
 
 def test_ancestors_follow_the_non_zero_weights():

@@ -8,7 +8,7 @@ import numpy as np
 from fem2relu.network.evaluation.live_kernel import LiveWorkspace, evaluate
 from fem2relu.network.evaluation.live_sets import OUTSIDE_SORT_KEYS, SORT_FROM, LocatedPoints, sort_keys
 from fem2relu.network.evaluation.live_tables import IndexLists, LiveTables, LongRows
-from fem2relu.network.evaluation.pools import pooled_sort_keys
+from fem2relu.network.evaluation.pools import MOST_REGIONS, pooled_sort_keys
 from fem2relu.network.evaluation.slabs import in_slabs
 from fem2relu.network.evaluation.slots import WorkspaceCache
 from fem2relu.network.graph import NeuronGraph
@@ -16,9 +16,10 @@ from fem2relu.network.index import Index
 from fem2relu.network.layers import PackedLayers
 from fem2relu.network.shortening import shortened
 from fem2relu.support.arrays import Floats, Ints
-from fem2relu.support.intrinsics import LANES, no_unroll
+from fem2relu.support.intrinsics import no_unroll
 from fem2relu.support.jit import kernel
 from fem2relu.support.ragged import Ragged, order_by
+from fem2relu.support.vectors import LANES, WIDE_LANES
 
 # Points are located and sorted in batches of this size. That bounds the memory for their copies, and is still enough
 # for several points to share a cell on large meshes.
@@ -27,6 +28,8 @@ POINTS_AT_ONCE = 1 << 21
 _TANGENTS_AT_ONCE = LANES - 1
 # A network with fewer hidden layers has few copies and no long chain of folds, so shortening it would not pay.
 _SHORTEN_FROM = 12
+# Fewer points take narrow vectors, so that a small job waits for only one version of the kernel to compile.
+_WIDE_FROM = 1 << 16
 
 
 class LiveEvaluator:
@@ -46,7 +49,7 @@ class LiveEvaluator:
         self._num_outputs = last.num_neurons
         self._pooled_sort_keys = pooled_sort_keys(index)
         self._pooling = self._pooled_sort_keys is not None
-        self._workspaces = WorkspaceCache(partial(LiveWorkspace.of, graph))
+        self._workspaces = {wide: WorkspaceCache(partial(LiveWorkspace.of, graph, wide)) for wide in (False, True)}
 
     def values(self, x: Floats) -> Floats:
         """(n, k): the outputs at the points x, (n, d)."""
@@ -69,7 +72,8 @@ class LiveEvaluator:
         """
         result = self._empty_result(len(x), tangents)
         static_tangents = (0,) * tangents
-        work = self._workspaces.take()
+        workspaces = self._workspaces[self._fills_wide_vectors(keys, tangents)]
+        work = workspaces.take()
         done = 0
         while True:
             rest = LocatedPoints(x[done:], keys[done:], lists)
@@ -77,9 +81,17 @@ class LiveEvaluator:
                 self._tables, self._output_bias, self._pooling, rest, first_axis, static_tangents, work, result[done:]
             )
             if done == len(x):
-                self._workspaces.put_back(work)
+                workspaces.put_back(work)
                 return result
-            work = self._workspaces.larger_than(work)
+            work = workspaces.larger_than(work)
+
+    def _fills_wide_vectors(self, keys: Ints, tangents: int) -> bool:
+        """Whether points with these keys run together in numbers for which wide vectors pay. The bits are the same."""
+        if len(keys) < _WIDE_FROM or not keys.size:
+            return False
+        num_runs = 1 + np.count_nonzero(keys[1:, 0] != keys[:-1, 0])
+        lanes = len(keys) / num_runs * (1 + tangents) * (MOST_REGIONS if self._pooling else 1)
+        return bool(lanes >= WIDE_LANES / 2)
 
     def _locate_and_run(self, x: Floats, first_axis: int, tangents: int) -> Floats:
         """What `run` gives in the points' own index regions. Many points are sorted, and shared out among threads."""

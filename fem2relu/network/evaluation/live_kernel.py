@@ -4,7 +4,7 @@ The sums run in the order of the plain pass, so both give the same bits, unless 
 by rounding, or a square is taken in closed form.
 
 Derivatives are taken in forward mode. A point has one lane for its value, and then one for each *tangent*, which is
-the derivative along one axis. With ui for a unit's value at point i, the eight lanes of its slot hold
+the derivative along one axis. With ui for a unit's value at point i, the lanes of its slot hold, if they are eight,
 
     for values            u0  u1     u2     u3  u4     u5     u6  u7
     for gradients in 2D   u0  ∂u0/∂x ∂u0/∂y u1  ∂u1/∂x ∂u1/∂y -   -
@@ -19,7 +19,7 @@ import numpy as np
 from fem2relu.network.activations import IDENTITY, RELU, store_activated, value_and_slope
 from fem2relu.network.evaluation.live_sets import NO_ROOM, LocatedPoints, collect_live
 from fem2relu.network.evaluation.live_tables import LONG_ROW, LiveTables, LongRows
-from fem2relu.network.evaluation.pools import ALL_LANES, apply_mask, collect_pool, fill_masks, next_points
+from fem2relu.network.evaluation.pools import ALL_LANES, collect_pool, fill_masks, next_points
 from fem2relu.network.evaluation.slots import (
     END_OF_LIST,
     FIRST_INPUT_SLOT,
@@ -31,8 +31,9 @@ from fem2relu.network.evaluation.slots import (
 )
 from fem2relu.network.graph import NeuronGraph, NeuronRows
 from fem2relu.support.arrays import Floats, Ints
-from fem2relu.support.intrinsics import LANES, no_unroll, plus, pointer, scaled, store, zero_vectors
+from fem2relu.support.intrinsics import no_unroll, pointer
 from fem2relu.support.jit import StaticDim, inlined, kernel
+from fem2relu.support.vectors import lanes_of, masked, plus, scaled, store, zero_vectors
 
 #: At its kink, ρ counts as on if its input rises along the direction (1, t, t², ...), with this t. It solves
 #: cos t = t, and so is transcendental: in any dimension that direction lies in no plane with a rational normal.
@@ -43,16 +44,18 @@ class LiveWorkspace(NamedTuple):
     """The arrays that one call of `evaluate` works in."""
 
     live: LiveSet
-    #: (capacity,): in a pool, the lanes in which each live neuron is live.
+    #: (capacity,) each: in a pool, the lanes in which each live neuron is live, and room for collecting those neurons.
     masks: Ints
-    #: (slots, LANES): a SIMD vector for each slot.
+    scratch: Ints
+    #: A SIMD vector for each slot.
     values: Floats
 
     @classmethod
-    def of(cls, graph: NeuronGraph, capacity: int) -> "LiveWorkspace":
-        """A workspace for fewer than `capacity` live neurons at a time."""
+    def of(cls, graph: NeuronGraph, wide: bool, capacity: int) -> "LiveWorkspace":
+        """A workspace for fewer than `capacity` live neurons at a time, with wide or narrow vectors."""
         live = LiveSet.of(graph.inputs, graph.num_neurons, graph.num_outputs, capacity)
-        return cls(live, np.empty(capacity, np.int32), zero_vectors(live.num_slots))
+        values = zero_vectors(live.num_slots, wide=wide)
+        return cls(live, np.empty(capacity, np.int64), np.empty(capacity, np.int32), values)
 
 
 @kernel
@@ -79,14 +82,13 @@ def evaluate(
     index = tables.index_lists
     live = work.live
     lanes_per_point = 1 + len(tangents)
-    points_per_vector = LANES // lanes_per_point
+    points_per_vector = lanes_of(work.values) // lanes_per_point
     _set_constant_lanes(work.values, live.num_inputs, first_axis, lanes_per_point)
     start = 0
     while start < len(points.x):
         stop, pooled = next_points(index.regions, points.keys, start, points_per_vector, pooling)
         if pooled:
-            # The masks are not filled yet, so their array can serve as scratch.
-            count = collect_pool(index, points.keys[start:stop, 0], live, work.masks)
+            count = collect_pool(index, points.keys[start:stop, 0], live, work.scratch)
         else:
             count = collect_live(index, points, start, live)
         if count == NO_ROOM:
@@ -107,13 +109,14 @@ def evaluate(
 @inlined
 def _set_constant_lanes(values: Floats, num_inputs: int, first_axis: int, lanes_per_point: int) -> None:
     """Fill in what is the same at all points: the factor of the biases, and the derivatives of the inputs."""
-    for lane in range(LANES):
+    for lane in range(lanes_of(values)):
+        no_unroll()
         lane_in_point = lane % lanes_per_point
-        values[ONE_SLOT, lane] = lane_in_point == 0
+        pointer(values)[ONE_SLOT * lanes_of(values) + lane] = lane_in_point == 0
         axis_of_tangent = first_axis + lane_in_point - 1
         for axis in range(num_inputs):
             no_unroll()
-            values[FIRST_INPUT_SLOT + axis, lane] = axis == axis_of_tangent
+            pointer(values)[(FIRST_INPUT_SLOT + axis) * lanes_of(values) + lane] = axis == axis_of_tangent
 
 
 @inlined
@@ -125,7 +128,7 @@ def _load_inputs(x: Floats, start: int, num_points: int, lanes_per_point: int, v
         first_coordinate = (start + point) * num_inputs
         for axis in range(num_inputs):
             no_unroll()
-            pointer(values)[(FIRST_INPUT_SLOT + axis) * LANES + lane] = pointer(x)[first_coordinate + axis]
+            pointer(values)[(FIRST_INPUT_SLOT + axis) * lanes_of(values) + lane] = pointer(x)[first_coordinate + axis]
 
 
 @inlined
@@ -139,7 +142,7 @@ def _store_outputs(
     for point in range(num_points):
         for output in range(num_outputs):
             slot = FIRST_INPUT_SLOT + num_inputs + output
-            source = slot * LANES + point * lanes_per_point + first_wanted
+            source = slot * lanes_of(values) + point * lanes_per_point + first_wanted
             target = ((start + point) * num_outputs + output) * num_wanted
             for lane in range(num_wanted):
                 no_unroll()
@@ -177,7 +180,7 @@ def _run_live_neurons(
         else:
             store_activated(values, slot, total, kind, order)
         if pooled and pointer(work.masks)[n] != ALL_LANES:
-            apply_mask(values, slot, pointer(work.masks)[n])
+            store(values, slot, masked(scaled(1.0, values, slot), pointer(work.masks)[n]))
         _add_to_long_rows(long_rows, live.num_inputs + neuron, slot, live, values)
         n += 1
 
@@ -213,8 +216,8 @@ def _activate_with_tangents(values: Floats, slot: int, tangents: StaticDim, kind
     lanes = pointer(values)
     num_tangents = len(tangents)
     lanes_per_point = 1 + num_tangents
-    for point in range(LANES // lanes_per_point):
-        value_lane = slot * LANES + point * lanes_per_point
+    for point in range(lanes_of(values) // lanes_per_point):
+        value_lane = slot * lanes_of(values) + point * lanes_per_point
         value = lanes[value_lane]
         if kind == RELU:
             # The value decides whether ρ is on, or at the kink the derivative along (1, t, t², ...), by Horner's rule.

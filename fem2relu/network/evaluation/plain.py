@@ -5,8 +5,9 @@ import numpy as np
 from fem2relu.network.activations import store_activated
 from fem2relu.network.layers import PackedCSR, PackedLayers
 from fem2relu.support.arrays import Floats
-from fem2relu.support.intrinsics import LANES, no_unroll, plus, pointer, scaled, zero_vectors
+from fem2relu.support.intrinsics import no_unroll, pointer
 from fem2relu.support.jit import inlined, kernel, spread, thread_count
+from fem2relu.support.vectors import LANES, plus, scaled, zero_vectors
 
 # A call of the kernel takes about 0.1 s, and an interrupt is seen between two calls.
 PRODUCTS_PER_CALL = 1 << 28

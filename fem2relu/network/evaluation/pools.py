@@ -14,13 +14,15 @@ from fem2relu.network.evaluation.live_sets import NO_ROOM, OUTSIDE_SORT_KEYS, me
 from fem2relu.network.evaluation.live_tables import IndexLists
 from fem2relu.network.evaluation.slots import LiveSet
 from fem2relu.network.index import Index
-from fem2relu.support.arrays import Floats, Ints
-from fem2relu.support.intrinsics import LANES, no_unroll, pointer
+from fem2relu.support.arrays import Ints
+from fem2relu.support.intrinsics import no_unroll, pointer
 from fem2relu.support.jit import inlined
 from fem2relu.support.ragged import Ragged
 
 #: The mask of a neuron that is live at all points of a pool. Bit j of a mask stands for lane j.
-ALL_LANES = (1 << LANES) - 1
+ALL_LANES = -1
+#: The most index regions in a pool. The cost of merging their neurons grows with the square of this.
+MOST_REGIONS = 8
 
 # Pools are used if the shared blocks have more neurons than this, on average. The value is a trade: a pool runs the
 # shared block once for all its points, but pays for a longer merge and for the masks.
@@ -62,13 +64,15 @@ def next_points(regions: Ragged, keys: Ints, start: int, points_per_vector: int,
     if shared == _NO_BLOCK:
         return stop, False
     if stop - start >= points_per_vector:
-        left_over = (stop - start) % points_per_vector
-        return stop - left_over, False
-    end_of_region = stop
-    end_of_vector = min(len(keys), start + points_per_vector)
-    while stop < end_of_vector and _last_block(regions, keys[stop, 0]) == shared:
+        return stop - (stop - start) % points_per_vector, False
+    num_regions = 1
+    while stop < min(len(keys), start + points_per_vector) and _last_block(regions, keys[stop, 0]) == shared:
+        is_new = keys[stop, 0] != keys[stop - 1, 0]
+        if is_new and num_regions == MOST_REGIONS:
+            break
+        num_regions += is_new
         stop += 1
-    return stop, bool(stop > end_of_region)
+    return stop, num_regions > 1
 
 
 @inlined
@@ -81,7 +85,10 @@ def collect_pool(index: IndexLists, pool: Ints, live: LiveSet, own: Ints) -> int
     blocks = index.blocks
     regions = index.regions
     count = 0
-    for region in pool:
+    for point in range(len(pool)):
+        region = pool[point]
+        if point and region == pool[point - 1]:
+            continue
         num_own = 0
         for item in range(regions.starts[region], regions.starts[region + 1] - 1):
             num_own = merge_block(blocks, regions.items[item], own, live.scratch, num_own)
@@ -101,24 +108,17 @@ def fill_masks(index: IndexLists, pool: Ints, lanes_per_point: int, live: LiveSe
     for n in range(count):
         masks[n] = 0
     lanes_of_first_point = (1 << lanes_per_point) - 1
+    lanes = 0
     for point in range(len(pool)):
+        lanes |= lanes_of_first_point << (point * lanes_per_point)
         region = pool[point]
-        lanes = lanes_of_first_point << (point * lanes_per_point)
-        for item in range(regions.starts[region], regions.starts[region + 1] - 1):
-            _add_to_masks(blocks, regions.items[item], lanes, live, masks)
+        if point == len(pool) - 1 or pool[point + 1] != region:
+            for item in range(regions.starts[region], regions.starts[region + 1] - 1):
+                _add_to_masks(blocks, regions.items[item], lanes, live, masks)
+            lanes = 0
     for item in range(len(index.always)):
         _add_to_masks(blocks, index.always[item], ALL_LANES, live, masks)
     _add_to_masks(blocks, _last_block(regions, pool[0]), ALL_LANES, live, masks)
-
-
-@inlined
-def apply_mask(values: Floats, slot: int, mask: int) -> None:
-    """Set the lanes of values[slot] to zero that `mask` leaves out."""
-    lanes = pointer(values)
-    for lane in range(LANES):
-        # Storing to every lane lets the compiler use one SIMD operation, with no branch.
-        at = slot * LANES + lane
-        lanes[at] = lanes[at] if (mask >> lane) & 1 else 0.0
 
 
 @inlined
