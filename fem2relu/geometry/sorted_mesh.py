@@ -14,7 +14,7 @@ from fem2relu.geometry.box_tree import BoxTree
 from fem2relu.geometry.boxes import bounding_boxes, widened
 from fem2relu.geometry.buckets import Buckets, sort_into_buckets
 from fem2relu.geometry.locate import choose, move_inward, walk
-from fem2relu.geometry.plane_tree import PlaneTree
+from fem2relu.geometry.start_tree import StartTree
 from fem2relu.support.arrays import EPS, Bools, Floats, Ints
 from fem2relu.support.jit import StaticDim, kernel
 from fem2relu.support.ragged import Ragged
@@ -230,7 +230,7 @@ class SortedMesh:
         return moved
 
     @cached_property
-    def _starts(self) -> Buckets | PlaneTree:
+    def _starts(self) -> Buckets | StartTree:
         """What gives the cell that a walk starts from. The choice depends on the mesh alone."""
         if len(self.cells) < _WORTH_A_PLANE_TREE:
             return self._buckets
@@ -240,12 +240,12 @@ class SortedMesh:
         _, lost, visited = self._walk(self._buckets, x)
         if visited <= _LONG_WALK * max(self.dim, 2) * _TRIAL_POINTS:
             return self._buckets
-        tree = PlaneTree.over(self.points, self.cells, self.maps, _centres(self.points, self.cells))
+        tree = StartTree.over(self.points, self.cells, self.maps, _centres(self.points, self.cells))
         _, lost_from_tree, visited_from_tree = self._walk(tree, x)
         steps_saved = visited - visited_from_tree + _STEPS_PER_SEARCH * (len(lost) - len(lost_from_tree))
         return tree if steps_saved > 0 else self._buckets
 
-    def _walk(self, starts: Buckets | PlaneTree, x: Floats) -> tuple[Ints, Ints, int]:
+    def _walk(self, starts: Buckets | StartTree, x: Floats) -> tuple[Ints, Ints, int]:
         """The cell in which each point's walk ends or −1, the numbers of the points that are lost, and all steps."""
         cells = starts.nearby(x)
         lost = np.empty(len(x), np.int32)

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from fem2relu.geometry.plane_tree import PlaneTree
 from fem2relu.geometry.sorted_mesh import SortedMesh
+from fem2relu.geometry.start_tree import StartTree
 from tests import shapes
 
 
@@ -27,6 +27,6 @@ def test_a_point_is_found_in_the_cell_that_it_was_drawn_from(name):
     mesh = SortedMesh(*STRETCHED[name]())
     cells = rng.integers(len(mesh.cells), size=3000)
     x = np.einsum("nk,nkd->nd", rng.dirichlet(np.full(mesh.dim + 1, 3), len(cells)), mesh.points[mesh.cells[cells]])
-    assert isinstance(mesh._starts, PlaneTree)
+    assert isinstance(mesh._starts, StartTree)
     assert np.array_equal(mesh.locate(x), cells)
     assert (mesh.locate(np.vstack([x + 100, np.full((1, mesh.dim), np.nan)])) == -1).all()

@@ -30,7 +30,7 @@ _GOLDEN = 0.6180339887498949
 _POINTS_AT_ONCE = 128
 
 
-class PlaneTree(NamedTuple):
+class StartTree(NamedTuple):
     """The planes of the inner nodes, and a cell for each leaf."""
 
     #: (leaves, d + 1): slopes, then the value at the origin. Row 0 is unused. The second child is where it is positive.
@@ -39,7 +39,7 @@ class PlaneTree(NamedTuple):
     cells: Ints
 
     @classmethod
-    def over(cls, points: Floats, corners: Ints, maps: Floats, centres: Floats) -> "PlaneTree":
+    def over(cls, points: Floats, corners: Ints, maps: Floats, centres: Floats) -> "StartTree":
         """The tree of the simplices points[corners], with their barycentric `maps` and their `centres` (cells, d)."""
         count, dim = centres.shape
         leaves = 1 << (max(count // _CELLS_PER_LEAF, 1).bit_length() - 1)
