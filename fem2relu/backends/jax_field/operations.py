@@ -1,6 +1,7 @@
 """The array operations of the evaluation program in JAX. They need float64 to be enabled."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +15,8 @@ _MOST_ROWS = 16384
 _SHARE_IN_A_TURN = 1 / 32
 # but at least so many, to spread the cost of a turn.
 _FEWEST_ROWS = 32
+# XLA's own reductions take several nanoseconds a number along so short an axis, and do not fuse with their inputs.
+_LONGEST_UNROLLED = 16
 
 _FUNCTIONS = {"abs": jnp.abs, "floor": jnp.floor, "sigmoid": jax.nn.sigmoid, "tanh": jnp.tanh}
 
@@ -55,6 +58,8 @@ class JaxOperations:
         return jnp.where(a <= 0, 0, a) if function == "relu" else _FUNCTIONS[function](a)
 
     def reduce(self, function: str, a: Array, axis: int) -> Array:
+        if function != "argmax" and a.shape[axis] <= _LONGEST_UNROLLED:
+            return reduce(jnp.add if function == "sum" else jnp.maximum, jnp.unstack(a, axis=axis))
         if function != "argmax":
             return getattr(a, function)(axis=axis)
         # JAX cannot compile its own argmax of float64 unless that type is enabled for the whole program.
@@ -79,11 +84,13 @@ class JaxOperations:
 
         def in_turns() -> Array:
             ranks = jnp.cumsum(mask, dtype=jnp.int32)
+            # Rows that are not needed go to a place past the end, and are dropped.
+            places = jnp.where(mask, ranks - 1, count)
+            needed = jnp.zeros(count, jnp.int32).at[places].set(jnp.arange(count, dtype=jnp.int32), mode="drop")
 
             def turn(number: Array, so_far: Array) -> Array:
                 # The last turn is filled up with the mask's last row.
-                wanted = jnp.minimum(number * size + jnp.arange(1, size + 1, dtype=jnp.int32), ranks[-1])
-                rows = jnp.searchsorted(ranks, wanted)
+                rows = _rows(needed, jnp.minimum(number * size + jnp.arange(size, dtype=jnp.int32), ranks[-1] - 1))
                 found = function(*(_rows(argument, rows) for argument in arguments))
                 return so_far.at[rows].set(found, mode="promise_in_bounds", wrap_negative_indices=False)
 
