@@ -100,9 +100,9 @@ def outside() -> Table:
 
 
 def other_cells() -> Table:
-    rows = [_beside_vtk("P2, triangles", *_p2_field(*inputs.delaunay(10_000)))]
+    rows = [_beside_vtk("P2, triangles", *p2_field(*inputs.delaunay(10_000)))]
     for name, (shape, boxes, jitter) in Q1_MESHES.items():
-        rows.append(_beside_vtk(name, *_q1_field(shape, boxes, jitter)))
+        rows.append(_beside_vtk(name, *q1_field(shape, boxes, jitter)))
     return Table(
         "Degree 2, quads and hexahedra",
         "Million points a second, for a million points in random order and a smooth field, compiled with the "
@@ -112,11 +112,11 @@ def other_cells() -> Table:
     )
 
 
-def _smooth(x):
+def smooth(x):
     return np.sin(3 * x).prod(axis=1)
 
 
-def _p2_field(points, cells):
+def p2_field(points, cells):
     """The function, and the points and cells of its quadratic triangles."""
     edges, numbers = np.unique(np.sort(cells[:, [[0, 1], [1, 2], [2, 0]]]).reshape(-1, 2), axis=0, return_inverse=True)
     nodes = np.vstack([points, points[edges].mean(axis=1)])
@@ -124,14 +124,14 @@ def _p2_field(points, cells):
     return u, nodes, np.hstack([cells, len(points) + numbers.reshape(-1, 3)])
 
 
-def _q1_field(shape, boxes, jitter):
+def q1_field(shape, boxes, jitter):
     """The function on a grid of quads or hexahedra, and its points and cells."""
     points, cells = cell_arrays(shape, 4 if shape == "quad" else 8, boxes, jitter=jitter, notch=False)
-    return f2r.CellFunction(cell_mesh(shape, points, cells), [_smooth(points)[cells]]), points, cells
+    return f2r.CellFunction(cell_mesh(shape, points, cells), [smooth(points)[cells]]), points, cells
 
 
 def _beside_vtk(name, u, points, cells):
-    net, probe = f2r.compile(u), vtk_probe(points, cells, _smooth(points))
+    net, probe = f2r.compile(u), vtk_probe(points, cells, smooth(points))
     x = inputs.in_cells(points, cells, POINTS)
     assert np.median(abs(probe(x[:500]) - net(x[:500]))) < 1e-5, name
     net(x)  # So many points load kernels that fewer do not.
