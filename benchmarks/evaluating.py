@@ -21,6 +21,7 @@ MESHES = {
     "2D, 1e5 nodes, with holes": lambda: inputs.perforated(150_000),
     "2D, 1e5 nodes, boundary layer": lambda: shapes.boundary_layer(1e-6, 1600, 64),
     "2D grid, 1e5 nodes, min trees": lambda: shapes.grid(316),
+    "2D grid, 1e3 nodes": lambda: shapes.grid(30),
     "2D channel, 5e4 nodes, graded at two walls": lambda: inputs.channel(220),
 }
 #: (shape, boxes along each axis, how far the nodes move as a share of a box)
@@ -29,6 +30,7 @@ Q1_MESHES = {
     "Q1, distorted quads": ("quad", 300, 0.2),
     "Q1, parallelepipeds": ("hexahedron", 22, 0),
     "Q1, warped hexahedra": ("hexahedron", 22, 0.08),
+    "Q1, strongly warped hexahedra": ("hexahedron", 16, 0.2),
 }
 
 

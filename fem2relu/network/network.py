@@ -150,7 +150,8 @@ class Network:
         A row has a point a, and then for each output its value at a and its slopes. It is derived from the weights.
         Only a network compiled on hats at degree 1 has pieces, and not if they would take more memory than its layers.
         """
-        if not isinstance(self._evaluator, PiecewiseEvaluator):
+        # Building any other evaluator, only to learn that it has no pieces, would take a pass over all weights.
+        if not self._has_pieces or not isinstance(self._evaluator, PiecewiseEvaluator):
             return None
         table = self._evaluator.pieces.complete()
         return None if np.isnan(table[:, 0]).any() else frozen(table.view())
@@ -263,11 +264,15 @@ class Network:
             passed &= test(chart)
         return passed
 
+    @property
+    def _has_pieces(self) -> bool:
+        return self.index is not None and has_pieces(self.hidden, self.last, self.index, self.basis)
+
     @cached_property
     def _evaluator(self) -> PiecewiseEvaluator | LiveEvaluator | DenseEvaluator:
         if self.info.dense and set(self.hidden.activations) <= set(DENSE_ACTIVATIONS):
             return DenseEvaluator(self.layers)
-        if self.index is not None and has_pieces(self.hidden, self.last, self.index, self.basis):
+        if self.index is not None and self._has_pieces:
             return PiecewiseEvaluator(self.hidden, self.last, self.index)
         return LiveEvaluator(self.hidden, self.last, self.index)
 

@@ -7,7 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fem2relu.support.arrays import Bools, Ints, offsets, runs
-from fem2relu.support.jit import kernel
+from fem2relu.support.jit import inlined, kernel
+
+# Lists are hashed to so many bits, with a factor near that range over the golden ratio. No product passes 63 bits.
+_HASH_BITS = 31
+_HASH_MASK = (1 << _HASH_BITS) - 1
+_HASH_FACTOR = 1_327_217_885
 
 
 class Ragged(NamedTuple):
@@ -91,6 +96,15 @@ class Ragged(NamedTuple):
         table.sum_duplicates()
         return Ragged(table.indptr.astype(np.int64), table.indices.astype(np.int32))
 
+    def distinct(self) -> tuple["Ragged", Ints]:
+        """Each different list once, in the order of first use, and (lists,) int32: the number of each among those."""
+        numbers = np.empty(self.length, np.int32)
+        firsts = np.empty(self.length, np.int32)
+        # At most half of the table is ever taken, so a search in it is short.
+        table = np.full(2 << self.length.bit_length(), -1, np.int32)
+        count = _number_lists(self.starts, self.items, table, numbers, firsts)
+        return self.take(firsts[:count]), numbers
+
     def transposed(self, count: int) -> "Ragged":
         """For each value below `count`, the numbers of the lists that hold it, rising. Larger values are left out."""
         starts = np.zeros(count + 2, np.int64)
@@ -116,6 +130,40 @@ def _append(starts: Ints, items: Ints, cursors: Ints, joined: Ints) -> None:
         for k in range(starts[i], starts[i + 1]):
             joined[cursors[i]] = items[k]
             cursors[i] += 1
+
+
+@kernel
+def _number_lists(starts: Ints, items: Ints, table: Ints, numbers: Ints, firsts: Ints) -> int:
+    """Give equal lists equal `numbers`, note the first list of each number in `firsts`, and return how many there are.
+
+    `table` is a hash table of those numbers. It comes as −1, and its length is a power of two.
+    """
+    count = 0
+    for i in range(len(numbers)):
+        code = 0
+        for k in range(starts[i], starts[i + 1]):
+            code = ((code + items[k] + 1) * _HASH_FACTOR) & _HASH_MASK
+        place = (code * len(table)) >> _HASH_BITS
+        while table[place] >= 0 and not _are_equal(starts, items, i, firsts[table[place]]):
+            place = (place + 1) & (len(table) - 1)
+        if table[place] < 0:
+            table[place] = count
+            firsts[count] = i
+            count += 1
+        numbers[i] = table[place]
+    return count
+
+
+@inlined
+def _are_equal(starts: Ints, items: Ints, i: int, j: int) -> bool:
+    """Whether the lists i and j have the same items in the same order."""
+    size = starts[i + 1] - starts[i]
+    if starts[j + 1] - starts[j] != size:
+        return False
+    differences = 0
+    for k in range(size):
+        differences += items[starts[i] + k] != items[starts[j] + k]
+    return differences == 0
 
 
 @kernel

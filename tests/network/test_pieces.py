@@ -47,6 +47,10 @@ def test_only_sums_of_hats_with_few_outputs_have_pieces():
     ]
     assert [other.pieces for other in others] == [None] * len(others)
 
+    deep = others[1].with_info()
+    assert deep.pieces is None
+    assert "_evaluator" not in vars(deep)
+
 
 def test_results_do_not_depend_on_when_the_pieces_are_derived():
     rng = np.random.default_rng(0)

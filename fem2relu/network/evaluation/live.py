@@ -5,14 +5,20 @@ from functools import partial
 
 import numpy as np
 
-from fem2relu.network.evaluation.live_kernel import LiveWorkspace, evaluate
-from fem2relu.network.evaluation.live_sets import OUTSIDE_SORT_KEYS, SORT_FROM, LocatedPoints, sort_keys
+from fem2relu.network.evaluation.live_kernel import evaluate
+from fem2relu.network.evaluation.live_sets import (
+    OUTSIDE_SORT_KEYS,
+    SORT_FROM,
+    LocatedPoints,
+    sort_keys,
+    with_distinct_lists,
+)
 from fem2relu.network.evaluation.live_tables import IndexLists, LiveTables, LongRows
-from fem2relu.network.evaluation.pools import MOST_REGIONS, pooled_sort_keys
+from fem2relu.network.evaluation.pools import MOST_KEYS, pooled_list_ranks, pooled_sort_keys
 from fem2relu.network.evaluation.slabs import in_slabs
-from fem2relu.network.evaluation.slots import WorkspaceCache
+from fem2relu.network.evaluation.workspaces import WorkspaceCache
 from fem2relu.network.graph import NeuronGraph
-from fem2relu.network.index import Index
+from fem2relu.network.index import NO_REGION, Index
 from fem2relu.network.layers import PackedLayers
 from fem2relu.network.shortening import shortened
 from fem2relu.support.arrays import Floats, Ints
@@ -44,12 +50,12 @@ class LiveEvaluator:
             index = replace(index, blocks=blocks)
         index_lists = IndexLists(index.blocks, index.regions, index.always)
         self._index = index
-        self._tables = LiveTables(graph.hidden, LongRows.of(graph), index_lists)
+        self._tables = LiveTables(graph.hidden, LongRows.of(graph, index_lists), index_lists)
         self._output_bias = last.rows.bias
         self._num_outputs = last.num_neurons
         self._pooled_sort_keys = pooled_sort_keys(index)
         self._pooling = self._pooled_sort_keys is not None
-        self._workspaces = {wide: WorkspaceCache(partial(LiveWorkspace.of, graph, wide)) for wide in (False, True)}
+        self._workspaces = {wide: WorkspaceCache(graph, wide) for wide in (False, True)}
 
     def values(self, x: Floats) -> Floats:
         """(n, k): the outputs at the points x, (n, d)."""
@@ -90,7 +96,7 @@ class LiveEvaluator:
         if len(keys) < _WIDE_FROM or not keys.size:
             return False
         num_runs = 1 + np.count_nonzero(keys[1:, 0] != keys[:-1, 0])
-        lanes = len(keys) / num_runs * (1 + tangents) * (MOST_REGIONS if self._pooling else 1)
+        lanes = len(keys) / num_runs * (1 + tangents) * (MOST_KEYS if self._pooling else 1)
         return bool(lanes >= WIDE_LANES / 2)
 
     def _locate_and_run(self, x: Floats, first_axis: int, tangents: int) -> Floats:
@@ -109,20 +115,31 @@ class LiveEvaluator:
     def _run_sorted(self, first_axis: int, tangents: int, result: Floats, x: Floats, rows: Ints | None) -> None:
         """Run the points x in the order of their cells, and write to result[rows], or to all rows for None."""
         keys, lists = self._index.find(x)
-        order = self._order(keys)
+        if len(x) > SORT_FROM:
+            keys, lists = with_distinct_lists(keys, lists)
+        order = self._order(keys, lists)
         in_order = self.run(x.take(order, axis=0), keys.take(order, axis=0), lists, first_axis, tangents)
         targets = order if rows is None else rows.take(order)
         _scatter_rows(in_order.reshape(len(x), -1), targets, result.reshape(len(result), -1))
 
-    def _order(self, keys: Ints) -> Ints:
-        """(n,) int32: an order that brings together the points of one cell, and the cells that can form a pool."""
+    def _order(self, keys: Ints, lists: Ragged) -> Ints:
+        """(n,) int32: an order that brings together the points of one cell or list, and cells that can form a pool."""
         ranks = sort_keys(keys)
         if self._pooled_sort_keys is not None:
             ranks = self._pooled_sort_keys[ranks]
         # With few points for many cells, `order_by` would sort only roughly.
         if len(keys) <= SORT_FROM:
             return np.argsort(ranks).astype(np.int32)
-        return order_by(ranks, OUTSIDE_SORT_KEYS + self._index.regions.length)
+        order = order_by(ranks, OUTSIDE_SORT_KEYS + self._index.regions.length)
+        if lists.length > 1:
+            places = np.flatnonzero(keys[:, 0].take(order) < NO_REGION)
+            with_lists = order[places]
+            order[places] = with_lists[order_by(self._list_ranks(lists)[-1 - keys[with_lists, 0]], lists.length)]
+        return order
+
+    def _list_ranks(self, lists: Ragged) -> Ints:
+        """(lists,): the place of each list of index regions in the order in which their points should run."""
+        return pooled_list_ranks(self._index.regions, lists) if self._pooling else np.arange(lists.length)
 
     def _empty_result(self, num_points: int, tangents: int) -> Floats:
         """An array of the shape that `run` returns."""

@@ -12,10 +12,6 @@ the derivative along one axis. With ui for a unit's value at point i, the lanes 
 The number of tangents comes as `tangents`, a tuple of that many zeros, so each number is compiled on its own.
 """
 
-from typing import NamedTuple
-
-import numpy as np
-
 from fem2relu.network.activations import IDENTITY, RELU, store_activated, value_and_slope
 from fem2relu.network.evaluation.live_sets import NO_ROOM, LocatedPoints, collect_live
 from fem2relu.network.evaluation.live_tables import LONG_ROW, LiveTables, LongRows
@@ -29,33 +25,16 @@ from fem2relu.network.evaluation.slots import (
     assign_slots,
     release_slots,
 )
-from fem2relu.network.graph import NeuronGraph, NeuronRows
-from fem2relu.support.arrays import Floats, Ints
+from fem2relu.network.evaluation.workspaces import LiveWorkspace
+from fem2relu.network.graph import NeuronRows
+from fem2relu.support.arrays import Floats
 from fem2relu.support.intrinsics import no_unroll, pointer
 from fem2relu.support.jit import StaticDim, inlined, kernel
-from fem2relu.support.vectors import lanes_of, masked, plus, scaled, store, zero_vectors
+from fem2relu.support.vectors import lanes_of, masked, plus, scaled, store
 
 #: At its kink, ρ counts as on if its input rises along the direction (1, t, t², ...), with this t. It solves
 #: cos t = t, and so is transcendental: in any dimension that direction lies in no plane with a rational normal.
 TIE_BREAK = 0.7390851332151607
-
-
-class LiveWorkspace(NamedTuple):
-    """The arrays that one call of `evaluate` works in."""
-
-    live: LiveSet
-    #: (capacity,) each: in a pool, the lanes in which each live neuron is live, and room for collecting those neurons.
-    masks: Ints
-    scratch: Ints
-    #: A SIMD vector for each slot.
-    values: Floats
-
-    @classmethod
-    def of(cls, graph: NeuronGraph, wide: bool, capacity: int) -> "LiveWorkspace":
-        """A workspace for fewer than `capacity` live neurons at a time, with wide or narrow vectors."""
-        live = LiveSet.of(graph.inputs, graph.num_neurons, graph.num_outputs, capacity)
-        values = zero_vectors(live.num_slots, wide=wide)
-        return cls(live, np.empty(capacity, np.int64), np.empty(capacity, np.int32), values)
 
 
 @kernel
@@ -86,16 +65,16 @@ def evaluate(
     _set_constant_lanes(work.values, live.num_inputs, first_axis, lanes_per_point)
     start = 0
     while start < len(points.x):
-        stop, pooled = next_points(index.regions, points.keys, start, points_per_vector, pooling)
+        stop, pooled = next_points(index.regions, points, start, points_per_vector, pooling)
         if pooled:
-            count = collect_pool(index, points.keys[start:stop, 0], live, work.scratch)
+            count = collect_pool(index, points.keys[start:stop, 0], points.lists, live, work.scratch)
         else:
             count = collect_live(index, points, start, live)
         if count == NO_ROOM:
             break
         assign_slots(live, count, tables.rows)
         if pooled:
-            fill_masks(index, points.keys[start:stop, 0], lanes_per_point, live, count, work.masks)
+            fill_masks(index, points.keys[start:stop, 0], points.lists, lanes_per_point, live, count, work.masks)
         while start < stop:
             num_points = min(stop - start, points_per_vector)
             _load_inputs(points.x, start, num_points, lanes_per_point, work.values)
@@ -169,7 +148,7 @@ def _run_live_neurons(
         slot = live.first_slot + n
         total = scaled(1.0, values, slot)
         row_start, row_stop = indptr[neuron], indptr[neuron + 1]
-        if row_stop - row_start <= LONG_ROW:
+        if row_stop - row_start <= LONG_ROW or not long_rows.is_long[neuron]:
             for entry in range(row_start, row_stop):
                 no_unroll()
                 total = plus(total, scaled(pointer(rows.data)[entry], values, slot_of[pointer(rows.indices)[entry]]))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fem2relu.network.evaluation.live_tables import IndexLists
-from fem2relu.network.evaluation.slots import END_OF_LIST, LiveSet
+from fem2relu.network.evaluation.slots import LiveSet
 from fem2relu.support.arrays import Floats, Ints
 from fem2relu.support.intrinsics import no_unroll, pointer
 from fem2relu.support.jit import inlined
@@ -42,6 +42,32 @@ def sort_keys(keys: Ints) -> Ints:
     return np.maximum(keys[:, 0], -OUTSIDE_SORT_KEYS) + OUTSIDE_SORT_KEYS
 
 
+def with_distinct_lists(keys: Ints, lists: Ragged) -> tuple[Ints, Ragged]:
+    """The result of `Index.find` with each list once, so that points in the same index regions have the same keys.
+
+    The keys [[-2], [5], [-3]] with the lists [[], [2, 4], [2, 4]] give [[-2], [5], [-2]] with [[], [2, 4]].
+    """
+    if lists.length == 1:
+        return keys, lists
+    distinct, numbers = lists.distinct()
+    is_list = keys < 0
+    keys = keys.copy()
+    keys[is_list] = -1 - numbers[-1 - keys[is_list]]
+    return keys, distinct
+
+
+@inlined
+def num_regions(lists: Ragged, key: int) -> int:
+    """How many index regions a key names."""
+    return 1 if key >= 0 else int(pointer(lists.starts)[-key] - pointer(lists.starts)[-1 - key])
+
+
+@inlined
+def nth_region(lists: Ragged, key: int, n: int) -> int:
+    """One of the index regions that a key names."""
+    return key if key >= 0 else int(pointer(lists.items)[pointer(lists.starts)[-1 - key] + n])
+
+
 @inlined
 def same_keys(keys: Ints, i: int, j: int) -> bool:
     """Whether points i and j have the same key in every chart, and so the same live neurons."""
@@ -59,12 +85,8 @@ def collect_live(index: IndexLists, points: LocatedPoints, i: int, live: LiveSet
     count = 0
     for chart in range(points.keys.shape[1]):
         key = points.keys[i, chart]
-        if key >= 0:
-            count = _merge_region(index, key, live, count)
-        else:
-            list_number = -1 - key
-            for item in range(points.lists.starts[list_number], points.lists.starts[list_number + 1]):
-                count = _merge_region(index, points.lists.items[item], live, count)
+        for n in range(num_regions(points.lists, key)):
+            count = _merge_region(index, nth_region(points.lists, key, n), live, count)
     for item in range(len(index.always)):
         count = merge_block(index.blocks, index.always[item], live.neurons, live.scratch, count)
     return count
@@ -110,12 +132,14 @@ def merge_rising(source: Ints, start: int, stop: int, into: Ints, scratch: Ints,
     next_new = start
     while next_old < count:
         old_item = old[next_old]
-        new_item = new[next_new] if next_new < stop else END_OF_LIST
-        merged[total] = min(old_item, new_item)
+        while next_new < stop and new[next_new] < old_item:
+            merged[total] = new[next_new]
+            total += 1
+            next_new += 1
+        next_new += next_new < stop and new[next_new] == old_item
+        merged[total] = old_item
         total += 1
-        # No branch, since the processor cannot predict which is smaller. Equal items advance both lists.
-        next_old += old_item <= new_item
-        next_new += new_item <= old_item
+        next_old += 1
 
     for item in range(next_new, stop):
         no_unroll()

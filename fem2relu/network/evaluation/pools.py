@@ -5,24 +5,36 @@ point, and the other lanes stay idle. But at degree p most live neurons of a cel
 cells share. Points of such cells form a *pool*. It runs the union of their live neurons, and a *mask* for each neuron
 sets it to zero in the lanes of the points at which it is not live. So each point gets the same bits as it would alone.
 
-Only an index with one chart has pools. Below, `pool` is the index region of each point of one pool.
+Points that lie in several index regions, as where tents overlap, form a pool if those have the same last blocks.
+
+Only an index with one chart has pools. Below, `pool` is the key of each point of one pool, with `lists` as from
+`Index.find`.
 """
 
 import numpy as np
 
-from fem2relu.network.evaluation.live_sets import NO_ROOM, OUTSIDE_SORT_KEYS, merge_block, merge_rising, same_keys
+from fem2relu.network.evaluation.live_sets import (
+    NO_ROOM,
+    OUTSIDE_SORT_KEYS,
+    LocatedPoints,
+    merge_block,
+    merge_rising,
+    nth_region,
+    num_regions,
+    same_keys,
+)
 from fem2relu.network.evaluation.live_tables import IndexLists
 from fem2relu.network.evaluation.slots import LiveSet
 from fem2relu.network.index import Index
 from fem2relu.support.arrays import Ints
 from fem2relu.support.intrinsics import no_unroll, pointer
 from fem2relu.support.jit import inlined
-from fem2relu.support.ragged import Ragged
+from fem2relu.support.ragged import Ragged, order_by
 
 #: The mask of a neuron that is live at all points of a pool. Bit j of a mask stands for lane j.
 ALL_LANES = -1
-#: The most index regions in a pool. The cost of merging their neurons grows with the square of this.
-MOST_REGIONS = 8
+#: The most different keys in a pool. The cost of merging their neurons grows with the square of this.
+MOST_KEYS = 8
 
 # Pools are used if the shared blocks have more neurons than this, on average. The value is a trade: a pool runs the
 # shared block once for all its points, but pays for a longer merge and for the masks.
@@ -50,58 +62,71 @@ def pooled_sort_keys(index: Index) -> Ints | None:
     return np.argsort(order).astype(np.int32)
 
 
+def pooled_list_ranks(regions: Ragged, lists: Ragged) -> Ints:
+    """(lists,): the place of each list of index regions, in an order that joins those with the same last blocks."""
+    last_blocks = regions.items[regions.starts[lists.items + 1] - 1]
+    _, numbers = Ragged(lists.starts, last_blocks).distinct()
+    return np.argsort(order_by(numbers, lists.length))
+
+
 @inlined
-def next_points(regions: Ragged, keys: Ints, start: int, points_per_vector: int, pooling: bool) -> tuple[int, bool]:
-    """Where the points end that run together with point `start`, and whether they are a pool of several regions.
+def next_points(
+    regions: Ragged, points: LocatedPoints, start: int, points_per_vector: int, pooling: bool
+) -> tuple[int, bool]:
+    """Where the points end that run together with point `start`, and whether they are a pool of several keys.
 
     They are the following points with the same keys. With `pooling`, these run in whole SIMD vectors only, and what
-    is left of them fills up a vector with the next points that have the same last block.
+    is left of them fills up a vector with the next points that have the same last blocks.
     """
+    keys = points.keys
     stop = start + 1
     while stop < len(keys) and same_keys(keys, start, stop):
         stop += 1
-    shared = _last_block(regions, keys[start, 0]) if pooling else _NO_BLOCK
-    if shared == _NO_BLOCK:
+    if not pooling:
         return stop, False
     if stop - start >= points_per_vector:
         return stop - (stop - start) % points_per_vector, False
-    num_regions = 1
-    while stop < min(len(keys), start + points_per_vector) and _last_block(regions, keys[stop, 0]) == shared:
-        is_new = keys[stop, 0] != keys[stop - 1, 0]
-        if is_new and num_regions == MOST_REGIONS:
-            break
-        num_regions += is_new
+    num_keys = 1
+    while stop < min(len(keys), start + points_per_vector):
+        if keys[stop, 0] != keys[stop - 1, 0]:
+            if num_keys == MOST_KEYS or not _share_last_blocks(regions, points.lists, keys[start, 0], keys[stop, 0]):
+                break
+            num_keys += 1
         stop += 1
-    return stop, num_regions > 1
+    return stop, num_keys > 1
 
 
 @inlined
-def collect_pool(index: IndexLists, pool: Ints, live: LiveSet, own: Ints) -> int:
+def collect_pool(index: IndexLists, pool: Ints, lists: Ragged, live: LiveSet, own: Ints) -> int:
     """Write the union of a pool's live neurons into `live.neurons`, rising. Return their number, or NO_ROOM.
 
-    `own`, (capacity,), is overwritten. Each region's own blocks are merged there first, and the long shared block
-    comes last, because a merge into a short list is cheaper.
+    `own`, (capacity,), is overwritten. Each key's own blocks are merged there first, and the long shared blocks come
+    last, because a merge into a short list is cheaper.
     """
     blocks = index.blocks
     regions = index.regions
     count = 0
     for point in range(len(pool)):
-        region = pool[point]
-        if point and region == pool[point - 1]:
+        key = pool[point]
+        if point and key == pool[point - 1]:
             continue
         num_own = 0
-        for item in range(regions.starts[region], regions.starts[region + 1] - 1):
-            num_own = merge_block(blocks, regions.items[item], own, live.scratch, num_own)
+        for n in range(num_regions(lists, key)):
+            region = nth_region(lists, key, n)
+            for item in range(regions.starts[region], regions.starts[region + 1] - 1):
+                num_own = merge_block(blocks, regions.items[item], own, live.scratch, num_own)
         if num_own == NO_ROOM:
             return NO_ROOM
         count = merge_rising(own, 0, num_own, live.neurons, live.scratch, count)
-    for item in range(len(index.always)):
-        count = merge_block(blocks, index.always[item], live.neurons, live.scratch, count)
-    return merge_block(blocks, _last_block(regions, pool[0]), live.neurons, live.scratch, count)
+    for n in range(len(index.always) + num_regions(lists, pool[0])):
+        count = merge_block(blocks, _shared_block(index, lists, pool[0], n), live.neurons, live.scratch, count)
+    return count
 
 
 @inlined
-def fill_masks(index: IndexLists, pool: Ints, lanes_per_point: int, live: LiveSet, count: int, masks: Ints) -> None:
+def fill_masks(
+    index: IndexLists, pool: Ints, lists: Ragged, lanes_per_point: int, live: LiveSet, count: int, masks: Ints
+) -> None:
     """Set masks[n] to the lanes of the points at which live.neurons[n] is live. The slots must be assigned."""
     blocks = index.blocks
     regions = index.regions
@@ -111,14 +136,15 @@ def fill_masks(index: IndexLists, pool: Ints, lanes_per_point: int, live: LiveSe
     lanes = 0
     for point in range(len(pool)):
         lanes |= lanes_of_first_point << (point * lanes_per_point)
-        region = pool[point]
-        if point == len(pool) - 1 or pool[point + 1] != region:
-            for item in range(regions.starts[region], regions.starts[region + 1] - 1):
-                _add_to_masks(blocks, regions.items[item], lanes, live, masks)
+        key = pool[point]
+        if point == len(pool) - 1 or pool[point + 1] != key:
+            for n in range(num_regions(lists, key)):
+                region = nth_region(lists, key, n)
+                for item in range(regions.starts[region], regions.starts[region + 1] - 1):
+                    _add_to_masks(blocks, regions.items[item], lanes, live, masks)
             lanes = 0
-    for item in range(len(index.always)):
-        _add_to_masks(blocks, index.always[item], ALL_LANES, live, masks)
-    _add_to_masks(blocks, _last_block(regions, pool[0]), ALL_LANES, live, masks)
+    for n in range(len(index.always) + num_regions(lists, pool[0])):
+        _add_to_masks(blocks, _shared_block(index, lists, pool[0], n), ALL_LANES, live, masks)
 
 
 @inlined
@@ -132,9 +158,27 @@ def _add_to_masks(blocks: Ragged, block: int, lanes: int, live: LiveSet, masks: 
 
 
 @inlined
-def _last_block(regions: Ragged, key: int) -> int:
-    """The last block of the index region `key`, or _NO_BLOCK if it has none or the key stands for a list."""
+def _shared_block(index: IndexLists, lists: Ragged, key: int, n: int) -> int:
+    """Block n of those that a pool with this key shares: those that are always live, and then the last blocks."""
+    if n < len(index.always):
+        return int(index.always[n])
+    return _last_block(index.regions, nth_region(lists, key, n - len(index.always)))
+
+
+@inlined
+def _share_last_blocks(regions: Ragged, lists: Ragged, key: int, other: int) -> bool:
+    """Whether the index regions of two keys all have a last block, and one by one the same."""
+    if num_regions(lists, key) != num_regions(lists, other):
+        return False
+    for n in range(num_regions(lists, key)):
+        block = _last_block(regions, nth_region(lists, key, n))
+        if block == _NO_BLOCK or block != _last_block(regions, nth_region(lists, other, n)):
+            return False
+    return True
+
+
+@inlined
+def _last_block(regions: Ragged, region: int) -> int:
+    """The last block of an index region, or _NO_BLOCK if it has none."""
     starts = pointer(regions.starts)
-    if key < 0 or starts[key + 1] == starts[key]:
-        return _NO_BLOCK
-    return regions.items[starts[key + 1] - 1]
+    return _NO_BLOCK if starts[region + 1] == starts[region] else int(regions.items[starts[region + 1] - 1])

@@ -8,9 +8,7 @@ units that are in use get a *slot*, which is a row of a short array of values:
 Every other neuron has ZERO_SLOT. A row of the weights can then be summed with no test of which inputs are live.
 """
 
-from collections import deque
-from collections.abc import Callable
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,11 +28,6 @@ FIRST_INPUT_SLOT = 3
 
 #: Above every neuron's number. It ends the list of live neurons, so a loop over them needs no other test.
 END_OF_LIST = MAX_COUNT
-
-# Room for this many live neurons is plenty at degree 1, and takes 64 KiB of SIMD vectors.
-_FIRST_CAPACITY = 1024
-#: What is too small is replaced by something this much larger. A kernel runs again each time, so it grows fast.
-GROWTH = 4
 
 
 class LiveSet(NamedTuple):
@@ -94,45 +87,3 @@ def release_slots(live: LiveSet, count: int) -> None:
         no_unroll()
         neuron = pointer(live.neurons)[n]
         pointer(live.slot_of)[live.num_inputs + neuron] = ZERO_SLOT
-
-
-@inlined
-def unit_in_slot(live: LiveSet, slot: int) -> int:
-    """The unit in the slot of an input or of a live neuron."""
-    if slot < live.first_slot:
-        return slot - FIRST_INPUT_SLOT
-    return live.num_inputs + pointer(live.neurons)[slot - live.first_slot]
-
-
-class _HasLiveSet(Protocol):
-    @property
-    def live(self) -> LiveSet: ...
-
-
-_Workspace = TypeVar("_Workspace", bound=_HasLiveSet)
-
-
-class WorkspaceCache(Generic[_Workspace]):
-    """Keeps a kernel's workspaces between calls, since each has a `slot_of` as long as the network.
-
-    Several threads may take one each at the same time. `make(capacity)` gives a new one.
-    """
-
-    def __init__(self, make: Callable[[int], _Workspace]) -> None:
-        self._make = make
-        self._idle: deque[_Workspace] = deque()
-
-    def take(self) -> _Workspace:
-        """A workspace that nothing else is using."""
-        try:
-            return self._idle.pop()
-        except IndexError:
-            return self._make(_FIRST_CAPACITY)
-
-    def larger_than(self, work: _Workspace) -> _Workspace:
-        """A new workspace, to replace one that had no room for the live neurons of some point."""
-        return self._make(GROWTH * len(work.live.neurons))
-
-    def put_back(self, work: _Workspace) -> None:
-        """Keep a workspace whose slots are all released."""
-        self._idle.append(work)
