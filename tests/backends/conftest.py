@@ -76,6 +76,7 @@ NETWORKS = {
     "no margin": lambda: _compiled(shapes.lshape(2), margin=0),
     "zero": lambda: _compiled(shapes.grid(2)).with_values(np.zeros(9)),
     "degree 2": lambda: _compiled(shapes.lshape(4), 2),
+    "many colours": lambda: _compiled(shapes.delaunay(25), 2),
     "degree 3 with ρ²": lambda: _compiled(shapes.lshape(2), 3, (2,), activation="relu2"),
     "two meshes": lambda: calculus.maximum(_compiled(shapes.grid(3)), _compiled(shapes.lshape(2))),
     "embedded": lambda: calculus.full_parallel(_compiled(shapes.grid(4, 1)), _compiled(shapes.grid(2))),

@@ -1,5 +1,7 @@
 """The evaluation plan in numpy, against the plain pass."""
 
+from math import comb
+
 import numpy as np
 import pytest
 import shapes
@@ -19,8 +21,10 @@ from fem2relu.network.plan.tables import CELLS, SHARED, with_arrays
 
 def assert_equals_plain_pass(net, x, ops=None, rounding=1e-11, **options):
     expected = net.forward(x).reshape(len(x), -1)
-    found = evaluate(ops or CheckedOperations(), plan_of(net), x, **options)
-    np.testing.assert_allclose(found, expected, rtol=0, atol=rounding * max(1, abs(expected).max()))
+    relabelled = plan_of(net, relabel=True)
+    for plan in [plan_of(net)] + [relabelled] * (relabelled.in_cells is not None):
+        found = evaluate(ops or CheckedOperations(), plan, x, **options)
+        np.testing.assert_allclose(found, expected, rtol=0, atol=rounding * max(1, abs(expected).max()))
 
 
 def in_and_around(net, count=400):
@@ -102,6 +106,26 @@ def test_a_point_costs_the_same_on_a_larger_mesh(function):
     assert large.cost <= 1.5 * small.cost and large.overlap_cost <= 1.5 * small.overlap_cost
 
 
+@pytest.mark.parametrize(("dim", "nodes"), [(2, 300), (3, 150)])
+def test_a_point_in_a_cell_pays_only_for_its_own_colours(dim, nodes):
+    net = f2r.compile(random_function(shapes.delaunay(nodes, dim), 3))
+    plan = plan_of(net, relabel=True)
+    narrow, wide = (sum(g.width for g in groups if g.owner == SHARED) for groups in (plan.in_cells.groups, plan.groups))
+    assert narrow < wide / 3 and plan.cost < plan_of(net).cost
+    assert len(set(plan.in_cells.palettes)) <= 1 + comb(12, dim + 1)
+    assert_equals_plain_pass(net, in_and_around(net, 100), rounding=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_palettes_that_lack_some_products(seed):
+    """Most coefficients are zero, so each set of colours has other neurons."""
+    u = random_function(shapes.delaunay(60, seed=seed), 4, seed, (2,))
+    is_kept = np.random.default_rng(seed).random(u.coefficients.shape) < 0.15
+    net = f2r.compile(f2r.FEFunction.from_coefficients(u.space, u.coefficients * is_kept))
+    assert plan_of(net, relabel=True).in_cells is not None
+    assert_equals_plain_pass(net, in_and_around(net), rounding=1e-9)
+
+
 def test_a_product_costs_the_same_at_any_tolerance():
     u = random_function(shapes.grid(6), 2)
     loose, tight = (plan_of(f2r.compile(u, tol=tol)) for tol in (1e-3, 1e-11))
@@ -115,7 +139,8 @@ def test_it_follows_the_weights_and_not_the_field():
     layers[-1] = 3 * layers[-1][0], layers[-1][1] + 1, "identity"
     changed = f2r.Network(layers, index=net.index, info=net.info)
     x = in_and_around(net)
-    np.testing.assert_allclose(evaluate(CheckedOperations(), plan_of(changed), x)[:, 0], 3 * net(x) + 1, atol=1e-11)
+    for plan in plan_of(changed), plan_of(changed, relabel=True):
+        np.testing.assert_allclose(evaluate(CheckedOperations(), plan, x)[:, 0], 3 * net(x) + 1, atol=1e-11)
 
 
 def test_with_arrays_visits_every_array_and_keeps_the_rest():

@@ -83,7 +83,7 @@ class LiveNetwork(SparseModule, TableModule):
     def _derive_tables(self) -> _PlanAndMeshes:
         net = self.to_network()
         self.activations = net.hidden.activations
-        plan = plan_of(net)
+        plan = plan_of(net, relabel=True)
         return _PlanAndMeshes(plan, Meshes(net, [chart.locator for chart in plan.charts]))
 
     def _place_tables(self) -> None:

@@ -15,11 +15,22 @@ from fem2relu.network.plan.ownership import (
     ChartRegions,
     OwnNeurons,
     listed_neurons,
+    marks_by_palette,
     palettes_of,
     shared_units,
     with_ancestors,
 )
-from fem2relu.network.plan.tables import ANY_PALETTE, CELLS, OVERLAPS, SHARED, EvaluationPlan, NeuronGroup, PlanChart
+from fem2relu.network.plan.relabelling import relabelled, without_cells
+from fem2relu.network.plan.tables import (
+    ANY_PALETTE,
+    CELLS,
+    OVERLAPS,
+    SHARED,
+    CellGroups,
+    EvaluationPlan,
+    NeuronGroup,
+    PlanChart,
+)
 from fem2relu.network.shortening import shortened
 from fem2relu.network.tent_chart import TentChart
 from fem2relu.support.arrays import Ints
@@ -27,23 +38,30 @@ from fem2relu.support.ragged import Ragged
 
 # While its terms are summed, each has about this many numbers: places, weights, values and products.
 _NUMBERS_PER_TERM = 4
+# Looking up weights by palette takes time too, so the groups must shrink to this share of their cost.
+_WORTH_RELABELLING = 0.75
 
 # A plan lives as long as its network, so that several exports derive it once.
-_plans: WeakKeyDictionary[Network, EvaluationPlan] = WeakKeyDictionary()
+_plans: WeakKeyDictionary[Network, dict[bool, EvaluationPlan]] = WeakKeyDictionary()
 
 
-def plan_of(net: Network) -> EvaluationPlan:
-    """The plan of any network. Without an index all neurons are shared, and a point costs all weights."""
-    if net not in _plans:
-        _plans[net] = _derived(net)
-    return _plans[net]
+def plan_of(net: Network, *, relabel: bool = False) -> EvaluationPlan:
+    """The plan of any network. Without an index all neurons are shared, and a point costs all weights.
+
+    With `relabel` it has `CellGroups`, where those save work.
+    """
+    relabel = relabel and net.pieces is None and net.index is not None and _has_only_hats(net, net.index)
+    plans = _plans.setdefault(net, {})
+    if relabel not in plans:
+        plans[relabel] = _derived(net, relabel)
+    return plans[relabel]
 
 
-def _derived(net: Network) -> EvaluationPlan:
+def _derived(net: Network, relabel: bool) -> EvaluationPlan:
     index = net.index or Index.everything(net.hidden.num_neurons)
     pieces = net.pieces
     regions = [_by_family(chart, with_cells=pieces is None) for chart in index.charts]
-    groups, palettes = _groups_and_palettes(net, index, regions)
+    groups, palettes, in_cells = _groups_and_palettes(net, index, regions, relabel)
 
     locators = [locator_of(chart) for chart in index.charts]
     first_cells = np.cumsum([1, *(each.cells.length for each in regions)]).tolist()
@@ -58,8 +76,11 @@ def _derived(net: Network) -> EvaluationPlan:
     if pieces is not None:
         pieces = np.vstack([np.zeros(pieces.shape[1]), pieces])
         cost += pieces.shape[1]
+    if in_cells is not None:
+        cost += _cost(in_cells.groups, SHARED) - _cost(groups, SHARED)
+        groups = without_cells(groups)
     return EvaluationPlan(
-        int(net.num_inputs), net.num_outputs, charts, has_tents, groups, pieces, palettes, cost, overlap_cost
+        int(net.num_inputs), net.num_outputs, charts, has_tents, groups, pieces, palettes, cost, overlap_cost, in_cells
     )
 
 
@@ -71,8 +92,8 @@ def _by_family(chart: AnyChart, with_cells: bool) -> ChartRegions:
 
 
 def _groups_and_palettes(
-    net: Network, index: Index, regions: list[ChartRegions]
-) -> tuple[tuple[NeuronGroup, ...], tuple[Ints, Ints]]:
+    net: Network, index: Index, regions: list[ChartRegions], relabel: bool
+) -> tuple[tuple[NeuronGroup, ...], tuple[Ints, Ints], CellGroups | None]:
     """Those of a plan for all neurons that these regions list, and for those that are always live."""
     cells = Ragged.stacked([Ragged.empty(1), *(each.cells for each in regions)])
     overlaps = Ragged.stacked([Ragged.empty(1), *(each.overlaps for each in regions)])
@@ -105,8 +126,23 @@ def _groups_and_palettes(
     has_colours[cells.length :] &= any(isinstance(chart, TentChart) for chart in index.charts)
     palettes, masks = palettes_of(blocks, Ragged.stacked([cells, overlaps]), has_colours, is_shared)
     masks[is_always_live] = ANY_PALETTE
-    groups = GroupBuilder(rows, graph.inputs, graph.num_outputs, is_shared, masks, families, hats).groups()
-    return groups, (palettes[: cells.length], palettes[cells.length :])
+    builder = GroupBuilder(rows, graph.inputs, graph.num_outputs, is_shared, masks, families, hats)
+    groups = builder.groups()
+    in_cells = None
+    if relabel and hats:
+        # The shared units before the hats only carry x, and each cell lists them in a block of its own.
+        is_common = is_always_live | (np.arange(len(is_shared)) < hats.end)
+        cell_palettes, marks = marks_by_palette(blocks, cells, is_shared & ~is_common)
+        needs = {n: marks[:, units].toarray() | is_common[units] for n, units in builder.shared_units().items()}
+        narrow = relabelled(groups, needs, cell_palettes)
+        if _cost(narrow, SHARED) <= _WORTH_RELABELLING * _cost(groups, SHARED):
+            in_cells = CellGroups(narrow, cell_palettes)
+    return groups, (palettes[: cells.length], palettes[cells.length :]), in_cells
+
+
+def _has_only_hats(net: Network, index: Index) -> bool:
+    """Whether it was compiled on hats, with no tents."""
+    return _is_compiled(net, index) and isinstance(index.charts[0], Chart) and not index.charts[0].tents
 
 
 def _is_compiled(net: Network, index: Index) -> bool:
@@ -117,7 +153,7 @@ def _is_compiled(net: Network, index: Index) -> bool:
 def _cost(groups: tuple[NeuronGroup, ...], owner: int) -> int:
     """About how many numbers the groups of this owner hold for a point or a pair: their values, and the longest sum."""
     owned = [group for group in groups if group.owner == owner]
-    terms = [group.fixed.weights.size for group in owned if group.fixed]
+    terms = [group.fixed.sources.size for group in owned if group.fixed]
     terms += [own.most for group in owned for own in group.own]
     for group in groups:
         terms += [

@@ -84,6 +84,10 @@ class GroupBuilder:
         inputs = NeuronGroup(SHARED, int(self._widths[0]), IDENTITY, 1)
         return inputs, *map(self._group, range(1, len(self._keys)))
 
+    def shared_units(self) -> dict[int, Ints]:
+        """The units in each shared group after the first, by the group's number."""
+        return {n: self._members[n].units for n, key in enumerate(self._keys) if n and key.owner == SHARED}
+
     def _shared_members(self, outputs: int) -> Iterator[tuple[_GroupKey, _Members]]:
         """The shared groups. The outputs are one, which comes last."""
         rows = self._rows

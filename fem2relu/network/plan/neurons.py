@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from fem2relu.network.activations import EVEN_SQUARE, IDENTITY, POWER, RELU, SQUARE, TANH, ActivationCode
 from fem2relu.network.plan.operations import Array, Operations, Size
-from fem2relu.network.plan.tables import SHARED, AddedTerms, FixedTerms, NeuronGroup, OwnTerms
+from fem2relu.network.plan.tables import SHARED, AddedTerms, ByPalette, FixedTerms, NeuronGroup, OwnTerms
 
 
 class RegionPairs(NamedTuple):
@@ -29,18 +29,24 @@ def affine_values(ops: Operations, pieces: Array, rows: Array, x: Array) -> Arra
     return ops.concatenate(values, 1)
 
 
-def run_groups(ops: Operations, groups: Sequence[NeuronGroup], x: Array, pairs: Mapping[int, RegionPairs]) -> Array:
-    """(n, k): the last group's values at the points x, (n, d). A family that `pairs` leaves out adds nothing."""
+def run_groups(
+    ops: Operations, groups: Sequence[NeuronGroup], x: Array, pairs: Mapping[int, RegionPairs], palettes: Array = None
+) -> Array:
+    """(n, k): the last group's values at the points x, (n, d). A family that `pairs` leaves out adds nothing.
+
+    `CellGroups` need the palette of each point, (n,).
+    """
     count = ops.length(x)
     values = {0: ops.concatenate([ops.transpose(x), ops.full((1, count), 1.0)], 0)}
     for number in _needed_groups(groups, pairs):
         group = groups[number]
         if group.owner == SHARED:
-            total = group.bias[:, None] + _fixed_sums(ops, group.fixed, values, count)
+            total = _for_points(ops, group.bias, palettes) + _fixed_sums(ops, group.fixed, values, count, palettes)
             for terms in group.added:
                 if (owner := groups[terms.source].owner) in pairs:
                     total = total + _added_sums(ops, terms, values[terms.source], pairs[owner], group.width, count)
-            values[number] = activated(ops, group, total, None if group.steps is None else group.steps[:, None])
+            steps = None if group.steps is None else _for_points(ops, group.steps, palettes)
+            values[number] = activated(ops, group, total, steps)
         elif group.pieces is not None:
             points, regions = pairs[group.owner]
             values[number] = affine_values(ops, group.pieces, regions, ops.take(x, points))
@@ -64,12 +70,23 @@ def _needed_groups(groups: Sequence[NeuronGroup], pairs: Mapping[int, RegionPair
     return [number for number in range(1, len(groups)) if is_needed[number]]
 
 
-def _fixed_sums(ops: Operations, terms: FixedTerms | None, values: Mapping[int, Array], count: Size) -> Array:
+def _for_points(ops: Operations, table: Array, palettes: Array) -> Array:
+    """A table of a shared group, with a last axis that is that of the points or has the length 1."""
+    if not isinstance(table, ByPalette):
+        return table[:, None] if len(table.shape) == 1 else table[:, :, None]
+    num_palettes, *shape = table.table.shape
+    rows = ops.take(ops.reshape(table.table, (num_palettes, -1)), palettes)
+    return ops.reshape(ops.transpose(rows), (*shape, ops.length(palettes)))
+
+
+def _fixed_sums(
+    ops: Operations, terms: FixedTerms | None, values: Mapping[int, Array], count: Size, palettes: Array
+) -> Array:
     """(width, n), or (1, n) zeros without terms."""
     if terms is None:
         return ops.full((1, count), 0.0)
     sources = ops.take(_end_to_end(ops, terms.reads, values, 0), terms.sources)
-    return ops.reduce("sum", sources * terms.weights[:, :, None], 0)
+    return ops.reduce("sum", sources * _for_points(ops, terms.weights, palettes), 0)
 
 
 def _added_sums(ops: Operations, terms: AddedTerms, own: Array, pairs: RegionPairs, width: int, count: Size) -> Array:
@@ -125,9 +142,11 @@ def activated(ops: Operations, group: NeuronGroup | ActivationCode, z: Array, st
         return ops.apply("tanh", z)
     if group.kind in (SQUARE, EVEN_SQUARE):
         t = ops.apply("abs" if group.kind == EVEN_SQUARE else "relu", z)
-        within = ops.clip(t, None, 1.0)
-        knots = ops.apply("floor", ops.detached(within) * steps) / steps
-        return knots * knots + (2.0 * knots + 1.0 / steps) * (within - knots) + 2.0 * (t - within)
+        # The chord of t² between the knots on both sides. From 1 on both are 1, which gives the tangent.
+        spacing = 1.0 / steps
+        below = ops.apply("floor", ops.clip(ops.detached(t), None, 1.0) * steps) * spacing
+        above = ops.clip(below + spacing, None, 1.0)
+        return (below + above) * t - below * above
     base = ops.where(z < 0.0, 0.0, z) if group.kind == POWER else z
     power = base
     for _ in range(group.order - 1):

@@ -80,6 +80,21 @@ def palettes_of(blocks: Ragged, regions: Ragged, may_have_one: Bools, is_shared:
     return palettes, masks
 
 
+def marks_by_palette(blocks: Ragged, cells: Ragged, is_wanted: Bools) -> tuple[Ints, sparse.csr_array]:
+    """A palette for each cell, and (palettes, units) marks of the wanted units that its cells list.
+
+    Unlike those of `palettes_of`, there may be any number.
+    """
+    has_wanted = blocks.where(is_wanted[blocks.items]).sizes > 0
+    listed = cells.where(has_wanted[cells.items])
+    palettes = np.zeros(cells.length, np.int64)
+    firsts = palettes[:1]
+    for place in range(listed.sizes.max()):
+        block = np.where(place < listed.sizes, 1 + listed.items.take(listed.starts[:-1] + place, mode="clip"), 0)
+        _, firsts, palettes = np.unique(palettes * (blocks.length + 1) + block, return_index=True, return_inverse=True)
+    return palettes, _marks(listed_neurons(blocks, listed.take(firsts), is_wanted), len(is_wanted))
+
+
 def listed_neurons(blocks: Ragged, regions: Ragged, is_wanted: Bools) -> Ragged:
     """For each region, the rising neurons in its blocks that `is_wanted`, (units,), marks."""
     of_each_block = blocks.where(is_wanted[blocks.items]).take(regions.items)

@@ -59,7 +59,8 @@ def _outputs(ops: Operations, plan: EvaluationPlan, x: Array, cells: Sequence[Ar
         flat = ops.reshape(regions, (-1,))
         places = ops.chosen(flat > 0)
         pairs = RegionPairs(ops.take(_point_of_each(ops, points, regions.shape[1]), places), ops.take(flat, places))
-        return run_groups(ops, plan.groups, points, _cell_pairs(ops, plan, points, their_cells) | {OVERLAPS: pairs})
+        of_cells = _cell_pairs(ops, plan, points, their_cells) if plan.in_cells is None else {}
+        return run_groups(ops, plan.groups, points, of_cells | {OVERLAPS: pairs})
 
     only = _only_overlapping_region(ops, plan, x, cells)
     if plan.has_tents:
@@ -67,7 +68,10 @@ def _outputs(ops: Operations, plan: EvaluationPlan, x: Array, cells: Sequence[Ar
         usual = run_groups(ops, plan.groups, x, _cell_pairs(ops, plan, x, cells) | {OVERLAPS: pairs})
         return ops.where_needed(only == _SEVERAL, in_all_regions, [x, *cells], usual, plan.overlap_cost)
 
-    if plan.pieces is None:
+    if plan.in_cells is not None:
+        palettes = ops.take(plan.in_cells.palettes, cells[0] + 1)
+        usual = run_groups(ops, plan.in_cells.groups, x, _cell_pairs(ops, plan, x, cells), palettes)
+    elif plan.pieces is None:
         usual = run_groups(ops, plan.groups, x, _cell_pairs(ops, plan, x, cells))
     else:
         usual = affine_values(ops, plan.pieces, cells[0] + 1, x)

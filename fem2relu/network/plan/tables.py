@@ -9,7 +9,7 @@ Index regions come in two *families*. A point lies in at most one *cell* of each
 Its region 0 stands for none, and has no neurons.
 
 At degree p and for tents, a region needs only the shared neurons of its own colours: its *palette*. The array program
-computes all of them anyway, which keeps its shapes fixed. C skips the others.
+computes all of them anyway, which keeps its shapes fixed, unless the plan has `CellGroups`. C skips the others.
 
 Neurons are computed in *groups*, each of which reads only earlier ones. The values of a shared group are (width,
 points), and those of an own group (pairs, width). Where a group reads several, their places are counted end to end.
@@ -32,6 +32,13 @@ FULL_PALETTE = 62
 ANY_PALETTE = (2 << FULL_PALETTE) - 1
 
 _Tree = TypeVar("_Tree")
+
+
+class ByPalette(NamedTuple):
+    """In `CellGroups`, this may stand for the steps, the biases or the fixed weights of a shared group."""
+
+    #: (palettes, ...): what each palette has.
+    table: Array
 
 
 class FixedTerms(NamedTuple):
@@ -96,6 +103,14 @@ class PlanChart(NamedTuple):
     first_overlap: int
 
 
+class CellGroups(NamedTuple):
+    """Narrower groups, which the points in the cells of a plan's one chart run in place of the others."""
+
+    groups: tuple[NeuronGroup, ...]
+    #: (regions,): the row of each `ByPalette` that a cell has.
+    palettes: Array
+
+
 class EvaluationPlan(NamedTuple):
     """A network as plain arrays. Floats are float64, and integers are signed and of any width."""
 
@@ -114,6 +129,8 @@ class EvaluationPlan(NamedTuple):
     #: About how many numbers a point holds at a time, and how many one that lies in overlapping regions does.
     cost: int
     overlap_cost: int
+    #: With these, `groups` serves only the points in no cell.
+    in_cells: CellGroups | None = None
 
 
 def with_arrays(tree: _Tree, convert: Callable[[Any], Any]) -> _Tree:
