@@ -112,6 +112,8 @@ def test_a_point_in_a_cell_pays_only_for_its_own_colours(dim, nodes):
     plan = plan_of(net, relabel=True)
     narrow, wide = (sum(g.width for g in groups if g.owner == SHARED) for groups in (plan.in_cells.groups, plan.groups))
     assert narrow < wide / 3 and plan.cost < plan_of(net).cost
+    # The hats, and a neuron for each edge and triangle, even if some cells have rare colours.
+    assert sum(g.width for g in plan.in_cells.groups if g.owner == CELLS) == sum(comb(dim + 1, k) for k in (1, 2, 3))
     assert len(set(plan.in_cells.palettes)) <= 1 + comb(12, dim + 1)
     assert_equals_plain_pass(net, in_and_around(net, 100), rounding=1e-9)
 
@@ -124,6 +126,14 @@ def test_palettes_that_lack_some_products(seed):
     net = f2r.compile(f2r.FEFunction.from_coefficients(u.space, u.coefficients * is_kept))
     assert plan_of(net, relabel=True).in_cells is not None
     assert_equals_plain_pass(net, in_and_around(net), rounding=1e-9)
+
+
+def test_missing_modes_widen_nothing():
+    """On this grid, a field that is linear along z has no bubbles on some edges."""
+    sparse = f2r.compile(f2r.interpolate(f2r.Mesh(*shapes.grid(5, 3)), "sin(5*x)*y + cos(7*y)", 3))
+    full = f2r.compile(random_function(shapes.delaunay(150, 3), 3))
+    assert plan_of(sparse, relabel=True).cost <= 1.5 * plan_of(full, relabel=True).cost
+    assert_equals_plain_pass(sparse, in_and_around(sparse, 100), rounding=1e-9)
 
 
 def test_a_product_costs_the_same_at_any_tolerance():

@@ -62,6 +62,13 @@ def test_no_number_is_read_on_the_meta_device(case):
     assert (x.grad.device.type, module.contains(x).device.type) == ("meta", "meta")
 
 
+def test_no_form_reads_a_number_on_the_meta_device(square, form):
+    model = Model(square, **form).to("meta")
+    x = torch.empty(5, 2, device="meta", requires_grad=True)
+    model(x).sum().backward()
+    assert {tensor.grad.device.type for tensor in (x, *model.parameters())} == {"meta"}
+
+
 def test_fixed_shapes_give_the_same_and_never_count(case, monkeypatch):
     module, fixed = (f2r.to_torch(case.net, fixed_shapes=fixed) for fixed in (False, True))
     points = case.points[::3]
@@ -113,6 +120,32 @@ def test_an_exported_program_runs_where_fem2relu_is_not(square, tmp_path):
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     for x, found in zip(batches(2), torch.load(tmp_path / "y.pt"), strict=True):
         assert_allclose(found, expected(square, x), rtol=0, atol=1e-12)
+
+
+def test_one_compiled_graph_with_many_colours(random_function):
+    net = f2r.compile(random_function(shapes.delaunay(25), 2), activation="relu2")
+    compiled = torch.compile(Model(net), backend="eager", fullgraph=True)
+    x = batches(2)[0]
+    assert_allclose(gradient(compiled, x), 6 * net.gradient(2 * x), rtol=1e-9, atol=1e-9)
+
+
+@pytest.mark.parametrize("trainable", [None, ("values", "points")], ids=["fixed", "layer"])
+def test_a_transform_of_a_whole_model(square, trainable):
+    x = 0.01 + 0.48 * np.random.default_rng(0).random((20, 1, 2))
+    slopes = vmap(jacrev(Model(square, trainable=trainable)))(torch.tensor(x))
+    assert_allclose(slopes.detach().reshape(-1, 2), 6 * square.gradient(2 * x[:, 0]), rtol=1e-10, atol=1e-10)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_onnx_from_a_layer_whose_nodes_have_moved(line, tmp_path):
+    layer = f2r.to_torch(line, trainable=("values", "points")).eval()
+    layer.points.data = layer.points.data**2
+    example = torch.zeros(4, 1, dtype=torch.float64)
+    torch.onnx.export(layer, (example,), tmp_path / "layer.onnx", dynamic_shapes=FREE_BATCH, verbose=False)
+    x = np.random.default_rng(0).random((50, 1))
+    (found,) = onnxruntime.InferenceSession(tmp_path / "layer.onnx").run(None, {"x": x})
+    nodes, values = layer.points.detach()[:, 0], layer.values.detach()
+    assert_allclose(found, np.interp(x[:, 0], nodes, values), rtol=0, atol=1e-12)
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")

@@ -14,6 +14,7 @@ from fem2relu.network.plan.location import locator_of
 from fem2relu.network.plan.ownership import (
     ChartRegions,
     OwnNeurons,
+    beside_colour_sums,
     listed_neurons,
     marks_by_palette,
     palettes_of,
@@ -50,7 +51,7 @@ def plan_of(net: Network, *, relabel: bool = False) -> EvaluationPlan:
 
     With `relabel` it has `CellGroups`, where those save work.
     """
-    relabel = relabel and net.pieces is None and net.index is not None and _has_only_hats(net, net.index)
+    relabel = relabel and _has_colours_on_hats(net)
     plans = _plans.setdefault(net, {})
     if relabel not in plans:
         plans[relabel] = _derived(net, relabel)
@@ -100,7 +101,9 @@ def _groups_and_palettes(
     is_used = np.zeros(index.blocks.length, bool)
     is_used[np.concatenate([cells.items, overlaps.items, index.always])] = True
     used = Ragged.of(index.blocks.sizes * is_used, index.blocks.take(np.flatnonzero(is_used)).items)
-    graph, blocks = shortened(NeuronGraph.of(net.hidden, net.last), used, squares=net.index is not None)
+    # A cell lists the block of its colours last. If a colour has just one node, its sum must stay apart from that hat.
+    closed = np.unique(cells.items[cells.starts[1:][cells.sizes > 0] - 1]) if relabel else None
+    graph, blocks = shortened(NeuronGraph.of(net.hidden, net.last), used, squares=net.index is not None, closed=closed)
     blocks = blocks.shifted(graph.inputs)
     rows = graph.rows_by_unit()
 
@@ -108,6 +111,8 @@ def _groups_and_palettes(
     is_always_live[graph.inputs : graph.inputs + graph.num_neurons] = False
     is_always_live[blocks.take(index.always).items] = True
     is_shared = shared_units(rows, blocks, regions, is_always_live)
+    if relabel:
+        is_shared = shared_units(rows, blocks, regions, is_shared | beside_colour_sums(rows, blocks, is_shared))
 
     hats = None
     is_of_cells = ~is_shared
@@ -140,9 +145,12 @@ def _groups_and_palettes(
     return groups, (palettes[: cells.length], palettes[cells.length :]), in_cells
 
 
-def _has_only_hats(net: Network, index: Index) -> bool:
-    """Whether it was compiled on hats, with no tents."""
-    return _is_compiled(net, index) and isinstance(index.charts[0], Chart) and not index.charts[0].tents
+def _has_colours_on_hats(net: Network) -> bool:
+    """Whether it was compiled on hats at a degree above 1, with no tents."""
+    if net.index is None or not _is_compiled(net, net.index) or net.info.degree == 1 or net.pieces is not None:
+        return False
+    (chart,) = net.index.charts
+    return isinstance(chart, Chart) and not chart.tents
 
 
 def _is_compiled(net: Network, index: Index) -> bool:

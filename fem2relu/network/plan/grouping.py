@@ -62,6 +62,10 @@ class GroupBuilder:
         self._hats = hats
         self._depths = np.zeros(len(is_shared), np.int64)
         _fill_depths(rows.indptr, rows.indices, inputs, self._depths)
+        if hats:
+            # Some hats are deeper than others. What follows waits for all, so that all colours are in the same groups.
+            self._depths[hats.end :] = self._depths[: hats.end].max()
+            _fill_depths(rows.indptr, rows.indices, hats.end, self._depths)
 
         members = dict(self._shared_members(outputs))
         for owner, own in families.items():

@@ -80,6 +80,16 @@ def palettes_of(blocks: Ragged, regions: Ragged, may_have_one: Bools, is_shared:
     return palettes, masks
 
 
+def beside_colour_sums(rows: NeuronRows, blocks: Ragged, is_shared: Bools) -> Bools:
+    """(units,): marks the neurons of all blocks that have a shared sum of own neurons.
+
+    Those are the blocks of the sets of colours. `shared_units` leaves the products of a set that only one cell has to
+    that cell, and they would be wired unlike all others.
+    """
+    is_sum = is_shared & (Ragged(rows.indptr, rows.indices).where(~is_shared[rows.indices]).sizes > 0)
+    return _marks_of(blocks, blocks.where(is_sum[blocks.items]).sizes > 0, len(is_shared))
+
+
 def marks_by_palette(blocks: Ragged, cells: Ragged, is_wanted: Bools) -> tuple[Ints, sparse.csr_array]:
     """A palette for each cell, and (palettes, units) marks of the wanted units that its cells list.
 

@@ -45,7 +45,7 @@ def relabelled(groups: Sequence[NeuronGroup], needs: dict[int, Bools], palettes:
     for number, group in enumerate(groups[1:], 1):
         if group.owner == SHARED:
             sources = _sources(group, places, len(needs[number]))
-            places[number] = _places_for(needs[number], sources)
+            places[number] = _places_for(needs[number], sources, _partners(groups, number, places))
             added = (terms for terms in group.added if groups[terms.source].owner == CELLS)
             added_here = tuple(_added_terms(terms, places[number], palettes) for terms in added)
             new_groups.append(_shared_group(group, places[number], sources)._replace(added=added_here))
@@ -90,15 +90,36 @@ def _sources(group: NeuronGroup, places: dict[int, _Places], num_palettes: int) 
     return np.where(weights.T == 0, _UNUSED, _end_to_end(reads, places).astype(np.int32)[:, sources.T])
 
 
-def _places_for(needs: Bools, sources: Ints) -> _Places:
+def _partners(groups: Sequence[NeuronGroup], number: int, places: dict[int, _Places]) -> Ints:
+    """(palettes, neurons): for a group, the last place in earlier groups that each neuron is read together with.
+
+    That tells apart the sums over faces, which read no shared neuron, by the monomials that they multiply.
+    """
+    width = groups[number].width
+    partners = np.full((len(places[0].of_neurons), width), _UNUSED)
+    for terms in (reader.fixed for reader in groups[number + 1 :]):
+        if terms is None or number not in terms.reads[1:]:
+            continue
+        earlier = _end_to_end(terms.reads[: terms.reads.index(number)], places)
+        neurons = terms.sources - earlier.shape[1]
+        is_term = terms.weights != 0
+        last = np.where(is_term & (neurons < 0), earlier.take(terms.sources, axis=1, mode="clip"), _UNUSED).max(axis=1)
+        is_here = is_term & (neurons >= 0) & (neurons < width)
+        np.maximum.at(partners.T, neurons[is_here], last.T[np.nonzero(is_here)[1]])
+    return partners
+
+
+def _places_for(needs: Bools, sources: Ints, partners: Ints) -> _Places:
     """Neurons that all palettes need keep a place of their own, so the outputs stay in order."""
+    partners = np.where((sources < 0).all(axis=2), partners, _UNUSED)
+    wirings = np.concatenate([np.sort(sources, axis=2), partners[:, :, None]], axis=2)
     is_common = needs.all(axis=0)
     place_of: dict[Hashable, int] = {neuron: place for place, neuron in enumerate(np.flatnonzero(is_common).tolist())}
     of_neurons = np.where(needs & is_common, np.cumsum(is_common) - 1, _UNUSED)
     for palette, marks in enumerate(needs & ~is_common):
         earlier = Counter[bytes]()
         for neuron in np.flatnonzero(marks):
-            wiring = np.sort(sources[palette, neuron]).tobytes()
+            wiring = wirings[palette, neuron].tobytes()
             of_neurons[palette, neuron] = place_of.setdefault((wiring, earlier[wiring]), len(place_of))
             earlier[wiring] += 1
     return _Places(of_neurons, max(1, len(place_of)))

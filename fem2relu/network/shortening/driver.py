@@ -6,16 +6,19 @@ from fem2relu.network.activations import EVEN_SQUARE, IDENTITY, POWER, RELU, SQU
 from fem2relu.network.graph import NeuronGraph, NeuronRows
 from fem2relu.network.shortening.rewriting import are_opposite, are_read_in_ratio, needed_units, rewritten
 from fem2relu.network.shortening.squares import with_closed_squares, with_direct_squares
-from fem2relu.support.arrays import Bools, Floats
+from fem2relu.support.arrays import Bools, Floats, Ints
 from fem2relu.support.ragged import Ragged
 
 _NEVER_NEGATIVE = (RELU, POWER, SQUARE, EVEN_SQUARE)
 
 
-def shortened(graph: NeuronGraph, blocks: Ragged, *, squares: bool = True) -> tuple[NeuronGraph, Ragged]:
+def shortened(
+    graph: NeuronGraph, blocks: Ragged, *, squares: bool = True, closed: Ints | None = None
+) -> tuple[NeuronGraph, Ragged]:
     """The shorter graph, and the same `blocks` of the index in its numbering. Neurons in no block are left out.
 
-    Without `squares`, it rounds exactly as the given graph does.
+    Without `squares`, it rounds exactly as the given graph does. In the blocks with the numbers `closed`, a neuron
+    that repeats one from outside them is kept.
     """
     units = graph.inputs + graph.num_neurons + graph.num_outputs
     blocks = blocks.shifted(graph.inputs)
@@ -30,11 +33,11 @@ def shortened(graph: NeuronGraph, blocks: Ragged, *, squares: bool = True) -> tu
 
     if squares:
         rows = with_closed_squares(rows, liveness)
-    rows = with_direct_squares(_skipping_copies(rows), liveness)
+    rows = with_direct_squares(_skipping_copies(rows, blocks, closed), liveness)
     is_needed = _with_inputs(needed_units(rows, graph.num_outputs), graph.inputs)
     rows, blocks = _only(rows, blocks, is_needed)
     rows, blocks = _with_pairs_joined(rows, blocks, liveness[is_needed])
-    rows = _skipping_copies(rows)
+    rows = _skipping_copies(rows, blocks, closed)
     rows, blocks = _only(rows, blocks, _with_inputs(needed_units(rows, graph.num_outputs), graph.inputs))
 
     first_output = len(rows.bias) - graph.num_outputs
@@ -44,7 +47,7 @@ def shortened(graph: NeuronGraph, blocks: Ragged, *, squares: bool = True) -> tu
     return short, blocks.shifted(-graph.inputs)
 
 
-def _skipping_copies(rows: NeuronRows) -> NeuronRows:
+def _skipping_copies(rows: NeuronRows, blocks: Ragged, closed: Ints | None) -> NeuronRows:
     """The rows that read, in place of each neuron that only repeats another, the one that it repeats."""
     singles = np.flatnonzero((rows.sizes == 1) & (rows.bias == 0))
     entries = rows.indptr[singles]
@@ -52,6 +55,9 @@ def _skipping_copies(rows: NeuronRows) -> NeuronRows:
     kinds = rows.kinds[singles]
     passes = (kinds == IDENTITY) | ((kinds == RELU) & np.isin(rows.kinds[sources], _NEVER_NEGATIVE))
     is_copy = passes & (rows.data[entries] == 1)
+    if closed is not None:
+        is_inside = np.bincount(blocks.take(closed).items, minlength=len(rows.bias)) > 0
+        is_copy &= is_inside[sources] | ~is_inside[singles]
     if not is_copy.any():
         return rows
     copies = singles[is_copy]

@@ -66,7 +66,7 @@ def signed_volumes(moving: MovingCells, points: Tensor) -> Tensor:
 def cell_maps(moving: MovingCells, points: Tensor) -> CellMaps:
     """The maps of all cells, if the nodes are at `points`."""
     corners = rows_of(points, moving.corners)
-    return CellMaps(corners[:, 0], torch.linalg.inv_ex(corners[:, 1:] - corners[:, :1]).inverse)
+    return CellMaps(corners[:, 0], _inverses(corners[:, 1:] - corners[:, :1]))
 
 
 def coordinates_in(maps: CellMaps, x: Tensor, cells: Tensor) -> Tensor:
@@ -153,10 +153,24 @@ class _MappedSearch(torch.autograd.Function):
         return torch.stack([_MappedSearch.apply(*each, search) for each in zip(points, x, starts, strict=True)]), 0
 
 
+def _inverses(matrices: Tensor) -> Tensor:
+    """(..., d, d): those of matrices (..., d, d), by cofactors. ONNX has no operator for torch's own."""
+    adjugates = torch.stack([_cofactors(matrices, row) for row in range(matrices.shape[-1])], -1)
+    return adjugates / (matrices[..., 0, :] * adjugates[..., 0]).sum(dim=-1)[..., None, None]
+
+
 def _determinants(matrices: Tensor) -> Tensor:
-    """(...): those of matrices (..., d, d), by minors. Unlike torch's, they have all derivatives at 0 too."""
+    """(...): those of matrices (..., d, d), by cofactors. Unlike torch's, they have all derivatives at 0 too."""
+    if matrices.shape[-1] == 1:
+        return matrices[..., 0, 0]
+    return (matrices[..., 0, :] * _cofactors(matrices, 0)).sum(dim=-1)
+
+
+def _cofactors(matrices: Tensor, row: int) -> Tensor:
+    """(..., d): those of one row of matrices (..., d, d)."""
     size = matrices.shape[-1]
     if size == 1:
-        return matrices[..., 0, 0]
-    minors = [torch.cat([matrices[..., 1:, :j], matrices[..., 1:, j + 1 :]], -1) for j in range(size)]
-    return torch.stack([(-1) ** j * matrices[..., 0, j] * _determinants(minors[j]) for j in range(size)]).sum(dim=0)
+        return torch.ones_like(matrices[..., 0])
+    others = torch.cat([matrices[..., :row, :], matrices[..., row + 1 :, :]], -2)
+    minors = [torch.cat([others[..., :j], others[..., j + 1 :]], -1) for j in range(size)]
+    return torch.stack([(-1) ** (row + j) * _determinants(minor) for j, minor in enumerate(minors)], -1)
