@@ -1,4 +1,4 @@
-"""The torch module beside a hand-written look-up."""
+"""The torch module beside a hand-written look-up, and by degree."""
 
 from collections.abc import Callable, Iterator
 
@@ -8,9 +8,11 @@ import torch
 from numba_celltree import CellTree2d
 
 import fem2relu as f2r
+from benchmarks import inputs
 from benchmarks.harness import Table, seconds
 
 POINTS = 100_000
+FEW_POINTS = 100
 
 
 def tables() -> Iterator[Table]:
@@ -27,6 +29,21 @@ def tables() -> Iterator[Table]:
         "The look-up finds cells with numba_celltree, then gathers barycentric maps and values in torch.",
         ["mesh", "look-up, ms", "module, ms", "module / look-up", "largest difference"],
         [[name, *_torch_row(_random_function(*make()))] for name, make in cases.items()],
+    )
+    meshes = {
+        "Delaunay, 1e4 nodes": lambda: inputs.delaunay(10_000),
+        "25 holes, 1e4 nodes": lambda: inputs.perforated(15_000),
+        "grid, 1e5 nodes": lambda: shapes.grid(315),
+        "Delaunay in 3D, 3e3 nodes": lambda: inputs.delaunay(3000, 3),
+        "grid in 3D, 3e3 nodes": lambda: shapes.grid(13, 3),
+    }
+    yield Table(
+        "The fixed torch module, by degree",
+        f"Milliseconds for forward and backward on {POINTS:,} random points of the mesh, with gradients to the points, "
+        "on a CPU. No GPU was measured. The difference is that of degree 3 from the plain pass, on the first "
+        f"{FEW_POINTS} points.",
+        ["mesh", f"degree 1, {FEW_POINTS} points", "degree 1", "degree 2", "degree 3", "largest difference"],
+        [[name, *_degrees_row(f2r.Mesh(*make()))] for name, make in meshes.items()],
     )
 
 
@@ -54,3 +71,17 @@ def _torch_row(u: f2r.FEFunction) -> list[float]:
     difference = float((peer(x) - module(x)).detach().abs().max())
     theirs, ours = (1e3 * seconds(lambda f=f: f(x).sum().backward()) for f in (peer, module))
     return [theirs, ours, ours / theirs, difference]
+
+
+def _degrees_row(mesh: f2r.Mesh) -> list[float]:
+    points = inputs.in_cells(mesh.points, mesh.cells, POINTS)
+    nets = [f2r.compile(f2r.interpolate(mesh, "sin(5*x)*y + cos(7*y)", degree)) for degree in (1, 2, 3)]
+    modules = [f2r.to_torch(net) for net in nets]
+    few = points[:FEW_POINTS]
+    difference = np.abs(modules[-1](torch.tensor(few)).numpy() - nets[-1].forward(few)).max()
+    return [_milliseconds(modules[0], few), *(_milliseconds(each, points) for each in modules), float(difference)]
+
+
+def _milliseconds(module: torch.nn.Module, points: np.ndarray) -> float:
+    x = torch.tensor(points, requires_grad=True)
+    return 1e3 * seconds(lambda: module(x).sum().backward())

@@ -21,7 +21,7 @@ from fem2relu.support.checks import flag, positive_number, require_extra
 if TYPE_CHECKING:
     from torch import nn
 
-# As in the `torch` extra. Older versions cannot map the operators, or cannot save a program that has them.
+# As in the `torch` extra. The modules rely on details of torch.func and torch.export that change between versions.
 _OLDEST_TORCH = "2.9"
 
 
