@@ -39,6 +39,8 @@ from .pde.solution import Solution as Solution
 from .pde.solve import solve as solve
 from .pde.solve import solve_elasticity as solve_elasticity
 from .plotting.plot import plot as plot
+from .surrogates.driver import surrogate as surrogate
+from .surrogates.sweeps import sweep as sweep
 from .verification import Verification as Verification
 from .verification import verify as verify
 from .verification.extrema import Extrema as Extrema

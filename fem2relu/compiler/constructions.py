@@ -27,8 +27,11 @@ CONSTRUCTIONS = {
         Construction("one-layer", "small 1D meshes, at degree 1", 1, "fem2relu.compiler.hats.one_layer"),
         Construction("min-tree", "locally convex meshes", 6, "fem2relu.compiler.hats.min_tree", True),
         Construction("fan", "any mesh of simplices in 1D to 3D", 3, "fem2relu.compiler.hats.fan", True),
+        Construction(
+            "cell-max", "meshes in 4D that are not locally convex", 4, "fem2relu.compiler.hats.cell_max", True
+        ),
         Construction("tent", "any cells, surfaces and jumps", 3),
-        Construction("mlp", "any field, as a dense network of linear size", 3),
+        Construction("mlp", "any field, as a dense network of linear size", 4),
     ]
 }
 

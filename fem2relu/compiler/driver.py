@@ -39,7 +39,11 @@ def compile(
         raise InputError(
             f"compile takes an FEFunction, not {type(u).__name__}. Make one with FEFunction(mesh, values)."
         )
-    options = CompileOptions.checked(construction, tol, norm, activation, margin, dtype, max_layers)
+    return compile_with(u, CompileOptions.checked(construction, tol, norm, activation, margin, dtype, max_layers))
+
+
+def compile_with(u: FEFunction | CellFunction, options: CompileOptions) -> Network:
+    """`compile`, with options that are checked already."""
     stage("compiling")
     if options.construction == "mlp":
         net = compile_mlp(u, options)

@@ -20,6 +20,8 @@ class CompileOptions(NamedTuple):
     margin: float | None
     dtype: str = "float64"
     max_layers: int | None = None
+    #: Whether on a jump all components take the same side, and not each its larger one. A sum of them needs that.
+    ties_to_one_side: bool = False
 
     @classmethod
     def checked(

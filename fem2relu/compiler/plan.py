@@ -104,7 +104,7 @@ def _first_suitable(mesh: ExtendedMesh, request: HatRequest) -> tuple[Constructi
         reason = assessment.reason or reason
         if assessment.suits:
             return construction, assessment._replace(reason=reason)
-    raise mesh.own.origin.error(f"{reason}. Beyond 3D there is no other construction.")
+    raise mesh.own.origin.error(f"{reason}. Beyond 4D there is no other construction.")
 
 
 def _asked(mesh: ExtendedMesh, request: HatRequest) -> tuple[Construction, Assessment]:
@@ -118,6 +118,6 @@ def _asked(mesh: ExtendedMesh, request: HatRequest) -> tuple[Construction, Asses
         )
     assessment = _builder(construction).assess(mesh, request.goal, explain=True)
     if not assessment.suits:
-        advice = 'Use construction "auto".' if dim <= 3 else "Beyond 3D there is no other construction."
+        advice = 'Use construction "auto".' if dim <= 4 else "Beyond 4D there is no other construction."
         raise mesh.own.origin.error(f"{assessment.reason}. {advice}")
     return construction, assessment._replace(reason=assessment.reason or f"{name}s were asked for")

@@ -7,7 +7,7 @@ on points, or in interval arithmetic on boxes.
 import ast
 import re
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
@@ -72,12 +72,12 @@ _SPELLINGS = str.maketrans({"^": "**", "−": "-", "–": "-", "×": "*", "·": 
 
 
 class Formula:
-    """A function of the coordinates named by the letters of `axes`. Brackets make a vector, `[y, -x]`, or a matrix.
+    """A function of the coordinates named by `axes`, or by its letters. Brackets make a vector, `[y, -x]`, or a matrix.
 
     `constants` gives further names that the text may use.
     """
 
-    def __init__(self, text: str, axes: str = "xyz", constants: Mapping[str, float] | None = None) -> None:
+    def __init__(self, text: str, axes: Sequence[str] = "xyz", constants: Mapping[str, float] | None = None) -> None:
         self.text = text
         self.axes = axes
         self._constants = CONSTANTS | dict(constants or {})

@@ -55,6 +55,10 @@ class Element:
     degree: int
     order: int
 
+    def __reduce__(self) -> tuple[object, tuple[str, int]]:
+        """Elements are told apart by identity, so a pickle holds only the name of the one that is shared."""
+        return element_of, (self.shape, self.size)
+
     @property
     def dim(self) -> int:
         return self.nodes.shape[1]

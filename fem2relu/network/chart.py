@@ -10,7 +10,7 @@ from fem2relu.geometry.box_tree import BoxTree
 from fem2relu.geometry.polytopes import Polytopes
 from fem2relu.geometry.sorted_mesh import SortedMesh
 from fem2relu.network.tent_chart import SUPPORT
-from fem2relu.support.arrays import EPS, Bools, Floats, Ints, offsets
+from fem2relu.support.arrays import EPS, Bools, Floats, Ints, offsets, right_inverse
 from fem2relu.support.ragged import Ragged
 
 _NO_LISTS = Ragged.empty(0)
@@ -138,7 +138,7 @@ class Chart:
         if self.embedding is None:
             return moved
         matrix, _ = self.embedding
-        return x + (moved - in_mesh) @ np.linalg.pinv(matrix).T
+        return x + (moved - in_mesh) @ right_inverse(matrix).T
 
     def past_ramps(self, clearances: Floats) -> Floats:
         """Clearances that also leave the ramp of any jump behind, whose slope is not that of the field."""

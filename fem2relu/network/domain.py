@@ -7,7 +7,7 @@ from fem2relu.geometry.mapped_cells import MappedCells
 from fem2relu.geometry.sampling import random_points
 from fem2relu.network.index import AnyChart
 from fem2relu.network.network import Network
-from fem2relu.support.arrays import Floats
+from fem2relu.support.arrays import Floats, right_inverse
 
 #: A combination of networks is meant for the common part of its meshes, if that holds more than this share of their
 #: points. Meshes that only touch have a few points in common too.
@@ -27,6 +27,9 @@ def domain(net: Network) -> Box:
         return _own_box(net)
     if len(charts) == 1 and charts[0].embedding is None:
         return Box(*charts[0].mesh.bounds)
+    if _share_out_inputs(charts):
+        corners = sum(_inputs_at(chart, np.array(chart.mesh.bounds)) for chart in charts)
+        return Box(np.min(corners, axis=0), np.max(corners, axis=0))
     points = sample_points(net, _POINTS_FOR_BOUNDS)
     in_all_meshes = net.contains(points)
     if in_all_meshes.mean() > OVERLAP:
@@ -39,6 +42,8 @@ def sample_points(net: Network, count: int, box: Box | None = None) -> Floats:
     rng = np.random.default_rng(0)
     charts = _charts(net)
     if box is None and charts and not net.info.box:
+        if _share_out_inputs(charts):
+            return np.sum([_inputs_at(chart, _points_in_mesh(chart, count, rng)) for chart in charts], axis=0)
         # The meshes take turns, so that the first few points already visit them all.
         points = np.stack([_points_in_chart(chart, count, rng) for chart in charts], axis=1)
         return points.reshape(-1, net.num_inputs)[:count]
@@ -56,8 +61,35 @@ def _own_box(net: Network) -> Box:
     return Box(low, high)
 
 
+def _share_out_inputs(charts: tuple[AnyChart, ...]) -> bool:
+    """Whether each input is, up to a factor and a shift, one coordinate of one mesh, as in a surrogate."""
+    matrices = [chart.embedding[0] for chart in charts if chart.embedding is not None]
+    if len(matrices) < len(charts):
+        return False
+    is_read = np.vstack(matrices) != 0
+    return bool((is_read.sum(axis=0) == 1).all() and (is_read.sum(axis=1) == 1).all())
+
+
+def _inputs_at(chart: AnyChart, points: Floats) -> Floats:
+    """(n, d): the least inputs that lie at these points of the mesh of an embedded chart."""
+    assert chart.embedding is not None
+    matrix, offset = chart.embedding
+    return (points - offset) @ right_inverse(matrix).T
+
+
 def _points_in_chart(chart: AnyChart, count: int, rng: np.random.Generator) -> Floats:
-    """(count, d): inputs that lie in the chart's mesh. Every other one favours thin cells, where rounding is worst."""
+    """(count, d): inputs that lie in the chart's mesh."""
+    points = _points_in_mesh(chart, count, rng)
+    if chart.embedding is None:
+        return points
+    # Start from random inputs in [0, 1], and change only what the mesh sees of them.
+    matrix, _ = chart.embedding
+    inputs = rng.random((count, matrix.shape[1]))
+    return inputs + _inputs_at(chart, points - inputs @ matrix.T)
+
+
+def _points_in_mesh(chart: AnyChart, count: int, rng: np.random.Generator) -> Floats:
+    """(count, m): points of the chart's mesh. Every other one favours thin cells, where rounding is worst."""
     mesh = chart.mesh
     cells = rng.integers(len(mesh.cells), size=count)
     if isinstance(mesh, MappedCells):
@@ -68,10 +100,4 @@ def _points_in_chart(chart: AnyChart, count: int, rng: np.random.Generator) -> F
         ranks = (len(mesh.cells) ** rng.random(len(cells[::2]))).astype(int) - 1
         cells[::2] = np.argsort(-mesh.steepness)[ranks]
         points = random_points(mesh, cells, rng, concentration=_NEAR_FACES).x
-    if chart.embedding is None:
-        return points
-
-    # Start from random inputs in [0, 1], and change only what the mesh sees of them.
-    matrix, offset = chart.embedding
-    inputs = rng.random((count, matrix.shape[1]))
-    return inputs + (points - offset - inputs @ matrix.T) @ np.linalg.pinv(matrix).T
+    return points

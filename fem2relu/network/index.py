@@ -81,6 +81,11 @@ class Index:
         num_lists = 1
         first_region = 0
         for column, chart in enumerate(self.charts):
+            if not len(chart.regions.items):
+                # Its regions list nothing, and their keys would only keep apart points that can run together.
+                keys[:, column] = NO_REGION
+                first_region += chart.regions.length
+                continue
             regions, others, found = chart.find(x)
             # The usual case of one chart saves a pass over the points.
             keys[:, column] = np.where(regions < 0, NO_REGION, regions + first_region) if first_region else regions

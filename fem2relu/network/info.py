@@ -34,6 +34,12 @@ class Info:
     names: tuple[str, ...] | None = None
     #: The file's coordinates that are the inputs, such as "xz". Empty means the first d.
     axes: str = ""
+    #: The name of each input, if some are no coordinates. `axes` is then empty.
+    input_names: tuple[str, ...] | None = None
+    #: For a surrogate, the values of each parameter at its snapshots. The parameters are the last inputs.
+    samples: Mapping[str, Any] | None = None
+    #: How far a snapshot may lie from the interpolant of the others, relative to the size of the function.
+    leave_one_out: float | None = None
     #: (low, high) for each input, where a network that was not compiled from a mesh is meant to be used.
     box: tuple[tuple[float, float], ...] | None = None
     #: Whether a single output evaluates to (n,) and not (n, 1).

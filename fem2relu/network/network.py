@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import dropwhile
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -28,7 +29,7 @@ from fem2relu.support.arrays import Bools, Floats, frozen
 from fem2relu.support.checks import as_points, component_names, precision_of
 from fem2relu.support.intrinsics import no_unroll, pointer
 from fem2relu.support.jit import kernel
-from fem2relu.support.text import html_table, text_table
+from fem2relu.support.text import axis_names, html_table, text_table
 
 if TYPE_CHECKING:
     from torch import nn
@@ -142,6 +143,17 @@ class Network:
     def names(self) -> tuple[str, ...] | None:
         """The name of each output, or None."""
         return self.info.names
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        """The name of each input: the coordinates, and then any parameters."""
+        axes = self.info.axes if len(self.info.axes) == self.num_inputs else ""
+        return self.info.input_names or axis_names(self.num_inputs, axes)
+
+    @property
+    def parameter_names(self) -> tuple[str, ...]:
+        """Those of the `input_names` of a surrogate that follow x, y and z."""
+        return tuple(dropwhile({"x", "y", "z"}.__contains__, self.info.input_names or ()))
 
     @cached_property
     def pieces(self) -> Floats | None:

@@ -47,7 +47,7 @@ class SliceView:
 
     @classmethod
     def of(cls, subject: Subject, given: SliceLike) -> "SliceView":
-        """The view of the `given` slice. While more than two axes are free, the shortest is fixed at its middle."""
+        """The view of the `given` slice. Of more than two free axes, parameters are fixed first, then the shortest."""
         box = Box(subject.box.low.astype(float), subject.box.high.astype(float))
         for axis, level in _levels(given, subject).items():
             box.low[axis] = box.high[axis] = level
@@ -56,9 +56,11 @@ class SliceView:
             raise InputError("The slice fixes every axis. Leave one free for a line, or two for a plane.")
 
         # The sort is stable, so of equal sides the last is fixed first, and a cube shows its xy plane.
-        longest_first = free_axes[np.argsort(-box.sides[free_axes], kind="stable")]
+        is_parameter = free_axes >= subject.num_coordinates
+        longest_first = free_axes[np.argsort(np.where(is_parameter, 0, -box.sides[free_axes]), kind="stable")]
         for axis in longest_first[2:]:
-            box.low[axis] = box.high[axis] = _middle(subject, axis)
+            level = _middle(subject, axis) if axis < subject.num_coordinates else subject.usual_level(axis)
+            box.low[axis] = box.high[axis] = level
         return cls(subject, box)
 
     @property
@@ -88,7 +90,7 @@ class SliceView:
             return None
         width, height = self.box.sides[self.free_axes]
         is_slender = max(width, height) > _MAX_SLENDERNESS * min(width, height)
-        return None if is_slender else float(height / width)
+        return None if is_slender or self.free_axes[-1] >= self.subject.num_coordinates else float(height / width)
 
     def grid(self) -> list[Floats]:
         """For each free axis, the coordinates at which the picture is sampled."""
@@ -187,7 +189,7 @@ def _levels(given: SliceLike, subject: Subject) -> dict[int, float]:
     """The level of each axis that a slice fixes, by the number of the axis. Refuses a level outside the domain."""
     try:
         pairs = [term.split("=") for term in given.split(",")] if isinstance(given, str) else dict(given or {}).items()
-        levels = {subject.axes.index(str(name).strip().lower()): float(level) for name, level in pairs}
+        levels = {_axis_number(str(name).strip(), subject): float(level) for name, level in pairs}
     except (TypeError, ValueError):
         raise InputError(
             f'The slice {given!r} is not understood. Give an axis and a level, such as "{subject.axes[-1]}=0.5"; '
@@ -199,6 +201,11 @@ def _levels(given: SliceLike, subject: Subject) -> dict[int, float]:
             name = subject.axes[axis]
             raise InputError(f"The slice {name} = {level:g} misses the domain. Choose {name} from {low:g} to {high:g}.")
     return levels
+
+
+def _axis_number(name: str, subject: Subject) -> int:
+    """A coordinate may be named in capitals too. An unknown name raises a ValueError."""
+    return subject.axes.index(name if name in subject.axes else name.lower())
 
 
 def _middle(subject: Subject, axis: int) -> float:

@@ -71,13 +71,30 @@ class Subject:
     @classmethod
     def _of_network(cls, net: Network) -> "Subject":
         """A network is drawn on its own box if it has one, or else on all of its meshes, without their margins."""
-        names_every_input = len(net.info.axes) == net.num_inputs
-        axes = axis_names(net.num_inputs, net.info.axes if names_every_input else "")
+        axes = net.input_names
         charts = net.index.charts if net.index else ()
+        if net.parameter_names and charts:
+            return cls(net, axes, domain(net), mesh=None, contains=net.contains)
         if net.info.box or not charts:
             return cls(net, axes, domain(net), mesh=None, contains=_everywhere)
         mesh = charts[0].mesh if len(charts) == 1 and charts[0].embedding is None else None
         return cls(net, axes, box_around(net, charts), mesh, contains=partial(in_any_mesh, charts))
+
+    @property
+    def num_coordinates(self) -> int:
+        """How many of the axes are no parameters. They come first."""
+        return len(self.axes) - (len(self.source.parameter_names) if isinstance(self.source, Network) else 0)
+
+    def usual_level(self, axis: int) -> float:
+        """The value of a parameter at the sample that is nearest to the middle of all, or else its own middle."""
+        assert isinstance(self.source, Network)
+        middle = self.box.low + self.box.sides / 2
+        if self.source.info.samples is None:
+            return float(middle[axis])
+        first = self.num_coordinates
+        samples = np.column_stack([self.source.info.samples[name] for name in self.axes[first:]])
+        distances = np.linalg.norm((samples - middle[first:]) / self.box.sides[first:], axis=1)
+        return float(samples[distances.argmin(), axis - first])
 
     @property
     def shells(self) -> list[MappedCells]:
@@ -191,9 +208,11 @@ class Subject:
         """What the reference gives at points (n, d), with its shape not yet checked."""
         if isinstance(reference, list | tuple) and reference:
             return np.column_stack([self._reference_values(entry, x) for entry in reference])
-        function = Formula(reference, "".join(self.axes)) if isinstance(reference, str) else reference
+        function = Formula(reference, self.axes) if isinstance(reference, str) else reference
         if not callable(function):
             raise InputError("An error needs a reference: a function, a network, a formula or a callable on points.")
+        if isinstance(function, FEFunction | CellFunction) and function.mesh.dim == self.num_coordinates:
+            x = x[:, : self.num_coordinates]
         try:
             values = function(x)
         except (TypeError, IndexError, ValueError) as error:

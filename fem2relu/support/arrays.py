@@ -57,3 +57,9 @@ def is_among(values: Ints, rising: Ints) -> Bools:
 def power_of_two_above(sizes: Floats) -> Floats:
     """For each size, the least power of two above it. Scaling by one rounds nothing."""
     return np.ldexp(1.0, np.frexp(sizes)[1])
+
+
+def right_inverse(matrix: Floats) -> Floats:
+    """The pseudo-inverse of a matrix, also if its rows differ in size by more digits than float64 has."""
+    sizes = power_of_two_above(abs(matrix).max(axis=1))
+    return np.linalg.pinv(matrix / sizes[:, None]) / sizes

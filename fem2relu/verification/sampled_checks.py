@@ -4,9 +4,9 @@ The index is only a claim about the weights, so the checks rest on the plain pas
 point, so on a large mesh it gets few points, and `net(x)` covers the cells.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -27,6 +27,7 @@ from fem2relu.verification.cell_checks import CellChecks
 from fem2relu.verification.leaks import check_boundary_hats
 from fem2relu.verification.margin import check_margin
 from fem2relu.verification.report import LargestError, Verification
+from fem2relu.verification.snapshot_checks import are_snapshots, verify_surrogate
 
 # With fewer nodes the plain pass is cheap enough for every node, edge and cell, and for each corner of each cell.
 _SMALL_MESH = 1000
@@ -67,14 +68,21 @@ class _Findings(NamedTuple):
     hat_points: int = 0
 
 
-def verify(net: Network, u: FEFunction | CellFunction, *, thorough: bool = False) -> Verification:
+def verify(
+    net: Network, u: FEFunction | CellFunction | Iterable[FEFunction | CellFunction], *, thorough: bool = False
+) -> Verification:
     """Compare `net` with `u`: the plain pass on a budget of points, and `net(x)` in every cell.
 
     Each component's error may reach its own bound in `net.error_budget`, in the network's norm, but at degree 1 no more
     than `compile` lets pass. A network that records no bound is held to that of `compile(u)`. In the band beside a
     jump, any value between the two sides passes. A network that was built for float32 is run in that type too. With
     `thorough`, every cell takes the plain pass, at a cost of cells times weights.
+
+    For a surrogate, `u` is the list of its snapshots, or a generator of them.
     """
+    if are_snapshots(net, u):
+        return verify_surrogate(net, cast(Iterable, u), _affordable_points(net), flag(thorough, "thorough"))
+    u = cast(FEFunction | CellFunction, u)
     _check_arguments(net, u)
     thorough = flag(thorough, "thorough")
     claim = net.info if net.error_bound is not None else compile(u).info

@@ -54,6 +54,12 @@ def _hanging_node():
     return f2r.CellFunction(cell_mesh("quad", points, cells), [values[cells]])
 
 
+def _surrogate(inputs):
+    mesh, rng = f2r.Mesh(*shapes.lshape(2)), np.random.default_rng(0)
+    count = len(next(iter(inputs.values())))
+    return f2r.surrogate([f2r.FEFunction(mesh, rng.uniform(-1, 1, len(mesh.points))) for _ in range(count)], inputs)
+
+
 def _by_hand():
     rng, widths = np.random.default_rng(0), [2, 70, 5, 4, 4, 3, 2]
     names = ["tanh", "relu", "sigmoidal2", "identity", "relu3", "identity"]
@@ -80,6 +86,8 @@ NETWORKS = {
     "degree 3 with ρ²": lambda: _compiled(shapes.lshape(2), 3, (2,), activation="relu2"),
     "two meshes": lambda: calculus.maximum(_compiled(shapes.grid(3)), _compiled(shapes.lshape(2))),
     "embedded": lambda: calculus.full_parallel(_compiled(shapes.grid(4, 1)), _compiled(shapes.grid(2))),
+    "surrogate": lambda: _surrogate({"t": [-1, 0.25, 1]}),
+    "surrogate of scattered samples": lambda: _surrogate({"a": [-1, 1, 1, -1, 0.1], "b": [-1, -1, 1, 0.9, 0.2]}),
     "curved quads": lambda: f2r.compile(_on_cells("quad", 8, 2, jitter=0.1, bend=0.01), tol=1e-2),
     "warped hexahedron": lambda: f2r.compile(_on_cells("hexahedron", 8, 1, jitter=0.03), tol=1e-2),
     "cell data": lambda: f2r.compile(_cell_data()),

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import shapes
+from scipy.spatial import Delaunay
 from shapes import HARD
 
 import fem2relu as f2r
@@ -114,10 +115,21 @@ def test_bad_options(options):
         f2r.compile(random_function(*shapes.grid(2)), **options)
 
 
-def test_beyond_3d_a_mesh_must_be_locally_convex():
-    mask = np.ones((2, 2, 1, 1))
+@pytest.mark.parametrize("construction", ["auto", "mlp"])
+def test_in_4d_a_mesh_need_not_be_locally_convex(construction):
+    points = np.random.default_rng(0).random((25, 4))
+    u = random_function(points, Delaunay(points).simplices)
+    net = f2r.compile(u, construction=construction)
+    assert net.info.construction == {"auto": "cell-max", "mlp": "mlp"}[construction]
+    assert f2r.verify(net, u)
+    around = np.random.default_rng(0).uniform(-1, 2, (500, 4))
+    assert np.allclose(net(around), net.forward(around), rtol=0, atol=1e-9)
+
+
+def test_beyond_4d_a_mesh_must_be_locally_convex():
+    mask = np.ones((2, 2, 1, 1, 1))
     mask[0, 0] = 0
-    with pytest.raises(f2r.Fem2ReluError, match="Beyond 3D"):
+    with pytest.raises(f2r.Fem2ReluError, match="Beyond 4D"):
         f2r.compile(random_function(*shapes.voxels(mask)))
 
 

@@ -45,6 +45,7 @@ class CSource:
             "NAME": name.upper(),
             "inputs": net.num_inputs,
             "outputs": net.num_outputs,
+            "input_names": ", ".join(map(string_literal, net.input_names)),
             "names": ",\n".join(map(string_literal, names)),
         }
         charts = net.index.charts if net.index else ()

@@ -70,7 +70,7 @@ def build_model(net: Network, signature: ModelSignature, *, dense: bool, dtype: 
             f"The ONNX file would take {decimal(size)}, and the limit is {decimal(LARGEST_FILE)}. "
             "Use a coarser mesh, or the torch module."
         )
-    metadata = {"names": json.dumps(net.names), "axes": net.info.axes}
+    metadata = {"names": json.dumps(net.names), "axes": net.info.axes, "input_names": json.dumps(net.input_names)}
     if settings := needed_settings(dtype):
         metadata["settings"] = json.dumps(settings)
     return graph.model(metadata)

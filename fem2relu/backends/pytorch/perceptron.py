@@ -80,7 +80,8 @@ class Perceptron(Float64Module, nn.Sequential):
         known = original.info
         if _digest(layers) == self._digest:
             return index, known
-        return index, replace(info, names=known.names, axes=known.axes, scalar=known.scalar, box=known.box)
+        kept = {name: getattr(known, name) for name in ("names", "axes", "input_names", "scalar", "box")}
+        return index, replace(info, **kept)
 
     def _forward_in_own_type(self, x: Tensor) -> Tensor:
         if self._dim:

@@ -92,7 +92,9 @@ class PlainNetwork(SparseModule):
         self.register_load_state_dict_pre_hook(explain_other_sizes)
         # `to_network` gives a network with no mesh, so a box says where it is meant to be used.
         box = domain(net).pairs
-        self._info = Info(names=net.names, axes=net.info.axes, scalar=net.info.scalar, box=box)
+        self._info = Info(
+            names=net.names, axes=net.info.axes, scalar=net.info.scalar, box=box, input_names=net.info.input_names
+        )
 
     def contains(self, x: Tensor) -> Tensor:
         """(...) bool: whether each point lies in the mesh that the module was made from, as `net.contains`."""

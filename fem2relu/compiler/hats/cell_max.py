@@ -5,6 +5,7 @@ For each cell T at w, the tent
     ψ_T = ρ(λ_w − K · Σ_{y ≠ w} ρ(−λ_y))
 
 equals φ_w on T, and stays below it on the rest of the mesh once K is large enough. So φ_w = max_T ψ_T.
+In 4D there are no ghosts, and a mesh that is not locally convex takes these hats at all its nodes.
 """
 
 from typing import NamedTuple
@@ -13,11 +14,14 @@ import numpy as np
 
 from fem2relu.builders.minmax import max_trees
 from fem2relu.builders.planes import PlaneLayer, sensitivity
+from fem2relu.compiler.hats.assemble import Assessment, Hats, assemble
 from fem2relu.compiler.hats.index import HatGroup
 from fem2relu.compiler.input_origin import InputOrigins
+from fem2relu.compiler.margin.extended_mesh import ExtendedMesh
 from fem2relu.geometry.barycentric import coordinate, corner_of
 from fem2relu.geometry.boxes import bounding_boxes, enclosing
 from fem2relu.geometry.sorted_mesh import SortedMesh
+from fem2relu.network.info import Info
 from fem2relu.support.arrays import EPS, Floats, Ints
 from fem2relu.support.intrinsics import no_unroll
 from fem2relu.support.jit import StaticDim, inlined, kernel
@@ -27,8 +31,8 @@ from fem2relu.support.ragged import Ragged
 _LEAST_K = 2.0
 # K is taken this much above the least that will do, so that rounding cannot lift a tent above the hat.
 _SPARE_K = 1.25
-# Cutting a tetrahedron's corners by three planes, pair by pair, gives at most 8, 24 and then 168 points.
-_MOST_POINTS = 168
+# By dimension: the most points after cutting a simplex's corners by d planes, each of which adds n²/4 to n points.
+_MOST_POINTS = {1: 3, 2: 11, 3: 168, 4: 53_591}
 # A plane's slopes, its bias and its sum each round. Trials put that at this many eps · |x| · |slope|.
 ROUNDINGS_PER_PLANE = 1.5
 
@@ -49,6 +53,18 @@ class _MeshArrays(NamedTuple):
     cells: Ints
     maps: Floats
     coordinate_size: Floats
+
+
+def assess(mesh: ExtendedMesh, goal: float, *, explain: bool) -> Assessment:
+    """It suits any mesh."""
+    return Assessment(True)
+
+
+def build(mesh: ExtendedMesh, origins: InputOrigins, assessment: Assessment) -> Hats:
+    """The hats of all nodes."""
+    whole = mesh.whole.sorted
+    group = maximum_hats(whole, np.arange(len(whole.points)), origins)
+    return assemble(whole, [group], origins, Info("cell-max", assessment.reason, degree=1))
 
 
 def maximum_hats(mesh: SortedMesh, nodes: Ints, origins: InputOrigins) -> HatGroup:
@@ -86,7 +102,7 @@ def _steepen(mesh: SortedMesh, tents: _HatTents, supports: Floats, coordinate_si
     A tent's support is convex, so it reaches a cell beyond the patch only through the patch or a boundary facet.
     """
     arrays = _MeshArrays(mesh.points, mesh.cells, mesh.maps, coordinate_size)
-    work = np.empty((_MOST_POINTS, mesh.dim + 2))
+    work = np.empty((_MOST_POINTS[mesh.dim], mesh.dim + 2))
     _steepen_on(arrays, tents, mesh.cells, mesh.stars, tents.tips, work, mesh.static_dim)
     # The support is also open, so facets that only touch its box are left out.
     shrunk = np.nextafter(supports, np.roll(supports, mesh.dim, axis=1))

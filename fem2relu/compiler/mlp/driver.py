@@ -17,6 +17,7 @@ from fem2relu.compiler.options import CompileOptions
 from fem2relu.compiler.polynomials.cheapest_degrees import without_empty_degrees
 from fem2relu.errors import LimitError, ToleranceError
 from fem2relu.fem.function import CellFunction, FEFunction
+from fem2relu.geometry.mapped_cells import MAX_SPACE_DIM
 from fem2relu.network.evaluation.dense import MAX_PARAMETERS
 from fem2relu.network.index import Index
 from fem2relu.network.info import Info
@@ -74,6 +75,8 @@ def _slots_of(u: FEFunction | CellFunction, options: CompileOptions) -> Slots:
     if isinstance(u, CellFunction):
         return FittedSlots(u, options)
     u = without_empty_degrees(u)
+    if u.degree > 1 and u.mesh.dim > MAX_SPACE_DIM:
+        raise u.mesh.origin.error(f'in {u.mesh.dim}D, construction "mlp" works only at degree 1. Use "auto".')
     return LinearSlots(u, options) if u.degree == 1 and not u.mesh.has_cracks else FittedSlots(u.by_cells(), options)
 
 

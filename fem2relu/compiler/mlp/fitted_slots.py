@@ -25,7 +25,7 @@ from fem2relu.compiler.tents.fitting import TentPolynomials, Tents
 from fem2relu.compiler.tents.layers import ValueRanges, in_users_units
 from fem2relu.compiler.tents.least_squares import monomial_exponents
 from fem2relu.compiler.tents.products import MonomialPlan
-from fem2relu.compiler.tents.selection import STEEPNESS, knockout_round
+from fem2relu.compiler.tents.selection import STEEPNESS, head_start, knockout_round
 from fem2relu.fem.function import CellFunction
 from fem2relu.network.index import AnyChart
 from fem2relu.network.info import Info
@@ -99,8 +99,9 @@ class FittedSlots:
 
     def round(self, entrants: Entrants) -> Entrants:
         values, closeness = entrants
+        steepness = np.full(self._u.components, STEEPNESS)
         return knockout_round(
-            closeness, values, np.full(self._u.components, STEEPNESS), np.zeros(len(closeness) // 2, int)
+            closeness, values, steepness, np.zeros(len(closeness) // 2, int), head_start(self._options)
         )
 
     def output(self, winner: Entrants) -> Signal:

@@ -22,6 +22,7 @@ from fem2relu.compiler.mlp.rounding import checked_rounding
 from fem2relu.compiler.mlp.schedule import PoolShape
 from fem2relu.compiler.mlp.slots import Entrants, PassBuilder, Placement
 from fem2relu.compiler.options import CompileOptions
+from fem2relu.compiler.plan import HatRequest, mesh_with_margin
 from fem2relu.fem.function import FEFunction
 from fem2relu.geometry.boxes import bounding_boxes
 from fem2relu.geometry.sorted_mesh import SortedMesh
@@ -62,11 +63,7 @@ class LinearSlots:
         self._options = options
         self.dtype = options.dtype
         no_nodes = np.empty(0, np.int64)
-        extended = (
-            ExtendedMesh.bare(u.mesh)
-            if options.margin == 0
-            else ExtendedMesh.around(u.mesh, options.margin, 1, no_nodes)
-        )
+        extended = mesh_with_margin(u.mesh, HatRequest("mlp", options.margin, 1, 0.0), no_nodes)
         self._notes = extended.notes
         self.chart = _bare_chart(extended)
         self.mesh = extended.whole.sorted

@@ -8,6 +8,7 @@ from fem2relu.compiler.tents.demands import Demands
 from fem2relu.compiler.tents.fitting import PieceLimit, Tents, fit_tents
 from fem2relu.compiler.tents.layers import GATE, ValueRanges, tent_network
 from fem2relu.compiler.tents.products import MonomialPlan
+from fem2relu.compiler.tents.selection import head_start
 from fem2relu.fem.function import CellFunction
 from fem2relu.network.index import Index
 from fem2relu.network.layers import PackedLayers
@@ -40,7 +41,7 @@ def compile_tents(u: CellFunction, options: CompileOptions) -> Network:
     errors = errors_of_tents(tents, demands, demands.coordinate_sizes[tents.cells], of_gates, products, plan.is_exact)
     info = tent_info(u, tents, demands, errors, tol)
 
-    layers, blocks = tent_network(tents, colours, plan, demands)
+    layers, blocks = tent_network(tents, colours, plan, demands, head_start(options))
     regions = Ragged.rows(np.column_stack([np.arange(len(colours)), len(colours) + colours]))
     chart = TentChart(u.mapped, tents.polytopes, regions, has_margin=options.margin != 0)
     hidden = PackedLayers.of(u.mesh.dim, layers[:-1])

@@ -49,12 +49,12 @@ class ValueRanges(NamedTuple):
         return cls(shifts, power_of_two_above((constants + tents.swings).max(axis=0) + shifts))
 
 
-def tent_network(tents: Tents, colours: Ints, plan: MonomialPlan, demands: Demands) -> TentNetwork:
-    """The layers from x to the field, in the user's units."""
+def tent_network(tents: Tents, colours: Ints, plan: MonomialPlan, demands: Demands, lead: float) -> TentNetwork:
+    """The layers from x to the field, in the user's units. For `lead`, see `selection.head_start`."""
     builder = _TentBuilder(tents, colours, plan, demands)
     ranges = ValueRanges.of(tents)
     closeness, values = builder.by_colour(ranges)
-    values, closeness = nearest_values(closeness, values, STEEPNESS * ranges.bounds, builder.draw)
+    values, closeness = nearest_values(closeness, values, STEEPNESS * ranges.bounds, builder.draw, lead)
     lowered = builder.circuit.lowered(in_users_units(values, closeness, ranges, demands, builder.draw.final))
 
     by_tag = blocks_by_tag(np.concatenate(lowered.tags), len(colours) + builder.draw.num_tags)

@@ -8,6 +8,7 @@ short, so one value passes unchanged in any number type.
 import numpy as np
 
 from fem2relu.builders.circuit import Signal, stack
+from fem2relu.compiler.options import CompileOptions
 from fem2relu.support.arrays import Floats, Ints
 from fem2relu.support.ragged import Ragged
 
@@ -15,6 +16,8 @@ from fem2relu.support.ragged import Ragged
 STEEPNESS = 2.0**30
 # From this closeness down to 0, the network falls to zero.
 _COLLAR = 1 / 8
+# A lead of this many roundings outlasts its sum with a closeness of 1.
+_LEAD_ROUNDINGS = 4
 
 
 class Draw:
@@ -43,24 +46,35 @@ class Draw:
         return Ragged.joined(paths).as_sets(len(by_tag.items))
 
 
-def nearest_values(closeness: Signal, values: Signal, steepness: Floats, draw: Draw) -> tuple[Signal, Signal]:
+def head_start(options: CompileOptions) -> float:
+    """By how much closeness the first of two opponents leads: none, or enough to win a tie in all components."""
+    return options.ties_to_one_side * max(2 / STEEPNESS, _LEAD_ROUNDINGS * float(np.finfo(options.dtype).eps))
+
+
+def nearest_values(
+    closeness: Signal, values: Signal, steepness: Floats, draw: Draw, lead: float
+) -> tuple[Signal, Signal]:
     """The values of the entrant with the greatest closeness, (k,), and that closeness, (1,).
 
     `closeness` is (entrants,), and `values`, (entrants × k,), are not negative. A shortfall of 1 lowers each component
-    by its `steepness`, (k,).
+    by its `steepness`, (k,). For `lead`, see `head_start`.
     """
     for rounds in range(draw.rounds):
-        values, closeness = knockout_round(closeness, values, steepness, draw.tags(rounds + 1)[: len(closeness) // 2])
+        matches = draw.tags(rounds + 1)[: len(closeness) // 2]
+        values, closeness = knockout_round(closeness, values, steepness, matches, lead)
     return values, closeness
 
 
-def knockout_round(closeness: Signal, values: Signal, steepness: Floats, matches: Ints) -> tuple[Signal, Signal]:
+def knockout_round(
+    closeness: Signal, values: Signal, steepness: Floats, matches: Ints, lead: float
+) -> tuple[Signal, Signal]:
     """The values and the closeness of the winners of one round, two layers on. `matches` has a tag for each pair."""
     components = len(steepness)
     first, second, bye = _opponents(closeness, 1)
-    shortfalls = [(second - first).tagged(matches).relu(), (first - second).tagged(matches).relu()]
+    shortfalls = [(second - first - lead).tagged(matches).relu(), (first - second + lead).tagged(matches).relu()]
+    gain = (second - first).tagged(matches).relu() if lead else shortfalls[0]
     # In a neuron of its own, a closeness of 1 stays exactly 1, so tents that share a point stay tied.
-    closeness = stack([(first.tagged(matches).relu() + shortfalls[0]).relu(), bye])
+    closeness = stack([(first.tagged(matches).relu() + gain).relu(), bye])
 
     *opponents, bye = _opponents(values, components)
     match = np.arange(len(matches)).repeat(components)

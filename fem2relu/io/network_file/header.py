@@ -14,12 +14,15 @@ Entries = Mapping[str, Any]
 
 # These fields are stored under their own names, so their annotations say what a file may hold.
 _INFO_TYPES = {name: kind for name, kind in get_type_hints(Info).items() if name != "error_budget"}
+# Only surrogates have these entries, so that they change no other file.
+_WRITTEN_IF_SET = ("input_names", "samples", "leave_one_out")
 _TERM_TYPES = get_type_hints(ErrorTerm)
 
 
 def encode_info(info: Info) -> dict[str, Any]:
     """The fields of `info` as JSON data. The error budget is written as its sum and as its terms."""
     entries = {field.name: getattr(info, field.name) for field in fields(info) if field.name in _INFO_TYPES}
+    entries = {name: value for name, value in entries.items() if value is not None or name not in _WRITTEN_IF_SET}
     entries["error_bound"] = info.error_bound
     entries["norm"] = info.norm
     entries["guaranteed"] = info.guaranteed
@@ -34,7 +37,20 @@ def decode_info(archive: Archive, num_outputs: int) -> Info:
     given = {key: typed_entry(archive, entries, key, kind) for key, kind in _INFO_TYPES.items() if key in entries}
     info = Info(**given, error_budget=_error_budget(archive, entries, num_outputs))
     archive.require(info.names is None or len(info.names) == num_outputs, "it needs one name for each output")
+    _check_inputs(archive, info)
     return info
+
+
+def _check_inputs(archive: Archive, info: Info) -> None:
+    """There must be a name for each input or none, and as many samples of each of the last few."""
+    names = info.input_names
+    archive.require(names is None or len(names) == archive.header.get("inputs"), "it needs one name for each input")
+    if info.samples is not None:
+        parameters = (names or ())[-len(info.samples) :]
+        columns = info.samples.values()
+        is_table = all(_has_type(column, tuple[float, ...]) for column in columns) and len(set(map(len, columns))) == 1
+        are_named = set(parameters) == set(info.samples) and len(parameters) < len(names or ())
+        archive.require(is_table and all(columns) and are_named, "its samples are no table of its last inputs")
 
 
 def _error_budget(archive: Archive, info: Entries, num_outputs: int) -> ErrorBudget | None:

@@ -25,6 +25,9 @@ void ${name}_inside(size_t n, const double *x, unsigned char *inside);
 /* The name of each output in UTF-8, or "" if it has none. */
 extern const char *const ${name}_names[${NAME}_OUTPUTS];
 
+/* The name of each input: the coordinates, and then any parameters. */
+extern const char *const ${name}_input_names[${NAME}_INPUTS];
+
 #ifdef __cplusplus
 }
 #endif

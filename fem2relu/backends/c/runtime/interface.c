@@ -16,3 +16,4 @@ void ${name}_inside(size_t n, const double *x, unsigned char *inside)
 }
 
 const char *const ${name}_names[OUTPUTS] = {$names};
+const char *const ${name}_input_names[INPUTS] = {$input_names};
