@@ -132,8 +132,8 @@ def tables() -> Iterator[Table]:
         )
     yield Table(
         "The evaluation plan",
-        "All three forms run the plan. Its time to derive stands beside that of `compile`, and its arrays beside those "
-        "of the saved network.",
+        "The plan that torch, JAX and ONNX run. Its time to derive stands beside that of `compile`, and its arrays "
+        "beside those of the saved network.",
         ["mesh or field", "plan, s", "`compile`, s", "ratio of times", "plan, MB", "network, MB", "ratio of sizes"],
         plans,
     )
@@ -167,14 +167,15 @@ def _with_plan(u: f2r.FEFunction | f2r.CellFunction) -> tuple[f2r.Network, list[
         start = time.perf_counter()
         net = f2r.compile(u)
         compiling.append(time.perf_counter() - start)
-        deriving.append(seconds(partial(plan_of, net), most=1))
-    sizes = []
-    with_arrays(plan_of(net), lambda array: sizes.append(array.nbytes))
+        deriving.append(seconds(partial(plan_of, net, relabel=True), most=1))
+    sizes = {}
+    with_arrays(plan_of(net, relabel=True), lambda array: sizes.update({id(array): array.nbytes}))
+    size = sum(sizes.values())
     with TemporaryDirectory() as folder:
         f2r.save(net, path := Path(folder, "u.safetensors"))
         saved = path.stat().st_size
     times = [min(deriving), min(compiling), min(deriving) / min(compiling)]
-    return net, [*times, sum(sizes) / 1e6, saved / 1e6, sum(sizes) / saved]
+    return net, [*times, size / 1e6, saved / 1e6, size / saved]
 
 
 def _rate(evaluate: Evaluate, x: np.ndarray, most: int = 20) -> float:

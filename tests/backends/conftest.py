@@ -90,6 +90,7 @@ NETWORKS = {
     "surrogate of scattered samples": lambda: _surrogate({"a": [-1, 1, 1, -1, 0.1], "b": [-1, -1, 1, 0.9, 0.2]}),
     "curved quads": lambda: f2r.compile(_on_cells("quad", 8, 2, jitter=0.1, bend=0.01), tol=1e-2),
     "warped hexahedron": lambda: f2r.compile(_on_cells("hexahedron", 8, 1, jitter=0.03), tol=1e-2),
+    "tents of four colours": lambda: f2r.compile(_on_cells("quad", 4, 3, jumps=True, jitter=0.1), tol=1e-3),
     "cell data": lambda: f2r.compile(_cell_data()),
     "tents on hats": lambda: f2r.compile(_one_jump(), construction="fan"),
     "hanging node": lambda: f2r.compile(_hanging_node()),

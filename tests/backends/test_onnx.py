@@ -42,6 +42,24 @@ def test_onnxruntime_equals_the_plain_pass(case, dense, path):
         assert_allclose(session.run(["u"], {"x": points})[0], expected, rtol=0, atol=1e-10, strict=True)
 
 
+def test_float32_and_inside_follow_the_network(case, path):
+    x = np.vstack([case.points, np.full((2, case.net.num_inputs), [[np.nan], [-np.inf]])]).astype(np.float32)
+    expected = case.net.forward(x).reshape(len(x), -1)
+    f2r.to_onnx(case.net, path, dtype="float32", inside=True)
+    found = run(path, x)
+    assert_allclose(found["u"], expected.astype(np.float32), rtol=2e-7, atol=1e-10, strict=True)
+    assert_array_equal(found["inside"], np.append(case.net.contains(x[:-2]), [False, False]), strict=True)
+    assert [output.shape for output in run(path, x[:0]).values()] == [expected[:0].shape, (0,)]
+
+
+def test_float32_at_degree_2_keeps_its_digits_far_from_the_origin(random_function, path):
+    points, cells = shapes.delaunay(40)
+    net = f2r.compile(random_function((points + 20.1, cells), 2))
+    f2r.to_onnx(net, path, dtype="float32", tol=1.0)
+    x = (20.1 + [0.2, 0.3, 0.5] @ points[cells]).astype(np.float32)
+    assert np.median(abs(run(path, x)["u"][:, 0] - net.forward(x))) < 1e-6
+
+
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
 def test_the_dense_form_has_only_gemm_and_relu(random_function, dtype, path):
     f2r.to_onnx(f2r.compile(random_function(shapes.lshape(2))), path, dense=True, dtype=dtype)

@@ -118,6 +118,14 @@ def test_a_point_in_a_cell_pays_only_for_its_own_colours(dim, nodes):
     assert_equals_plain_pass(net, in_and_around(net, 100), rounding=1e-9)
 
 
+@pytest.mark.parametrize("jumps", [False, True])
+def test_a_point_in_a_tent_pays_only_for_its_own_colour(jumps):
+    u = random_field(cell_mesh("hexahedron", *cell_arrays("hexahedron", 8, 4, jitter=0.03)), jumps=jumps)
+    net = f2r.compile(u, tol=1e-2)
+    assert plan_of(net, relabel=True).cost < plan_of(net).cost / 2
+    assert_equals_plain_pass(net, np.vstack([in_and_around(net, 100), u.mesh.points]), rounding=1e-9)
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_palettes_that_lack_some_products(seed):
     """Most coefficients are zero, so each set of colours has other neurons."""

@@ -31,7 +31,7 @@ class _FieldSource:
     def outlines(self, precision: float) -> JaxTables:
         """For points of this precision. They leave out the locators that a plan has."""
         if precision not in self._outlines:
-            plan = plan_of(self.net) if skips_neurons(self.net) else None
+            plan = plan_of(self.net, relabel=True) if skips_neurons(self.net) else None
             outlines = outlines_of(self.net, plan, precision)
             if plan is not None:
                 outlines = tuple(each._replace(locator=None) for each in outlines)  # type: ignore[arg-type]
@@ -53,7 +53,7 @@ class JaxField:
     @classmethod
     def of(cls, net: Network) -> Self:
         with jax.enable_x64(True):
-            program = JaxMatrices.of(net) if net.info.dense else JaxPlan(JaxTables.of(plan_of(net)))
+            program = JaxMatrices.of(net) if net.info.dense else JaxPlan(JaxTables.of(plan_of(net, relabel=True)))
         return cls(program, _FieldSource(net))
 
     def __call__(self, x: Any) -> Array:

@@ -15,7 +15,7 @@ from fem2relu.network.activations import ActivationCode, parse_activation
 from fem2relu.network.network import Network
 from fem2relu.network.plan.neurons import activated
 from fem2relu.network.plan.program import evaluate
-from fem2relu.network.plan.tables import with_arrays
+from fem2relu.network.plan.tables import in_32_bits, with_arrays
 
 OPS = JaxOperations()
 
@@ -100,8 +100,6 @@ class JaxMatrices:
 
 
 def _on_device(array: np.ndarray) -> Array:
-    """A copy. Integers get 32 bits if they fit, which halves what a look-up reads."""
-    if array.dtype == np.int64 and abs(array).max(initial=0) <= np.iinfo(np.int32).max:
-        array = array.astype(np.int32)
+    """A copy, with integers in 32 bits at most if they fit."""
     with jax.ensure_compile_time_eval():
-        return jax.device_put(np.array(array))
+        return jax.device_put(np.array(in_32_bits(array)))

@@ -4,7 +4,7 @@ import numpy as np
 
 from fem2relu.errors import LimitError
 from fem2relu.network.plan.location import Locator
-from fem2relu.network.plan.tables import EvaluationPlan
+from fem2relu.network.plan.tables import EvaluationPlan, NeuronGroup
 from fem2relu.support.arrays import Floats
 
 _FLOAT32 = np.finfo(np.float32)
@@ -16,11 +16,18 @@ _MOST_BUCKETS = 2**24
 
 def for_float32(plan: EvaluationPlan) -> EvaluationPlan:
     """The plan, ready to be rounded to float32: that leaves no gap between cells, and shifts no affine piece."""
+    if (in_cells := plan.in_cells) is not None:
+        in_cells = in_cells._replace(groups=_with_anchored_pieces(in_cells.groups, plan.inputs))
     return plan._replace(
         charts=tuple(chart._replace(locator=_widened(chart.locator)) for chart in plan.charts),
-        groups=tuple(group._replace(pieces=_anchored(group.pieces, plan.inputs)) for group in plan.groups),
+        groups=_with_anchored_pieces(plan.groups, plan.inputs),
+        in_cells=in_cells,
         pieces=_anchored(plan.pieces, plan.inputs),
     )
+
+
+def _with_anchored_pieces(groups: tuple[NeuronGroup, ...], dim: int) -> tuple[NeuronGroup, ...]:
+    return tuple(group._replace(pieces=_anchored(group.pieces, dim)) for group in groups)
 
 
 def _anchored(pieces: Floats | None, dim: int) -> Floats | None:

@@ -95,7 +95,9 @@ def _prepared(x: GraphArray, net: Network, dtype: DTypeLike, box: Box) -> tuple[
 def _sparse_form(ops: OnnxOperations, x: GraphArray, net: Network, box: Box) -> GraphArray:
     """(batch, k): the evaluation program at the points x, (batch, d). It gives NaN at those that are not finite."""
     if skips_neurons(net):
-        plan = plan_of(net) if ops.dtype == np.float64 else for_float32(plan_of(net))
+        plan = plan_of(net, relabel=True)
+        if ops.dtype == np.float32:
+            plan = for_float32(plan)
     else:
         x, layers = _prepared(x, net, ops.dtype, box)
         plan = plan_of(Network(layers))
@@ -106,6 +108,6 @@ def _sparse_form(ops: OnnxOperations, x: GraphArray, net: Network, box: Box) -> 
 def _inside(ops: OnnxOperations, x: GraphArray, net: Network, has_plan: bool) -> GraphArray:
     """(batch,): what `net.contains` gives at the points x, (batch, d). It shares the tables of a plan in the file."""
     precision = float(np.finfo(x.dtype.name).eps)
-    outlines = outlines_of(net, plan_of(net) if has_plan else None, precision)
+    outlines = outlines_of(net, plan_of(net, relabel=True) if has_plan else None, precision)
     inside = partial(contains_in_all, ops, ops.constants(outlines), precision=precision)
     return ops.in_parts(inside, x.astype(ops.dtype), sum(outline.locator.cell_cost for outline in outlines))

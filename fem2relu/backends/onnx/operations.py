@@ -17,7 +17,7 @@ from fem2relu.network.plan.tables import with_arrays
 # A part has at most this many points, so that its vectors stay in the processor's cache,
 _MOST_ROWS = 8192
 # and holds about this many numbers at a time.
-_NUMBERS_AT_ONCE = 1 << 20
+_NUMBERS_AT_ONCE = 1 << 21
 
 _Tables = TypeVar("_Tables")
 _Size = int | GraphArray
@@ -195,6 +195,8 @@ class OnnxOperations:
 
     def _gathered(self, table: GraphArray, rows: GraphArray) -> GraphArray:
         """table[rows], in the table's type."""
+        if table.shape[1:] == (1,):
+            return self._gathered(table[:, 0], rows)[(slice(None),) * len(rows.shape) + (None,)]
         if len(table.shape) > 1:
             return table.apply("Gather", rows, shape=(*rows.shape, *table.shape[1:]))
         # Gather copies each entry by a call of its own, which takes three times as long.

@@ -31,6 +31,8 @@ from fem2relu.network.plan.tables import (
     EvaluationPlan,
     NeuronGroup,
     PlanChart,
+    in_32_bits,
+    with_arrays,
 )
 from fem2relu.network.shortening import shortened
 from fem2relu.network.tent_chart import TentChart
@@ -51,7 +53,7 @@ def plan_of(net: Network, *, relabel: bool = False) -> EvaluationPlan:
 
     With `relabel` it has `CellGroups`, where those save work.
     """
-    relabel = relabel and _has_colours_on_hats(net)
+    relabel = relabel and _has_colours_of_one_family(net)
     plans = _plans.setdefault(net, {})
     if relabel not in plans:
         plans[relabel] = _derived(net, relabel)
@@ -64,7 +66,7 @@ def _derived(net: Network, relabel: bool) -> EvaluationPlan:
     regions = [_by_family(chart, with_cells=pieces is None) for chart in index.charts]
     groups, palettes, in_cells = _groups_and_palettes(net, index, regions, relabel)
 
-    locators = [locator_of(chart) for chart in index.charts]
+    locators = [with_arrays(locator_of(chart), in_32_bits) for chart in index.charts]
     first_cells = np.cumsum([1, *(each.cells.length for each in regions)]).tolist()
     first_overlaps = np.cumsum([1, *(each.overlaps.length for each in regions)]).tolist()
     charts = tuple(map(PlanChart, locators, first_cells, first_overlaps))
@@ -111,7 +113,7 @@ def _groups_and_palettes(
     is_always_live[graph.inputs : graph.inputs + graph.num_neurons] = False
     is_always_live[blocks.take(index.always).items] = True
     is_shared = shared_units(rows, blocks, regions, is_always_live)
-    if relabel:
+    if relabel and len(cells.items):
         is_shared = shared_units(rows, blocks, regions, is_shared | beside_colour_sums(rows, blocks, is_shared))
 
     hats = None
@@ -134,23 +136,23 @@ def _groups_and_palettes(
     builder = GroupBuilder(rows, graph.inputs, graph.num_outputs, is_shared, masks, families, hats)
     groups = builder.groups()
     in_cells = None
-    if relabel and hats:
+    if relabel and (hats or isinstance(index.charts[0], TentChart)):
         # The shared units before the hats only carry x, and each cell lists them in a block of its own.
-        is_common = is_always_live | (np.arange(len(is_shared)) < hats.end)
-        cell_palettes, marks = marks_by_palette(blocks, cells, is_shared & ~is_common)
+        is_common = is_always_live | (np.arange(len(is_shared)) < (hats.end if hats else 0))
+        cell_palettes, marks = marks_by_palette(blocks, cells if hats else overlaps, is_shared & ~is_common)
         needs = {n: marks[:, units].toarray() | is_common[units] for n, units in builder.shared_units().items()}
-        narrow = relabelled(groups, needs, cell_palettes)
+        narrow = relabelled(groups, needs, cell_palettes, CELLS if hats else OVERLAPS)
         if _cost(narrow, SHARED) <= _WORTH_RELABELLING * _cost(groups, SHARED):
-            in_cells = CellGroups(narrow, cell_palettes)
+            in_cells = CellGroups(narrow, in_32_bits(cell_palettes))
     return groups, (palettes[: cells.length], palettes[cells.length :]), in_cells
 
 
-def _has_colours_on_hats(net: Network) -> bool:
-    """Whether it was compiled on hats at a degree above 1, with no tents."""
-    if net.index is None or not _is_compiled(net, net.index) or net.info.degree == 1 or net.pieces is not None:
+def _has_colours_of_one_family(net: Network) -> bool:
+    """Whether it was compiled on tents alone, or on hats alone at a degree above 1."""
+    if net.index is None or not _is_compiled(net, net.index) or net.pieces is not None:
         return False
     (chart,) = net.index.charts
-    return isinstance(chart, Chart) and not chart.tents
+    return isinstance(chart, TentChart) or (net.info.degree != 1 and not chart.tents)
 
 
 def _is_compiled(net: Network, index: Index) -> bool:

@@ -65,7 +65,11 @@ def _outputs(ops: Operations, plan: EvaluationPlan, x: Array, cells: Sequence[Ar
     only = _only_overlapping_region(ops, plan, x, cells)
     if plan.has_tents:
         pairs = RegionPairs(ops.arange(ops.length(x)), ops.clip(only, 0, None))
-        usual = run_groups(ops, plan.groups, x, _cell_pairs(ops, plan, x, cells) | {OVERLAPS: pairs})
+        if plan.in_cells is None:
+            usual = run_groups(ops, plan.groups, x, _cell_pairs(ops, plan, x, cells) | {OVERLAPS: pairs})
+        else:
+            palettes = ops.take(plan.in_cells.palettes, pairs.regions)
+            usual = run_groups(ops, plan.in_cells.groups, x, {OVERLAPS: pairs}, palettes)
         return ops.where_needed(only == _SEVERAL, in_all_regions, [x, *cells], usual, plan.overlap_cost)
 
     if plan.in_cells is not None:

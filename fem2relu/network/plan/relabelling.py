@@ -1,7 +1,7 @@
 """Groups for the points in cells, in which the shared neurons of all palettes take turns in the same few places.
 
-A cell needs only the products of its own colours, which in 3D are a tenth of all. Those of other colours are wired
-alike. So neurons that read the same places get the same place, and a point looks up the weights that differ.
+A cell or tent needs only the products of its own colours, which in 3D are a tenth of all. Those of other colours are
+wired alike. So neurons that read the same places get the same place, and a point looks up the weights that differ.
 """
 
 from collections import Counter
@@ -33,10 +33,12 @@ class _Places(NamedTuple):
     width: int
 
 
-def relabelled(groups: Sequence[NeuronGroup], needs: dict[int, Bools], palettes: Ints) -> tuple[NeuronGroup, ...]:
-    """The groups as a point in a cell runs them, with the same numbers.
+def relabelled(
+    groups: Sequence[NeuronGroup], needs: dict[int, Bools], palettes: Ints, family: int
+) -> tuple[NeuronGroup, ...]:
+    """The groups as a point in one region of the `family` runs them, with the same numbers.
 
-    `palettes`, (regions,), has that of each cell. `needs` marks the live neurons of each shared group after the first,
+    `palettes`, (regions,), has that of each. `needs` marks the live neurons of each shared group after the first,
     in an array (palettes, width).
     """
     inputs = groups[0]
@@ -46,10 +48,10 @@ def relabelled(groups: Sequence[NeuronGroup], needs: dict[int, Bools], palettes:
         if group.owner == SHARED:
             sources = _sources(group, places, len(needs[number]))
             places[number] = _places_for(needs[number], sources, _partners(groups, number, places))
-            added = (terms for terms in group.added if groups[terms.source].owner == CELLS)
+            added = (terms for terms in group.added if groups[terms.source].owner == family)
             added_here = tuple(_added_terms(terms, places[number], palettes) for terms in added)
             new_groups.append(_shared_group(group, places[number], sources)._replace(added=added_here))
-        elif group.owner == CELLS:
+        elif group.owner == family:
             new_groups.append(group._replace(own=tuple(_own_terms(terms, places, palettes) for terms in group.own)))
         else:
             new_groups.append(_without_tables(group))
@@ -122,6 +124,10 @@ def _places_for(needs: Bools, sources: Ints, partners: Ints) -> _Places:
             wiring = wirings[palette, neuron].tobytes()
             of_neurons[palette, neuron] = place_of.setdefault((wiring, earlier[wiring]), len(place_of))
             earlier[wiring] += 1
+    width = needs.shape[1]
+    if len(place_of) > width:
+        # So it is in a tree of maxima over the colours, whose neurons are wired in another way for each palette.
+        return _Places(np.where(needs, np.arange(width), _UNUSED), width)
     return _Places(of_neurons, max(1, len(place_of)))
 
 
@@ -167,11 +173,12 @@ def _by_palette(table: Floats, is_taken: Bools) -> Floats | ByPalette:
 
 
 def _added_terms(terms: AddedTerms, places: _Places, palettes: Ints) -> AddedTerms:
-    """Each cell gets rows of its own, since the places depend on its palette."""
+    """Each region gets rows of its own, since the places depend on its palette."""
     rows = terms.rows.ravel()
     targets = places.of_neurons.astype(np.int32)[palettes.repeat(terms.rows.shape[1])[:, None], terms.targets[rows]]
     weights = np.where(targets < 0, 0.0, terms.weights[rows])
-    return AddedTerms(terms.source, np.arange(len(rows)).reshape(terms.rows.shape), targets.clip(min=0), weights)
+    own_rows = np.arange(len(rows), dtype=terms.rows.dtype).reshape(terms.rows.shape)
+    return AddedTerms(terms.source, own_rows, targets.clip(min=0).astype(terms.targets.dtype), weights)
 
 
 def _own_terms(terms: OwnTerms, places: dict[int, _Places], palettes: Ints) -> OwnTerms:
@@ -179,4 +186,5 @@ def _own_terms(terms: OwnTerms, places: dict[int, _Places], palettes: Ints) -> O
         return terms
     palette_of_entry = np.append(0, palettes.repeat(np.diff(terms.starts)))
     sources = _end_to_end(terms.reads, places)[palette_of_entry, terms.sources]
-    return terms._replace(sources=sources.clip(min=0), weights=np.where(sources < 0, 0.0, terms.weights))
+    weights = np.where(sources < 0, 0.0, terms.weights) if terms.weights[sources < 0].any() else terms.weights
+    return terms._replace(sources=sources.clip(min=0).astype(terms.sources.dtype), weights=weights)

@@ -104,10 +104,13 @@ class PlanChart(NamedTuple):
 
 
 class CellGroups(NamedTuple):
-    """Narrower groups, which the points in the cells of a plan's one chart run in place of the others."""
+    """Narrower groups, which a point in a cell of a plan's one chart runs in place of the others.
+
+    If that chart has only tents, they serve each point that does not lie in several.
+    """
 
     groups: tuple[NeuronGroup, ...]
-    #: (regions,): the row of each `ByPalette` that a cell has.
+    #: (regions,): the row of each `ByPalette` that a cell or a tent has.
     palettes: Array
 
 
@@ -129,7 +132,7 @@ class EvaluationPlan(NamedTuple):
     #: About how many numbers a point holds at a time, and how many one that lies in overlapping regions does.
     cost: int
     overlap_cost: int
-    #: With these, `groups` serves only the points in no cell.
+    #: With these, `groups` serves only the other points.
     in_cells: CellGroups | None = None
 
 
@@ -141,3 +144,10 @@ def with_arrays(tree: _Tree, convert: Callable[[Any], Any]) -> _Tree:
         return tree
     parts = [with_arrays(part, convert) for part in tree]
     return type(tree)(*parts) if hasattr(tree, "_fields") else tuple(parts)  # type: ignore[return-value]
+
+
+def in_32_bits(table: np.ndarray) -> np.ndarray:
+    """A table of int64 as int32 if it fits, which halves what a look-up reads. Any other table stays as it is."""
+    if table.dtype == np.int64 and abs(table).max(initial=0) <= np.iinfo(np.int32).max:
+        return table.astype(np.int32)
+    return table
