@@ -57,7 +57,7 @@ def test_contains_is_that_of_the_network(case, x64):
     assert_array_equal(f2r.to_jax(net).contains(x), np.append(net.contains(points), [False, False]), strict=True)
 
 
-@pytest.mark.parametrize("case", ["three components", "curved quads", "by hand"], indirect=True)
+@pytest.mark.parametrize("case", ["three components", "tents of four colours", "by hand"], indirect=True)
 def test_derivatives_are_differences_of_the_plain_pass(case, x64):
     net, x = case
     step = 1e-7
@@ -67,8 +67,9 @@ def test_derivatives_are_differences_of_the_plain_pass(case, x64):
     )
     is_smooth = abs(ahead - behind).reshape(len(x), -1).max(axis=1) < 1e-4
     assert is_smooth.mean() > 0.3
-    found = at_each_point(jax.jacrev(f2r.to_jax(net)), x)
-    assert_allclose(found[is_smooth], ahead[is_smooth], rtol=1e-5, atol=1e-3)
+    found = at_each_point(jax.jacrev(f2r.to_jax(net)), np.vstack([x, [[np.nan, 0], [0, np.inf]]]))
+    assert_allclose(found[:-2][is_smooth], ahead[is_smooth], rtol=1e-5, atol=1e-3)
+    assert np.isnan(found[-2:]).all()
 
 
 def test_a_quadratic_has_its_gradient_and_hessian_also_at_nodes(x64):

@@ -1,6 +1,7 @@
 """ONNX files, run in onnxruntime beside the plain pass."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -9,6 +10,8 @@ import onnx
 import onnxruntime
 import pytest
 import shapes
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fem2relu as f2r
@@ -64,6 +67,28 @@ def test_float32_at_degree_2_keeps_its_digits_far_from_the_origin(random_functio
 def test_the_dense_form_has_only_gemm_and_relu(random_function, dtype, path):
     f2r.to_onnx(f2r.compile(random_function(shapes.lshape(2))), path, dense=True, dtype=dtype)
     assert {node.op_type for node in onnx.load(path).graph.node} == {"Gemm", "Relu"}
+
+
+def test_without_its_index_a_network_needs_only_opset_13(random_function, path):
+    net = f2r.compile(random_function(shapes.lshape(2)))
+    f2r.to_onnx(net, path)
+    assert [(each.domain, each.version) for each in onnx.load(path).opset_import] == [("", 16)]
+
+    f2r.to_onnx(f2r.Network(net.layers), path, box=[(-1, 1), (-1, 1)])
+    written = onnx.load(path)
+    assert [(each.domain, each.version) for each in written.opset_import] == [("", 13)]
+    assert not re.search("Loop|NonZero|Scatter", onnx.printer.to_text(written))
+    x = np.random.default_rng(0).uniform(-1.2, 1.2, (50, 2))
+    assert_allclose(run(path, x)["u"][:, 0], net.forward(x), rtol=0, atol=1e-12)
+
+
+@settings(max_examples=8)
+@given(dim=st.integers(2, 3), nodes=st.integers(6, 40), degree=st.integers(1, 3), seed=st.integers(0, 1000))
+def test_random_meshes_and_degrees(tmp_path_factory, random_function, dim, nodes, degree, seed):
+    net = f2r.compile(random_function(shapes.delaunay(nodes, dim, seed=seed), degree))
+    export = f2r.to_onnx(net, tmp_path_factory.mktemp("random") / "u.onnx")
+    x = np.random.default_rng(seed).uniform(-0.2, 1.2, (200, dim))
+    assert_allclose(run(export.path, x)["u"][:, 0], net.forward(x), rtol=0, atol=1e-9)
 
 
 def test_the_sparse_form_is_linear_in_the_weights(random_function, path):

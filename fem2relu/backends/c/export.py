@@ -11,7 +11,7 @@ from fem2relu.network.network import Network, check_network
 from fem2relu.support.files import PathLike, check_path, check_writable, replacing
 from fem2relu.support.text import stage
 
-#: The most numbers in a file. That is about 1 GB of text, for which gcc takes minutes and some 10 GB of memory.
+#: The most numbers in a file. That is about 1 GB of text, for which gcc takes minutes and some 20 GB of memory.
 MAX_NUMBERS = 80_000_000
 
 # C99 tells external names apart by their first 31 characters, and each compiler in use by far more.
