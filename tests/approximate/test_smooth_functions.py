@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 import fem2relu as f2r
 from fem2relu import approximate, calculus
+from fem2relu.network.evaluation import live
 
 SQUARE = [(0, 1), (0, 1)]
 
@@ -61,11 +62,15 @@ def test_polynomials_are_reproduced_on_any_grid(dim, order, cells, seed):
         (lambda x: np.maximum(0.1 - x[:, 0], 0) ** 3, [(0, 1)], 3000),
     ],
 )
-def test_the_index_agrees_with_the_plain_pass(f, box, cells):
+def test_the_index_agrees_with_the_plain_pass(f, box, cells, monkeypatch):
     net, rng = approximate.smooth(f, box, 3, cells=cells), np.random.default_rng(0)
     x = np.vstack([points_in(box, 600), rng.uniform(-0.3, 1.3, (600, len(box))), 100 * rng.normal(size=(99, len(box)))])
     assert len(net.index.charts[0].mesh.cells) > 6
-    assert (net(x) == net.forward(x)).all()
+    plain = net.forward(x)
+    # Squares in closed form round otherwise than their folds. Without them, the bits are the same.
+    assert np.allclose(net(x), plain, rtol=0, atol=1e-13)
+    monkeypatch.setattr(live, "_SHORTEN_FROM", np.inf)
+    assert (net.with_info()(x) == plain).all()
     assert (net.contains(x) == ((x >= 0) & (x <= 1)).all(1)).all()
 
 
