@@ -11,7 +11,7 @@ import fem2relu as f2r
 from fem2relu.cli.input_function import FunctionSelection
 from fem2relu.cli.mesh_summary import MeshSummary
 from fem2relu.cli.output_paths import check_network_output, check_outputs
-from fem2relu.cli.verify_and_save import BuildReport, verify_and_save
+from fem2relu.cli.verify_and_save import BuildReport, saved_if_verified, verify_and_save
 from fem2relu.errors import ToleranceError
 
 # For files that alternate between a few meshes, earlier networks are kept up to this number and this total size.
@@ -41,6 +41,22 @@ class _CompiledFunction(NamedTuple):
         return is_sum_of_hats and self.function.mesh is u.mesh and self.net.basis is not None
 
 
+class UnsavedBuild(NamedTuple):
+    """What a worker hands back. Only the command itself writes, so that its rules on outputs hold."""
+
+    net: f2r.Network
+    report: BuildReport
+    #: The files that were read.
+    sources: tuple[Path, ...]
+
+    def saved(self, path: Path, output: Path | None) -> BuildReport:
+        """Save the network of the file `path`, if it passed its verification."""
+        check_outputs([output], inputs=self.sources)
+        report = self.report
+        saved = saved_if_verified(self.net, report.verification, report.mesh, report.function, path, output)
+        return saved._replace(split_from=report.split_from)
+
+
 class FileCompiler:
     """Compiles files in one way. A mesh that comes again is not validated again, and at degree 1 not compiled again."""
 
@@ -56,7 +72,17 @@ class FileCompiler:
         file = f2r.MeshFile(path)
         check_outputs([output], inputs=file.sources)
         check_network_output(output)
+        net, u, reused = self._network(file)
+        return verify_and_save(net, u, path, output, thorough=self._thorough)._replace(reused=reused)
 
+    def build_apart(self, path: Path) -> UnsavedBuild:
+        """Read, compile and verify one file. No earlier one is reused, so the network is the same on any worker."""
+        file = f2r.MeshFile(path)
+        net, u, _ = FileCompiler(self._selection, self._compile_keywords, thorough=self._thorough)._network(file)
+        return UnsavedBuild(net, verify_and_save(net, u, path, None, thorough=self._thorough), file.sources)
+
+    def _network(self, file: f2r.MeshFile) -> tuple[f2r.Network, f2r.FEFunction | f2r.CellFunction, bool]:
+        """The network of a file, its function, and whether it has the hidden layers of an earlier file."""
         checksum = zlib.crc32(file.points.tobytes())
         earlier = self._earlier.get(checksum)
         u = self._selection.function(file, reuse=earlier.function.mesh if earlier else None)
@@ -70,9 +96,8 @@ class FileCompiler:
             if not may_reuse:
                 self._earlier[checksum] = compiled
 
-        net = net.with_info(source={"file": path.name, **_cells_entry(u), **self._selection.record()})
-        report = verify_and_save(net, u, path, output, thorough=self._thorough)
-        return report._replace(reused=reused)
+        net = net.with_info(source={"file": file.path.name, **_cells_entry(u), **self._selection.record()})
+        return net, u, reused
 
     def _compiled(self, u: f2r.FEFunction | f2r.CellFunction) -> _CompiledFunction:
         return _CompiledFunction(u, f2r.compile(u, **self._compile_keywords))

@@ -120,13 +120,13 @@ def stated_problem(path: Path, settings: Mapping[str, Any]) -> ProblemFile:
     """
     from fem2relu.pde.problem_file import problem_file_from, read_table
 
-    if _is_problem_file(path):
+    if is_problem_file(path):
         return problem_file_from(_overridden(read_table(path), settings), path.parent)
     # The path is set afterwards, since in a problem file's contents a backslash or a tilde would be translated.
     return replace(problem_file_from({**settings, "mesh": ""}), mesh=path)
 
 
-def _is_problem_file(path: Path) -> bool:
+def is_problem_file(path: Path) -> bool:
     return path.suffix.lower() == ".toml"
 
 
@@ -154,7 +154,7 @@ def read_reference(net: f2r.Network, path: Path, selection: FunctionSelection) -
     is_chosen = bool(selection.field or selection.formula) or selection.step is not None
     problem_changes = options.given(degree=selection.degree, seams=selection.seams)
 
-    if _is_problem_file(path):
+    if is_problem_file(path):
         if is_chosen:
             raise InputError(
                 f"{path}: a problem file stands for its solution. Leave out --field, --formula and --step."

@@ -41,6 +41,11 @@ NetworkOutput = Annotated[
 Json = Annotated[bool, flag("--json", help="Print the report as JSON.")]
 Thorough = Annotated[bool, flag("--thorough", help="Verify by the plain pass in every cell. Slow on large meshes.")]
 
+Jobs = Annotated[int | None, option("--jobs", help="Run a sweep or a batch in N local processes.", metavar="N", min=1)]
+Scheduler = Annotated[
+    str | None, option("--scheduler", help="Run it on the Dask cluster at this address.", metavar="ADDRESS")
+]
+
 
 # Which function a file stands for. These are the arguments of `FunctionSelection.from_options`.
 

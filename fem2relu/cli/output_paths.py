@@ -71,6 +71,15 @@ def is_folder(output: str | None) -> bool:
     return output is not None and (output.endswith(("/", os.sep)) or os.path.isdir(output))
 
 
+def network_path_for(input_path: Path, output: str | None) -> Path | None:
+    """The file that -o names, or one named after the input if -o names a folder."""
+    if output is None:
+        return None
+    if is_folder(output):
+        return network_paths([input_path], Path(output))[0]
+    return Path(output)
+
+
 def network_paths(sources: Sequence[Path], folder: Path) -> list[Path]:
     """A different file in `folder` for each source, named by its stem.
 

@@ -92,6 +92,18 @@ class LayerSummary(NamedTuple):
     activation: str
 
 
+class ParameterSummary(NamedTuple):
+    name: str
+    #: Its range, and the number of its different values among the samples.
+    low: float
+    high: float
+    values: int
+
+    def text(self) -> str:
+        """As in "t from 0 to 2.5, at 41 values"."""
+        return f"{self.name} from {self.low:.7g} to {self.high:.7g}, at {self.values:,} values"
+
+
 class NetworkSummary(NamedTuple):
     """The size of a network, and the entries of its `info` under their own names."""
 
@@ -120,6 +132,10 @@ class NetworkSummary(NamedTuple):
     tol: float | None
     band: float | None
     axes: str
+    input_names: tuple[str, ...]
+    #: Those of a surrogate, and its leave-one-out error.
+    parameters: list[ParameterSummary]
+    leave_one_out: float | None
     names: tuple[str, ...] | None
     notes: tuple[str, ...]
     problem: Mapping[str, Any] | None
@@ -128,8 +144,11 @@ class NetworkSummary(NamedTuple):
 
     @classmethod
     def of(cls, net: f2r.Network) -> NetworkSummary:
+        from fem2relu.network.domain import is_of_parameters
+
         info = net.info
-        charts = net.index.charts if net.index else ()
+        charts = [chart for chart in (net.index.charts if net.index else ()) if not is_of_parameters(net, chart)]
+        samples = [(name, info.samples[name]) for name in net.input_names if info.samples and name in info.samples]
         return cls(
             construction=info.construction,
             reason=info.reason,
@@ -151,6 +170,9 @@ class NetworkSummary(NamedTuple):
             tol=info.tol,
             band=info.band,
             axes=info.axes,
+            input_names=net.input_names,
+            parameters=[ParameterSummary(name, min(each), max(each), len(set(each))) for name, each in samples],
+            leave_one_out=info.leave_one_out,
             names=info.names,
             notes=info.notes,
             problem=info.problem,
@@ -160,8 +182,15 @@ class NetworkSummary(NamedTuple):
 
     def rows(self) -> Iterator[ReportRow]:
         """The construction, the size, the band and the error budget."""
+        if self.parameters:
+            yield ReportRow("Parameters", [parameter.text() for parameter in self.parameters])
+        if self.leave_one_out is not None:
+            yield ReportRow(
+                "Leave one out",
+                f"a snapshot lies up to {self.leave_one_out:.1e} of the field's size from the others' interpolant",
+            )
         if self.construction:
-            link = ": " if self.construction in ("tent", "mlp") else ", since "
+            link = ": " if self.construction in ("tent", "mlp") or self.parameters else ", since "
             reason = link + self.reason if self.reason else ""
             yield ReportRow("Construction", self.construction + reason)
         layers = counted(self.num_layers, "layer")
@@ -169,7 +198,8 @@ class NetworkSummary(NamedTuple):
         if self.dense:
             yield ReportRow("Dense", f"{self.num_parameters:,} parameters in {self.dtype}, zeros included")
         if self.band is not None:
-            yield ReportRow("Jumps", f"within {self.band:g} of a cell beside a jump, a value between its two sides")
+            value = "the bound does not hold" if self.parameters else "a value between its two sides"
+            yield ReportRow("Jumps", f"within {self.band:g} of a cell beside a jump, {value}")
         if self.error_bound is not None:
             kind = "at most" if self.guaranteed else "estimated as"
             shown = [(term, _shown_size(term, self.norm)) for term in self.error_terms or ()]
@@ -177,7 +207,7 @@ class NetworkSummary(NamedTuple):
             total = max([_two_digits(self.error_bound, self.guaranteed), *(size for _, size in shown)])
             terms = [_term_text(term, size) for term, size in shown]
             # Where a term holds takes a line to say, if there are bands.
-            lines = [short_list(terms)] if self.band is None else terms[:MOST_LISTED]
+            lines = [short_list(terms)] if self.band is None and not self.parameters else terms[:MOST_LISTED]
             yield ReportRow("Error", [f"{kind} {total:.1e} in the {_norm_name(self.norm)}", *lines])
 
 

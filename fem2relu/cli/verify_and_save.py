@@ -62,6 +62,19 @@ def verify_and_save(
 ) -> BuildReport:
     """Verify `net` against `u`, which came from `input_path`, and save it to `output` only if it passes."""
     verification = f2r.verify(net, u, thorough=thorough)
+    report = saved_if_verified(net, verification, MeshSummary.of(u.mesh), FunctionSummary.of(u), input_path, output)
+    return report._replace(split_from=MeshSummary.before_splitting(u))
+
+
+def saved_if_verified(
+    net: f2r.Network,
+    verification: f2r.Verification,
+    mesh: MeshSummary,
+    function: FunctionSummary,
+    input_path: Path,
+    output: Path | None,
+) -> BuildReport:
+    """Save `net` to `output` if it passed its verification, and report on all that."""
     written = onnx = None
     if verification.ok and output is not None:
         if is_onnx(output):
@@ -73,10 +86,9 @@ def verify_and_save(
         ok=verification.ok,
         input=input_path,
         output=written,
-        mesh=MeshSummary.of(u.mesh),
-        function=FunctionSummary.of(u),
+        mesh=mesh,
+        function=function,
         network=NetworkSummary.of(net),
         verification=verification,
-        split_from=MeshSummary.before_splitting(u),
         onnx=onnx,
     )

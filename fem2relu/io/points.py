@@ -1,5 +1,6 @@
-"""The points in a text table, a .npy array or a mesh file."""
+"""The points in a text table, a .npy array or a mesh file, and the samples in a table of parameters."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,10 +12,11 @@ from fem2relu.io.contents.rounding import stored_precision, type_precision
 from fem2relu.io.meshes import MeshFile, is_mesh_file
 from fem2relu.io.reading import check_file, check_size, explained, text_of
 from fem2relu.io.text_table import table_coordinates
+from fem2relu.io.text_table.parameters import ParameterTable, parameter_table
 from fem2relu.support.arrays import Floats
 from fem2relu.support.checks import as_floats
 from fem2relu.support.files import PathLike
-from fem2relu.support.text import axis_names, counted
+from fem2relu.support.text import axis_names, counted, listed
 
 # A coordinate counts as constant if it varies by less than this share of the points' size. float32 rounds at 1e-7.
 _FLATNESS = 1e-6
@@ -39,22 +41,45 @@ def read_points(path: PathLike, dim: int, axes: str = "") -> Floats:
     return points_in(MeshFile(path) if is_mesh_file(path) else Path(path), dim, axes).points
 
 
-def points_in(source: MeshFile | Path, dim: int, axes: str = "") -> FilePoints:
-    """As `read_points`, for a mesh file that has been read already, or the path of a table or an array."""
+def points_in(source: MeshFile | Path, dim: int, axes: str = "", parameters: Sequence[str] = ()) -> FilePoints:
+    """As `read_points`, for a mesh file that has been read already, or the path of a table or an array.
+
+    Each row of a table or an array also has a value of each of the `parameters`. They follow its `dim` coordinates.
+    """
     notes: list[str] = []
     with explained(source.path if isinstance(source, MeshFile) else source):
         if isinstance(source, MeshFile):
+            _refuse_missing(parameters, "a mesh has only coordinates")
             stored = source.points
         else:
             # A pipe has no size, and can be read only once.
             if not source.is_fifo():
                 check_file(source)
             if source.suffix.lower() == ".npy":
-                stored = _read_array(source, dim)
+                stored = _read_array(source, dim + len(parameters))
             else:
-                stored, notes = table_coordinates(text_of(source), axis_names(dim, axes))
-        points = _keep_axes(as_floats(stored, "the points"), dim, axes)
+                stored, notes = table_coordinates(text_of(source), axis_names(dim, axes), parameters)
+        table = as_floats(stored, "the points")
+        if table.shape[1] < dim + len(parameters):
+            _refuse_missing(parameters, f"the points have {counted(table.shape[1], 'column')}")
+        coordinates, values = np.hsplit(table, [table.shape[1] - len(parameters)])
+        points = _keep_axes(coordinates, dim, axes)
+        if parameters:
+            points = np.hstack([points, values])
         return FilePoints(points, max(type_precision(stored), stored_precision(points)), tuple(notes))
+
+
+def parameters_in(path: Path, wanted: Sequence[str]) -> ParameterTable:
+    """The table of result files and their parameters at `path`. See `parameter_table`."""
+    with explained(path):
+        check_file(path)
+        return parameter_table(text_of(path), wanted)
+
+
+def _refuse_missing(parameters: Sequence[str], reason: str) -> None:
+    if parameters:
+        given = " ".join(f"--at {name}=VALUE" for name in parameters)
+        raise InputError(f"{reason}, but the network also takes {listed(parameters)}. Give {given}.")
 
 
 def _read_array(path: Path, dim: int) -> Stored:

@@ -51,6 +51,12 @@ def sample_points(net: Network, count: int, box: Box | None = None) -> Floats:
     return rng.uniform(low, high, (count, net.num_inputs))
 
 
+def is_of_parameters(net: Network, chart: AnyChart) -> bool:
+    """Whether a chart of the network is a mesh of its parameters, and reads no coordinate."""
+    coordinates = net.num_inputs - len(net.parameter_names)
+    return bool(net.parameter_names) and chart.embedding is not None and not chart.embedding[0][:, :coordinates].any()
+
+
 def _charts(net: Network) -> tuple[AnyChart, ...]:
     return net.index.charts if net.index else ()
 

@@ -49,7 +49,7 @@ class SliceView:
     def of(cls, subject: Subject, given: SliceLike) -> "SliceView":
         """The view of the `given` slice. Of more than two free axes, parameters are fixed first, then the shortest."""
         box = Box(subject.box.low.astype(float), subject.box.high.astype(float))
-        for axis, level in _levels(given, subject).items():
+        for axis, level in slice_levels(given, subject).items():
             box.low[axis] = box.high[axis] = level
         free_axes = np.flatnonzero(box.low < box.high)
         if not len(free_axes):
@@ -185,7 +185,7 @@ def _affordable_pixels(source: object) -> float:
     return _MAX_PLAIN_PRODUCTS / (1 + source.num_weights) if source.index is None else np.inf
 
 
-def _levels(given: SliceLike, subject: Subject) -> dict[int, float]:
+def slice_levels(given: SliceLike, subject: Subject) -> dict[int, float]:
     """The level of each axis that a slice fixes, by the number of the axis. Refuses a level outside the domain."""
     try:
         pairs = [term.split("=") for term in given.split(",")] if isinstance(given, str) else dict(given or {}).items()

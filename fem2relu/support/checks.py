@@ -15,7 +15,7 @@ from fem2relu.support.arrays import EPS, Floats
 from fem2relu.support.text import listed
 
 #: The modules that each optional extra installs.
-_EXTRAS = {"torch": ("torch",), "onnx": ("onnx", "onnxruntime"), "jax": ("jax",)}
+_EXTRAS = {"torch": ("torch",), "onnx": ("onnx", "onnxruntime"), "jax": ("jax",), "dask": ("distributed",)}
 
 
 def as_floats(values: ArrayLike, what: str) -> Floats:

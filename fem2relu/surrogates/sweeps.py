@@ -50,17 +50,17 @@ def sweep(
     `executor`, the solves of each round run on that, and the network is the same. `options` are those of `surrogate`.
     """
     with SnapshotStore() as store:
-        return sweep_into(store, solve, inputs, leave_one_out, max_samples, executor, options)
+        return sweep_into(store, solve, inputs, options, executor, leave_one_out, max_samples)
 
 
 def sweep_into(
     store: SnapshotStore,
     solve: Callable[..., AnyFunction],
     inputs: Mapping[str, ArrayLike],
-    leave_one_out: float,
-    max_samples: int,
-    executor: Executor | None,
     options: Mapping[str, Any],
+    executor: Executor | None,
+    leave_one_out: float = DEFAULT_LEAVE_ONE_OUT,
+    max_samples: int = DEFAULT_MAX_SAMPLES,
 ) -> Network:
     """`sweep`, which leaves the solutions in an empty `store`, in the order of the network's samples."""
     checked_options = SurrogateOptions.of_keywords(options)

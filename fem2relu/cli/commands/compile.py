@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, TypeVar
 
 from rich.text import Text
 from typer import Argument
@@ -12,17 +13,35 @@ from typer import Argument
 from fem2relu.cli import options
 from fem2relu.cli.console import BAD, GOOD, NOTICE, ReportRow, escaped, short_list, stderr, stdout
 from fem2relu.cli.exit_status import ExitStatus, exit_with_report, report_errors
-from fem2relu.cli.file_compiler import FileCompiler
+from fem2relu.cli.file_compiler import FileCompiler, UnsavedBuild
 from fem2relu.cli.input_function import FunctionSelection
-from fem2relu.cli.output_paths import NETWORK_SUFFIX, check_distinct, is_folder, is_onnx, network_paths
+from fem2relu.cli.options import option
+from fem2relu.cli.output_paths import (
+    NETWORK_SUFFIX,
+    check_distinct,
+    is_folder,
+    is_onnx,
+    network_path_for,
+    network_paths,
+)
 from fem2relu.cli.progress import show_progress
+from fem2relu.cli.snapshot_files import SnapshotFiles
+from fem2relu.cli.surrogate_builds import compile_files
 from fem2relu.cli.verify_and_save import BuildReport
-from fem2relu.errors import Fem2ReluError, FileError
+from fem2relu.cli.workers import Workers
+from fem2relu.errors import Fem2ReluError, FileError, InputError
 from fem2relu.support.text import counted
+
+_Done = TypeVar("_Done")
+
+_SURROGATE = "One network for a series or a sweep"
+_NO_FILE = "There is no FILE to compile. Give one, or a table of files with --parameters."
 
 
 def run(
-    paths: Annotated[list[Path], Argument(metavar="FILE...", help="Result files, or meshes for --formula.")],
+    paths: Annotated[
+        list[Path] | None, Argument(metavar="FILE...", help="Result files, or meshes for --formula.")
+    ] = None,
     output: options.NetworkOutput = None,
     field: options.Fields = None,
     formula: options.Formulas = None,
@@ -32,6 +51,19 @@ def run(
     seams: options.Seams = None,
     average: options.Average = False,
     drop_padding: options.DropPadding = False,
+    inputs: Annotated[
+        list[str] | None,
+        option(
+            "--input",
+            help="Make 'time', or a column of the table, an input of the network. Repeat for several.",
+            metavar="NAME",
+            panel=_SURROGATE,
+        ),
+    ] = None,
+    parameters: Annotated[
+        Path | None,
+        option(help="A table of the result files and their parameters.", metavar="TABLE", panel=_SURROGATE),
+    ] = None,
     construction: options.Construction = None,
     tol: options.Tol = None,
     norm: options.Norm = None,
@@ -40,11 +72,14 @@ def run(
     dtype: options.Dtype = None,
     max_layers: options.MaxLayers = None,
     thorough: options.Thorough = False,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
     as_json: options.Json = False,
 ) -> None:
     """Compile a file's field or a formula, then verify and save the network.
 
     With several files, -o names a folder. A repeated mesh is compiled once, and a bad file does not stop the rest.
+    With --input or --parameters, all steps and files give one network.
     """
     with report_errors(as_json):
         selection = FunctionSelection.from_options(field, formula, degree, step, split, seams, average, drop_padding)
@@ -52,14 +87,31 @@ def run(
         options.check_mlp_options(keywords)
         compiler = FileCompiler(selection, keywords, thorough=thorough)
         target = None if output is None else Path(output)
+        workers = Workers(jobs, scheduler)
+        if inputs or parameters:
+            with show_progress():
+                files = _snapshot_files(paths or [], parameters, inputs or [], selection)
+                target = network_path_for(files.sources[0], output)
+                report = compile_files(files, keywords, workers, target, thorough=thorough)
+            exit_with_report(report, report.rows(), as_json, ExitStatus.of_verification(report.ok))
+        if not paths:
+            raise InputError(_NO_FILE)
         if len(paths) > 1 or is_folder(output):
             distinct_paths = list(dict.fromkeys(paths))
-            batch = _compile_batch(compiler, distinct_paths, target, as_json)
+            batch = _compile_batch(compiler, distinct_paths, target, workers, as_json)
             exit_with_report(batch, batch.rows(target), as_json, batch.exit_status())
         else:
             with show_progress():
                 report = compiler.compile(paths[0], target)
             exit_with_report(report, report.rows(), as_json, ExitStatus.of_verification(report.ok))
+
+
+def _snapshot_files(
+    paths: list[Path], table: Path | None, inputs: list[str], selection: FunctionSelection
+) -> SnapshotFiles:
+    if not paths and table is None:
+        raise InputError(_NO_FILE)
+    return SnapshotFiles.of(paths, table, inputs, selection)
 
 
 class RefusedFile(NamedTuple):
@@ -99,17 +151,27 @@ class BatchReport(NamedTuple):
             yield ReportRow("Failed", f"{counted(len(bad_files), 'file')}: {short_list(bad_files)}", BAD)
 
 
-def _compile_batch(compiler: FileCompiler, paths: list[Path], folder: Path | None, as_json: bool) -> BatchReport:
+def _compile_batch(
+    compiler: FileCompiler, paths: list[Path], folder: Path | None, workers: Workers, as_json: bool
+) -> BatchReport:
     """Compile each file into `folder`, and print a line as each is done. A bad file does not stop the rest."""
     with show_progress():
         outputs = _batch_outputs(paths, folder)
     results = []
-    for number, (path, output) in enumerate(zip(paths, outputs, strict=True), 1):
-        with show_progress():
-            result = _compile_or_refuse(compiler, path, output)
-        results.append(result)
-        console = stdout if result.ok and not as_json else stderr
-        console.print(_batch_line(result, number, len(paths)))
+    with workers.running() as running:
+        # The workers of a cluster have other working folders.
+        builds = running.results(partial(_built_apart, compiler), [path.absolute() for path in paths])
+        for number, (path, output) in enumerate(zip(paths, outputs, strict=True), 1):
+            with show_progress():
+                if running.executor is None:
+                    result = _or_refused(path, partial(compiler.compile, path, output))
+                elif isinstance(build := next(builds), RefusedFile):
+                    result = build._replace(input=path)
+                else:
+                    result = _or_refused(path, partial(build.saved, path, output))
+            results.append(result)
+            console = stdout if result.ok and not as_json else stderr
+            console.print(_batch_line(result, number, len(paths)))
     return BatchReport.of(results)
 
 
@@ -124,10 +186,15 @@ def _batch_outputs(paths: list[Path], folder: Path | None) -> Sequence[Path | No
     return outputs
 
 
-def _compile_or_refuse(compiler: FileCompiler, path: Path, output: Path | None) -> BuildReport | RefusedFile:
-    """The report on one file of a batch. Bad input gives a result too, and raises nothing."""
+def _built_apart(compiler: FileCompiler, path: Path) -> UnsavedBuild | RefusedFile:
+    """The job of a worker."""
+    return _or_refused(path, partial(compiler.build_apart, path))
+
+
+def _or_refused(path: Path, work: Callable[[], _Done]) -> _Done | RefusedFile:
+    """The result of the work on one file of a batch. Bad input gives a result too, and raises nothing."""
     try:
-        return compiler.compile(path, output)
+        return work()
     except Fem2ReluError as error:
         return RefusedFile(path, str(error))
     except MemoryError:

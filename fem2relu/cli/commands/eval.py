@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from math import nan
@@ -21,14 +21,17 @@ from fem2relu.cli.output_guard import check_replaceable
 from fem2relu.cli.output_paths import check_outputs
 from fem2relu.cli.progress import show_progress
 from fem2relu.cli.summaries import WrittenFile, note_rows
-from fem2relu.errors import FileError
-from fem2relu.support.text import axis_names, counted, stage
+from fem2relu.errors import FileError, InputError
+from fem2relu.support.text import counted, listed, stage
 
 if TYPE_CHECKING:
+    from fem2relu.io.points import FilePoints
     from fem2relu.support.arrays import Bools, Floats
 
 _TABLE_SUFFIXES = ("", ".csv", ".tsv", ".txt", ".dat", ".npy")
 _MESH_SUFFIXES = (".vtu", ".vtk")
+# Solvers add up their times, or store them in float32, so the last may lie this share off the figure that users type.
+_PARAMETER_PRECISION = 2.0**-23
 
 
 class OutsideChoice(StrEnum):
@@ -41,6 +44,10 @@ def run(
     points: Annotated[Path, Argument(metavar="POINTS", help="A text table, a .npy array or a mesh file.")],
     output: Annotated[
         Path | None, option("-o", "--output", help="A .csv, .tsv or .npy file; or .vtu, for a mesh.", metavar="OUT")
+    ] = None,
+    at: Annotated[
+        list[str] | None,
+        option("--at", help="A surrogate's parameter at all points. Repeat for several.", metavar="NAME=VALUE"),
     ] = None,
     gradient: Annotated[bool, flag("--gradient", help="Add the partial derivatives.")] = False,
     outside: Annotated[
@@ -55,25 +62,24 @@ def run(
     with report_errors(as_json):
         nan_outside = outside is OutsideChoice.NAN
         with show_progress():
-            report = _evaluate_file(network, points, output, gradient=gradient, nan_outside=nan_outside)
+            report = _evaluate_file(network, points, output, at or [], gradient=gradient, nan_outside=nan_outside)
         rows = report.rows(nan_outside)
         if as_json or report.results is None:
             exit_with_report(report, rows, as_json)
         # Standard output holds only the table, so a report goes beside it, and only if it has a warning.
         report.results.print_csv()
-        if report.notes or report.in_margin or report.outside or report.not_finite:
+        if report.notes or report.in_margin or report.outside or report.out_of_range or report.not_finite:
             sys.stdout.flush()
             print_rows(rows, stderr)
 
 
 def _evaluate_file(
-    network_path: Path, points_path: Path, output: Path | None, *, gradient: bool, nan_outside: bool
+    network_path: Path, points_path: Path, output: Path | None, at: Sequence[str], *, gradient: bool, nan_outside: bool
 ) -> EvalReport:
     """Evaluate, and write the results to `output`. Without one, the report holds them."""
     import numpy as np
 
     from fem2relu.io.meshes import is_mesh_file
-    from fem2relu.io.points import points_in
 
     mesh_file = f2r.MeshFile(points_path) if is_mesh_file(points_path) else None
     point_sources = mesh_file.sources if mesh_file else (points_path,)
@@ -85,20 +91,21 @@ def _evaluate_file(
         # The file that the network was compiled from holds the same values too, but it is the user's.
         check_replaceable(output, needs_mark=True)
     stage("reading the points")
-    points, precision, notes = points_in(mesh_file or points_path, net.num_inputs, net.info.axes)
+    points, precision, notes = _inputs_in(mesh_file or points_path, net, _parse_parameters(at, net))
 
     if mesh_file and net.info.band is not None:
-        notes = (*notes, "The field jumps. A node on a jump gets one value, mostly that of the larger side.")
+        side = "that of one side" if net.parameter_names else "one value, mostly that of the larger side"
+        notes = (*notes, f"The field jumps. A node on a jump gets {side}.")
 
     stage("evaluating")
-    inside, covered = _in_mesh_and_covered(net, points, precision)
+    inside, covered, in_range = _whereabouts(net, points, precision)
     values = net(points)
     gradients = net.gradient(points) if gradient else None
     if nan_outside:
         values[~covered] = nan
         if gradients is not None:
             gradients[~covered] = nan
-    results = PointResults(axis_names(net.num_inputs, net.info.axes), _output_names(net), points, values, gradients)
+    results = PointResults(net.input_names, _output_names(net), points, values, gradients)
 
     if output is not None:
         stage("writing")
@@ -107,7 +114,8 @@ def _evaluate_file(
     return EvalReport(
         count=len(points),
         in_margin=int(covered.sum() - inside.sum()),
-        outside=num_finite - int(covered.sum()),
+        outside=int(in_range.sum() - covered.sum()),
+        out_of_range=num_finite - int(in_range.sum()),
         not_finite=len(points) - num_finite,
         notes=notes,
         output=None if output is None else WrittenFile.at(output),
@@ -125,24 +133,66 @@ def _check_suffix(output: Path, *, has_mesh: bool) -> None:
         )
 
 
-def _in_mesh_and_covered(net: f2r.Network, points: Floats, precision: float) -> tuple[Bools, Bools]:
+def _parse_parameters(texts: Sequence[str], net: f2r.Network) -> dict[str, float]:
+    """The values of --at, by the names of the network's parameters."""
+    from fem2relu.io.text_table.parameters import column_of
+
+    values = {}
+    for text in texts:
+        name, _, number = text.partition("=")
+        column = column_of(name.strip(), net.parameter_names)
+        if column is None:
+            known = f"Its parameters are {listed(net.parameter_names)}." if net.parameter_names else "It has none."
+            raise InputError(f"--at is {text!r}, but the network has no such parameter. {known}")
+        if net.parameter_names[column] in values:
+            raise InputError(f"--at gives {name.strip()} twice. For several values, put a column in the table.")
+        try:
+            values[net.parameter_names[column]] = float(number)
+        except ValueError:
+            raise InputError(f"--at is {text!r}. Give NAME=VALUE with a decimal point, such as {name}=0.5.") from None
+    return values
+
+
+def _inputs_in(source: f2r.MeshFile | Path, net: f2r.Network, fixed: Mapping[str, float]) -> FilePoints:
+    """The network's inputs at each point of a file, with the `fixed` parameters filled in."""
+    import numpy as np
+
+    from fem2relu.io.points import points_in
+
+    if not net.parameter_names:
+        return points_in(source, net.num_inputs, net.info.axes)
+    axes = "".join(net.input_names[: -len(net.parameter_names)])
+    found = points_in(source, len(axes), axes, [name for name in net.parameter_names if name not in fixed])
+    columns = iter(found.points.T)
+    inputs = [np.full(len(found.points), fixed[name]) if name in fixed else next(columns) for name in net.input_names]
+    return found._replace(points=np.column_stack(inputs))
+
+
+def _whereabouts(net: f2r.Network, points: Floats, precision: float) -> tuple[Bools, Bools, Bools]:
     """As `net.contains` and `net.covers`, for points of any relative `precision`, such as that of six digits.
 
     A network that is right only on a set, as an approximation is on its box, covers no point outside that.
+    The third marks are of the finite points whose parameters lie among the samples. No other point is covered.
     """
     import numpy as np
 
-    inside = np.asarray(np.isfinite(points).all(axis=1))
+    from fem2relu.network.domain import is_of_parameters
+
+    in_range = np.asarray(np.isfinite(points).all(axis=1))
+    inside = in_range.copy()
     for chart in net.index.charts if net.index else ():
-        inside &= chart.contains(points, precision)
-    covered = inside.copy()
-    covered[~inside] = net.covers(points[~inside])
+        if is_of_parameters(net, chart):
+            in_range &= chart.contains(points, max(precision, _PARAMETER_PRECISION))
+        else:
+            inside &= chart.contains(points, precision)
+    covered = inside & in_range
+    covered[in_range & ~inside] = net.covers(points[in_range & ~inside])
     if net.info.conditions:
         from fem2relu.calculus.conditions import conditions_of
 
         for condition in conditions_of(net):
             covered[covered] = condition.allows(points[covered], precision)
-    return inside & covered, covered
+    return inside & covered, covered, in_range
 
 
 def _output_names(net: f2r.Network) -> tuple[str, ...]:
@@ -218,6 +268,8 @@ class EvalReport:
     in_margin: int
     outside: int
     not_finite: int
+    #: How many have parameters outside the samples of a surrogate.
+    out_of_range: int
     #: What was assumed about the table, or passed over in it.
     notes: tuple[str, ...]
     #: The results are in a file or here, not in both.
@@ -236,9 +288,12 @@ class EvalReport:
         if self.in_margin:
             points = counted(self.in_margin, "point")
             yield ReportRow("In margin", f"{points} just outside the mesh, given the field as it goes on there", NOTICE)
+        own_value = "the network's own value"
+        value = f"NaN; --outside network gives {own_value}" if nan_outside else own_value
+        if self.out_of_range:
+            points = counted(self.out_of_range, "point")
+            yield ReportRow("Out of range", f"{points} with parameters beyond the samples, given {value}", NOTICE)
         if self.outside:
-            own_value = "the network's own value"
-            value = f"NaN; --outside network gives {own_value}" if nan_outside else own_value
             yield ReportRow("Outside", f"{counted(self.outside, 'point')} outside the mesh, given {value}", NOTICE)
         if self.not_finite:
             yield ReportRow("Not finite", f"{counted(self.not_finite, 'point')}, given NaN", NOTICE)

@@ -32,9 +32,12 @@ def run(network: options.NetworkFile, as_json: options.Json = False) -> None:
 
 
 def _describe(path: Path) -> InfoReport:
+    from fem2relu.network.domain import is_of_parameters
+
     net = f2r.load(path)
     charts = net.index.charts if net.index else ()
-    meshes = [MeshSummary.of_cells(chart.mesh, net.info.axes) for chart in charts]
+    axes = "".join(net.input_names[: -len(net.parameter_names)]) or net.info.axes
+    meshes = [MeshSummary.of_cells(chart.mesh, axes) for chart in charts if not is_of_parameters(net, chart)]
     return InfoReport(ok=True, input=path, bytes=path.stat().st_size, network=NetworkSummary.of(net), meshes=meshes)
 
 
@@ -58,7 +61,8 @@ class InfoReport(NamedTuple):
         if self.meshes:
             yield ReportRow("Margin", _MARGIN_TEXTS[network.has_margin])
         yield from note_rows(network.notes)
-        yield ReportRow("Inputs", short_list(network.axes) if network.axes else f"{network.num_inputs:,}")
+        inputs = network.input_names if network.axes or network.parameters else [f"{network.num_inputs:,}"]
+        yield ReportRow("Inputs", short_list(inputs))
         outputs = short_list(network.names) if network.names else f"{network.num_outputs:,}"
         yield ReportRow("Outputs", f"{outputs}, of degree {network.degree}" if network.degree is not None else outputs)
         yield from network.rows()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
+from math import isclose
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -17,6 +18,8 @@ from fem2relu.cli.options import given, option
 from fem2relu.cli.output_paths import check_outputs
 from fem2relu.cli.progress import show_progress
 from fem2relu.cli.summaries import WrittenFile
+from fem2relu.cli.surrogate_builds import snapshots_at
+from fem2relu.cli.workers import RunningWorkers
 from fem2relu.errors import InputError, MeshError
 from fem2relu.support.text import stage
 
@@ -46,7 +49,8 @@ def run(
     component: Annotated[str | None, option(help="The output to draw, by name or number.", metavar="NAME")] = None,
     node: Annotated[int | None, option(help="The node of the hat, counted from 0.", metavar="N")] = None,
     plane: Annotated[
-        str | None, option("--slice", help="The plane to draw in 3D, such as z=0.5.", metavar="PLANE")
+        str | None,
+        option("--slice", help="The plane to draw in 3D, or a surrogate's parameters: z=0.5,t=2.", metavar="PLANE"),
     ] = None,
     against: Annotated[
         Path | None, option(help="The file to measure the error against, as for verify.", metavar="FILE")
@@ -86,6 +90,7 @@ def _plot(
     check_outputs([output], inputs=paths)
     kind = keywords.get("kind")
     subject: f2r.Mesh | f2r.CellMesh | f2r.FEFunction | f2r.CellFunction | f2r.Network | list[f2r.Network]
+    reference: f2r.FEFunction | f2r.CellFunction | str | list[str] | None = None
     if len(paths) == 1 and is_mesh_file(paths[0]):
         if against is not None:
             raise InputError(f"--against measures the error of a network, and {paths[0]} is a mesh. Compile it first.")
@@ -98,11 +103,13 @@ def _plot(
             subject = selection.function(file)
         else:
             subject = selection.mesh(file) if wants_simplices else _cells_or_simplices(file, selection)
-        reference = None
     else:
         nets = [f2r.load(path) for path in paths]
         subject = nets if len(nets) > 1 or kind == PlotKindChoice.CONVERGENCE else nets[0]
-        reference = _error_reference(nets[-1], against, selection, output)
+        if against is not None and nets[-1].parameter_names:
+            reference = _snapshot_in_slice(nets[-1], against, selection, keywords.get("slice", ""), output)
+        else:
+            reference = _error_reference(nets[-1], against, selection, output)
     stage("drawing")
     f2r.plot(subject, path=output, reference=reference, **keywords)
     return PlotReport(ok=True, output=WrittenFile.at(output))
@@ -114,6 +121,27 @@ def _cells_or_simplices(file: f2r.MeshFile, selection: FunctionSelection) -> f2r
         return file.cells()
     except MeshError:
         return selection.simplices(file)
+
+
+def _snapshot_in_slice(
+    net: f2r.Network, against: Path, selection: FunctionSelection, plane: str, output: Path
+) -> f2r.FEFunction | f2r.CellFunction:
+    """The function that `against` stands for at the parameters that the slice fixes."""
+    from fem2relu.plotting.slice_view import slice_levels
+    from fem2relu.plotting.subject import Subject
+
+    levels = {net.input_names[axis]: level for axis, level in slice_levels(plane or None, Subject.of(net)).items()}
+    if not levels.keys() >= set(net.parameter_names):
+        example = ",".join(f"{name}=VALUE" for name in net.parameter_names)
+        raise InputError(f"The error of a surrogate is drawn against one snapshot. Choose it with --slice {example}.")
+    sample = {}
+    for name in net.parameter_names:
+        # Users type a few digits of a time that a solver has added up.
+        near = (value for value in (net.info.samples or {}).get(name, ()) if isclose(value, levels[name], rel_tol=1e-6))
+        sample[name] = [min(near, key=lambda value: abs(value - levels[name]), default=levels[name])]
+    reference = snapshots_at(sample, net, [against], selection, RunningWorkers(None, 1))
+    check_outputs([output], inputs=reference.sources)
+    return next(reference.functions)
 
 
 def _error_reference(

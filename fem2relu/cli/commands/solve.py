@@ -14,10 +14,12 @@ from fem2relu.cli import options
 from fem2relu.cli.exit_status import ExitStatus, exit_with_report, report_errors
 from fem2relu.cli.input_function import stated_problem
 from fem2relu.cli.options import flag, given, option
-from fem2relu.cli.output_paths import check_network_output, check_outputs, is_folder, network_paths
+from fem2relu.cli.output_paths import check_network_output, check_outputs, network_path_for
 from fem2relu.cli.progress import show_progress
 from fem2relu.cli.summaries import WrittenFile
+from fem2relu.cli.surrogate_builds import solve_sweep
 from fem2relu.cli.verify_and_save import BuildReport, verify_and_save
+from fem2relu.cli.workers import Workers
 from fem2relu.errors import InputError
 from fem2relu.support.text import stage
 
@@ -73,13 +75,15 @@ def run(
     split: Annotated[bool, flag("--split", help="What solve does anyway.", hidden=True)] = False,
     save_solution: Annotated[Path | None, option(help="Also write the solution for ParaView.", metavar="U.vtu")] = None,
     thorough: options.Thorough = False,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
     as_json: options.Json = False,
 ) -> None:
     """Solve an elliptic problem, then compile, verify and save the solution.
 
     DATA is a number or a formula, such as 'sin(pi*x)*y^2'.
     For named regions or boundaries, repeat the option with NAME=DATA.
-    Options override the entries of a problem file.
+    Options override the entries of a problem file. With a sweep in that, the network takes those constants as inputs.
     """
     with report_errors(as_json):
         with show_progress():
@@ -95,12 +99,19 @@ def run(
                 refine=given(uniform=refine, graded=graded, hp=hp, max_nodes=max_nodes, tol=max_error),
                 network=options.compile_keywords(construction, tol, norm, activation, margin, dtype, max_layers),
             )
-            report = _solve(path, settings, _network_path(path, output), save_solution, thorough=thorough)
+            workers = Workers(jobs, scheduler)
+            report = _solve(path, settings, network_path_for(path, output), save_solution, workers, thorough=thorough)
         exit_with_report(report, report.rows(), as_json, ExitStatus.of_verification(report.ok))
 
 
 def _solve(
-    path: Path, settings: Mapping[str, Any], network_path: Path | None, solution_path: Path | None, *, thorough: bool
+    path: Path,
+    settings: Mapping[str, Any],
+    network_path: Path | None,
+    solution_path: Path | None,
+    workers: Workers,
+    *,
+    thorough: bool,
 ) -> BuildReport:
     """Solve, compile, verify and save. `settings` has the form of a problem file, and overrides `path` if it is one."""
     from fem2relu.io.vtu import check_solution_path
@@ -115,6 +126,10 @@ def _solve(
     if solution_path is not None:
         check_solution_path(solution_path)
 
+    if problem.ranges:
+        if solution_path is not None:
+            raise InputError("A sweep has many solutions. Leave out --save-solution, or the [sweep].")
+        return solve_sweep(problem, path, workers, network_path, thorough=thorough)
     u = problem.solve()
     net = f2r.compile(u, **problem.network).with_info(problem=problem.record())
     report = verify_and_save(net, u, path, network_path, thorough=thorough)
@@ -145,12 +160,3 @@ def _parse_point_data(option_name: str, text: str) -> list[str]:
     # With a space after each comma, 0,5 is not taken for a decimal number.
     sides = (side.strip().replace(",", ", ") for side in match.groups())
     return [f"({side})" if "," in side else side for side in sides]
-
-
-def _network_path(input_path: Path, output: str | None) -> Path | None:
-    """The file that -o names, or one named after the input if -o names a folder."""
-    if output is None:
-        return None
-    if is_folder(output):
-        return network_paths([input_path], Path(output))[0]
-    return Path(output)

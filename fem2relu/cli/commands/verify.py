@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -16,11 +16,17 @@ from fem2relu.cli.input_function import FunctionSelection, read_reference
 from fem2relu.cli.mesh_summary import MeshSummary
 from fem2relu.cli.progress import show_progress
 from fem2relu.cli.summaries import FunctionSummary, verification_row
+from fem2relu.cli.surrogate_builds import verify_against
+from fem2relu.cli.workers import Workers
+from fem2relu.errors import InputError
 
 
 def run(
     network: options.NetworkFile,
-    path: Annotated[Path, Argument(metavar="FILE", help="A result file, a mesh or a problem file.")],
+    paths: Annotated[
+        list[Path],
+        Argument(metavar="FILE...", help="A result file, a mesh or a problem file; for a surrogate, also a table."),
+    ],
     field: options.Fields = None,
     formula: options.Formulas = None,
     degree: options.Degree = None,
@@ -30,6 +36,8 @@ def run(
     average: options.Average = False,
     drop_padding: options.DropPadding = False,
     thorough: options.Thorough = False,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
     as_json: options.Json = False,
 ) -> None:
     """Compare a saved network with the function in a file.
@@ -41,14 +49,21 @@ def run(
             selection = FunctionSelection.from_options(
                 field, formula, degree, step, split, seams, average, drop_padding
             )
-            report = _verify(network, path, selection, thorough=thorough)
+            report = _verify(network, paths, selection, Workers(jobs, scheduler), thorough=thorough)
         exit_with_report(report, report.rows(), as_json, ExitStatus.of_verification(report.ok))
 
 
-def _verify(network_path: Path, reference_path: Path, selection: FunctionSelection, *, thorough: bool) -> VerifyReport:
-    """Compare the saved network with the function that `reference_path` stands for."""
+def _verify(
+    network_path: Path, paths: Sequence[Path], selection: FunctionSelection, workers: Workers, *, thorough: bool
+) -> VerifyReport:
+    """Compare the saved network with the function, or the snapshots, that `paths` stand for."""
     net = f2r.load(network_path)
-    reference = read_reference(net, reference_path, selection)
+    if net.info.samples is not None:
+        description, (verification, mesh, function) = verify_against(net, paths, selection, workers, thorough=thorough)
+        return VerifyReport(verification.ok, network_path, description, mesh, function, verification, None)
+    if len(paths) > 1:
+        raise InputError(f"{network_path} stands for one function. Give one file to compare it with.")
+    reference = read_reference(net, paths[0], selection)
     verification = f2r.verify(net, reference.function, thorough=thorough)
     return VerifyReport(
         ok=verification.ok,

@@ -87,6 +87,14 @@ class MeshFile:
         """The times of the longest series."""
         return max((series.times for series in self._contents.listed_fields().values()), key=len, default=())
 
+    def times_of(self, field: str | Sequence[str] | None = None) -> tuple[float, ...]:
+        """The time of each step of the fields that `function` would take. Those that change must share their times."""
+        with explained(self.path):
+            times = {name: tuple(series.times) for name, series in chosen_fields(self._contents, field).items()}
+            if len({own for own in times.values() if len(own) > 1}) > 1:
+                raise InputError(f"the fields {listed(times)} have steps at different times. Take one at a time.")
+        return max(times.values(), key=len)
+
     @property
     def points(self) -> Floats:
         """All points of the file, with the coordinates that it gives them."""

@@ -62,14 +62,7 @@ def _read_row_by_row(rows: TableRows) -> Floats:
         positions.append(row.line.position)
         labels.append(row.labels)
         texts += row.coordinates
-    per_row = len(rows.columns)
-
-    ambiguous = _first_ambiguous_comma(texts, rows.delimiter)
-    if ambiguous is not None:
-        advice = "Write all numbers with a decimal point, and without separators of thousands."
-        line = TableLine(positions[ambiguous // per_row], "")
-        raise line.error(f"has {texts[ambiguous]!r}, whose comma is ambiguous. {advice}")
-    table = np.array(python_number("\n".join(texts)).split("\n"), float).reshape(-1, per_row)
+    table = numbers_in(texts, positions, rows)
     if not _may_have_summaries(labels[0], labels[-1]):
         return table
 
@@ -81,6 +74,17 @@ def _read_row_by_row(rows: TableRows) -> Floats:
         line = TableLine(positions[last_point], "")
         raise line.error("is called a total, but is not the sum of the rows. Remove it, or rename the point.")
     return table[~is_summary]
+
+
+def numbers_in(texts: list[str], positions: list[int], rows: TableRows) -> Floats:
+    """(lines, columns): the numbers that the wanted cells stand for, which come line after line."""
+    per_row = len(rows.columns)
+    ambiguous = _first_ambiguous_comma(texts, rows.delimiter)
+    if ambiguous is not None:
+        advice = "Write all numbers with a decimal point, and without separators of thousands."
+        line = TableLine(positions[ambiguous // per_row], "")
+        raise line.error(f"has {texts[ambiguous]!r}, whose comma is ambiguous. {advice}")
+    return np.array(python_number("\n".join(texts)).split("\n"), float).reshape(-1, per_row)
 
 
 def _first_ambiguous_comma(texts: list[str], delimiter: str | None) -> int | None:

@@ -1,7 +1,7 @@
 """Problem files: TOML that names a mesh, states a problem on it, and says how to refine, solve and compile."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,10 +12,17 @@ from fem2relu.fem.formula import Formula, components
 from fem2relu.fem.mesh import Mesh
 from fem2relu.io.meshes import MeshFile
 from fem2relu.pde.adaptive import solve_adaptive, solve_hp
-from fem2relu.pde.problem_file.toml_table import DATA_KEYS, checked_table, read_table, refuse_unused_constants
+from fem2relu.pde.problem_file.toml_table import (
+    DATA_KEYS,
+    SAMPLING_KEYS,
+    checked_table,
+    read_table,
+    refuse_unused_constants,
+)
 from fem2relu.pde.problems import FREE_WORDS, problem_from
 from fem2relu.pde.solution import Solution
 from fem2relu.pde.solve import solve_from_keywords
+from fem2relu.support.checks import one_of
 from fem2relu.support.files import PathLike, check_path
 
 __all__ = ["ProblemFile", "problem_file_from", "read_problem", "read_table", "refuse_unused_constants"]
@@ -69,6 +76,9 @@ class ProblemFile:
     solver: Mapping[str, Any] = field(default_factory=dict)
     #: Keywords of `compile`.
     network: Mapping[str, Any] = field(default_factory=dict)
+    #: The section [sweep]: the `inputs` of `sweep`, and its keywords that say when to stop.
+    ranges: Mapping[str, list[float]] = field(default_factory=dict)
+    sampling: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.degree is not None and self.refine.hp is not None:
@@ -83,13 +93,14 @@ class ProblemFile:
         """The table as a saved network keeps it, so that it can be solved again. The mesh is named without folder."""
         return {**self.table, "mesh": self.mesh.name}
 
-    def solve(self) -> Solution:
-        """Read the mesh, refine it as asked, and solve."""
+    def solve(self, /, **constants: float) -> Solution:
+        """Read the mesh, refine it as asked, and solve. `constants` take the place of those of the file."""
+        for name in constants:
+            one_of(name, "constant", self.constants)
         refine = self.refine
-        mesh = self.file.mesh(**self.reading)
-        keywords = {**self._parsed_problem(mesh), **self.solver}
+        keywords = {**self._parsed_problem(self._file_mesh, {**self.constants, **constants}), **self.solver}
 
-        mesh = mesh.refined(refine.uniform)
+        mesh = self._even_mesh
         if refine.hp is not None:
             return solve_hp(mesh, refine.hp, corners=refine.corners, ratio=refine.ratio, **keywords)
         if refine.graded is not None:
@@ -99,9 +110,22 @@ class ProblemFile:
             return solve_adaptive(mesh, max_nodes=refine.max_nodes, tol=refine.tol, degree=self.degree, **keywords)
         return solve_from_keywords(mesh, self.degree, keywords)
 
-    def _parsed_problem(self, mesh: Mesh) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle has the contents alone, so a worker reads the mesh itself."""
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+    @cached_property
+    def _file_mesh(self) -> Mesh:
+        return self.file.mesh(**self.reading)
+
+    @cached_property
+    def _even_mesh(self) -> Mesh:
+        """The mesh after uniform refinement, which all solves of a sweep share."""
+        return self._file_mesh.refined(self.refine.uniform)
+
+    def _parsed_problem(self, mesh: Mesh, stated: Mapping[str, float | str]) -> dict[str, Any]:
         """`problem`, with formulas that know the mesh's axes and the constants in place of their texts."""
-        constants = self._constant_values(mesh)
+        constants = _constant_values(stated, mesh)
         parsed = dict(self.problem)
         for key, value in self.problem.items():
             if key == "plane":  # The one keyword whose text is no formula.
@@ -111,17 +135,6 @@ class ProblemFile:
             except InputError as error:
                 raise InputError(f"{key}: {error}") from None
         return parsed
-
-    def _constant_values(self, mesh: Mesh) -> dict[str, float]:
-        """The number that each constant stands for."""
-        values: dict[str, float] = {}
-        any_point = mesh.points[:1]
-        for name, value in self.constants.items():
-            formula = Formula(str(value), axes="", constants=values)
-            if name in tuple(axes_of(mesh)) or formula.shape:
-                raise InputError(f"The constant {name!r} must be one number, and not be named like a coordinate.")
-            values[name] = float(formula(any_point)[0])
-        return values
 
 
 def read_problem(path: PathLike) -> ProblemFile:
@@ -143,6 +156,10 @@ def problem_file_from(table: Mapping[str, object], folder: PathLike = ".") -> Pr
     solver = dict(checked.get("solver", {}))
     if "method" in solver:
         solver["solver"] = solver.pop("method")
+    sweep = checked.get("sweep", {})
+    ranges = {name: values for name, values in sweep.items() if name not in SAMPLING_KEYS}
+    stated = checked.get("constants", {})
+    middles = {name: (min(values) + max(values)) / 2 for name, values in ranges.items() if name not in stated}
     mesh_path = Path(checked["mesh"].replace("\\", "/")).expanduser()
     return ProblemFile(
         mesh=Path(folder, mesh_path),
@@ -150,11 +167,25 @@ def problem_file_from(table: Mapping[str, object], folder: PathLike = ".") -> Pr
         problem=problem,
         degree=checked.get("degree"),
         refine=RefineSection(**checked.get("refine", {})),
-        constants=checked.get("constants", {}),
+        constants=middles | stated,
         reading={"split": checked.get("split", True), "seams": checked.get("seams")},
         solver=solver,
         network=checked.get("network", {}),
+        ranges=ranges,
+        sampling={key: value for key, value in sweep.items() if key in SAMPLING_KEYS},
     )
+
+
+def _constant_values(stated: Mapping[str, float | str], mesh: Mesh) -> dict[str, float]:
+    """The number that each constant stands for."""
+    values: dict[str, float] = {}
+    any_point = mesh.points[:1]
+    for name, value in stated.items():
+        formula = Formula(str(value), axes="", constants=values)
+        if name in tuple(axes_of(mesh)) or formula.shape:
+            raise InputError(f"The constant {name!r} must be one number, and not be named like a coordinate.")
+        values[name] = float(formula(any_point)[0])
+    return values
 
 
 def _with_formulas(data: object, axes: str, constants: Mapping[str, float]) -> object:

@@ -43,7 +43,9 @@ _SECTIONS: dict[str, dict[str, type]] = {
         "max_layers": int,
     },
 }
-_TOP_LEVEL_KEYS = (*_SETTINGS, *DATA_KEYS, "constants", *_SECTIONS)
+_TOP_LEVEL_KEYS = (*_SETTINGS, *DATA_KEYS, "constants", "sweep", *_SECTIONS)
+#: The keys of [sweep] that name no constant.
+SAMPLING_KEYS: dict[str, type] = {"leave_one_out": float, "max_samples": int}
 
 _TYPE_NAMES = {int: "a whole number", float: "a number", str: "text in quotes", bool: "true or false", list: "a list"}
 # Python's integers have no limit, and one above about 1e308 would overflow when it becomes a float.
@@ -83,6 +85,8 @@ def checked_table(table: Mapping[str, object]) -> dict[str, Any]:
         elif key == "constants":
             _refuse_misplaced_keys(value, table)
             checked[key] = {name: _checked_scalar(entry, f"constants.{name}") for name, entry in value.items()}
+        elif key == "sweep":
+            checked[key] = _checked_sweep(value)
         else:
             checked[key] = _checked_section(value, key)
     return checked
@@ -93,7 +97,7 @@ def refuse_unused_constants(path: PathLike, table: Mapping[str, Any], overrides:
     used: set[str] = set()
     for key in ("constants", *DATA_KEYS):
         used |= _names_used([table.get(key), overrides.get(key)], f"{path}: {key}")
-    for name in table.get("constants", ()):
+    for name in [*table.get("constants", ()), *(name for name in table.get("sweep", ()) if name not in SAMPLING_KEYS)]:
         if name not in used:
             hint = suggestion(name, _TOP_LEVEL_KEYS)
             advice = f"{hint} That key belongs above the first [table]." if hint else " Use it, or remove it."
@@ -160,6 +164,22 @@ def _checked_section(entries: Mapping[str, object], section: str) -> dict[str, o
     for key in entries:
         _require_known(key, types, where=f" under [{section}]")
     return {key: _checked_setting(value, types[key], f"{section}.{key}") for key, value in entries.items()}
+
+
+def _checked_sweep(entries: Mapping[str, object]) -> dict[str, object]:
+    """The range or the first values of at least one constant, and perhaps the keys that say when to stop."""
+    checked: dict[str, object] = {}
+    for key, value in entries.items():
+        if key in SAMPLING_KEYS:
+            checked[key] = _checked_setting(value, SAMPLING_KEYS[key], f"sweep.{key}")
+        elif isinstance(value, list | tuple) and len(value) > 1:
+            checked[key] = [_checked_setting(entry, float, f"Each entry of sweep.{key}") for entry in value]
+        else:
+            hint = " A tol belongs under [network]." if key == "tol" else suggestion(key, SAMPLING_KEYS)
+            raise InputError(f"sweep.{key} must be the range of a constant, such as [1, 10], not {value!r}.{hint}")
+    if checked.keys() <= SAMPLING_KEYS.keys():
+        raise InputError("[sweep] names no constant. Add a line such as k = [1, 10], or remove the section.")
+    return checked
 
 
 def _checked_setting(value: object, wanted: type, where: str) -> object:
