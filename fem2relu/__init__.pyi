@@ -44,6 +44,6 @@ from .surrogates.sweeps import sweep as sweep
 from .verification import Verification as Verification
 from .verification import verify as verify
 from .verification.extrema import Extrema as Extrema
-from .verification.extrema import extrema as extrema
+from .verification.extrema_search import extrema as extrema
 
 __version__: str

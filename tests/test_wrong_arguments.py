@@ -123,6 +123,12 @@ CALLS = {
         for name in ["concatenate", "sparse_concatenate", "parallel", "full_parallel", "add", "minimum", "maximum"]
     },
     "scale": lambda g: (calculus.scale, g.net, 2),
+    "multiply": lambda g: (calculus.multiply, g.net, g.net),
+    "power": lambda g: (calculus.power, g.net, 2),
+    "ranges": lambda g: (calculus.ranges, g.net),
+    "net + other": lambda g: (g.net.__add__, g.net),
+    "net / number": lambda g: (g.net.__truediv__, 2),
+    "net[key]": lambda g: (g.net.__getitem__, 0),
     "pad": lambda g: (calculus.pad, calculus.hat(), 3),
     "prune": lambda g: (calculus.prune, g.net),
     "affine": lambda g: (calculus.affine, [[1, 2]]),

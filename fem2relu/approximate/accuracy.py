@@ -126,6 +126,7 @@ class Accuracy:
             construction=construction,
             reason=str(fit.spline),
             error_budget=budget,
+            derived=False,
             tol=self.tol,
             box=box.pairs,
             conditions=within_box("approximation", box, _slack(fit.spline, budget.total / (fit.size or 1.0))),

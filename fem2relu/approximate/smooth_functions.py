@@ -11,6 +11,7 @@ from fem2relu.approximate.fitting import fit_spline
 from fem2relu.approximate.relu_splines import relu_network
 from fem2relu.approximate.sampling import TargetFunction, box_to_sample
 from fem2relu.approximate.sigmoidal_splines import SigmoidalLayers, sigmoidal_network
+from fem2relu.calculus import Ranges
 from fem2relu.fem.expression import ExpressionLike
 from fem2relu.network.activations import RELU, parse_activation
 from fem2relu.network.error_budget import ErrorTerm
@@ -51,4 +52,8 @@ def smooth_network(f: TargetFunction, accuracy: Accuracy, rho: SigmoidalLayers |
     else:
         net, budget = relu_network(fit.spline, accuracy.left_for_network(fit))
     budget = budget.plus(ErrorTerm.of("spline fit", fit.error, proved=False, holds_on="the box"))
-    return accuracy.labelled(net, "Mhaskar" if rho else "Yarotsky", f.box, fit, budget)
+    # A spline lies between its least and its greatest coefficient.
+    coefficients = fit.spline.coefficients
+    ranges = Ranges.between(np.array([coefficients.min()]), np.array([coefficients.max()])).widened(budget.by_output)
+    net = accuracy.labelled(net, "Mhaskar" if rho else "Yarotsky", f.box, fit, budget)
+    return net.with_info(ranges=ranges.as_data())

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fem2relu.network.activations import SIGMOIDAL, TANH, parse_activation
 from fem2relu.network.network import Network
 from fem2relu.support.arrays import Floats, Ints
 
@@ -34,7 +35,7 @@ class AffineBounds(NamedTuple):
         return AffineBounds(self.centres[values], self.slopes[values], self.errors[values])
 
     def through(self, net: Network) -> "AffineBounds":
-        """The bounds on the outputs of `net`, which must satisfy `has_affine_bounds`, for these inputs."""
+        """The bounds on the outputs of `net`, which must satisfy `can_be_bounded`, for these inputs."""
         bounds = self
         for weight, bias, activation in net.layers:
             centres, slopes, errors = bounds
@@ -42,7 +43,16 @@ class AffineBounds(NamedTuple):
             bounds = AffineBounds(weight @ centres + bias[:, None], slopes, abs(weight) @ errors)
             if activation == "relu":
                 bounds = bounds._rectified()
+            elif activation != "identity":
+                bounds = bounds._through_rising(activation)
         return bounds
+
+    def _through_rising(self, activation: str) -> "AffineBounds":
+        """tanh or a power of ρ of the values. It lies between what it makes of their ends."""
+        kind, order = parse_activation(activation)
+        ends = self.centres + np.array([-self.radii, self.radii])
+        low, high = np.tanh(ends) if kind == TANH else ends.clip(min=0) ** order
+        return AffineBounds((low + high) / 2, np.zeros(self.slopes.shape), (high - low) / 2)
 
     def _rectified(self) -> "AffineBounds":
         """ρ of the values. On [−below, above] it lies between its chord and the parallel to that through 0."""
@@ -54,6 +64,11 @@ class AffineBounds(NamedTuple):
         return AffineBounds(
             chord * self.centres + half_gap, chord[:, :, None] * self.slopes, chord * self.errors + half_gap
         )
+
+
+def can_be_bounded(net: Network) -> bool:
+    """Whether all its activations rise. Unless it `has_affine_bounds`, the bounds lose their slopes on the way."""
+    return all(parse_activation(name).kind != SIGMOIDAL for name in set(net.hidden.activations))
 
 
 def has_affine_bounds(net: Network) -> bool:

@@ -15,7 +15,7 @@ from fem2relu.calculus.affine_bounds import AffineBounds, has_affine_bounds
 from fem2relu.calculus.conditions import Condition, ConditionData, conditions_of
 from fem2relu.calculus.elementary import affine
 from fem2relu.calculus.input_set import InputSet
-from fem2relu.calculus.joining import IDENTITY_INFO, in_a_row
+from fem2relu.calculus.joining import in_a_row, is_identity
 from fem2relu.calculus.pruning import prune
 from fem2relu.calculus.range_search import RangeSearch
 from fem2relu.errors import InputError, LimitError
@@ -190,7 +190,7 @@ def _on_first_inputs(row: Sequence[Network], check: _Check, values: Ints, inputs
     """These `values` of a check, as a condition on the inputs of the whole row."""
     condition = check.condition
     box = Box(condition.box.low[values], condition.box.high[values])
-    inner = [net for net in row[: check.position] if net.info != IDENTITY_INFO]
+    inner = [net for net in row[: check.position] if not is_identity(net)]
     if not inner and condition.reader is None:
         return [replace(condition, inputs=condition.inputs[values], box=box)]
 

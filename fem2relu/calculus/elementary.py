@@ -12,7 +12,7 @@ from fem2relu.builders.circuit import Circuit, Signal
 from fem2relu.calculus.conditions import within_box
 from fem2relu.errors import InputError, LimitError, ToleranceError
 from fem2relu.geometry.boxes import Box
-from fem2relu.network.error_budget import ErrorBudget, ErrorTerm
+from fem2relu.network.error_budget import EXACT, ErrorBudget, ErrorTerm
 from fem2relu.network.info import Info
 from fem2relu.network.network import Network
 from fem2relu.support.arrays import EPS
@@ -38,7 +38,7 @@ _LEAST_BIT_SLACK = 1e-9
 def affine(weight: ArrayLike | sparse.sparray, bias: ArrayLike = 0.0) -> Network:
     """x ↦ weight @ x + bias, in one layer. `weight` is dense or sparse; a vector is one row."""
     matrix = weight if sparse.issparse(weight) else np.atleast_2d(as_floats(weight, "The weight"))
-    return Network([(matrix, bias)], info=Info(construction="affine"))
+    return Network([(matrix, bias)], info=Info(construction="affine", error_budget=EXACT))
 
 
 def hat(left: float = 0.0, peak: float = 0.5, right: float = 1.0) -> Network:
@@ -47,14 +47,15 @@ def hat(left: float = 0.0, peak: float = 0.5, right: float = 1.0) -> Network:
     if not (knots.ndim == 1 and np.isfinite(knots).all() and left < peak < right):
         raise InputError(f"A hat needs finite numbers left < peak < right, not {left}, {peak} and {right}.")
     rise, fall = 1 / np.diff(knots)
-    info = Info(construction="hat", box=((float(left), float(right)),))
+    info = Info(construction="hat", error_budget=EXACT, box=((float(left), float(right)),))
     return Network([(np.ones((3, 1)), -knots), ([[rise, -rise - fall, fall]], 0.0)], info=info)
 
 
 def sawtooth(n: int) -> Network:
     """F_n, the hat of [0, 1] composed n times: 2^n pieces there, zero outside. L = n + 1 and M ≤ 5n + 4."""
     n = whole_number(n, "n", 1, MAX_FOLDS)
-    return _network_of(arithmetic.sawtooth(Circuit(1).inputs, n), Info(construction="sawtooth", box=((0.0, 1.0),)))
+    info = Info(construction="sawtooth", error_budget=EXACT, box=((0.0, 1.0),))
+    return _network_of(arithmetic.sawtooth(Circuit(1).inputs, n), info)
 
 
 def square(levels: int, bound: float | None = None) -> Network:
@@ -81,7 +82,7 @@ def square(levels: int, bound: float | None = None) -> Network:
     gradient_bound = bound * (arithmetic.slope_error(levels) + arithmetic.ROUNDING)
     conditions = within_box("square", box, _slack(levels))
     info = Info("square", error_budget=budget, gradient_bound=gradient_bound, box=box.pairs, conditions=conditions)
-    return _network_of(arithmetic.square(magnitude, levels) * bound**2, info)
+    return _network_of(arithmetic.square(magnitude, levels) * bound**2, _with_range(info, 0.0, bound**2))
 
 
 def product(
@@ -108,7 +109,7 @@ def product(
             # Exact products hold for factors of any size, and a single factor is not multiplied.
             conditions = () if levels is None or p == 1 else within_box("product", box, _slack(levels) / p)
             info = Info("product", error_budget=budget, gradient_bound=gradient_bound, box=box.pairs)
-            return _network_of(result, replace(info, conditions=conditions))
+            return _network_of(result, _with_range(replace(info, conditions=conditions), -(bound**p), bound**p))
     name, best = ("tol", budget.total) if budget.total > tol else ("gradient_tol", gradient_bound)
     raise ToleranceError(
         f"Rounding puts this {name} out of reach for {p} factors up to {bound:g}. "
@@ -190,6 +191,14 @@ def _checked_bound(bound: float, power: int) -> float:
     if abs(log10(bound)) * power > _MAX_DECIMAL_EXPONENT:
         raise LimitError(f"A bound of {bound:g} to the power {power} leaves the range of float64. Scale the factors.")
     return bound
+
+
+def _with_range(info: Info, low: float, high: float) -> Info:
+    """The info of a square or a product whose function lies between `low` and `high` on its box."""
+    # Its conditions let the inputs overshoot by a share of their interval, which is twice their bound at most.
+    slack = sum(2 * condition["slack"] * len(condition["inputs"]) for condition in info.conditions)
+    room = (info.error_bound or 0.0) + 3 * slack * high
+    return replace(info, ranges=((low - room, high + room, high + room),))
 
 
 def _network_of(output: Signal, info: Info) -> Network:

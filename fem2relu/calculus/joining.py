@@ -1,6 +1,7 @@
 """Join any number of networks, side by side or in a row, in a few passes over all their weights at once."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy import sparse
 
 from fem2relu.calculus.index import AffineMap, IndexOfPart, combined_index, composed, worth_indexing
 from fem2relu.errors import InputError, LimitError
+from fem2relu.network.error_budget import EXACT
 from fem2relu.network.info import Info
 from fem2relu.network.layers import PackedLayers
 from fem2relu.network.network import Network
@@ -16,8 +18,8 @@ from fem2relu.support.arrays import Bools, Floats, Ints, offsets
 #: 3 GiB of weights with their columns, of which joining holds several copies.
 MAX_WEIGHTS = 1 << 28
 
-#: The `info` of a network that computes x exactly. A mesh behind such a network keeps its chart.
-IDENTITY_INFO = Info(construction="identity")
+#: The `info` of a network that computes x exactly.
+IDENTITY_INFO = Info(construction="identity", error_budget=EXACT)
 
 
 class _AllRows(NamedTuple):
@@ -104,6 +106,12 @@ def in_a_row(nets: Sequence[Network]) -> Network:
     activations = tuple(name for net in nets for name in net.hidden.activations)
     hidden, last = _packed(inputs, widths, activations, weight, bias)
     return Network.assemble(hidden, last, combined_index(_index_in_a_row(nets), hidden.num_neurons), _info(nets), None)
+
+
+def is_identity(net: Network) -> bool:
+    """Whether the network is known to compute x. A mesh behind such a network keeps its chart."""
+    is_marked = net.info.construction == "identity" and replace(net.info, error_budget=EXACT) == IDENTITY_INFO
+    return is_marked and net.num_outputs == net.num_inputs
 
 
 def refuse_past_limit(weights: int, remedy: str) -> None:
@@ -193,7 +201,7 @@ def _index_in_a_row(nets: Sequence[Network]) -> list[IndexOfPart]:
     """
     first_neuron = 0
     for n, net in enumerate(nets):
-        if net.num_layers > 1 and net.info != IDENTITY_INFO:
+        if net.num_layers > 1 and not is_identity(net):
             if not net.index:
                 return []
             neurons = first_neuron + np.arange(net.hidden.num_neurons)

@@ -1,11 +1,13 @@
 """Operations on networks: concatenation, parallelisation, linear combinations, minima and maxima.
 
-Each takes its networks one by one, or as one list.
+Each takes its networks one by one, or as one list. Their error bounds and ranges are carried through: see `claims`.
 """
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cache
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,18 +16,26 @@ from scipy import sparse
 from fem2relu.builders.input_channel import split_channels
 from fem2relu.builders.minmax import min_trees
 from fem2relu.builders.planes import lower
+from fem2relu.calculus.claims import Claims, sum_roundings
 from fem2relu.calculus.composability import checked_conditions
+from fem2relu.calculus.composed_claims import claims_in_a_row
 from fem2relu.calculus.conditions import conditions_side_by_side
 from fem2relu.calculus.elementary import affine
 from fem2relu.calculus.identities import identity
 from fem2relu.calculus.joining import in_a_row
+from fem2relu.calculus.operands import checked_operands, networks_among, shared_names
+from fem2relu.calculus.output_ranges import Ranges
 from fem2relu.calculus.padding import padded_side_by_side
 from fem2relu.calculus.pruning import prune
+from fem2relu.calculus.sharing import shared_side_by_side
 from fem2relu.errors import InputError
 from fem2relu.geometry.boxes import Box
 from fem2relu.network.domain import domain
+from fem2relu.network.error_budget import EXACT
+from fem2relu.network.evaluation.dense import DENSE_ACTIVATIONS
 from fem2relu.network.network import Network
-from fem2relu.support.arrays import offsets
+from fem2relu.network.nodal import nodal_degree
+from fem2relu.support.arrays import Floats, offsets
 from fem2relu.support.checks import as_floats, whole_number
 
 Networks = Network | Iterable[Network]
@@ -37,6 +47,31 @@ MAX_TERMS = 1 << 22
 
 # A tree keeps a dense slope for each term, so long lists take trees of trees. A power of two wastes no layer.
 _TERMS_PER_TREE = 64
+
+
+class Joined(NamedTuple):
+    """Networks of the same inputs as one, with their outputs end to end, and what is known of those."""
+
+    parts: Sequence[Network]
+    net: Network
+    claims: Claims
+
+    @classmethod
+    def of(cls, parts: Sequence[Network], *, needs_ranges: bool = False) -> "Joined":
+        """Parts that begin with the same layers share them."""
+        _common_count([net.num_inputs for net in parts], "inputs", "For separate inputs, use full_parallel.")
+        first_inputs = np.zeros(len(parts), int)
+        net = shared_side_by_side(parts).with_info(conditions=conditions_side_by_side(parts, first_inputs))
+        net = _labelled(net, "", input_parts=parts, output_parts=parts)
+        return cls(parts, net, Claims.side_by_side(parts, net, first_inputs, needs_ranges=needs_ranges))
+
+    def followed_by(self, outer: Network, construction: str, claims: Claims) -> Network:
+        """x ↦ outer(Φ1(x), Φ2(x), …), with these claims. Its outputs mix those of the parts, so they have no names."""
+        whole = in_a_row([self.net, outer])
+        # The few neurons of `outer` hardly add to the parameters of an MLP.
+        is_dense = self.net.info.dense and set(outer.hidden.activations) <= set(DENSE_ACTIVATIONS)
+        info = replace(self.net.info, construction=construction, names=None, dense=is_dense)
+        return claims.put_on(Network.assemble(whole.hidden, whole.last, whole.index, info, None))
 
 
 def concatenate(*nets: Networks) -> Network:
@@ -65,7 +100,8 @@ def parallel(*nets: Networks) -> Network:
     first_inputs = np.zeros(len(parts), int)
     joined = padded_side_by_side(parts, inputs, first_inputs)
     joined = joined.with_info(conditions=conditions_side_by_side(parts, first_inputs))
-    return _labelled(joined, "parallelisation", input_parts=parts, output_parts=parts)
+    joined = _labelled(joined, "parallelisation", input_parts=parts, output_parts=parts)
+    return Claims.side_by_side(parts, joined, first_inputs).put_on(joined)
 
 
 def full_parallel(*nets: Networks) -> Network:
@@ -77,7 +113,8 @@ def full_parallel(*nets: Networks) -> Network:
     joined = _labelled(joined, "full parallelisation", input_parts=[], output_parts=parts)
     box = tuple(side for net in parts for side in _box_of(net, joined) or ())
     conditions = conditions_side_by_side(parts, first_inputs[:-1])
-    return joined.with_info(box=box if len(box) == inputs else None, conditions=conditions)
+    joined = joined.with_info(box=box if len(box) == inputs else None, conditions=conditions)
+    return Claims.side_by_side(parts, joined, first_inputs[:-1]).put_on(joined)
 
 
 def add(*nets: Networks, weights: ArrayLike | None = None) -> Network:
@@ -87,47 +124,108 @@ def add(*nets: Networks, weights: ArrayLike | None = None) -> Network:
     factors = np.ones(len(parts)) if weights is None else as_floats(weights, "The weights")
     if factors.shape != (len(parts),) or not np.isfinite(factors).all():
         raise InputError(f"Give one finite weight for each of the {len(parts)} networks, not {weights!r:.80}.")
-    weighted_sum = affine(sparse.kron(factors[None], sparse.eye_array(outputs), format="csr"))
-    return _reduced(parts, weighted_sum, "sum")
+    weight = sparse.kron(factors[None], sparse.eye_array(outputs), format="csr")
+    return linear_combination(parts, weight, np.zeros(outputs), "sum" if len(parts) > 1 else "multiple")
 
 
 def scale(net: Network, factor: float) -> Network:
     """factor · Φ(x), in the same layers."""
-    return add([net], weights=[factor]).with_info(construction="multiple")
+    return add([net], weights=[factor])
 
 
-def minimum(*nets: Networks) -> Network:
-    """min(Φ1(x), …, Φk(x)), output by output and exactly, in ⌈log2 k⌉ more layers than the deepest."""
-    return _extremum(_listed(nets), 1.0, "minimum")
+def linear_combination(parts: Sequence[Network], weight: sparse.csr_array, bias: Floats, construction: str) -> Network:
+    """x ↦ weight @ (Φ1(x), Φ2(x), …) + bias. Compiled parts with the same hidden layers give another such network."""
+    joined = Joined.of(parts)
+    outer = affine(weight, bias)
+    weight = outer.layers[0].weight
+    inner_weight, inner_bias, _ = joined.net.layers[-1]
+    with np.errstate(over="ignore", invalid="ignore"):
+        last_weight, last_bias = weight @ inner_weight, weight @ inner_bias + bias
+    if not (np.isfinite(last_weight.data).all() and np.isfinite(last_bias).all()):
+        raise InputError("The merged weights leave the range of float64. Scale the networks down.")
+
+    first = parts[0]
+    info = replace(joined.net.info, construction=construction, names=None)
+    basis = None
+    if joined.net.hidden is first.hidden and all(part.info.degree is not None or part.info.dense for part in parts):
+        # It is a network of the first one's kind, for a field that no file, problem or snapshot holds.
+        degrees = [part.info.degree for part in parts if part.info.degree is not None]
+        degree = max(degrees) if len(degrees) == len(parts) else None
+        info = replace(first.info, degree=degree, band=info.band, names=None, scalar=info.scalar)
+        info = replace(info, source=None, problem=None, samples=None, leave_one_out=None)
+        basis = first.basis
+    elif len(joined.net.index.charts if joined.net.index else ()) > 1 and all(map(_is_linear_on_cells, parts)):
+        info = replace(info, degree=1)
+    result = Network.assemble(joined.net.hidden, joined.net.last, joined.net.index, info, basis)
+    result = result.with_output(last_weight, last_bias, gradient_bound=None)
+
+    # The outputs that only repeat one of a part, up to a power of two, round as that does.
+    terms = abs(weight.sign()) @ np.diff(inner_weight.indptr)
+    is_rounded = (np.diff(weight.indptr) > 1) | (bias != 0) | (abs(np.frexp(weight.sum(axis=1))[0]) > 0.5)
+    claims = joined.claims.mapped(weight, bias, is_rounded * sum_roundings(terms, result.info.dtype))
+    return claims.put_on(result)
 
 
-def maximum(*nets: Networks) -> Network:
-    """max(Φ1(x), …, Φk(x)), output by output and exactly, in ⌈log2 k⌉ more layers than the deepest."""
-    return _extremum(_listed(nets), -1.0, "maximum")
+def minimum(*nets: Networks | ArrayLike) -> Network:
+    """min(Φ1(x), …, Φk(x)), output by output and exactly, in ⌈log2 k⌉ more layers than the deepest.
+
+    Numbers may be among them, for one more layer. A single output stands for all.
+    """
+    return _extremum(_unpacked(nets), 1.0, "minimum")
+
+
+def maximum(*nets: Networks | ArrayLike) -> Network:
+    """max(Φ1(x), …, Φk(x)), as `minimum`."""
+    return _extremum(_unpacked(nets), -1.0, "maximum")
 
 
 def min_of(k: int) -> Network:
     """x ↦ min(x_1, …, x_k), with ⌈log2 k⌉ + 1 layers and O(k) weights."""
     k = whole_number(k, "k", 1, MAX_TERMS)
-    return _extremum_of_inputs(k, outputs=1, sign=1.0).with_info(construction="minimum")
+    return _extremum_of_inputs(k, outputs=1, sign=1.0).with_info(construction="minimum", error_budget=EXACT)
 
 
 def max_of(k: int) -> Network:
     """x ↦ max(x_1, …, x_k), with ⌈log2 k⌉ + 1 layers and O(k) weights."""
     k = whole_number(k, "k", 1, MAX_TERMS)
-    return _extremum_of_inputs(k, outputs=1, sign=-1.0).with_info(construction="maximum")
+    return _extremum_of_inputs(k, outputs=1, sign=-1.0).with_info(construction="maximum", error_budget=EXACT)
 
 
 def _concatenation(row: list[Network], linked: list[Network], construction: str) -> Network:
     """The networks of `row`, inner first, joined as `linked` lists them with any identities between."""
     joined = in_a_row(linked).with_info(conditions=checked_conditions(row))
-    return _labelled(joined, construction, input_parts=row[:1], output_parts=row[-1:])
+    joined = _labelled(joined, construction, input_parts=row[:1], output_parts=row[-1:])
+    # The slopes of a deep network may overflow, which leaves the result with no bound.
+    with np.errstate(over="ignore", invalid="ignore"):
+        return claims_in_a_row(row, joined).put_on(joined)
 
 
-def _extremum(parts: list[Network], sign: float, construction: str) -> Network:
-    """sign · min(sign · Φi(x)), output by output."""
-    outputs = _common_count([net.num_outputs for net in parts], "outputs", f"A {construction} needs the same number.")
-    return _reduced(parts, _extremum_of_inputs(len(parts), outputs, sign), construction)
+def _is_linear_on_cells(net: Network) -> bool:
+    """Whether the network is continuous, and affine wherever no facet of its meshes passes."""
+    has_tents = any(chart.tents is not None for chart in (net.index.charts if net.index else ()))
+    return net.info.degree == nodal_degree(net.info) == 1 and not has_tents
+
+
+def _extremum(given: Sequence[object], sign: float, construction: str) -> Network:
+    """sign · min(sign · Φi(x)), output by output, over networks and numbers."""
+    operands, outputs = checked_operands(given, construction)
+    parts = [net if net.num_outputs == outputs else net[[0] * outputs] for net in networks_among(operands)]
+    numbers = [np.broadcast_to(sign * each, outputs) for each in operands if not isinstance(each, Network)]
+    joined = Joined.of(parts)
+    terms = np.diff(joined.net.last.rows.indptr).max()
+    outer = _extremum_of_inputs(len(parts), outputs, sign)
+    # Each layer of the tree rounds a difference and a sum.
+    claims = joined.claims.extreme(len(parts), sign, 2 * outer.num_layers * sum_roundings(terms))
+    if numbers:
+        limit = sign * np.min(numbers, axis=0)
+        # min(t, c) = c − ρ(c − t).
+        minus_sign = -sign * sparse.eye_array(outputs)
+        outer = in_a_row([outer, Network([(minus_sign, sign * limit), (minus_sign, limit)])])
+        claims = claims.beside(Ranges.between(limit, limit)).extreme(2, sign, 2 * sum_roundings(terms))
+    result = joined.followed_by(outer, construction, claims)
+    names = shared_names(networks_among(operands), outputs) if numbers else None
+    # Matrix products would lose the gradient at the kinks of the values that a tree carries.
+    return result.with_info(names=names, dense=result.info.dense and len(parts) == 1)
 
 
 def _extremum_of_inputs(terms: int, outputs: int, sign: float) -> Network:
@@ -152,23 +250,18 @@ def _min_tree(terms: int) -> Network:
     return prune(Network([(layer.weight, layer.bias) for layer in packed.layers]))
 
 
-def _reduced(parts: list[Network], reduction: Network, construction: str) -> Network:
-    """x ↦ reduction(Φ1(x), Φ2(x), …). Its outputs mix those of the parts, so they have no names."""
-    joined = parallel(parts)
-    result = in_a_row([joined, reduction]).with_info(conditions=joined.info.conditions)
-    return _labelled(result, construction, input_parts=parts, output_parts=parts[:1]).with_info(names=None)
-
-
 def _labelled(
     net: Network, construction: str, input_parts: Sequence[Network], output_parts: Sequence[Network]
 ) -> Network:
-    """`net` with the axes and box of the parts that read its input, and the names of those that give its outputs."""
+    """`net` with the box and the input names of the parts that read its input, and the output names of the others."""
     axes = {part.info.axes for part in input_parts} - {""}
+    input_names = {part.info.input_names for part in input_parts} - {None}
     names = tuple(name for part in output_parts for name in part.names or ())
     return net.with_info(
         construction=construction,
         box=_enclosing_box(input_parts, net),
-        axes=axes.pop() if len(axes) == 1 else "",
+        axes=axes.pop() if len(axes) == 1 and not input_names else "",
+        input_names=input_names.pop() if len(input_names) == 1 else None,
         names=names if len(set(names)) == net.num_outputs else None,
         scalar=output_parts[0].info.scalar,
     )
@@ -190,20 +283,25 @@ def _box_of(part: Network, whole: Network) -> _Pairs | None:
 
 def _listed(given: Sequence[Networks]) -> list[Network]:
     """One or more networks, from the arguments of an operation: the networks themselves, or one list of them."""
-    parts: Iterable[object] = given
-    if len(given) == 1 and isinstance(given[0], Iterable) and np.iterable(given[0]):
-        parts = given[0]
     nets = []
-    for n, net in enumerate(parts, 1):
+    for n, net in enumerate(_unpacked(given), 1):
         if not isinstance(net, Network):
             raise InputError(
                 f"Part {n} is a {type(net).__name__}, not a Network. Compile a function first, "
                 "and write a constant as calculus.affine(zeros, value)."
             )
         nets.append(net)
-    if not nets:
-        raise InputError("There are no networks to combine. Give at least one.")
     return nets
+
+
+def _unpacked(given: Sequence[object]) -> Sequence[object]:
+    """The arguments of an operation, or the entries of the one list among them. There must be some."""
+    parts = given
+    if len(given) == 1 and isinstance(given[0], Iterable) and np.iterable(given[0]):
+        parts = list(given[0])
+    if not parts:
+        raise InputError("There are no networks to combine. Give at least one.")
+    return parts
 
 
 def _common_count(counts: Sequence[int], what: str, remedy: str) -> int:

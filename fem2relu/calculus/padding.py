@@ -12,6 +12,7 @@ from fem2relu.calculus.elementary import affine
 from fem2relu.calculus.identities import MAX_LAYERS, identity_through
 from fem2relu.calculus.input_set import InputSet
 from fem2relu.calculus.joining import in_a_row, side_by_side
+from fem2relu.calculus.output_ranges import ranges
 from fem2relu.network.network import Network, check_network
 from fem2relu.support.arrays import Floats, Ints, offsets, runs
 from fem2relu.support.checks import whole_number
@@ -41,6 +42,9 @@ def pad(net: Network, layers: int) -> Network:
     deeper = _padded(net, (), ("relu",) * extra, _Sizes(np.ones(net.num_inputs), np.ones(net.num_outputs)))
     # The new layers have a kink where an output is zero, at which matrix products would lose its gradient.
     info = replace(net.info, dense=False, dtype="float64") if extra else net.info
+    if extra and net.info.construction in ("tent", "mlp"):
+        # Their ranges are read from the last layer, which is no longer theirs.
+        info = replace(info, ranges=ranges(net).as_data(), derived=True)
     return Network.assemble(deeper.hidden, deeper.last, deeper.index, info, None)
 
 

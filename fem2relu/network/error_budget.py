@@ -66,9 +66,12 @@ class ErrorBudget:
         """The budget of the terms with this name alone."""
         return replace(self, terms=tuple(term for term in self.terms if term.name == name))
 
-    def of_output(self, column: int) -> "ErrorBudget":
-        """The budget of one output alone."""
-        terms = (replace(term, sizes=(term.sizes[column if len(term.sizes) > 1 else 0],)) for term in self.terms)
+    def of_output(self, *columns: int) -> "ErrorBudget":
+        """The budget of one output alone, or of several in this order."""
+        terms = (
+            replace(term, sizes=tuple(term.sizes[column if len(term.sizes) > 1 else 0] for column in columns))
+            for term in self.terms
+        )
         return ErrorBudget.of(*terms, norm=self.norm)
 
     def _table(self) -> tuple[str, list[tuple[str, ...]]]:
@@ -85,3 +88,7 @@ class ErrorBudget:
 
     def _repr_html_(self) -> str:
         return html_table(*self._table())
+
+
+#: The budget of a network that is its own formula, such as an affine map.
+EXACT = ErrorBudget(())

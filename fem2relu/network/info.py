@@ -52,6 +52,10 @@ class Info:
     source: Mapping[str, Any] | None = None
     #: What the input must satisfy for the network to be right, as JSON data. See `calculus.conditions`.
     conditions: tuple[Mapping[str, Any], ...] = ()
+    #: Whether an operation made it from other networks, so that it stands for the same operation on their functions.
+    derived: bool = False
+    #: (low, high, size) for each output, or None where that is not known. See `calculus.output_ranges`.
+    ranges: tuple[tuple[float, float, float] | None, ...] | None = None
 
     @property
     def error_bound(self) -> float | None:

@@ -23,6 +23,7 @@ from fem2relu.network.index import AnyChart, Index
 from fem2relu.network.info import Info
 from fem2relu.network.layers import Layer, MatrixLike, PackedLayers, checked_layer, checked_layers
 from fem2relu.network.nodal import NodalLayers, checked_values, nodal_degree, nodal_layers, nodal_space
+from fem2relu.network.operators import Operators, OutputKey, chosen_outputs
 from fem2relu.network.rounding import Tolerances
 from fem2relu.network.torch_modules import is_torch_module, read_module
 from fem2relu.support.arrays import Bools, Floats, frozen
@@ -41,12 +42,14 @@ _SHOWN_LAYERS = 16
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
-class Network:
+class Network(Operators):
     """Layers (A, b), with ρ after all but the last. A layer given as (A, b, activation) names another activation.
 
     A torch `Sequential` of `Linear` and `ReLU` serves as the layers too, and gives a network that is `info.dense`.
     The network copies its layers and never changes. `index` lists the neurons that matter in each region, and is
     taken on trust: `forward` does without it.
+
+    `a + b`, `2 * a`, `a * b`, `a ** 2`, `abs(a)` and `net["T"]` are networks too, with error bounds.
     """
 
     #: All layers but the last. Networks of several fields on one mesh share them.
@@ -214,7 +217,7 @@ class Network:
         names = component_names(names, layers.last.num_neurons)
         layers.check.refuse_past_limit("Compile these values, so that the hidden layers suit them.")
         info = replace(self.info, scalar=nodal.ndim == 1, names=names, notes=(), problem=None, source=None)
-        return nodal_network(layers, info)
+        return nodal_network(layers, replace(info, derived=False, ranges=None, gradient_bound=None))
 
     def nodal_points(self) -> Floats:
         """(nodes, d): the nodes of the mesh in their order, and then the further Lagrange nodes of a higher degree."""
@@ -233,7 +236,11 @@ class Network:
         return values[:, 0] if self.num_outputs == 1 and self.info.scalar else values
 
     def with_output(self, weight: MatrixLike, bias: ArrayLike = 0.0, **changes: Any) -> "Network":
-        """The network with the last layer (weight, bias), and with `changes` to `info`. It shares the hidden layers."""
+        """The network with the last layer (weight, bias), and with `changes` to `info`. It shares the hidden layers.
+
+        The ranges of the old outputs are dropped. Whether the error bound still holds is for the caller to say.
+        """
+        changes.setdefault("ranges", None)
         last = _output_layer(self.last.inputs, weight, bias)
         if not last.fits(self.info.dtype):
             changes.setdefault("dtype", "float64")
@@ -241,13 +248,30 @@ class Network:
 
     def output(self, column: int) -> "Network":
         """The scalar network of one output. It shares the hidden layers."""
+        return self[column]
+
+    def __getitem__(self, key: OutputKey) -> "Network":
+        """The network of some outputs, with their bounds. It shares the hidden layers.
+
+        One name or number gives a scalar network. A slice or a list gives values (n, k), as an array would.
+        """
+        columns, is_single = chosen_outputs(key, self.names, self.num_outputs)
         weight, bias, _ = self.layers[-1]
-        names = self.names and (self.names[column],)
-        budget = self.error_budget and self.error_budget.of_output(column)
-        return self.with_output(weight[[column]], bias[[column]], scalar=True, names=names, error_budget=budget)
+        are_distinct = len(set(columns)) == len(columns)
+        return self.with_output(
+            weight[columns],
+            bias[columns],
+            scalar=is_single,
+            names=tuple(self.names[column] for column in columns) if self.names and are_distinct else None,
+            error_budget=self.error_budget and self.error_budget.of_output(*columns),
+            ranges=self.info.ranges and tuple(self.info.ranges[column] for column in columns),
+        )
 
     def with_info(self, **changes: Any) -> "Network":
         """The same network with other entries in `info`."""
+        if changes.get("box", self.info.box) != self.info.box:
+            # Its ranges may hold on the old box alone.
+            changes.setdefault("ranges", None)
         return self._with_last(self.last, **changes)
 
     def _with_last(self, last: PackedLayers, /, **changes: Any) -> "Network":

@@ -112,7 +112,7 @@ def _error_and_rounding(net: Network, reference: ReferenceLike | None) -> tuple[
     if reference is None:
         # Up to degree 1 a network on simplices is exact, and its bound shows only rounding.
         is_exact = net.info.degree in (0, 1) and net.error_bound is not None and net.error_bound <= 2 * rounding_of(net)
-        if net.error_bound is None or is_exact:
+        if not net.error_bound or is_exact:
             raise InputError("These networks do not know their error. Give the exact solution as the reference.")
         return net.error_bound, 0.0
     subject = Subject.of(net)

@@ -4,8 +4,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 
 from fem2relu.builders.arithmetic import levels_for, value_error
+from fem2relu.calculus.output_ranges import ranges
 from fem2relu.compiler.driver import compile_with
 from fem2relu.compiler.options import CompileOptions
 from fem2relu.errors import LimitError, ToleranceError
@@ -62,9 +64,14 @@ def network_of_modes(modes: Modes, samples: Samples, allowed: Floats, options: C
         ErrorTerm.of("rounding", rounding + product_rounding(options.dtype) * product_sizes, proved=False),
     ]
     holds_on = of_modes.error_budget.terms[0].holds_on
+    budget = summed_by_name(terms, holds_on)
+    products = ranges(of_modes).times(ranges(of_amplitudes))
+    # A product of factors that pass their scales, as they may in the margin, is at most twice the true one.
+    sums = products._replace(size=2 * products.size).mapped(sparse.csr_array(weights), np.zeros(len(weights)))
     return net.with_info(
         construction=of_modes.info.construction,
-        error_budget=summed_by_name(terms, holds_on),
+        error_budget=budget,
+        ranges=sums.widened(budget.by_output).as_data(),
         band=of_modes.info.band,
         notes=of_modes.info.notes,
     )

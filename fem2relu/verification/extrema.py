@@ -11,6 +11,7 @@ from itertools import combinations, product
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fem2relu.calculus.output_ranges import compiled_chart
 from fem2relu.errors import InputError
 from fem2relu.geometry.box_tree import BoxTree
 from fem2relu.geometry.boxes import Box
@@ -39,6 +40,8 @@ class Extrema:
     max: float
     argmin: Floats
     argmax: Floats
+    #: False if they come from a search, so that the network may pass them elsewhere.
+    exact: bool = True
 
 
 def extrema(net: Network, box: ArrayLike | None = None, *, output: int | str = 0, clip: bool = False) -> Extrema:
@@ -53,10 +56,10 @@ def extrema(net: Network, box: ArrayLike | None = None, *, output: int | str = 0
     scalar = net.output(output_number(output, net.names, net.num_outputs))
     bounds = Box(*mesh.bounds) if box is None else Box.of(box, mesh.dim)
     if not flag(clip, "clip") and box is not None:
-        _refuse_leaving(chart, mesh, bounds)
+        refuse_leaving(chart, mesh, bounds)
 
     cells = _meeting(mesh.cell_tree, bounds)
-    rows, points = _vertices_in_box(mesh.points, mesh.cells[cells], bounds)
+    rows, points = vertices_in_box(mesh.points, mesh.cells[cells], bounds)
     in_mesh = mesh.locate(points) >= 0
     if not in_mesh.any():
         pairs = np.transpose(bounds).tolist()
@@ -87,11 +90,16 @@ def _candidates_in_mlp(
     return np.unique(vertices, axis=0)
 
 
+def is_affine_on_one_mesh(net: Network) -> bool:
+    """Whether the network stands for a field of degree 1 or 0 on the one mesh of its index."""
+    return net.info.degree in (0, 1) and compiled_chart(net) is not None
+
+
 def _chart_of(net: Network) -> AnyChart:
-    charts = net.index.charts if net.index else ()
-    if net.info.degree not in (0, 1) or len(charts) != 1 or charts[0].embedding is not None:
+    chart = compiled_chart(net)
+    if chart is None or not is_affine_on_one_mesh(net):
         raise InputError("Exact extremes are known only for a network compiled from a function of degree 1, or 0.")
-    return charts[0]
+    return chart
 
 
 def _meeting(tree: BoxTree, box: Box) -> Ints:
@@ -99,7 +107,7 @@ def _meeting(tree: BoxTree, box: Box) -> Ints:
     return tree.meeting(np.concatenate(box)[None]).items
 
 
-def _vertices_in_box(nodes: Floats, simplices: Ints, box: Box) -> tuple[Ints, Floats]:
+def vertices_in_box(nodes: Floats, simplices: Ints, box: Box) -> tuple[Ints, Floats]:
     """The vertices of each simplex's part of the box, some of them repeated: (n,) rows of `simplices`, and (n, d)."""
     node_inside = ((nodes >= box.low) & (nodes <= box.high)).all(axis=1)
     corner_inside = np.take(node_inside, simplices)
@@ -146,7 +154,7 @@ def _crossings(faces: Floats, axes: list[int], positions: Floats) -> tuple[Ints,
     return rows, points
 
 
-def _refuse_leaving(chart: AnyChart, mesh: SortedMesh, box: Box) -> None:
+def refuse_leaving(chart: AnyChart, mesh: SortedMesh, box: Box) -> None:
     """Refuse a box that has a point in no cell, and name one."""
     for points in _points_that_may_be_outside(mesh, box):
         outside = points[mesh.locate(points) < 0]
@@ -180,7 +188,7 @@ def _points_that_may_be_outside(mesh: SortedMesh, box: Box) -> Iterator[Floats]:
 def _boundary_in_box(mesh: SortedMesh, box: Box) -> tuple[Ints, Floats]:
     """(f,) the boundary facets that meet the box, and (f, d) the mean of the vertices of each one's part in it."""
     candidates = _meeting(mesh.boundary_tree, box)
-    rows, vertices = _vertices_in_box(mesh.points, mesh.boundary.nodes[candidates], box)
+    rows, vertices = vertices_in_box(mesh.points, mesh.boundary.nodes[candidates], box)
     facets, facet_of_vertex, counts = np.unique(candidates[rows], return_inverse=True, return_counts=True)
     # Offsets from a corner of the box keep their digits far from the origin.
     sums = np.column_stack([np.bincount(facet_of_vertex, offsets, len(facets)) for offsets in (vertices - box.low).T])

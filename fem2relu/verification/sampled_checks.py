@@ -13,6 +13,7 @@ import numpy as np
 from fem2relu.compiler.driver import compile
 from fem2relu.errors import InputError
 from fem2relu.fem.conversion import subdivision
+from fem2relu.fem.expression import ExpressionLike
 from fem2relu.fem.function import CellFunction, FEFunction
 from fem2relu.geometry.barycentric import coordinates
 from fem2relu.geometry.sampling import MeshPoints
@@ -20,10 +21,11 @@ from fem2relu.network.info import Info
 from fem2relu.network.network import Network
 from fem2relu.network.rounding import DEFAULT_TOL, LARGEST_TOL, Allowance, Tolerances
 from fem2relu.support.arrays import EPS, Floats, Ints
-from fem2relu.support.checks import flag
+from fem2relu.support.checks import flag, positive_number
 from fem2relu.support.text import stage
 from fem2relu.verification import check_points
 from fem2relu.verification.cell_checks import CellChecks
+from fem2relu.verification.formula_checks import DISAGREEMENT_FACTOR, FormulaChecks
 from fem2relu.verification.leaks import check_boundary_hats
 from fem2relu.verification.margin import check_margin
 from fem2relu.verification.report import LargestError, Verification
@@ -45,8 +47,6 @@ _MOST_POINTS_PER_CELL = 64
 # 8 MiB of results at a time.
 _VALUES_AT_ONCE = 1 << 20
 
-# Two evaluations may each be off by the error at a point, in opposite directions.
-_DISAGREEMENT_FACTOR = 2
 # Rounding grows with |x|, which at the far points is several times what it is in the mesh.
 _FAR_FACTOR = 8
 # What the sums after the hats may add to their rounding, relative to the largest coefficient.
@@ -69,7 +69,11 @@ class _Findings(NamedTuple):
 
 
 def verify(
-    net: Network, u: FEFunction | CellFunction | Iterable[FEFunction | CellFunction], *, thorough: bool = False
+    net: Network,
+    u: FEFunction | CellFunction | Iterable[FEFunction | CellFunction] | ExpressionLike,
+    *,
+    thorough: bool = False,
+    tol: float | None = None,
 ) -> Verification:
     """Compare `net` with `u`: the plain pass on a budget of points, and `net(x)` in every cell.
 
@@ -79,12 +83,32 @@ def verify(
     `thorough`, every cell takes the plain pass, at a cost of cells times weights.
 
     For a surrogate, `u` is the list of its snapshots, or a generator of them.
+
+    `u` may also be a formula, a function of points (n, d), or a list of those. It is tried where all meshes of the
+    network meet, or on its box, and the bands beside jumps are left out. `tol` is an absolute error to allow in place
+    of the bound.
     """
     if are_snapshots(net, u):
         return verify_surrogate(net, cast(Iterable, u), _affordable_points(net), flag(thorough, "thorough"))
-    u = cast(FEFunction | CellFunction, u)
     _check_arguments(net, u)
     thorough = flag(thorough, "thorough")
+    has_derived_bound = net.info.derived and net.error_bound is not None and net.info.norm == "max"
+    if isinstance(u, FEFunction | CellFunction) and tol is None and not has_derived_bound:
+        return _verify_compiled(net, u, thorough)
+
+    if tol is not None:
+        allowed = np.array([positive_number(tol, "tol")])
+    elif net.error_budget is not None and net.info.norm == "max":
+        allowed = net.error_budget.by_output
+    else:
+        raise InputError("This network has no bound on the error of its values. Give the error to allow, as tol=.")
+    stage("verifying")
+    checks = FormulaChecks(net, cast(ExpressionLike, u), np.broadcast_to(allowed, net.num_outputs))
+    return checks.report(_affordable_points(net), None if thorough else _affordable_cells(net), thorough)
+
+
+def _verify_compiled(net: Network, u: FEFunction | CellFunction, thorough: bool) -> Verification:
+    """The checks of a network that should be the compiled form of `u`."""
     claim = net.info if net.error_bound is not None else compile(u).info
     if u.split_from is not None:
         claim = _without_splitting(claim)
@@ -102,7 +126,7 @@ def verify(
         at_a_point = _evaluation_rounding(net, u) if claim.norm == "h1" else allowed
         found = _check_simplices(net, u, claim, at_a_point, thorough, names, rng)
     value_limits = allowed if found.h1_errors is None else np.inf
-    far = _check_far_away(net, u, rng) if claim.degree is not None else LargestError()
+    far = _check_far_away(net, u, rng) if claim.degree is not None and not claim.derived else LargestError()
     # Where the hats reach zero by cancellation, what is left of them also lets some of an offset through.
     far_limits = _FAR_FACTOR * (at_a_point + _hat_rounding(net) * abs(net.layers[-1].bias))
     in_own_type = LargestError()
@@ -113,7 +137,7 @@ def verify(
         in_own_type.failure(allowed, f"In {claim.dtype} the network is off", names),
         found.plain.failure(value_limits, "The plain pass is off", names),
         found.live.failure(value_limits, "net(x) is off", names),
-        found.disagreement.failure(_DISAGREEMENT_FACTOR * at_a_point, "net(x) differs from the plain pass", names),
+        found.disagreement.failure(DISAGREEMENT_FACTOR * at_a_point, "net(x) differs from the plain pass", names),
         far.failure(far_limits, "Away from the mesh the network differs from 0", names),
         *found.verdicts,
     ]
@@ -171,7 +195,7 @@ def _check_simplices(
     margin, margin_limits = check_margin(net, u, _affordable_points(net) // 4, rng)
     verdicts = [
         hats.failure(_hat_rounding(net), "A boundary hat is off"),
-        margin.failure(np.maximum(margin_limits, _DISAGREEMENT_FACTOR * at_a_point), "The margin is off", names),
+        margin.failure(np.maximum(margin_limits, DISAGREEMENT_FACTOR * at_a_point), "The margin is off", names),
     ]
     return _Findings(plain, live, disagreement, verdicts, h1_errors if in_h1 else None, hats.num_points)
 
@@ -185,7 +209,7 @@ def _check_cells(
     if net.index is None:
         return _Findings(plain, LargestError(), disagreement, [])
     # The margin's thin cells round more than the mesh's own.
-    margin_limits = np.maximum(_DISAGREEMENT_FACTOR * allowed, DEFAULT_TOL * abs(np.array(u.rough_range())).max(axis=0))
+    margin_limits = np.maximum(DISAGREEMENT_FACTOR * allowed, DEFAULT_TOL * abs(np.array(u.rough_range())).max(axis=0))
     margin = checks.margin(_affordable_points(net) // 4).failure(margin_limits, "The margin is off", names)
     return _Findings(
         plain, checks.in_cells(_chosen_cells(net, u.mapped.num_cells, thorough, rng)), disagreement, [margin]
@@ -194,10 +218,15 @@ def _check_cells(
 
 def _chosen_cells(net: Network, count: int, thorough: bool, rng: np.random.Generator) -> Ints:
     """The cells that `net(x)` is tried in: all, but for a large dense network, which runs all its weights anywhere."""
-    affordable = max(int(_DENSE_MULTIPLICATIONS / net.num_parameters), _MOST_PLAIN_POINTS // 4)
-    if thorough or not net.info.dense or count <= affordable:
+    affordable = _affordable_cells(net)
+    if thorough or affordable is None or count <= affordable:
         return np.arange(count)
     return np.sort(rng.choice(count, affordable, replace=False))
+
+
+def _affordable_cells(net: Network) -> int | None:
+    """In how many cells a dense network is tried. None for any other."""
+    return max(int(_DENSE_MULTIPLICATIONS / net.num_parameters), _MOST_PLAIN_POINTS // 4) if net.info.dense else None
 
 
 def _hat_rounding(net: Network) -> float:
@@ -228,10 +257,10 @@ def _affordable_points(net: Network) -> int:
     return int(np.clip(_PLAIN_MULTIPLICATIONS / (net.num_weights + 1), _FEWEST_PLAIN_POINTS, _MOST_PLAIN_POINTS))
 
 
-def _check_arguments(net: Network, u: FEFunction | CellFunction) -> None:
-    if not (isinstance(net, Network) and isinstance(u, FEFunction | CellFunction)):
-        raise InputError("verify takes a Network and then the FEFunction that it should equal.")
-    if (net.num_inputs, net.num_outputs) != (u.mesh.dim, u.components):
+def _check_arguments(net: Network, u: object) -> None:
+    if not isinstance(net, Network) or isinstance(u, Network):
+        raise InputError("verify takes a Network and then the FEFunction, formula or function that it should equal.")
+    if isinstance(u, FEFunction | CellFunction) and (net.num_inputs, net.num_outputs) != (u.mesh.dim, u.components):
         raise InputError(
             f"The network has {net.num_inputs} inputs and {net.num_outputs} outputs, but the function is in "
             f"{u.mesh.dim}D and has {u.components} components. Give the function that the network was compiled from."

@@ -40,7 +40,8 @@ def test_the_maximum_of_functions_on_different_meshes(parts):
     np.testing.assert_allclose(net.forward(X[inside]), np.maximum(u(X), v(X))[inside], atol=1e-12)
     expected = np.where((u(X) > v(X))[:, None], u.gradient(X), v.gradient(X))
     np.testing.assert_allclose(net.gradient(X[inside]), expected[inside], atol=1e-10)
-    assert net.error_bound is None and net.basis is None
+    assert abs(net(X) - np.maximum(u(X), v(X)))[inside].max() <= net.error_bound < 1e-11
+    assert net.basis is None
 
 
 CASES = {
@@ -78,8 +79,12 @@ def test_a_mesh_behind_kinks_loses_its_chart(parts):
 
 def test_many_small_meshes_take_the_plain_pass():
     net = f2r.compile(function(grid(2)))
+    copies = calculus.parallel([net] * 1000)
+    assert copies.index is None
+    np.testing.assert_allclose(copies(X[:50]).sum(axis=1), 1000 * net(X[:50]), atol=1e-9)
+    # A sum shares the one mesh.
     total = calculus.add([net] * 1000)
-    assert total.index is None
+    assert total.hidden is net.hidden
     np.testing.assert_allclose(total(X[:50]), 1000 * net(X[:50]), atol=1e-9)
 
 

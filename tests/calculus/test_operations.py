@@ -239,7 +239,7 @@ column, row = calculus.affine(np.ones((20_000, 1))), calculus.affine(np.ones(20_
         (lambda: calculus.concatenate([calculus.affine(1e200)] * 2), "range of float64"),
         (lambda: calculus.parallel(one, two), "full_parallel"),
         (lambda: calculus.parallel([]), "at least one"),
-        (lambda: calculus.maximum(one, 0), "Part 2 .*affine"),
+        (lambda: calculus.parallel(one, 0), "Part 2 .*affine"),
         (lambda: calculus.add(two, calculus.min_of(2)), "2 outputs"),
         (lambda: calculus.add(one, one, weights=[1]), "each of the 2"),
         (lambda: calculus.scale(one, np.nan), "finite"),

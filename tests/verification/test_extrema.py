@@ -87,9 +87,8 @@ def test_refusals():
     ]:
         with pytest.raises(InputError, match=message):
             f2r.extrema(net, box, clip=True)
-    for other in f2r.compile(f2r.interpolate(u.mesh, "x*y", 2)), f2r.calculus.maximum(net, net.with_values(-u.values)):
-        with pytest.raises(InputError, match="degree 1"):
-            f2r.extrema(other)
+    with pytest.raises(InputError, match="degree 1"):
+        f2r.extrema(f2r.compile(f2r.interpolate(u.mesh, "x*y", 2)))
     with pytest.raises(InputError, match="no component 'T'"):
         f2r.extrema(net, output="T")
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, fields
+from sys import float_info
 from types import UnionType
 from typing import Any, get_args, get_origin, get_type_hints
 
@@ -14,15 +15,17 @@ Entries = Mapping[str, Any]
 
 # These fields are stored under their own names, so their annotations say what a file may hold.
 _INFO_TYPES = {name: kind for name, kind in get_type_hints(Info).items() if name != "error_budget"}
-# Only surrogates have these entries, so that they change no other file.
-_WRITTEN_IF_SET = ("input_names", "samples", "leave_one_out")
+# These are written only if they differ from their defaults, so that they change no file of a compiled field.
+_WRITTEN_IF_SET = ("input_names", "samples", "leave_one_out", "derived", "ranges")
 _TERM_TYPES = get_type_hints(ErrorTerm)
 
 
 def encode_info(info: Info) -> dict[str, Any]:
     """The fields of `info` as JSON data. The error budget is written as its sum and as its terms."""
     entries = {field.name: getattr(info, field.name) for field in fields(info) if field.name in _INFO_TYPES}
-    entries = {name: value for name, value in entries.items() if value is not None or name not in _WRITTEN_IF_SET}
+    for name in _WRITTEN_IF_SET:
+        if entries[name] is getattr(Info, name):
+            del entries[name]
     entries["error_bound"] = info.error_bound
     entries["norm"] = info.norm
     entries["guaranteed"] = info.guaranteed
@@ -38,6 +41,9 @@ def decode_info(archive: Archive, num_outputs: int) -> Info:
     info = Info(**given, error_budget=_error_budget(archive, entries, num_outputs))
     archive.require(info.names is None or len(info.names) == num_outputs, "it needs one name for each output")
     _check_inputs(archive, info)
+    archive.require(info.ranges is None or len(info.ranges) == num_outputs, "it needs one range for each output")
+    for low, high, size in filter(None, info.ranges or ()):
+        archive.require(-float_info.max <= -size <= low <= high <= size, "a range of an output is no finite interval")
     return info
 
 
