@@ -103,10 +103,9 @@ class SnapshotFiles:
         # The workers of a cluster have other working folders.
         steps = [step._replace(path=step.path.absolute()) if workers.executor else step for step in self.steps]
         read = partial(_read, secrets.token_hex(), self.selection)
+        stage(f"reading {counted(len(steps), 'snapshot')}")
         try:
-            for number, result in enumerate(workers.results(read, steps), 1):
-                stage(f"read snapshot {number:,} of {len(steps):,}")
-                yield result
+            yield from workers.results(read, steps)
         finally:
             vars(_latest).clear()
 

@@ -16,7 +16,7 @@ from fem2relu.network.network import Network
 from fem2relu.support.arrays import Floats
 from fem2relu.support.checks import positive_number, whole_number
 from fem2relu.support.executors import checked_executor, results_in_order
-from fem2relu.support.text import counted, listed, stage
+from fem2relu.support.text import listed, stage
 from fem2relu.surrogates.driver import SurrogateOptions, surrogate_of
 from fem2relu.surrogates.leave_one_out import grid_predictions, left_out, prediction_errors
 from fem2relu.surrogates.samples import MAX_SAMPLES, Samples, parameter_columns, sample_text
@@ -76,8 +76,8 @@ def sweep_into(
     points: dict[tuple[float, ...], None] = {}
     while new_points := [point for point in product(*(axis.tolist() for axis in axes)) if point not in points]:
         cases = [dict(zip(names, point, strict=True)) for point in new_points]
+        stage(f"solving at samples {len(store) + 1:,} to {len(store) + len(cases):,}")
         for case, u in zip(cases, solutions(solve, cases, executor), strict=True):
-            stage(f"solved at {counted(len(store) + 1, 'sample')}")
             store.add(u, f"The solution at {sample_text(case)}")
         points |= dict.fromkeys(new_points)
         samples = Samples(names, np.array(list(points)))

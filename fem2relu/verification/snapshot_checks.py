@@ -47,11 +47,11 @@ def verify_surrogate(net: Network, functions: Iterable[AnyFunction], plain_point
     per_snapshot = max(int(affordable / len(samples)), _LEAST_POINTS_PER_SNAPSHOT)
     num_common = max(min(_MOST_COMMON_POINTS, _KEPT_NUMBERS // (len(samples) * net.num_outputs)), 1)
 
+    stage("verifying")
     live = LargestError()
     common = np.empty(0)
     at_common = []
     for number, (u, label) in enumerate(in_order(functions, samples)):
-        stage(f"verifying snapshot {number + 1:,} of {len(samples):,}")
         _check_shape(net, u, len(samples.names), label)
         x, expected = _own_points(u, None if thorough else per_snapshot, net.info.band is None, rng)
         x = np.hstack([x, np.tile(samples.values[number], (len(x), 1))])

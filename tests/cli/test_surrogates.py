@@ -187,6 +187,13 @@ def test_tables_as_people_write_them(cases, run, header, row, options):
     assert_is_of_the_cases("sweep.safetensors")
 
 
+def test_a_row_of_totals_and_other_columns_are_noted(cases, report):
+    Path("cases/table.csv").write_text("file,k,Re,who\ncase1.vtu,1,5,me\ncase5.vtu,2.5,5,me\nTotal,3.5,10,")
+    network = report("compile --parameters cases/table.csv")["network"]
+    assert network["parameters"] == [{"name": "k", "low": 1, "high": 2.5, "values": 2}]
+    assert "totals" in network["notes"][0] and "left out 'Re', 'who'" in network["notes"][1]
+
+
 def test_a_table_of_series(write_series, run, report):
     for k in 1, 4:
         write_series(f"k{k}", [0.0, 0.5, 1.0], k)
@@ -201,6 +208,7 @@ def test_a_table_of_series(write_series, run, report):
     [
         ("file,k\ncase1.vtu,1\ngone.vtu,2", "", "1 file that cannot be found (cases/gone.vtu)"),
         ("file,k\ncase1.vtu,1\ncase2.vtu,fast", "", "line 3 has 'fast' where a number belongs"),
+        ("file,k,t\ncase1.vtu,about 1,0\ncase2.vtu,2,1", "", "line 2 has 'about 1' where a number belongs"),
         ("file,k\ncase1.vtu,1\ncase2.vtu,nan", "", "line 3 has a value that is not finite"),
         ("file,k\ncase1.vtu,1\n,2", "", "line 3 has no file"),
         ("file,k\ncase1.vtu,1\ncase2.vtu,1", "", "both have k = 1"),

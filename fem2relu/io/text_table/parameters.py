@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from fem2relu.errors import FileError
-from fem2relu.io.text_table.cells import MISSING, is_number, split_cells
+from fem2relu.io.text_table.cells import MISSING, comment_text, filled_lines, is_number, python_number, split_cells
 from fem2relu.io.text_table.columns import ColumnChoice, choose_columns
 from fem2relu.io.text_table.header import TableHeader, find_header
 from fem2relu.io.text_table.names import is_label
 from fem2relu.io.text_table.numbers import numbers_in
 from fem2relu.io.text_table.rows import TableRows
-from fem2relu.support.text import counted, listed, suggestion
+from fem2relu.io.text_table.summary_rows import is_total_label
+from fem2relu.support.text import listed, suggestion
 
 _FILE_COLUMN = re.compile(r"(.*[\s_-])?(files?|file[\s_-]?name|path|results?)", re.IGNORECASE)
 # Beside the words that label points, these label the rows of a sweep.
@@ -68,7 +69,7 @@ def choose_with_parameters(header: TableHeader, axes: Sequence[str], parameters:
             f"give all points one value with --at {missing}=VALUE."
         )
     others = [column for column in range(len(header.names)) if column not in columns]
-    cells = _first_cells(header)
+    cells = _filled_up(header.first_cells, header)
     rest = header._replace(names=[header.names[j] for j in others], first_cells=[cells[j] for j in others])
     choice = choose_columns(rest, axes)
     of_axes = others if choice.columns is None else [others[j] for j in choice.columns]
@@ -87,50 +88,53 @@ def parameter_table(text: str, wanted: Sequence[str]) -> ParameterTable:
     names = header.names
     if not names:
         raise FileError("the table has no header. Name each column in a first row, such as file,k,speed.")
-    cells = _first_cells(header)
     wanted = [name for name in wanted if not is_time_name(name) or column_of(name, names, wanted) is not None]
-    file_column = _file_column(names, cells)
-    chosen = {name: _required_column(name, names, wanted) for name in wanted} or _number_columns(
-        names, cells, file_column
-    )
+    file_column = _file_column(names, _filled_up(header.first_cells, header))
+    columns = [_required_column(name, names, wanted) for name in wanted] or _number_columns(lines, header, file_column)
 
-    table = TableRows(lines, header, list(chosen.values()))
-    rows = list(table)
+    table = TableRows(lines, header, columns)
+    rows = []
+    files = []
+    for row in table:
+        file = _cells_of(row.line.text, header)[file_column]
+        if is_total_label(file) and "." not in file:
+            table.pass_over_summary(row.line.number)
+        elif not file or not np.isfinite([float(python_number(text)) for text in row.coordinates]).all():
+            raise row.line.error(f"has {'a value that is not finite' if file else 'no file'}. Correct or remove it.")
+        else:
+            rows.append(row)
+            files.append(file)
     if not rows:
         raise FileError("the table has no rows. Give one for each result file.")
     values = numbers_in([text for row in rows for text in row.coordinates], [row.line.position for row in rows], table)
-    files = [(split_cells(row.line.text, header.delimiter) + [""] * len(names))[file_column] for row in rows]
-    for row, file, numbers in zip(rows, files, values, strict=True):
-        if not (file and np.isfinite(numbers).all()):
-            raise row.line.error(f"has {'a value that is not finite' if file else 'no file'}. Correct or remove it.")
+    if wanted:
+        return ParameterTable(files, dict(zip(wanted, values.T.tolist(), strict=True)), table.notes())
 
-    notes = table.notes()
-    columns = dict(zip(chosen, values.T.tolist(), strict=True))
-    constants = [] if wanted else [name for name, column in columns.items() if len(set(column)) == 1]
-    if 0 < len(constants) < len(columns):
-        notes.append(f"Left out {counted(len(constants), 'column{} with one value')}: {listed(constants)}.")
-        columns = {name: column for name, column in columns.items() if name not in constants}
-    return ParameterTable(files, columns, notes)
+    varying = np.flatnonzero(np.ptp(values, axis=0)).tolist() or range(len(columns))
+    taken = {names[columns[j]]: values[:, j].tolist() for j in varying}
+    others = [name for column, name in enumerate(names) if name and name not in taken and column != file_column]
+    notes = [f"Took {listed(taken)} as parameters, and left out {listed(others)}."] if others else []
+    return ParameterTable(files, taken, [*table.notes(), *notes])
 
 
-def _first_cells(header: TableHeader) -> list[str]:
-    """The cell of the first row under each name."""
-    return (header.first_cells + [""] * len(header.names))[: len(header.names)]
+def _cells_of(line: str, header: TableHeader) -> list[str]:
+    """The cell of a line under each name."""
+    return _filled_up(split_cells(line, header.delimiter), header)
+
+
+def _filled_up(cells: list[str], header: TableHeader) -> list[str]:
+    return (cells + [""] * len(header.names))[: len(header.names)]
 
 
 def _file_column(names: Sequence[str], cells: Sequence[str]) -> int:
     """The one column that is named as for files, or else the one whose first cell is text, or has a suffix."""
-    texts = [column for column, cell in enumerate(cells) if cell and not _is_numeric(cell)]
+    texts = [column for column, cell in enumerate(cells) if cell and not (is_number(cell) or MISSING.fullmatch(cell))]
     named = [column for column, name in enumerate(names) if _FILE_COLUMN.fullmatch(name)]
     with_suffix = [column for column in texts if re.search(r"\.[A-Za-z]\w*$", cells[column])]
     for candidates in [column for column in named if column in texts], with_suffix, named, texts:
         if len(candidates) == 1:
             return candidates[0]
     raise FileError(f"the header ({', '.join(names)}) does not show which column has the files. Name that one 'file'.")
-
-
-def _is_numeric(cell: str) -> bool:
-    return is_number(cell) or bool(MISSING.fullmatch(cell))
 
 
 def _required_column(name: str, names: Sequence[str], wanted: Sequence[str]) -> int:
@@ -140,13 +144,16 @@ def _required_column(name: str, names: Sequence[str], wanted: Sequence[str]) -> 
     return column
 
 
-def _number_columns(names: Sequence[str], cells: Sequence[str], file_column: int) -> dict[str, int]:
-    """By name, the columns that may hold parameters. A cell that is empty or starts as a number is refused later."""
-    chosen = {}
-    for column, (name, cell) in enumerate(zip(names, cells, strict=True)):
-        is_text = any(map(str.isalpha, cell[:1])) and not _is_numeric(cell)
-        if column != file_column and not (is_text or is_label(name) or _CASE_COLUMN.fullmatch(name)):
-            chosen[name] = _required_column(name, names, names)
-    if not chosen:
+def _number_columns(lines: Sequence[str], header: TableHeader, file_column: int) -> list[int]:
+    """The columns that label no rows, and have a number in at least half of them. Their other cells are faults."""
+    rows = [
+        _cells_of(line.text, header) for line in filled_lines(lines, header.start) if comment_text(line.text) is None
+    ]
+    columns = []
+    for column, name in enumerate(header.names):
+        has_numbers = 2 * sum(is_number(cells[column]) for cells in rows) >= len(rows)
+        if has_numbers and column != file_column and not (is_label(name) or _CASE_COLUMN.fullmatch(name)):
+            columns.append(_required_column(name, header.names, header.names))
+    if not columns:
         raise FileError("no column has numbers. Give one for each parameter, or name it with --input.")
-    return chosen
+    return columns
