@@ -1,5 +1,6 @@
 """The forms in which a network leaves fem2relu, beside the fastest other way to evaluate its function."""
 
+import gc
 import subprocess
 import sys
 import time
@@ -7,6 +8,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from types import FunctionType, ModuleType
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +21,6 @@ from benchmarks.evaluating import MESHES, p2_field, q1_field, smooth
 from benchmarks.harness import Table, one_core, seconds
 from benchmarks.peers import PEERS, vtk_probe
 from fem2relu.network.plan.derivation import plan_of
-from fem2relu.network.plan.tables import with_arrays
 
 POINTS = 200_000
 # The plain pass is slow on large meshes.
@@ -32,7 +33,7 @@ FEW_POINTS = 2000
 
 DEGREE_ONE = MESHES | {
     "3D L-shape, 1e4 nodes, jittered": lambda: shapes.lshape(11, 3),
-    "3D, 1e4 nodes, random voxels": lambda: inputs.random_voxels(21),
+    "3D, 3e3 nodes, random voxels": lambda: inputs.random_voxels(13),
 }
 #: Each gives a field, and the points and cells that VTK gets.
 OTHER_CELLS = {
@@ -133,7 +134,7 @@ def tables() -> Iterator[Table]:
     yield Table(
         "The evaluation plan",
         "The plan that torch, JAX and ONNX run. Its time to derive stands beside that of `compile`, and its arrays "
-        "beside those of the saved network.",
+        "beside those that the network holds once it is compiled.",
         ["mesh or field", "plan, s", "`compile`, s", "ratio of times", "plan, MB", "network, MB", "ratio of sizes"],
         plans,
     )
@@ -167,15 +168,28 @@ def _with_plan(u: f2r.FEFunction | f2r.CellFunction) -> tuple[f2r.Network, list[
         start = time.perf_counter()
         net = f2r.compile(u)
         compiling.append(time.perf_counter() - start)
+        of_network = _megabytes(net)
         deriving.append(seconds(partial(plan_of, net, relabel=True), most=1))
-    sizes = {}
-    with_arrays(plan_of(net, relabel=True), lambda array: sizes.update({id(array): array.nbytes}))
-    size = sum(sizes.values())
-    with TemporaryDirectory() as folder:
-        f2r.save(net, path := Path(folder, "u.safetensors"))
-        saved = path.stat().st_size
+    of_plan = _megabytes(plan_of(net, relabel=True))
     times = [min(deriving), min(compiling), min(deriving) / min(compiling)]
-    return net, [*times, size / 1e6, saved / 1e6, size / saved]
+    return net, [*times, of_plan, of_network, of_plan / of_network]
+
+
+def _megabytes(owner: object) -> float:
+    """The size of all arrays that an object holds, directly or not. Shared memory counts once."""
+    seen, waiting, size = set(), [owner], 0
+    while waiting:
+        part = waiting.pop()
+        if id(part) in seen or isinstance(part, type | ModuleType | FunctionType):
+            continue
+        seen.add(id(part))
+        if not isinstance(part, np.ndarray):
+            waiting += gc.get_referents(part)
+        elif isinstance(part.base, np.ndarray):
+            waiting.append(part.base)
+        else:
+            size += part.nbytes
+    return size / 1e6
 
 
 def _rate(evaluate: Evaluate, x: np.ndarray, most: int = 20) -> float:
