@@ -20,6 +20,7 @@ PLAIN_POINTS = 2000
 def tables() -> Iterator[Table]:
     yield _joining()
     yield _combinations()
+    yield _algebra()
     yield _approximations()
 
 
@@ -71,6 +72,32 @@ def _combinations() -> Table:
         ["nodes of each", "joining, s", "weights × peer", "million points a second", "time × peer"],
         rows,
     )
+
+
+def _algebra() -> Table:
+    return Table(
+        "Algebra",
+        "Random fields of degree 1 on Delaunay meshes in 2D, of which a and b share one and c has another. Building is "
+        "compared with compiling a, and `net(x)` at 500,000 random points with a alone.",
+        ["nodes", "expression", "building, s", "× compiling", "weights × a", "`net(x)`, time × a", "bound × a"],
+        [row for nodes in (100, 100_000) for row in _algebra_rows(nodes)],
+    )
+
+
+def _algebra_rows(nodes: int) -> Iterator[list[object]]:
+    rng = np.random.default_rng(0)
+    x = rng.random((500_000, 2))
+    mesh, other = (f2r.Mesh(*delaunay(nodes, 2, seed)) for seed in (0, 1))
+    u, v, w = (f2r.FEFunction(each, rng.uniform(-1, 1, nodes)) for each in (mesh, mesh, other))
+    a, b, c = map(f2r.compile, (u, v, w))
+    compiling = seconds(partial(f2r.compile, u))
+    evaluating = seconds(partial(a, x), budget=1)
+    jobs = {"a + b": lambda: a + b, "a * b": lambda: a * b, "a + c": lambda: a + c, "a * c": lambda: a * c}
+    for name, job in jobs.items():
+        net = job()
+        building = seconds(job, budget=1)
+        ratios = net.num_weights / a.num_weights, seconds(partial(net, x), budget=1) / evaluating
+        yield [nodes, f"`{name}`", building, building / compiling, *ratios, net.error_bound / a.error_bound]
 
 
 def _approximations() -> Table:

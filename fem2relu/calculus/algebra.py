@@ -1,5 +1,6 @@
 """The arithmetic behind the operators of `Network`. An operand is a network, a number, or a number for each output."""
 
+from functools import lru_cache
 from math import inf
 
 import numpy as np
@@ -7,8 +8,10 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from fem2relu.builders import arithmetic
-from fem2relu.builders.circuit import Circuit, Signal
+from fem2relu.builders.circuit import Circuit
 from fem2relu.calculus.claims import Claims, sum_roundings
+from fem2relu.calculus.elementary import affine
+from fem2relu.calculus.joining import in_a_row
 from fem2relu.calculus.operands import Operand, checked_operands, networks_among, output_count, shared_names
 from fem2relu.calculus.operations import Joined, linear_combination, maximum
 from fem2relu.errors import InputError, LimitError, ToleranceError
@@ -93,9 +96,9 @@ def multiply(
         rounding = np.full(outputs, inf)
     claims = claims.with_error("rounding", rounding, proved=False)
 
-    x = _in_neurons(Circuit(len(units)).inputs / units, is_exact)
-    product = arithmetic.multiply(x[left], x[right], levels, signed=True) * scales
-    result = joined.followed_by(Network(product.circuit.lowered(product).layers), "product", claims)
+    products = _unit_products(tuple(left), tuple(right), None if levels is None else tuple(levels))
+    scaled = in_a_row([affine(sparse.diags_array(1 / units)), products, affine(sparse.diags_array(scales))])
+    result = joined.followed_by(scaled, "product", claims)
     return result.with_info(names=shared_names(nets, outputs))
 
 
@@ -155,12 +158,16 @@ def _units(sizes: Floats, left: Ints, right: Ints, is_exact: bool) -> Floats:
     return units
 
 
-def _in_neurons(factors: Signal, is_exact: bool) -> Signal:
-    """The factors one layer on, since a product reads each four times, and each may be a sum over a whole mesh.
-
-    Within (−1, 1) one neuron holds each. It has no kink at 0, so the gradient is right where a factor vanishes.
-    """
-    return factors.stored() if is_exact else (factors + 1).relu() - 1
+# On a small mesh, writing these layers takes several times as long as all the rest of a product.
+@lru_cache(maxsize=32)
+def _unit_products(left: tuple[int, ...], right: tuple[int, ...], levels: tuple[int, ...] | None) -> Network:
+    """x ↦ x[left] · x[right] on (−1, 1), with these levels for each product. With None they are exact everywhere."""
+    x = Circuit(1 + max(*left, *right)).inputs
+    # A product reads each factor four times, and that may be a sum over a whole mesh, so it first gets neurons.
+    # Within (−1, 1) one is enough. It has no kink at 0, so the gradient is right where a factor vanishes.
+    x = x.stored() if levels is None else (x + 1).relu() - 1
+    products = arithmetic.multiply(x[list(left)], x[list(right)], levels, signed=True)
+    return Network(products.circuit.lowered(products).layers)
 
 
 def _levels(scales: Floats, rounding: Floats, of_factors: Floats, tol: float | None) -> Ints:
