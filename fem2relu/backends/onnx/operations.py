@@ -18,6 +18,9 @@ from fem2relu.network.plan.tables import with_arrays
 _MOST_ROWS = 8192
 # and holds about this many numbers at a time.
 _NUMBERS_AT_ONCE = 1 << 21
+# With fewer points than this, a point takes up to twice as long. To reach it, a part may hold up to 128 MiB.
+_FEWEST_ROWS = 32
+_MOST_NUMBERS = 1 << 24
 
 _Tables = TypeVar("_Tables")
 _Size = int | GraphArray
@@ -220,4 +223,7 @@ def _known(sizes: Sequence[_Size]) -> list[int | None]:
 
 
 def _rows_at_once(cost: int) -> int:
-    return int(np.clip(_NUMBERS_AT_ONCE // max(1, cost), 1, _MOST_ROWS))
+    """How many rows make a part, if each holds `cost` numbers."""
+    cost = max(1, cost)
+    fewest = np.clip(_MOST_NUMBERS // cost, 1, _FEWEST_ROWS)
+    return int(np.clip(_NUMBERS_AT_ONCE // cost, fewest, _MOST_ROWS))
