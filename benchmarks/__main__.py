@@ -20,6 +20,7 @@ AREAS = {
     "fields": "Fields on cells",
     "polynomials": "Higher order",
     "mlp": "Dense MLPs",
+    "compressing": "Compression",
     "reading": "Reading",
     "solving": "Solving",
     "storage": "Saving and loading",

@@ -86,7 +86,9 @@ class FileCompiler:
         checksum = zlib.crc32(file.points.tobytes())
         earlier = self._earlier.get(checksum)
         u = self._selection.function(file, reuse=earlier.function.mesh if earlier else None)
-        may_reuse = earlier is not None and earlier.has_hats_for(u)
+        # A compressed network's mesh suits one field alone.
+        is_compressed = self._compile_keywords.keys() & {"compress", "max_weights"}
+        may_reuse = earlier is not None and not is_compressed and earlier.has_hats_for(u)
         net = self._on_earlier_layers(checksum, u) if may_reuse and isinstance(u, f2r.FEFunction) else None
         reused = net is not None
         if net is None:

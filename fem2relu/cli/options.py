@@ -166,6 +166,15 @@ MaxLayers = Annotated[
     int | None,
     option("--max-layers", help="For mlp: at most L layers, for more parameters.", metavar="L", panel=_NETWORK, min=1),
 ]
+Compress = Annotated[
+    bool, flag("--compress", help="Find the smallest network within --tol, on a coarser mesh.", panel=_NETWORK)
+]
+MaxWeights = Annotated[
+    int | None,
+    option(
+        "--max-weights", help="Compress to N weights, or N parameters of an mlp.", metavar="N", panel=_NETWORK, min=1
+    ),
+]
 
 
 def compile_keywords(
@@ -176,6 +185,8 @@ def compile_keywords(
     margin: MarginWidth,
     dtype: Dtype,
     max_layers: MaxLayers,
+    compress: Compress,
+    max_weights: MaxWeights,
 ) -> dict[str, Any]:
     """These options as keywords of `f2r.compile`."""
     from fem2relu.support.checks import positive_number
@@ -186,10 +197,12 @@ def compile_keywords(
     if margin:
         positive_number(margin, "--margin, unless it is 0,")
     keywords = given(construction=construction, tol=tol, norm=norm, activation=activation, margin=margin)
-    return keywords | given(dtype=dtype, max_layers=max_layers)
+    return keywords | given(dtype=dtype, max_layers=max_layers, compress=compress or None, max_weights=max_weights)
 
 
 def check_mlp_options(keywords: Mapping[str, Any]) -> None:
-    """Refuse, before any work is done, keywords of `f2r.compile` that only an MLP has, if another is asked for."""
+    """Refuse, before any work is done, keywords of `f2r.compile` that do not go together."""
+    if keywords.get("compress") and not keywords.keys() & {"tol", "max_weights"}:
+        raise InputError("--compress needs a goal. Add --tol, such as --tol 1e-3, or --max-weights.")
     if keywords.get("construction") != "mlp" and (keywords.get("dtype") == "float32" or "max_layers" in keywords):
         raise InputError("--dtype and --max-layers belong to --construction mlp. Add that, or leave them out.")

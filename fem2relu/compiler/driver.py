@@ -5,6 +5,7 @@ from typing import Literal
 from numpy.typing import DTypeLike
 
 from fem2relu.compiler.cell_fields import compile_cells, with_splitting_error
+from fem2relu.compiler.compression import compressed
 from fem2relu.compiler.continuous import compile_on_hats
 from fem2relu.compiler.mlp.driver import compile_mlp
 from fem2relu.compiler.options import CompileOptions
@@ -24,6 +25,8 @@ def compile(
     margin: float | None = None,
     dtype: DTypeLike = "float64",
     max_layers: int | None = None,
+    compress: bool = False,
+    max_weights: int | None = None,
 ) -> Network:
     """A network that equals `u` on its mesh at degree 1, and is within `tol` times the size of `u` in `norm` above.
 
@@ -34,16 +37,30 @@ def compile(
 
     `construction="mlp"` gives a dense network whose parameters grow linearly with the mesh. It can be built for
     `dtype="float32"`, and with `max_layers` it spends parameters to save depth.
+
+    With `compress=True` the network is the smallest that is found within `tol`, on a coarser mesh. `max_weights` asks
+    for the least error at that size instead. For an MLP both count parameters.
     """
     if not isinstance(u, FEFunction | CellFunction):
         raise InputError(
             f"compile takes an FEFunction, not {type(u).__name__}. Make one with FEFunction(mesh, values)."
         )
-    return compile_with(u, CompileOptions.checked(construction, tol, norm, activation, margin, dtype, max_layers))
+    options = CompileOptions.checked(
+        construction, tol, norm, activation, margin, dtype, max_layers, compress, max_weights
+    )
+    return compile_with(u, options)
 
 
 def compile_with(u: FEFunction | CellFunction, options: CompileOptions) -> Network:
     """`compile`, with options that are checked already."""
+    net = compressed(u, options, _on_own_mesh) if options.compress else _on_own_mesh(u, options)
+    if u.split_from is not None:
+        net = with_splitting_error(net, u.split_from)
+    notes = (*u.mesh.notes, *u.notes, *net.info.notes)
+    return net.with_info(names=u.names, axes=u.mesh.origin.axes, notes=notes)
+
+
+def _on_own_mesh(u: FEFunction | CellFunction, options: CompileOptions) -> Network:
     stage("compiling")
     if options.construction == "mlp":
         net = compile_mlp(u, options)
@@ -51,7 +68,4 @@ def compile_with(u: FEFunction | CellFunction, options: CompileOptions) -> Netwo
         net, _ = compile_on_hats(u, options)
     else:
         net = compile_cells(u if isinstance(u, CellFunction) else u.by_cells(), options)
-    if u.split_from is not None:
-        net = with_splitting_error(net, u.split_from)
-    notes = (*u.mesh.notes, *u.notes, *net.info.notes)
-    return net.with_info(degree=u.degree, names=u.names, axes=u.mesh.origin.axes, notes=notes)
+    return net.with_info(degree=u.degree)

@@ -56,7 +56,7 @@ def _match_facets(
             num_lower = 0
             lower_corner = 0
             for k in range(dim + 1):
-                cell_key += _scrambled(cells[cell, k])
+                cell_key += scrambled(cells[cell, k])
                 is_lower = cells[cell, k] < node
                 num_lower += is_lower
                 lower_corner = k if is_lower else lower_corner
@@ -67,7 +67,7 @@ def _match_facets(
             for corner in range(lower_corner, corners_end):
                 if cells[cell, corner] == node:
                     continue
-                key = cell_key - _scrambled(cells[cell, corner])
+                key = cell_key - scrambled(cells[cell, corner])
                 row = (key >> _SKIPPED_BITS) & last_row
                 while table[row, _NODE] == node and table[row, _KEY] != key:
                     row = (row + 1) & last_row
@@ -102,7 +102,7 @@ def _join(
 
 
 @inlined
-def _scrambled(node: int) -> int:
+def scrambled(node: int) -> int:
     """64 well-mixed bits. Two different facets at one node have equal sums of these about once in 2^64."""
     # A product with a large odd number carries low bits upward, and a shift brings high bits down again.
     bits = (np.int64(node) + 1) * 0x2545F4914F6CDD1D

@@ -63,7 +63,16 @@ def _one_version_per_type(dispatcher: Any) -> Any:
 
 def thread_count(count: int, grain: int) -> int:
     """How many threads `count` items are worth, with `grain` for each. NUMBA_NUM_THREADS or numba sets the most."""
-    return min(count // grain, numba.get_num_threads()) if count >= 2 * grain else 1
+    return min(count // grain, _most_threads()) if count >= 2 * grain else 1
+
+
+def _most_threads() -> int:
+    """Asking numba for its number would start its OpenMP threads, which resets the number that torch was given."""
+    try:
+        numba.threading_layer()
+    except ValueError:
+        return int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    return int(numba.get_num_threads())
 
 
 def spread(work: Callable[..., object], parts: Iterable[Sequence[Any]]) -> None:

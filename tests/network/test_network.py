@@ -1,5 +1,7 @@
 import multiprocessing
 import pickle
+import subprocess
+import sys
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from itertools import pairwise
 
@@ -151,6 +153,15 @@ def test_many_points_around_the_mesh(net):
     x = np.random.default_rng(0).uniform(-1.5, 1.5, (150_000, 2))
     assert abs(net(x) - net.forward(x)).max() <= net.error_bound
     assert np.array_equal(net.contains(x), (abs(x) < 1).all(1) & (x < 0).any(1))
+
+
+def test_a_large_call_leaves_the_threads_of_torch_alone():
+    code = (
+        "import numpy as np, torch, fem2relu as f2r; torch.set_num_threads(1); torch.get_num_threads(); "
+        "net = f2r.compile(f2r.FEFunction(f2r.Mesh([[0, 0], [1, 0], [0, 1]], [[0, 1, 2]]), [1, 2, 3])); "
+        "net(np.zeros((10**6, 2))); print(torch.get_num_threads())"
+    )
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "1\n"
 
 
 def test_same_bits_from_any_threads_batches_and_processes(net):

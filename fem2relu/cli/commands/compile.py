@@ -71,6 +71,8 @@ def run(
     margin: options.MarginWidth = None,
     dtype: options.Dtype = None,
     max_layers: options.MaxLayers = None,
+    compress: options.Compress = False,
+    max_weights: options.MaxWeights = None,
     thorough: options.Thorough = False,
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
@@ -83,7 +85,9 @@ def run(
     """
     with report_errors(as_json):
         selection = FunctionSelection.from_options(field, formula, degree, step, split, seams, average, drop_padding)
-        keywords = options.compile_keywords(construction, tol, norm, activation, margin, dtype, max_layers)
+        keywords = options.compile_keywords(
+            construction, tol, norm, activation, margin, dtype, max_layers, compress, max_weights
+        )
         options.check_mlp_options(keywords)
         compiler = FileCompiler(selection, keywords, thorough=thorough)
         target = None if output is None else Path(output)

@@ -71,6 +71,8 @@ def run(
     margin: options.MarginWidth = None,
     dtype: options.Dtype = None,
     max_layers: options.MaxLayers = None,
+    compress: options.Compress = False,
+    max_weights: options.MaxWeights = None,
     seams: options.Seams = None,
     split: Annotated[bool, flag("--split", help="What solve does anyway.", hidden=True)] = False,
     save_solution: Annotated[Path | None, option(help="Also write the solution for ParaView.", metavar="U.vtu")] = None,
@@ -97,7 +99,9 @@ def run(
                 seams=seams,
                 split=split,
                 refine=given(uniform=refine, graded=graded, hp=hp, max_nodes=max_nodes, tol=max_error),
-                network=options.compile_keywords(construction, tol, norm, activation, margin, dtype, max_layers),
+                network=options.compile_keywords(
+                    construction, tol, norm, activation, margin, dtype, max_layers, compress, max_weights
+                ),
             )
             workers = Workers(jobs, scheduler)
             report = _solve(path, settings, network_path_for(path, output), save_solution, workers, thorough=thorough)

@@ -43,10 +43,15 @@ def widths_of(mesh: SortedMesh, asked: float | None, degree: int, precision: flo
         # A polynomial grows the faster outside its cell, the higher its degree.
         share = _SHARE_OF_HEIGHT[mesh.dim] * min(1.0, 2 / degree)
         of_cells = share * np.add.reduceat(heights, stars.starts[:-1]) / stars.sizes
-        of_facets = np.maximum(2 * _sagittas(mesh), _roundings(mesh, precision))
+        of_facets = wall_uncertainty(mesh, precision)
         facets = mesh.boundary_stars.take(mesh.boundary_nodes)
         wanted = np.maximum(of_cells, np.maximum.reduceat(of_facets[facets.items], facets.starts[:-1]))
     return Widths(wanted, _LEAST_SHARE * np.minimum(thinnest, wanted))
+
+
+def wall_uncertainty(mesh: SortedMesh, precision: float) -> Floats:
+    """(boundary facets,): how far outside each a point of the true wall may lie, once it has been rounded."""
+    return np.maximum(2 * _sagittas(mesh), _roundings(mesh, precision))
 
 
 def _roundings(mesh: SortedMesh, precision: float) -> Floats:

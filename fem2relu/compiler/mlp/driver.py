@@ -31,6 +31,8 @@ _LAYER_SHARE = 1 / 72
 _LAYER_PARAMETERS = 200
 # Under `max_layers`, the packing is also tried at these multiples of that price, and with gates in one stage.
 _HURRIES = (1, 8, 64)
+# Where only parameters count, it is tried at these multiples. The packing is greedy, so the lowest need not win.
+_THRIFTS = (1, 1 / 2, 1 / 4, 0)
 # So many depths are tried between the least and the greatest that makes sense.
 _DEPTHS_TRIED = 12
 # No mesh has come near this. It ends the packing of cells that overlap by the thousand.
@@ -50,7 +52,8 @@ def compile_mlp(u: FEFunction | CellFunction, options: CompileOptions) -> Networ
     slots = _slots_of(u, options)
     tables = sum(len(tents) * costs.features * costs.rows for tents, costs in slots.groups(0.0))
     price = _LAYER_SHARE * tables + _LAYER_PARAMETERS
-    builders, schedule = _planned(slots, price, options)
+    plans = [_planned(slots, share * price, options) for share in (_THRIFTS if options.compress else (1,))]
+    builders, schedule = min(plans, key=lambda plan: plan[1].parameters)
     _refuse_too_large(schedule.parameters)
     layers = assemble(slots, builders, schedule.starts, options.dtype)
     _refuse_too_deep(len(layers), options.max_layers)

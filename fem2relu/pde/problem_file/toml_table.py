@@ -41,6 +41,8 @@ _SECTIONS: dict[str, dict[str, type]] = {
         "margin": float,
         "dtype": str,
         "max_layers": int,
+        "compress": bool,
+        "max_weights": int,
     },
 }
 _TOP_LEVEL_KEYS = (*_SETTINGS, *DATA_KEYS, "constants", "sweep", *_SECTIONS)
