@@ -155,7 +155,9 @@ class MappedCells:
         precision = max(precision, self.precision, _LEAST_PRECISION)
         reaches = ROUNDINGS_OFF * precision * np.maximum(abs(x), high - low)
         order, tree = self._tree
-        for run, boxes in tree.batches(np.hstack([x - reaches, x + reaches])):
+        with np.errstate(over="ignore", invalid="ignore"):
+            around = np.hstack([x - reaches, x + reaches])
+        for run, boxes in tree.batches(np.where(np.isfinite(around), around, np.nan)):
             if besides is not None:
                 boxes = boxes.where(order[boxes.items] != besides[run][boxes.owners])
             rows = boxes.owners + run.start

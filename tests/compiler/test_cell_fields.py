@@ -32,6 +32,13 @@ def assert_within_bound(net, u, count=300):
     assert f2r.verify(net, u)
 
 
+@pytest.mark.filterwarnings("error")
+def test_points_that_are_not_finite_lie_in_no_cell():
+    u = random_field(mesh_of("quad", 4, 3, jitter=0.1))
+    x = np.array([[np.inf, 0.5], [0.5, -np.inf], [np.nan, 0.5], [np.finfo(float).max, 0.5], [0.2, 0.2]])
+    assert f2r.compile(u).contains(x).tolist() == np.isfinite(u(x)).tolist() == [False] * 4 + [True]
+
+
 def in_space(points):
     """A folded sheet or a curve, from points in the plane or on a line."""
     return np.column_stack([points[:, 0], points[:, -1] ** 2 + points[:, -1], np.sin(2 * points.sum(axis=1))])
