@@ -45,5 +45,8 @@ from .verification import Verification as Verification
 from .verification import verify as verify
 from .verification.extrema import Extrema as Extrema
 from .verification.extrema_search import extrema as extrema
+from .verification.proof.driver import Proof as Proof
+from .verification.proof.driver import prove as prove
+from .verification.proof.restriction import restrict as restrict
 
 __version__: str

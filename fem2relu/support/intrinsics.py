@@ -1,6 +1,6 @@
 """Operations for kernels that are written in LLVM's own terms: hints for the optimiser and the processor.
 
-Only this file and `vectors` generate LLVM code.
+Only this file, `vectors` and `corner_vectors` generate LLVM code.
 """
 
 from collections.abc import Callable

@@ -1,0 +1,168 @@
+"""A network on a region, as a graph of neurons. Many graphs lie end to end in one set of arrays, like a stack.
+
+A region has up to four corners c_v. At its point Σ θ_v · c_v, the argument of neuron j is
+
+    z_j = Σ_v θ_v · planes[j, v] + Σ_k weight_jk · a_k + e,    for some |e| ≤ errors[j],
+
+and its value a_j is z_j if it is linear, and else ρ(z_j). The last neuron is the output. Every change keeps the true
+network among the functions that this allows. A region with fewer than four corners repeats its last.
+"""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from fem2relu.errors import InputError
+from fem2relu.network.activations import IDENTITY
+from fem2relu.network.graph import NeuronGraph
+from fem2relu.network.network import Network, check_network
+from fem2relu.network.torch_modules import is_torch_module
+from fem2relu.support.arrays import Bools, Floats, Ints
+from fem2relu.support.corner_vectors import NUM_CORNERS, read, write
+from fem2relu.support.intrinsics import pointer
+from fem2relu.support.jit import outlined
+
+if TYPE_CHECKING:
+    from torch import nn
+
+#: A simplex must have no more corners than a vector has lanes.
+MOST_INPUTS = NUM_CORNERS - 1
+
+
+class GraphStack(NamedTuple):
+    """A graph is `count` rows from `first` on. The next one may begin at the row first + count."""
+
+    #: (rows + 1,): the terms of row r are starts[r]:starts[r + 1].
+    starts: Ints
+    #: (terms,) int32: the neuron that each term reads, counted from the first of its graph.
+    sources: Ints
+    weights: Floats
+    #: (rows, 4)
+    planes: Floats
+    errors: Floats
+    is_linear: Bools
+
+    @classmethod
+    def of(cls, net: Network) -> "GraphStack":
+        """One graph with a row for each unit of `net`. The planes of the inputs are left to `place`."""
+        rows = NeuronGraph.of(net.hidden, net.last).rows_by_unit()
+        planes = rows.bias[:, None].repeat(NUM_CORNERS, axis=1)
+        starts = rows.indptr.astype(np.int64)
+        return cls(starts, rows.indices, rows.data, planes, np.zeros(len(planes)), rows.kinds == IDENTITY)
+
+    def with_room(self, used: int, rows: int, terms: int) -> "GraphStack":
+        """The first `used` rows, with room for so many more rows and terms. They are copied if need be."""
+        used_terms = int(self.starts[used])
+        if used + rows <= len(self.errors) and used_terms + terms <= len(self.weights):
+            return self
+        # Twice the need makes copies rare, and memory that is never written costs nothing.
+        all_rows = 2 * (used + rows)
+        all_terms = 2 * (used_terms + terms)
+        by_term = (_extended(array[:used_terms], all_terms) for array in (self.sources, self.weights))
+        by_row = (_extended(array[:used], all_rows) for array in (self.planes, self.errors, self.is_linear))
+        return GraphStack(_extended(self.starts[: used + 1], all_rows + 1), *by_term, *by_row)
+
+    def num_terms(self, first: int, count: int) -> int:
+        return int(self.starts[first + count] - self.starts[first])
+
+
+def relu_network(given: "Network | nn.Module", job: str) -> Network:
+    """The network, or that of a torch `Sequential`. One that the search cannot bound is refused."""
+    net = Network(given) if is_torch_module(given) else given
+    check_network(net, job)
+    if net.num_inputs > MOST_INPUTS:
+        raise InputError(
+            f"{job} cuts space into pieces, so it takes networks of up to {MOST_INPUTS} inputs, not {net.num_inputs}."
+        )
+    for number, activation in enumerate(net.hidden.activations, 1):
+        if activation not in ("relu", "identity"):
+            raise InputError(
+                f'{job} takes ReLU networks, and layer {number} has the activation "{activation}". '
+                'If the network was compiled, compile it with activation="relu".'
+            )
+    return net
+
+
+def _extended(array: np.ndarray, length: int) -> np.ndarray:
+    longer = np.empty((length, *array.shape[1:]), array.dtype)
+    longer[: len(array)] = array
+    return longer
+
+
+@outlined
+def place(graphs: GraphStack, first: int, corners: Floats) -> None:
+    """Give the region with these corners, (up to 4, d), to a graph whose first d rows are still the inputs."""
+    for axis in range(corners.shape[1]):
+        for corner in range(NUM_CORNERS):
+            graphs.planes[first + axis, corner] = corners[min(corner, len(corners) - 1), axis]
+
+
+@outlined
+def has_room(graphs: GraphStack, first: int, count: int) -> bool:
+    """Whether the last graph may get a longer output row, and then be duplicated."""
+    end = graphs.starts[first + count]
+    terms = end - graphs.starts[first] + 2 * count
+    return first + 2 * count <= len(graphs.errors) and end + terms <= len(graphs.weights)
+
+
+@outlined
+def count_readers(graphs: GraphStack, first: int, count: int, readers: Ints) -> None:
+    """Set readers[j] to the number of terms through which the last of `count` neurons depends on neuron j."""
+    starts = pointer(graphs.starts)
+    sources = pointer(graphs.sources)
+    weights = pointer(graphs.weights)
+    counts = pointer(readers)
+    for j in range(count):
+        counts[j] = 0
+    counts[count - 1] = 1
+    for j in range(count - 1, -1, -1):
+        if counts[j]:
+            for term in range(starts[first + j], starts[first + j + 1]):
+                counts[sources[term]] += weights[term] != 0
+
+
+@outlined
+def copy_needed(graphs: GraphStack, first: int, count: int, readers: Ints, destination: int) -> int:
+    """Copy the neurons that have readers to the rows from `destination` on, which may be `first`. Return their number.
+
+    `readers` then holds the new number of each of them.
+    """
+    starts = pointer(graphs.starts)
+    sources = pointer(graphs.sources)
+    weights = pointer(graphs.weights)
+    numbers = pointer(readers)
+    copied = 0
+    end = starts[destination]
+    for j in range(count):
+        if numbers[j]:
+            row = destination + copied
+            begin = end
+            for term in range(starts[first + j], starts[first + j + 1]):
+                if weights[term] != 0:
+                    sources[end] = numbers[sources[term]]
+                    weights[end] = weights[term]
+                    end += 1
+            starts[row] = begin
+            write(graphs.planes, row, read(graphs.planes, first + j))
+            pointer(graphs.errors)[row] = pointer(graphs.errors)[first + j]
+            graphs.is_linear[row] = graphs.is_linear[first + j]
+            numbers[j] = copied
+            copied += 1
+    starts[destination + copied] = end
+    return copied
+
+
+@outlined
+def duplicate(graphs: GraphStack, first: int, count: int) -> None:
+    """Copy a graph to the rows right after it."""
+    starts = pointer(graphs.starts)
+    begin = starts[first]
+    terms = starts[first + count] - begin
+    for term in range(begin, begin + terms):
+        pointer(graphs.sources)[term + terms] = pointer(graphs.sources)[term]
+        pointer(graphs.weights)[term + terms] = pointer(graphs.weights)[term]
+    for row in range(first, first + count):
+        starts[row + count + 1] = starts[row + 1] + terms
+        write(graphs.planes, row + count, read(graphs.planes, row))
+        pointer(graphs.errors)[row + count] = pointer(graphs.errors)[row]
+        graphs.is_linear[row + count] = graphs.is_linear[row]

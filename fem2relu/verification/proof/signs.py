@@ -1,0 +1,131 @@
+"""Taking terms out of the output, by showing for one at a time that its ReLU is off, or on, in all of a piece.
+
+Each term needs cuts along a few kinks of its own. Searched together, the terms would need the overlay of all those.
+"""
+
+import numpy as np
+
+from fem2relu.support.corner_vectors import constant, highest, lowest, read
+from fem2relu.support.jit import outlined
+from fem2relu.verification.proof.backward import add_argument, flatten, set_output, start_sum, upper_bound
+from fem2relu.verification.proof.blame import NONE, worst_kink
+from fem2relu.verification.proof.forward import FOLDED_ERROR, TOUCHING, enclose
+from fem2relu.verification.proof.graphs import GraphStack, copy_needed, count_readers
+from fem2relu.verification.proof.pieces import PieceStack, can_cut, choose_cut, copy_corners, copy_piece, cut_piece
+
+# One term may use this share of what is left of the allowance.
+_SHARE_OF_ALLOWANCE = 1 / 8
+# After this many terms that turn out to have a kink, the rest are not tried.
+_MOST_FAILURES = 4
+
+
+@outlined
+def settle_terms(
+    graphs: GraphStack, pieces: PieceStack, top: int, spare: PieceStack, allowance: float, most_work: int
+) -> None:
+    """Rewrite the last piece's output with as few ReLUs as can be, at an error of about `allowance` at most.
+
+    It needs `enclose` first. The searches take place on the stack `spare`.
+    """
+    first = pieces.firsts[top]
+    count = pieces.counts[top]
+    known = pieces.known
+    start_sum(known, count, 1.0)
+    plane = constant(0.0)
+    error = 0.0
+    failures = 0
+    for j in range(count - 1, -1, -1):
+        own = known.facts[j]
+        if own.factor == 0:
+            continue
+        is_on = own.is_on
+        if not is_on:
+            allowed = _SHARE_OF_ALLOWANCE * allowance / abs(own.factor)
+            argument = read(known.values, j)
+            is_on = highest(argument) > -lowest(argument)
+            if min(highest(argument), -lowest(argument)) > allowed + TOUCHING * own.noise:
+                continue
+            excess = -own.deepest if is_on else own.most
+            if excess > allowed + TOUCHING * own.noise * (not own.is_bent):
+                if failures >= _MOST_FAILURES:
+                    continue
+                count_readers(graphs, first, j + 1, known.readers)
+                spare.firsts[0] = first + count
+                spare.counts[0] = copy_needed(graphs, first, j + 1, known.readers, first + count)
+                graphs.is_linear[first + count + spare.counts[0] - 1] = True
+                copy_corners(pieces.corners[top], spare.corners[0])
+                excess = _largest_output(graphs, spare, -1.0 if is_on else 1.0, allowed, most_work)
+                if excess == np.inf:
+                    failures += 1
+                    continue
+            error += abs(own.factor) * excess
+            allowance -= abs(own.factor) * min(excess, allowed)
+        if is_on:
+            plane, gained = add_argument(graphs, first, known, j, own.factor, plane)
+            error += gained
+        own.factor = 0.0
+    set_output(graphs, first, count, known, plane, error)
+
+
+@outlined
+def _largest_output(graphs: GraphStack, pieces: PieceStack, sign: float, allowed: float, most_work: int) -> float:
+    """A bound, at least 0, on `sign` times the output of the one piece. It is ∞ if that passes `allowed`."""
+    known = pieces.known
+    largest = 0.0
+    top = 0
+    while top >= 0:
+        first = pieces.firsts[top]
+        count = pieces.counts[top]
+        pieces.work[0] += count + graphs.starts[first + count] - graphs.starts[first]
+        if pieces.work[0] > most_work or not enclose(graphs, first, count, known, FOLDED_ERROR):
+            return np.inf
+        output = known.facts[count - 1]
+        if highest(sign * read(known.values, count - 1)) > allowed + TOUCHING * output.noise:
+            return np.inf
+        bound = output.most if sign > 0 else -output.least
+        if bound > allowed:
+            at_corners, rounding = upper_bound(graphs, first, count, known, sign)
+            bound = min(bound, highest(at_corners))
+            if bound > allowed + TOUCHING * rounding:
+                if not can_cut(graphs, pieces, top):
+                    return np.inf
+                if _branch(graphs, pieces, top, sign):
+                    top += 1
+                    continue
+        largest = max(largest, bound)
+        top -= 1
+    return largest
+
+
+@outlined
+def _branch(graphs: GraphStack, pieces: PieceStack, top: int, sign: float) -> bool:
+    """Put two simpler pieces in place of the last, after `upper_bound`. Return False if it has no kink to blame.
+
+    For w > 0, the greatest f + w · ρ(z) is the greatest f or the greatest f + w · z. That takes a maximum of many
+    tents apart with no cut in space. Failing that, the piece is cut.
+    """
+    first = pieces.firsts[top]
+    count = pieces.counts[top]
+    known = pieces.known
+    count_readers(graphs, first, count, known.readers)
+    culprit, _ = worst_kink(graphs, first, count, known)
+    if culprit == NONE:
+        return False
+    convex = NONE
+    for j in range(count):
+        own = known.facts[j]
+        if own.factor > 0 and own.is_bent and not own.is_on:
+            convex = j
+    if convex != NONE:
+        flatten(graphs, first, count, known)
+        count_readers(graphs, first, count, known.readers)
+        if known.readers[convex] == 1 and sign * known.facts[convex].factor > 0:
+            copy_piece(graphs, pieces, top)
+            output = first + pieces.counts[top] - 1
+            for term in range(graphs.starts[output], graphs.starts[output + 1]):
+                if graphs.sources[term] == known.readers[convex]:
+                    graphs.weights[term] = 0
+            graphs.is_linear[pieces.firsts[top + 1] + known.readers[convex]] = True
+            return True
+    cut_piece(graphs, pieces, top, choose_cut(pieces, top, culprit))
+    return True
