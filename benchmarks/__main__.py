@@ -21,6 +21,7 @@ AREAS = {
     "polynomials": "Higher order",
     "mlp": "Dense MLPs",
     "compressing": "Compression",
+    "surrogates": "Surrogates",
     "reading": "Reading",
     "solving": "Solving",
     "storage": "Saving and loading",

@@ -43,7 +43,7 @@ x = np.hstack([truth.mesh.points, np.tile([37, 23_000], (len(truth.mesh.points),
 temperatures, inside = onnxruntime.InferenceSession("fin.onnx").run(None, {"x": x})
 error = abs(temperatures[:, 0] - truth.values).max()
 print(f"ONNX: from {temperatures.min():.2f} to {temperatures.max():.2f} °C, within {error:.3f} K of a new solve")
-assert inside.all() and error < net.info.leave_one_out * truth.values.max()
+assert inside.all() and error < net.info.leave_one_out * np.ptp(truth.values)
 
 # Then C, as in a controller. It also tells what more air would do, and refuses a flow that the sweep did not cover.
 Path("probe.c").write_text(PROGRAM)

@@ -42,11 +42,11 @@ def compile_files(
     files: SnapshotFiles, keywords: Mapping[str, Any], workers: Workers, output: Path | None, *, thorough: bool
 ) -> BuildReport:
     """Read each snapshot once, and then build, verify and save their surrogate."""
-    from fem2relu.surrogates.driver import SurrogateOptions, surrogate_of
+    from fem2relu.surrogates.driver import checked_options, surrogate_of
     from fem2relu.surrogates.samples import Samples
     from fem2relu.surrogates.store import SnapshotStore
 
-    options = SurrogateOptions.of_keywords(_for_surrogate(keywords))
+    options = checked_options(_for_surrogate(keywords))
     samples = Samples.checked(files.inputs)
     check_outputs([output], inputs=files.sources)
     check_network_output(output)

@@ -7,6 +7,7 @@ import numpy as np
 
 from fem2relu.errors import MeshError
 from fem2relu.fem.cell_expansion import CellExpansion
+from fem2relu.fem.cell_mesh import CellMesh
 from fem2relu.fem.expansion import BasisExpansion
 from fem2relu.fem.interpolation import fit_coefficients
 from fem2relu.fem.mesh import Mesh
@@ -42,25 +43,35 @@ def subdivision(u: CellExpansion) -> Subdivision | None:
     is_polynomial = all(element.shape != "pyramid" and element.total_degree <= MAX_DEGREE for element in u.elements)
     if not (is_polynomial and mapped.cell_dim == mapped.dim and np.isfinite(mapped.unevenness).all()):
         return None
+    try:
+        mesh, simplices = corner_simplices(u.mesh)
+    except MeshError:
+        return None
+    corners = np.empty((*simplices.nodes.shape, mapped.dim))
+    for block, entries, rows in mapped.by_block(simplices.ids):
+        own_corners = mapped.cell_blocks[block].nodes[rows, None, : mapped.elements[block].linear.size]
+        is_corner = simplices.nodes[entries, :, None] == own_corners
+        corners[entries] = mapped.elements[block].nodes[is_corner.argmax(axis=2)]
+    return Subdivision(mesh, simplices.ids, corners)
+
+
+def corner_simplices(cell_mesh: CellMesh) -> tuple[Mesh, CellBlock]:
+    """The mesh of straight simplices through the corners of the cells, and the same in the numbering of `cell_mesh`.
+
+    If they do not conform, the error is a `MeshError`.
+    """
+    mapped = cell_mesh.mapped
     corner_blocks = [
         CellBlock(element.shape, cell_block.nodes[:, : element.linear.size], np.arange(rows.start, rows.stop))
         for cell_block, element, rows in zip(mapped.cell_blocks, mapped.elements, mapped.block_rows, strict=True)
     ]
     (simplices,), _ = split_cells(mapped.points, corner_blocks)
     used, cells = np.unique(simplices.nodes, return_inverse=True)
-    origin = u.mesh.origin
+    origin = cell_mesh.origin
     assert origin.cell_numbers is not None
     node_numbers = used if origin.node_numbers is None else origin.node_numbers[used]
     origin = replace(origin, node_numbers=node_numbers, cell_numbers=origin.cell_numbers[simplices.ids])
-    try:
-        mesh = Mesh(mapped.points[used], cells.reshape(simplices.nodes.shape), origin=origin)
-    except MeshError:
-        return None
-    corners = np.empty((*simplices.nodes.shape, mapped.dim))
-    for block, entries, rows in mapped.by_block(simplices.ids):
-        is_corner = simplices.nodes[entries, :, None] == corner_blocks[block].nodes[rows, None]
-        corners[entries] = mapped.elements[block].nodes[is_corner.argmax(axis=2)]
-    return Subdivision(mesh, simplices.ids, corners)
+    return Mesh(mapped.points[used], cells.reshape(simplices.nodes.shape), origin=origin), simplices
 
 
 def on_simplices(u: CellExpansion, simplices: Subdivision) -> BasisExpansion:

@@ -15,6 +15,7 @@ from fem2relu.fem.function import CellFunction, FEFunction
 from fem2relu.network.error_budget import ErrorBudget, ErrorTerm
 from fem2relu.network.network import Network
 from fem2relu.support.arrays import Floats
+from fem2relu.support.text import counted
 from fem2relu.surrogates.modes import Modes
 from fem2relu.surrogates.products import ProductScales, added_layers, product_rounding, sum_of_products
 from fem2relu.surrogates.samples import Samples
@@ -32,7 +33,8 @@ _MOST_TOL = 1 / 8
 
 
 def network_of_modes(modes: Modes, samples: Samples, allowed: Floats, options: CompileOptions) -> Network:
-    """The network of Σ amplitudes · modes. Its budget has the distance from that sum, which aims at `allowed`, (k,)."""
+    """The network of Σ amplitudes · modes. Its distance from the snapshots aims at `allowed`, (k,)."""
+    allowed = allowed - modes.errors - modes.compression_errors
     # A component that is zero throughout has one mode, which is left out of its sum.
     is_used = modes.sizes > 0
     scales = ProductScales.above(modes.sizes, abs(modes.amplitudes).max(axis=0))
@@ -54,6 +56,10 @@ def network_of_modes(modes: Modes, samples: Samples, allowed: Floats, options: C
 
     assert of_modes.error_budget is not None and of_amplitudes.error_budget is not None
     terms = [
+        ErrorTerm.of("modes left out", modes.errors, proved=True),
+        ErrorTerm.of("compression", modes.compression_errors, proved=True),
+    ]
+    terms += [
         ErrorTerm.of(term.name, modes.effect_of(is_used * np.array(term.sizes)), proved=term.proved)
         for term in of_modes.error_budget.terms
     ]
@@ -70,6 +76,7 @@ def network_of_modes(modes: Modes, samples: Samples, allowed: Floats, options: C
     sums = products._replace(size=2 * products.size).mapped(sparse.csr_array(weights), np.zeros(len(weights)))
     return net.with_info(
         construction=of_modes.info.construction,
+        reason=f"{counted(len(modes.owners), 'mode')} of {len(samples):,} snapshots",
         error_budget=budget,
         ranges=sums.widened(budget.by_output).as_data(),
         band=of_modes.info.band,
@@ -118,7 +125,7 @@ def _parts(
 def _for_parts(options: CompileOptions, product_layers: int) -> CompileOptions:
     """The options for the modes and the amplitudes, which leave room for so many more layers."""
     own_layers = options.max_layers and max(options.max_layers - product_layers, 1)
-    return options._replace(ties_to_one_side=True, max_layers=own_layers)
+    return options._replace(ties_to_one_side=True, compress=False, max_layers=own_layers)
 
 
 def _has_own_default(u: AnyFunction, options: CompileOptions) -> bool:

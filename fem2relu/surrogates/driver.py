@@ -1,59 +1,45 @@
 """From snapshots to their surrogate: store them, bring them into one space, find the modes, and build the network."""
 
 from collections.abc import Iterable, Mapping
-from inspect import signature
-from typing import Any, Literal, NamedTuple
+from functools import partial
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from fem2relu.compiler.options import CompileOptions
 from fem2relu.errors import InputError, ToleranceError
-from fem2relu.fem.function import FEFunction
 from fem2relu.network.error_budget import ErrorTerm
 from fem2relu.network.network import Network
 from fem2relu.support.arrays import Floats
-from fem2relu.support.checks import one_of
-from fem2relu.support.text import axis_names, counted, rounded_up, stage
+from fem2relu.support.checks import flag, one_of
+from fem2relu.support.text import axis_names, rounded_up, stage
 from fem2relu.surrogates.assembly import network_of_modes, summed_by_name
+from fem2relu.surrogates.compression import smallest_network
 from fem2relu.surrogates.leave_one_out import LeftOut, left_out
 from fem2relu.surrogates.modes import fewest_modes
 from fem2relu.surrogates.samples import Samples
-from fem2relu.surrogates.store import SnapshotStore, in_order
-from fem2relu.surrogates.transfer import in_one_space
-from fem2relu.surrogates.unknowns import AnyFunction
+from fem2relu.surrogates.store import SeriesRanges, SnapshotStore, SnapshotTable, in_order
+from fem2relu.surrogates.transfer import TRANSFER_SHARE, in_one_space
+from fem2relu.surrogates.unknowns import AnyFunction, SimplexUnknowns
 
 #: Without a `tol`, a surrogate aims at this. Few series are dense enough for more digits to mean anything.
 DEFAULT_SURROGATE_TOL = 1e-4
 # The share of the tolerance that the modes may take. Hats in float64 are exact, so then the rest needs little.
 _MODE_SHARE = 1 / 2
 _MODE_SHARE_ON_HATS = 15 / 16
+# Where the transfer has missed the aim, all the rest may add this share of its error.
+_BESIDE_TRANSFER = 1 / 4
 
 
-class SurrogateOptions(NamedTuple):
-    """The arguments of `surrogate`."""
-
-    compiling: CompileOptions
-
-    @classmethod
-    def checked(
-        cls,
-        tol: float | None = None,
-        construction: str = "auto",
-        activation: str = "relu",
-        margin: float | None = None,
-        dtype: DTypeLike = "float64",
-        max_layers: int | None = None,
-    ) -> "SurrogateOptions":
-        compiling = CompileOptions.checked(construction, tol, "max", activation, margin, dtype, max_layers)
-        return cls(compiling)
-
-    @classmethod
-    def of_keywords(cls, keywords: Mapping[str, Any]) -> "SurrogateOptions":
-        """As `checked`. A keyword that it lacks is refused."""
-        for keyword in keywords:
-            one_of(keyword, "option of a surrogate", signature(cls.checked).parameters)
-        return cls.checked(**keywords)
+def checked_options(keywords: Mapping[str, Any]) -> CompileOptions:
+    """The options of `surrogate`, given by name. Its defaults fill in the rest, and any other name is refused."""
+    defaults = surrogate.__kwdefaults__ or {}
+    for keyword in keywords:
+        one_of(keyword, "option of a surrogate", defaults)
+    options = defaults | dict(keywords)
+    compress = flag(options.pop("compress"), "compress")
+    return CompileOptions.checked(norm="max", **options)._replace(compress=compress)
 
 
 def surrogate(
@@ -61,6 +47,7 @@ def surrogate(
     inputs: Mapping[str, ArrayLike],
     *,
     tol: float | None = None,
+    compress: bool = False,
     construction: str = "auto",
     activation: Literal["relu", "relu2"] = "relu",
     margin: float | None = None,
@@ -71,12 +58,14 @@ def surrogate(
 
     `inputs` has, under the name of each parameter, its value at each of the `functions`, as in `{"t": times}`. Between
     those samples the network follows the linear interpolant of the snapshots, within `tol` times the size of each
-    component. Without a `tol` it aims at 1e-4. `net.info.leave_one_out` tells whether the snapshots are dense enough.
+    component, or its range if that is less. Without a `tol` it aims at 1e-4. `net.info.leave_one_out` tells whether the
+    snapshots are dense enough.
 
     The functions are taken one at a time and kept in a temporary file, so a generator may give more than fits in
     memory. They may lie on different meshes of one domain. The other options are those of `compile`.
     """
-    options = SurrogateOptions.checked(tol, construction, activation, margin, dtype, max_layers)
+    options = CompileOptions.checked(construction, tol, "max", activation, margin, dtype, max_layers)
+    options = options._replace(compress=flag(compress, "compress"))
     samples = Samples.checked(inputs)
     # Samples that no mesh joins are refused before the first snapshot is made.
     _ = samples.mesh
@@ -86,48 +75,40 @@ def surrogate(
         return surrogate_of(store, samples, options)
 
 
-def surrogate_of(store: SnapshotStore, samples: Samples, options: SurrogateOptions) -> Network:
+def surrogate_of(store: SnapshotStore, samples: Samples, options: CompileOptions) -> Network:
     """The surrogate of the stored snapshots, which are those at `samples`."""
     first = store.first
     coordinates = axis_names(first.mesh.dim, first.mesh.origin.axes)
     if clashes := set(coordinates) & set(samples.names):
         raise InputError(f"{clashes.pop()!r} names a coordinate of this mesh. Give that input another name.")
-    given_tol = options.compiling.tol
-    tol = given_tol or DEFAULT_SURROGATE_TOL
+    tol = options.tol or DEFAULT_SURROGATE_TOL
 
-    table, transfer_errors, transfer_notes = in_one_space(store, samples, given_tol)
-    allowed = tol * table.sizes
-    # Only without a given tolerance can the transfer have taken more than half.
-    allowed -= np.minimum(transfer_errors, allowed / 2)
+    table, transfer_errors, transfer_notes = in_one_space(store, samples, options.tol)
+    allowed = _left_by_transfer(transfer_errors, options.tol, store.ranges)
 
     stage("finding the modes")
-    is_on_hats = isinstance(first, FEFunction) and options.compiling.dtype == "float64"
-    modes = fewest_modes(table, (_MODE_SHARE_ON_HATS if is_on_hats else _MODE_SHARE) * allowed)
-    net = network_of_modes(modes, samples, allowed - modes.errors, options.compiling)
+    on_own_mesh = partial(_on_own_mesh, table, samples, allowed, options)
+    net = smallest_network(on_own_mesh, table, samples, allowed, options) if options.compress else on_own_mesh()
 
     assert net.error_budget is not None
-    terms = [
-        ErrorTerm.of("transfer", transfer_errors, proved=True),
-        ErrorTerm.of("modes left out", modes.errors, proved=True),
-        *net.error_budget.terms,
-    ]
+    terms = [ErrorTerm.of("transfer", transfer_errors, proved=True), *net.error_budget.terms]
     holds_on = net.error_budget.terms[0].holds_on.replace("the mesh", "the mesh and between the samples", 1)
     budget = summed_by_name(terms, holds_on)
-    reached = _largest_share(budget.by_output, table.sizes)
-    if given_tol is not None and reached > given_tol:
-        raise _out_of_reach(given_tol, budget.terms, table.sizes)
+    # As in `compile`, a field with a large offset is refused only if it misses its tolerance as a share of that too.
+    if options.tol is not None and _largest_share(budget.by_output, store.ranges.sizes) > tol:
+        raise _out_of_reach(tol, budget.terms, store.ranges.sizes)
+    reached = _largest_share(budget.by_output, store.ranges.scales)
     if store.splitting_errors.any():
         budget = budget.plus(ErrorTerm.of("splitting", store.splitting_errors, proved=False, holds_on=holds_on))
 
     stage("leaving out each snapshot")
     density = left_out(table, samples)
     notes = [*store.notes, *transfer_notes, *(note for note in net.info.notes if note not in table.unknowns.mesh.notes)]
-    if reached > tol:
+    if options.tol is None and reached > tol:
         notes.append(f"The error may reach {rounded_up(reached):.1e} of the field's size. Give a tol to lower it.")
     return net.with_info(
-        reason=f"{counted(len(modes.owners), 'mode')} of {len(samples):,} snapshots",
         error_budget=budget,
-        tol=max(tol, reached),
+        tol=options.tol or max(tol, reached),
         names=first.names,
         scalar=first.values.ndim == 1,
         input_names=(*coordinates, *samples.names),
@@ -135,6 +116,28 @@ def surrogate_of(store: SnapshotStore, samples: Samples, options: SurrogateOptio
         leave_one_out=None if np.isnan(density.errors).all() else float(np.nanmax(density.errors)),
         notes=(*dict.fromkeys(notes), *_notes_on_density(density, samples, tol)),
     )
+
+
+def _on_own_mesh(table: SnapshotTable, samples: Samples, allowed: Floats, options: CompileOptions) -> Network:
+    """The network within `allowed`, (k,), of the snapshots, with its modes in their space."""
+    is_on_hats = isinstance(table.unknowns, SimplexUnknowns) and options.dtype == "float64"
+    modes = fewest_modes(table, (_MODE_SHARE_ON_HATS if is_on_hats else _MODE_SHARE) * allowed)
+    return network_of_modes(modes, samples, allowed, options)
+
+
+def _left_by_transfer(errors: Floats, tol: float | None, ranges: SeriesRanges) -> Floats:
+    """(k,): the errors that the later stages may add to these. A given `tol` that they pass already is refused."""
+    allowed = (tol or DEFAULT_SURROGATE_TOL) * ranges.scales
+    left = np.where(errors < allowed, allowed - errors, _BESIDE_TRANSFER * errors)
+    if tol is None:
+        return np.maximum(left, _BESIDE_TRANSFER * errors)
+    if _largest_share(errors, ranges.sizes) >= tol:
+        share = _largest_share(errors, ranges.scales)
+        raise ToleranceError(
+            f"Transferring the snapshots to one mesh changes them by up to {share:.1e} of the field's size, which puts "
+            f"tol={tol:g} out of reach. Solve on one mesh, or ask for tol={rounded_up(share / TRANSFER_SHARE):.1e}."
+        )
+    return np.minimum(left, tol * ranges.sizes - errors)
 
 
 def _largest_share(errors: Floats, sizes: Floats) -> float:

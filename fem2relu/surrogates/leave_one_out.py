@@ -39,14 +39,15 @@ def left_out(table: SnapshotTable, samples: Samples) -> LeftOut:
 
 def prediction_errors(table: SnapshotTable, predictions: sparse.csr_array) -> Floats:
     """(n,): the relative distance of each snapshot from the sum that its row of `predictions` gives; NaN if empty."""
+    scales = table.ranges.scales
     errors = np.full(len(table), np.nan)
     for number in np.flatnonzero(np.diff(predictions.indptr)).tolist():
         entries = slice(*predictions.indptr[number : number + 2])
         errors[number] = 0.0
-        for component in np.flatnonzero(table.sizes).tolist():
+        for component in np.flatnonzero(scales).tolist():
             others = np.array([table.vector(other, component) for other in predictions.indices[entries]])
             residual = table.vector(number, component) - predictions.data[entries] @ others
-            errors[number] = max(errors[number], table.unknowns.bound(residual) / table.sizes[component])
+            errors[number] = max(errors[number], table.unknowns.bound(residual) / scales[component])
     return errors
 
 

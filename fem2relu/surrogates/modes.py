@@ -31,6 +31,8 @@ class Modes:
     owners: Ints
     #: (k,): a bound on each component's residual.
     errors: Floats
+    #: (k,): a bound on what each has changed since, if the modes were put on a coarser mesh.
+    compression_errors: Floats
 
     @cached_property
     def sizes(self) -> Floats:
@@ -51,7 +53,9 @@ def fewest_modes(table: SnapshotTable, allowed: Floats) -> Modes:
     parts = [_of_component(table, component, bound) for component, bound in enumerate(allowed.tolist())]
     vectors, amplitudes, errors = zip(*parts, strict=True)
     owners = np.arange(len(parts)).repeat([len(own) for own in vectors])
-    return Modes(table.unknowns, np.vstack(vectors).T, np.hstack(amplitudes), owners, np.array(errors))
+    return Modes(
+        table.unknowns, np.vstack(vectors).T, np.hstack(amplitudes), owners, np.array(errors), np.zeros(len(parts))
+    )
 
 
 def _of_component(table: SnapshotTable, component: int, allowed: float) -> tuple[Floats, Floats, float]:

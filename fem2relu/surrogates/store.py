@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from fem2relu.compiler.compression import tolerance_scales
 from fem2relu.compiler.driver import compile
 from fem2relu.errors import FileError, InputError
 from fem2relu.fem.function import CellFunction, FEFunction
@@ -21,15 +22,37 @@ _BYTES_IN_MEMORY = 1 << 24
 _NUMBERS_PER_STRETCH = 1 << 21
 
 
+class SeriesRanges:
+    """The least and the greatest nodal value of each of k components, over all snapshots so far."""
+
+    def __init__(self, components: int) -> None:
+        self._low = np.full(components, np.inf)
+        self._high = np.full(components, -np.inf)
+
+    def include(self, u: AnyFunction) -> None:
+        for values in [u.values] if isinstance(u, FEFunction) else u.cell_values:
+            self._low = np.minimum(self._low, values.reshape(-1, u.components).min(axis=0))
+            self._high = np.maximum(self._high, values.reshape(-1, u.components).max(axis=0))
+
+    @property
+    def sizes(self) -> Floats:
+        """(k,): the largest magnitudes."""
+        return np.maximum(abs(self._low), abs(self._high))
+
+    @property
+    def scales(self) -> Floats:
+        """(k,): what tolerances are shares of, as in compression."""
+        return tolerance_scales(self._low, self._high)
+
+
 class SnapshotTable:
     """n vectors of unknowns for each of k components, in the file of a `SnapshotStore`."""
 
-    def __init__(self, spool: "_Spool", unknowns: Unknowns, components: int) -> None:
+    def __init__(self, spool: "_Spool", unknowns: Unknowns, ranges: SeriesRanges) -> None:
         self.unknowns = unknowns
         self._spool = spool
         self._starts: list[int] = []
-        #: (k,): the largest size of a nodal value of each component.
-        self.sizes = np.zeros(components)
+        self.ranges = ranges
 
     def __len__(self) -> int:
         return len(self._starts)
@@ -37,7 +60,6 @@ class SnapshotTable:
     def append(self, values: Floats) -> None:
         """Add a snapshot by its unknowns, (size, k)."""
         self._starts.append(self._spool.append(values.T.tobytes()))
-        self.sizes = np.maximum(self.sizes, abs(values[: self.unknowns.num_values]).max(axis=0))
 
     def vector(self, number: int, component: int, first: int = 0, count: int | None = None) -> Floats:
         """(count,): the unknowns of one component of one snapshot, from `first` on. By default all."""
@@ -46,7 +68,7 @@ class SnapshotTable:
 
     def values(self, number: int) -> Floats:
         """(size, k): the unknowns of one snapshot."""
-        return np.column_stack([self.vector(number, component) for component in range(len(self.sizes))])
+        return np.column_stack([self.vector(number, component) for component in range(len(self.ranges.sizes))])
 
     def stretches(self, component: int) -> Iterator[Floats]:
         """(n, some unknowns) again and again: one component of all snapshots, from the first unknown to the last."""
@@ -70,6 +92,7 @@ class SnapshotStore:
         #: The notes that all snapshots have.
         self.notes: list[str] = []
         self.first: AnyFunction
+        self.ranges: SeriesRanges
         #: The snapshots that lie in the space of the first.
         self.table: SnapshotTable
 
@@ -87,10 +110,12 @@ class SnapshotStore:
         _check_function(u, label)
         if not self._places:
             self.first = u
+            self.ranges = SeriesRanges(u.components)
             self.table = self.new_table(unknowns_like(u))
             self.notes = [*u.mesh.notes, *u.notes]
         _check_alike(u, self.first, label)
         self.notes = [note for note in self.notes if note in (*u.mesh.notes, *u.notes)]
+        self.ranges.include(u)
         self.splitting_errors = np.maximum(self.splitting_errors, _splitting_errors(u))
         values = self.table.unknowns.of(u)
         self.unknown_counts.append(unknowns_like(u).size)
@@ -115,7 +140,7 @@ class SnapshotStore:
 
     def new_table(self, unknowns: Unknowns) -> SnapshotTable:
         """An empty table in the same file."""
-        return SnapshotTable(self._spool, unknowns, self.first.components)
+        return SnapshotTable(self._spool, unknowns, self.ranges)
 
 
 def in_order(functions: Iterable[AnyFunction], samples: Samples) -> Iterator[tuple[AnyFunction, str]]:

@@ -17,7 +17,7 @@ from fem2relu.support.arrays import Floats
 from fem2relu.support.checks import positive_number, whole_number
 from fem2relu.support.executors import checked_executor, results_in_order
 from fem2relu.support.text import listed, stage
-from fem2relu.surrogates.driver import SurrogateOptions, surrogate_of
+from fem2relu.surrogates.driver import checked_options, surrogate_of
 from fem2relu.surrogates.leave_one_out import grid_predictions, left_out, prediction_errors
 from fem2relu.surrogates.samples import MAX_SAMPLES, Samples, parameter_columns, sample_text
 from fem2relu.surrogates.store import SnapshotStore, SnapshotTable, plain
@@ -63,7 +63,7 @@ def sweep_into(
     max_samples: int = DEFAULT_MAX_SAMPLES,
 ) -> Network:
     """`sweep`, which leaves the solutions in an empty `store`, in the order of the network's samples."""
-    checked_options = SurrogateOptions.of_keywords(options)
+    compiling = checked_options(options)
     goal = positive_number(leave_one_out, "leave_one_out")
     limit = whole_number(max_samples, "max_samples", 1, MAX_SAMPLES)
     executor = checked_executor(executor)
@@ -83,7 +83,7 @@ def sweep_into(
         samples = Samples(names, np.array(list(points)))
         axes = _refined_axes(roughly_in_one_space(store, samples), samples, goal, limit)
 
-    net = surrogate_of(store, samples, checked_options)
+    net = surrogate_of(store, samples, compiling)
     if (net.info.leave_one_out or 0.0) <= goal:
         return net
     note = f"The sweep ended at {len(samples):,} samples, short of leave_one_out={goal:g}. Raise max_samples."

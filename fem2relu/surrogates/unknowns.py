@@ -21,8 +21,6 @@ class SimplexUnknowns:
         self.space = u.space
         self.mesh = u.mesh
         self.size = u.space.size
-        #: The first so many unknowns are values of the field.
-        self.num_values = len(u.mesh.points)
 
     def of(self, u: AnyFunction) -> Floats | None:
         """(size, k): the unknowns of `u`, or None if it lies in another space."""
@@ -55,7 +53,7 @@ class CellUnknowns:
         self._u = u
         self.mesh = u.mesh
         self._starts = offsets([values[:, :, 0].size for values in u.cell_values])
-        self.size = self.num_values = int(self._starts[-1])
+        self.size = int(self._starts[-1])
 
     def of(self, u: AnyFunction) -> Floats | None:
         """(size, k): the unknowns of `u`, or None if it has other cells, or shape functions beyond these."""

@@ -194,6 +194,17 @@ def test_a_row_of_totals_and_other_columns_are_noted(cases, report):
     assert "totals" in network["notes"][0] and "left out 'Re', 'who'" in network["notes"][1]
 
 
+def test_files_on_different_meshes_are_compressed(write_result, report):
+    for boxes, k in (12, 1), (15, 4):
+        points, cells = grid(boxes)
+        write_result(f"k{k}.vtu", (points, cells), T=field(*points.T, k))
+    Path("table.csv").write_text("file,k\nk1.vtu,1\nk4.vtu,4\n")
+    network = report("compile --parameters table.csv --compress --tol 1e-3 -o sweep.safetensors")["network"]
+    assert "one mesh of 256 nodes" in network["notes"][0] and "Compressed 450 cells to 2 cells" in network["notes"][1]
+    assert f2r.load("sweep.safetensors")([0.3, 0.6, 2]) == pytest.approx(field(0.3, 0.6, 2), abs=network["error_bound"])
+    assert report("verify sweep.safetensors table.csv")["ok"]
+
+
 def test_a_table_of_series(write_series, run, report):
     for k in 1, 4:
         write_series(f"k{k}", [0.0, 0.5, 1.0], k)

@@ -200,6 +200,13 @@ def test_a_full_disk_is_explained(monkeypatch):
         f2r.surrogate(waves(), {"t": TIMES})
 
 
+def test_an_offset_does_not_loosen_the_tolerance():
+    warm = [f2r.FEFunction(MESH, 300 + u.values) for u in waves()]
+    net = f2r.surrogate(warm, {"t": TIMES}, tol=1e-3)
+    assert net.error_bound <= 1e-3 * np.ptp([u.values for u in warm])
+    assert net.info.leave_one_out > 1e-3
+
+
 def test_leave_one_out_in_time():
     snapshots = [f2r.FEFunction(MESH, np.full(len(POINTS), t**2)) for t in (0, 4, 1, 2)]
     net = f2r.surrogate(snapshots, {"t": [0, 4, 1, 2]})

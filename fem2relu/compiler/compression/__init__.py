@@ -5,7 +5,7 @@
 the result on the overlay, `fits` goes through the degrees, and `driver` takes the smallest network.
 """
 
-from fem2relu.compiler.compression.driver import compressed, size_of
+from fem2relu.compiler.compression.driver import LEAST_WEIGHTS_PER_CELL, compressed, size_of, tolerance_scales
 from fem2relu.compiler.compression.fits import CoarseFit, coarse_fits
 
-__all__ = ["CoarseFit", "coarse_fits", "compressed", "size_of"]
+__all__ = ["LEAST_WEIGHTS_PER_CELL", "CoarseFit", "coarse_fits", "compressed", "size_of", "tolerance_scales"]

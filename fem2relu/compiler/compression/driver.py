@@ -23,8 +23,8 @@ _ROUNDING_SHARE = {"float64": 0.002, "float32": 0.03}
 _PRODUCT_SHARE = 0.1
 # A range below this share of a component's size is taken for noise on a constant.
 _LEAST_RANGE = 1e-6
-# No network of a field's own mesh has fewer weights than this for each cell.
-_LEAST_WEIGHTS_PER_CELL = 2
+#: No network of a field's own mesh has fewer weights than this for each cell.
+LEAST_WEIGHTS_PER_CELL = 2
 # The search for a size starts from a network that is typical for smooth fields in 2D, and from how its error falls.
 _TYPICAL_SIZE = 3000
 _TYPICAL_TOL = 4e-3
@@ -56,6 +56,12 @@ def size_of(net: Network) -> int:
     return net.num_parameters if net.info.dense else net.num_weights
 
 
+def tolerance_scales(low: Floats, high: Floats) -> Floats:
+    """(k,): what a tolerance is a share of, for components from `low` to `high`: the range or the size, if less."""
+    sizes = np.maximum(abs(low), abs(high))
+    return np.where(high - low > _LEAST_RANGE * sizes, np.minimum(high - low, sizes), sizes)
+
+
 class _Networks:
     """The networks of one field, at any tolerance."""
 
@@ -63,7 +69,7 @@ class _Networks:
         self._u = u
         self._options = options
         self._compile = compile_as_it_is
-        self._least_uncompressed = _LEAST_WEIGHTS_PER_CELL * len(u.mesh.cells)
+        self._least_uncompressed = LEAST_WEIGHTS_PER_CELL * len(u.mesh.cells)
 
     def smallest(self, tol: float) -> Network:
         """The smallest that is found within `tol`, which may be that of the field's own mesh."""
@@ -116,15 +122,14 @@ class _Networks:
 
     @cached_property
     def _scales(self) -> Floats:
-        """(k,): what a tolerance is a share of: each component's range or its size, whichever is less."""
+        """(k,): the `tolerance_scales` of the field."""
         u = self._u
         if isinstance(u, FEFunction) and u.degree > 1:
             values = lagrange_values(u, np.arange(len(u.mesh.cells)), u.degree)
             low, high = values.min(axis=(0, 1)), values.max(axis=(0, 1))
         else:
             low, high = u.rough_range()
-        sizes = np.maximum(abs(low), abs(high))
-        return np.where(high - low > _LEAST_RANGE * sizes, np.minimum(high - low, sizes), sizes)
+        return tolerance_scales(low, high)
 
     def _exact(self) -> Network | None:
         try:

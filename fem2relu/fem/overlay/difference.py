@@ -37,6 +37,11 @@ def largest_difference(u: FEFunction | CellFunction, v: FEFunction | CellFunctio
 
     It is sharp where the cells are straight. Elsewhere it adds the errors of fitting them by polynomials.
     """
+    return cell_differences(u, v, np.full(u.components, np.inf)).max(axis=0)
+
+
+def cell_differences(u: FEFunction | CellFunction, v: FEFunction | CellFunction, notable: Floats) -> Floats:
+    """(simplices, k): such bounds in the simplices that are, or cover, the cells of v. Sharp above `notable`."""
     fields = []
     for field in (u, v):
         if field.mesh.dim > CORNERS - 1 or field.mesh.mapped.cell_dim < field.mesh.dim:
@@ -44,8 +49,8 @@ def largest_difference(u: FEFunction | CellFunction, v: FEFunction | CellFunctio
         low, high = field.rough_range()
         fields.append(cell_polynomials(field, _FITTING_SHARE * (high - low)))
     of_u, of_v = fields
-    found = difference(of_u, _on_own_simplices(of_v), np.full(u.components, np.inf))
-    return found.bounds.max(axis=0) + of_v.errors.max(axis=0)
+    found = difference(of_u, _on_own_simplices(of_v), notable)
+    return found.bounds + of_v.errors.max(axis=0)
 
 
 def difference(u: PolynomialField, v: PolynomialField, notable: Floats, divisions: int = 1) -> Difference:
