@@ -81,11 +81,12 @@ def grid_predictions(samples: Samples, parameters: Sequence[int]) -> sparse.csr_
 
 def _grid_unevenness(samples: Samples) -> Floats:
     """(n,): the largest ratio of the two intervals beside each sample, along any axis."""
+    assert samples.grid is not None
     unevenness = np.ones(len(samples))
-    for axis, column in zip(samples.axes, samples.values.T, strict=True):
+    for axis, places in zip(samples.axes, np.indices(samples.grid.shape), strict=True):
         ratios = np.diff(axis)[1:] / np.diff(axis)[:-1]
         at_values = np.pad(np.maximum(ratios, 1 / ratios), 1)
-        unevenness = np.maximum(unevenness, at_values[np.searchsorted(axis, column)])
+        unevenness[samples.grid] = np.maximum(unevenness[samples.grid], at_values[places])
     return unevenness
 
 

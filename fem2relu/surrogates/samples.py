@@ -1,6 +1,7 @@
 """The parameter values of the snapshots, and the mesh through them on which the snapshots are interpolated."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
@@ -27,6 +28,8 @@ _TIE_BREAK = 1e-10
 _MOST_LIFT = 1e-3
 # A simplex is flat if its volume is below this share of the product of its edges.
 _FLAT = 1e-11
+# Runs that add up their times, or print six digits, agree on a value to this share of its range.
+_SAME_VALUE = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,25 +80,44 @@ class Samples:
         return (self.values - self.values.min(axis=0)) / np.ptp(self.values, axis=0)
 
     @cached_property
-    def axes(self) -> list[Floats]:
-        """The different values of each parameter, rising."""
-        return [np.unique(column) for column in self.values.T]
-
-    @cached_property
     def grid(self) -> Ints | None:
         """If the samples are all points of a grid, the number of the sample at each. It has an axis a parameter."""
-        shape = [len(axis) for axis in self.axes]
-        return np.lexsort(self.values.T[::-1]).reshape(shape) if prod(shape) == len(self) else None
+        for values in self.values, self._aligned:
+            shape = [len(np.unique(column)) for column in values.T]
+            if prod(shape) == len(self) == len(np.unique(values, axis=0)):
+                return np.lexsort(values.T[::-1]).reshape(shape)
+        return None
+
+    @cached_property
+    def axes(self) -> list[Floats]:
+        """The rising values of each parameter along the first edges of the `grid`."""
+        assert self.grid is not None
+        edges = (np.moveaxis(self.grid, j, 0).reshape(count, -1)[:, 0] for j, count in enumerate(self.grid.shape))
+        return [column[edge] for column, edge in zip(self.values.T, edges, strict=True)]
 
     @cached_property
     def mesh(self) -> Mesh:
         """Simplices through `values / units`: m! in each box of a grid, and else the Delaunay mesh of `in_unit_box`."""
+        points = self.values / self.units
         try:
-            if self.grid is None:
-                return Mesh(self.values / self.units, _delaunay_cells(self.in_unit_box))
-            return Mesh(self.values / self.units, self.grid.ravel()[grid_simplices(self.axes)[0]])
+            if self.grid is not None:
+                return Mesh(points, self.grid.ravel()[grid_simplices(self.axes)[0]])
+            with suppress(MeshError):
+                return Mesh(points, _delaunay_cells(self.in_unit_box))
+            # Samples that lie on a side of the hull but for rounding give slivers there that no mesh can hold.
+            return Mesh(points, _delaunay_cells(self._aligned))
         except (MeshError, QhullError) as error:
             raise self._no_mesh() from error
+
+    @cached_property
+    def _aligned(self) -> Floats:
+        """(n, m): `in_unit_box`, with values of one parameter that differ only by rounding made equal."""
+        columns = []
+        for column in self.in_unit_box.T:
+            rising = np.unique(column)
+            firsts = rising[np.diff(rising, prepend=-1) > _SAME_VALUE]
+            columns.append(firsts[np.searchsorted(firsts, column, "right") - 1])
+        return np.column_stack(columns)
 
     def _no_mesh(self) -> InputError:
         spreads = np.linalg.svd(self.in_unit_box - self.in_unit_box.mean(axis=0), compute_uv=False)

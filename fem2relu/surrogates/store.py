@@ -85,8 +85,9 @@ class SnapshotStore:
         self._spool = _Spool()
         #: For each snapshot, its row in `table`, or else the place and the length of its pickle.
         self._places: list[int | tuple[int, int]] = []
-        #: The number of unknowns of each snapshot's own space.
+        #: The number of unknowns and of cells of each snapshot's own space.
         self.unknown_counts: list[int] = []
+        self.cell_counts: list[int] = []
         #: (k,) or (1,): the most that `split=True` has changed a snapshot.
         self.splitting_errors = np.zeros(1)
         #: The notes that all snapshots have.
@@ -119,6 +120,7 @@ class SnapshotStore:
         self.splitting_errors = np.maximum(self.splitting_errors, _splitting_errors(u))
         values = self.table.unknowns.of(u)
         self.unknown_counts.append(unknowns_like(u).size)
+        self.cell_counts.append(len(u.mesh.cells))
         if values is None:
             data = pickle.dumps(plain(u))
             self._places.append((self._spool.append(data), len(data)))

@@ -83,8 +83,8 @@ def _without_change(store: SnapshotStore) -> SnapshotTable | None:
 
 
 def _first_space(store: SnapshotStore, samples: Samples) -> tuple[Mesh, int]:
-    """The simplices of the snapshot with the most unknowns, and the highest degree of any."""
-    number = int(np.argmax(store.unknown_counts))
+    """The simplices of the snapshot with the most cells, and the highest degree of any."""
+    number = int(np.argmax(store.cell_counts))
     largest = store.function(number)
     where = f"The snapshots lie on different meshes, of which that at {samples.text(number)}"
     if largest.mesh.dim > MAX_SPACE_DIM or largest.mesh.mapped.cell_dim < largest.mesh.dim:

@@ -235,7 +235,7 @@ def test_leave_one_out_sees_a_product_of_parameters_and_no_affine_field(on_grid)
             interpolation_weights(np.delete(samples, j, 0), samples[[j]]) @ np.delete(values, j) for j in range(20)
         ]
         assert error_of(lambda a, b: a * b) == pytest.approx(
-            np.nanmax(abs(np.ravel(predicted) - values)) / values.max()
+            np.nanmax(abs(np.ravel(predicted) - values)) / np.ptp(values)
         )
 
 
@@ -338,3 +338,17 @@ def test_a_grid_with_points_missing(parameters):
     net = f2r.surrogate([f2r.interpolate(MESH, 1 + sample @ slopes) for sample in samples], table(samples), tol=1e-6)
     at = rng.dirichlet(np.full(len(samples), 0.05), len(X)) @ samples
     assert abs(net(np.hstack([X, at])) - 1 - at @ slopes).max() <= net.error_bound
+
+
+@pytest.mark.parametrize(("parameters", "missing"), [(2, 0), (3, 0), (3, 2), (4, 0)])
+def test_a_grid_whose_values_agree_only_to_rounding(parameters, missing):
+    rng = np.random.default_rng(0)
+    exact = np.array(list(product([0.1, 0.3, 0.5, 0.7][: 7 - parameters], repeat=parameters)))
+    exact = np.delete(exact, range(20, 20 + missing), axis=0)
+    samples = exact * (1 + 1e-7 * rng.normal(size=exact.shape))
+    values = rng.random(len(samples))
+    net = f2r.surrogate([f2r.interpolate(MESH, value) for value in values], table(samples))
+    assert abs(net(np.hstack([X[: len(samples)], samples])) - values).max() <= net.error_bound
+    if not missing:
+        at = rng.uniform(0.1001, 0.4999, (len(X), parameters))
+        assert abs(net(np.hstack([X, at])) - interpolation_weights(exact, at) @ values).max() < 1e-4
