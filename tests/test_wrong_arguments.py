@@ -134,6 +134,7 @@ CALLS = {
     "affine": lambda g: (calculus.affine, [[1, 2]]),
     "identity": lambda g: (calculus.identity, 2),
     "approximate_identity": lambda g: (calculus.approximate_identity, 2, "tanh"),
+    "identity_weights": lambda g: (calculus.identity_weights, "sin(x)"),
     "hat": lambda g: (calculus.hat,),
     "min_of": lambda g: (calculus.min_of, 2),
     "max_of": lambda g: (calculus.max_of, 2),

@@ -6,6 +6,7 @@ A compiled part keeps its index, and with it its mesh, wherever it reads an affi
 from fem2relu.calculus.algebra import multiply, power
 from fem2relu.calculus.elementary import affine, bit_product, hat, product, sawtooth, square
 from fem2relu.calculus.identities import approximate_identity, identity
+from fem2relu.calculus.identity_weights import IdentityWeights, identity_weights
 from fem2relu.calculus.operations import (
     add,
     concatenate,
@@ -23,7 +24,7 @@ from fem2relu.calculus.padding import pad
 from fem2relu.calculus.pruning import prune
 
 __all__ = [
-    "Ranges", "add", "affine", "approximate_identity", "bit_product", "concatenate", "full_parallel", "hat", "identity",
-    "max_of", "maximum", "min_of", "minimum", "multiply", "pad", "parallel", "power", "product", "prune", "ranges",
-    "sawtooth", "scale", "sparse_concatenate", "square",
+    "IdentityWeights", "Ranges", "add", "affine", "approximate_identity", "bit_product", "concatenate", "full_parallel",
+    "hat", "identity", "identity_weights", "max_of", "maximum", "min_of", "minimum", "multiply", "pad", "parallel",
+    "power", "product", "prune", "ranges", "sawtooth", "scale", "sparse_concatenate", "square",
 ]  # fmt: skip

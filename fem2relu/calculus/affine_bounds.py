@@ -4,13 +4,18 @@ They are exact on a box in which no neuron changes sign. So they stay tight wher
 narrow hat, and show each box that holds such a hat.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from fem2relu.network.activations import SIGMOIDAL, TANH, parse_activation
+from fem2relu.network.activations import GELU, SIGMOIDAL, parse_activation
 from fem2relu.network.network import Network
+from fem2relu.network.plan.neurons import activated
+from fem2relu.network.plan.operations import NumpyOperations, Operations
 from fem2relu.support.arrays import Floats, Ints
+
+# GELU falls up to this point, and rises from there.
+_GELU_TROUGH = -0.7517915246935644
 
 
 class AffineBounds(NamedTuple):
@@ -44,14 +49,16 @@ class AffineBounds(NamedTuple):
             if activation == "relu":
                 bounds = bounds._rectified()
             elif activation != "identity":
-                bounds = bounds._through_rising(activation)
+                bounds = bounds._through_curved(activation)
         return bounds
 
-    def _through_rising(self, activation: str) -> "AffineBounds":
-        """tanh or a power of ρ of the values. It lies between what it makes of their ends."""
-        kind, order = parse_activation(activation)
-        ends = self.centres + np.array([-self.radii, self.radii])
-        low, high = np.tanh(ends) if kind == TANH else ends.clip(min=0) ** order
+    def _through_curved(self, activation: str) -> "AffineBounds":
+        """A smooth activation or a power of ρ of the values. Its extremes lie at their ends, or in GELU's trough."""
+        code = parse_activation(activation)
+        left, right = self.centres - self.radii, self.centres + self.radii
+        lowest = np.clip(_GELU_TROUGH, left, right) if code.kind == GELU else left
+        values = activated(cast(Operations, NumpyOperations()), code, np.array([left, lowest, right]))
+        low, high = values.min(axis=0), values.max(axis=0)
         return AffineBounds((low + high) / 2, np.zeros(self.slopes.shape), (high - low) / 2)
 
     def _rectified(self) -> "AffineBounds":
@@ -67,7 +74,7 @@ class AffineBounds(NamedTuple):
 
 
 def can_be_bounded(net: Network) -> bool:
-    """Whether all its activations rise. Unless it `has_affine_bounds`, the bounds lose their slopes on the way."""
+    """Whether it has no sigmoidal layer. Unless it `has_affine_bounds`, the bounds lose their slopes on the way."""
     return all(parse_activation(name).kind != SIGMOIDAL for name in set(net.hidden.activations))
 
 

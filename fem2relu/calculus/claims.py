@@ -19,6 +19,8 @@ from fem2relu.network.network import Network
 from fem2relu.support.arrays import EPS, Floats, Ints, offsets
 
 _NORMS = ("max", "l2", "h1")
+# The sigmoids that carry a value are near ½, and their weights add up to 2^17 times its size.
+_SIGMOID_GAIN = 2.0**17
 
 
 class Cause(NamedTuple):
@@ -164,8 +166,7 @@ class Claims:
         """The claims once the values have passed through each other's layers, which rounds unless those are ReLUs."""
         sequences = {net.hidden.activations for net in parts}
         others = [[name for name in names if name not in ("relu", "identity")] for names in sequences]
-        # The differences that carry a value through order q have terms of up to about 4^q times its size.
-        gain = sum(4.0 ** parse_activation(name).order for names in others for name in names)
+        gain = sum(_carrying_gain(name) for names in others for name in names)
         if len(sequences) == 1 or not gain or self.errors is None:
             return self
         claims = self
@@ -174,6 +175,11 @@ class Claims:
             errors = {cause: sizes * (gain if cause.name == "rounding" else 1) for cause, sizes in self.errors.items()}
             claims = replace(self, errors=errors)
         return claims.with_rounding(2 * gain * EPS * self.ranges.size)
+
+
+def _carrying_gain(activation: str) -> float:
+    """The size of the terms that carry a value through a layer, over its own: about 4^q at order q."""
+    return _SIGMOID_GAIN if activation == "sigmoid" else 4.0 ** parse_activation(activation).order
 
 
 def is_formula(net: Network) -> bool:

@@ -21,6 +21,11 @@ _OVERSHOOT_IN_ERRORS = 8
 # A mesh fills the box around it if their volumes agree to this share.
 _FILLED = 1e-12
 
+# The greatest slope of each activation that has one. GELU's is 1.1289, at √2.
+_STEEPEST = {"identity": 1.0, "relu": 1.0, "tanh": 1.0, "sigmoid": 0.25, "softplus": 1.0, "gelu": 1.13}
+# A value exceeds the size of its argument by at most that at 0, which is at most this.
+_AT_ZERO = {"sigmoid": 0.5, "softplus": 0.7}
+
 
 def claims_in_a_row(row: Sequence[Network], whole: Network) -> Claims:
     """The claims of `whole`, in which each network of `row` is applied to the outputs of the one before."""
@@ -86,7 +91,7 @@ def _through(inner: Claims, outer: Network) -> Claims:
     if own_box is not None:
         return _through_approximation(inner, outer, own_box)
     ranges = _ranges_from_weights(outer, inner.ranges)
-    if not ((is_formula(outer) or _is_built_by_hand(outer)) and _has_unit_slopes(outer)):
+    if not ((is_formula(outer) or _is_built_by_hand(outer)) and _has_bounded_slopes(outer)):
         return Claims(None, ranges)
     result = inner.carried(partial(_changes, outer), ranges)
     return result.with_rounding(_rounding(outer, inner.ranges.size))
@@ -151,25 +156,25 @@ def _slope_bounds(outer: Network, inner: Claims) -> Floats | None:
         # A derivative has the coefficients degree · Σ c_i ∇λ_i, and taking a constant off all c_i changes nothing.
         steepness = cells.degree * abs(chart.mesh.gradients).sum(axis=1)
         return np.array([(half[:, None] * steepness).max(axis=0) for half in (cells.high - cells.low).T / 2])
-    return _changes(outer, np.eye(len(sizes))) if _has_unit_slopes(outer) else None
+    return _changes(outer, np.eye(len(sizes))) if _has_bounded_slopes(outer) else None
 
 
-def _has_unit_slopes(net: Network) -> bool:
-    """Whether no activation has a slope above 1."""
-    return set(net.hidden.activations) <= {"relu", "tanh", "identity"}
+def _has_bounded_slopes(net: Network) -> bool:
+    """Whether each activation has a greatest slope."""
+    return set(net.hidden.activations) <= _STEEPEST.keys()
 
 
 def _changes(net: Network, of_inputs: Floats) -> Floats:
-    """(k, ...): the most by which the outputs change, if the inputs change by `of_inputs`, (d, ...), at unit slopes."""
+    """(k, ...): the most by which the outputs change, if the inputs change by `of_inputs`, (d, ...)."""
     for layer in net.layers:
-        of_inputs = abs(layer.weight) @ of_inputs
+        of_inputs = _STEEPEST[layer.activation] * (abs(layer.weight) @ of_inputs)
     return of_inputs
 
 
 def _rounding(net: Network, sizes: Floats) -> Floats:
-    """(k,): an estimate of the rounding of a network with unit slopes, on inputs of up to these sizes, (d,)."""
+    """(k,): an estimate of the rounding of a network with bounded slopes, on inputs of up to these sizes, (d,)."""
     errors = np.zeros(net.num_inputs)
-    for weight, bias, _ in net.layers:
-        sizes = abs(weight) @ sizes + abs(bias)
-        errors = abs(weight) @ errors + sum_roundings(np.diff(weight.indptr)) * sizes
+    for weight, bias, activation in net.layers:
+        sizes = abs(weight) @ sizes + abs(bias) + _AT_ZERO.get(activation, 0.0)
+        errors = _STEEPEST[activation] * (abs(weight) @ errors) + sum_roundings(np.diff(weight.indptr)) * sizes
     return errors

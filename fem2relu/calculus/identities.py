@@ -10,8 +10,8 @@ from fem2relu.calculus.conditions import within_box
 from fem2relu.calculus.elementary import centred_cube, cube
 from fem2relu.calculus.joining import IDENTITY_INFO, MAX_WEIGHTS, refuse_past_limit
 from fem2relu.calculus.neuron_sums import NeuronSum, power_rule
-from fem2relu.errors import ToleranceError
-from fem2relu.network.activations import IDENTITY, TANH, parse_activation
+from fem2relu.errors import InputError, ToleranceError
+from fem2relu.network.activations import GELU, IDENTITY, SIGMOID, SOFTPLUS, TANH, parse_activation
 from fem2relu.network.error_budget import ErrorBudget, ErrorTerm
 from fem2relu.network.info import Info
 from fem2relu.network.layers import Layer, PackedLayers, checked_layer
@@ -28,6 +28,18 @@ _SLACK = 1e-3
 
 # A power of two so small that tanh(t · _TANH_SLOPE) is t · _TANH_SLOPE to the last bit for |t| < 1e11.
 _TANH_SLOPE = 2.0**-64
+
+# The sigmoid is ½ at 0, so its values keep no digits of a tiny t. A central difference of order 6 takes t from a wider
+# piece. With this slope, rounding is about 1e-11, and curvature stays below 1e-8 |t| for |t| < 1,000.
+_SIGMOID_SLOPE = 2.0**-14
+_SIGMOID_RULE = NeuronSum(
+    slopes=_SIGMOID_SLOPE * np.array([1, -1, 2, -2, 3, -3]),
+    shifts=np.zeros(6),
+    weights=np.array([45, -45, -9, 9, 1, -1]) / (15 * _SIGMOID_SLOPE),
+)
+
+# x*, where an activation is straightest: at its point of inflection, or far out on its asymptote. Others take 1.
+_CENTRES = {TANH: 0.0, SIGMOID: 0.0, SOFTPLUS: 32.0, GELU: 32.0}
 
 # The half widths, around x*, of the piece of the activation that an approximate identity may use. Rounding outweighs
 # curvature from about 2^−26 on, except with tanh, which is then exact.
@@ -46,8 +58,9 @@ def approximate_identity(dim: int, activation: str, bound: float = 1.0, tol: flo
     dim = whole_number(dim, "dim", 1, MAX_WEIGHTS // 4)
     bound = positive_number(bound, "bound")
     tol = positive_number(tol, "tol")
-    # x*, a point at which the activation has a slope.
-    centre = 0.0 if parse_activation(activation).kind == TANH else 1.0
+    if callable(activation):
+        raise InputError("A Network holds only activations with a name. For any other, use calculus.identity_weights.")
+    centre = _CENTRES.get(parse_activation(activation).kind, 1.0)
     rho = Network([([[1.0]], centre, activation), ([[1.0]], 0.0)])
     value = rho([0.0])[0]
     slope = rho.gradient([0.0])[0, 0]
@@ -56,7 +69,7 @@ def approximate_identity(dim: int, activation: str, bound: float = 1.0, tol: flo
     at_ends = [abs((rho(end * _HALF_WIDTHS) - value) / slope / _HALF_WIDTHS - end) for end in (1, -1)]
     curvature = bound * np.max(at_ends, axis=0)
     # A few roundings of ρ(x*) are left when it is subtracted, and are then divided by the half width.
-    rounding = bound * 8 * EPS * (1 + value / _HALF_WIDTHS)
+    rounding = bound * 8 * EPS * (1 + value / min(slope, 1) / _HALF_WIDTHS)
     errors = curvature + rounding
     if errors.min() > tol:
         raise ToleranceError(
@@ -111,6 +124,9 @@ def _identity_layer(sizes: Floats, source: str | None, target: str | None) -> La
 def _identity_rule(activation: str | None) -> NeuronSum:
     """t as a sum of neurons with this activation, or with none."""
     kind, order = parse_activation(activation or "identity")
+    if kind == SIGMOID:
+        return _SIGMOID_RULE
+    # Softplus and GELU have the order 1.
     if kind not in (IDENTITY, TANH):
         return power_rule(order, 1)
     slope = _TANH_SLOPE if kind == TANH else 1.0

@@ -1,7 +1,8 @@
 """The activations: their names, and how kernels compute them.
 
-Each layer names its own: "relu", "relu2" (ρ²) and higher powers, "tanh", "sigmoidal2" and higher, or "identity".
-"sigmoidal<q>" is x^q / (1 + e^−x), a smooth sigmoidal function of order q.
+Each layer names its own: "relu", "relu2" (ρ²) and higher powers, "tanh", "sigmoid", "softplus", "gelu",
+"sigmoidal2" and higher, or "identity". "sigmoidal<q>" is x^q / (1 + e^−x), a smooth sigmoidal function of order q.
+"gelu" is x · Φ(x), with the normal distribution function Φ itself and no approximation of it.
 """
 
 import math
@@ -19,9 +20,12 @@ from fem2relu.support.vectors import absolute, filled, floored, lanes_of, minus,
 #: The kinds of activation. POWER is ρ^q from q = 2 on. No layer has the last two, which `shortening` puts in place of
 #: q levels of folds. SQUARE is 0 below 0, the broken line through the parabola at the multiples of 2^−q up to 1, and
 #: 2t − 1 beyond. EVEN_SQUARE is that of |t|.
-IDENTITY, RELU, POWER, TANH, SIGMOIDAL, SQUARE, EVEN_SQUARE = range(7)
+IDENTITY, RELU, POWER, TANH, SIGMOIDAL, SIGMOID, SOFTPLUS, GELU, SQUARE, EVEN_SQUARE = range(10)
 
-_WITHOUT_ORDER = {"identity": IDENTITY, "relu": RELU, "tanh": TANH}
+#: The names of the smooth activations that have no order, by their kinds. Array libraries have them under these names.
+SMOOTH_NAMES = {TANH: "tanh", SIGMOID: "sigmoid", SOFTPLUS: "softplus", GELU: "gelu"}
+
+_WITHOUT_ORDER = {"identity": IDENTITY, "relu": RELU} | {name: kind for kind, name in SMOOTH_NAMES.items()}
 # An order from 1 to 99 follows the name. "relu1" is left out, so that ρ has one spelling.
 _WITH_ORDER = re.compile(r"(relu(?!1$)|sigmoidal)([1-9][0-9]?)")
 
@@ -47,8 +51,8 @@ def parse_activation(name: str) -> ActivationCode:
             kind = POWER if match[1] == "relu" else SIGMOIDAL
             return ActivationCode(kind, int(match[2]))
     raise InputError(
-        f'There is no activation {name!r}. Choose "relu", "relu2", "relu3" and so on, "tanh", '
-        '"sigmoidal2", "sigmoidal3" and so on, or "identity".'
+        f'There is no activation {name!r}. Choose "relu", "relu2", "relu3" and so on, "tanh", "sigmoid", '
+        '"softplus", "gelu", "sigmoidal2", "sigmoidal3" and so on, or "identity".'
     )
 
 
@@ -60,19 +64,30 @@ def value_and_slope(kind: int, order: int, x: float) -> tuple[float, float]:
     if kind == TANH:
         value = math.tanh(x)
         return value, 1 - value * value
+    if kind == SIGMOID:
+        value = _sigmoid(x)
+        return value, value * (1 - value)
+    if kind == SOFTPLUS:
+        return (0.0 if x < 0 else x) + math.log1p(math.exp(-abs(x))), _sigmoid(x)
+    if kind == GELU:
+        below = math.erfc(-x / math.sqrt(2)) / 2
+        return x * below, below + x * math.exp(-x * x / 2) / math.sqrt(2 * math.pi)
     lower_power = 1.0
     for _ in range(order - 1):
         no_unroll()
         lower_power *= x
     if kind == POWER:
         return (0.0, 0.0) if x < 0 else (lower_power * x, order * lower_power)
-    if x > _SIGMOID_IS_ONE:
-        sigmoid = 1.0
-    elif x < _SIGMOID_IS_ZERO:
-        sigmoid = 0.0
-    else:
-        sigmoid = 1 / (1 + math.exp(-x))
+    sigmoid = _sigmoid(x)
     return lower_power * x * sigmoid, lower_power * sigmoid * (order + x * (1 - sigmoid))
+
+
+@inlined
+def _sigmoid(x: float) -> float:
+    """1 / (1 + e^−x)."""
+    if x > _SIGMOID_IS_ONE:
+        return 1.0
+    return 0.0 if x < _SIGMOID_IS_ZERO else 1 / (1 + math.exp(-x))
 
 
 @inlined

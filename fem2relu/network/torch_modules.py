@@ -23,6 +23,9 @@ _DESCRIBE = "describe_layers"
 # and this one the name of an activation that torch lacks.
 _ACTIVATION = "activation_name"
 
+# Above its threshold, torch's softplus is x. From this one on, which is its default, that is off by 2e-9 at most.
+_LEAST_SOFTPLUS_THRESHOLD = 20
+
 
 class ModuleContents(NamedTuple):
     """What a `Network` takes from a module."""
@@ -53,6 +56,20 @@ def read_module(module: "nn.Module") -> ModuleContents:
     return ModuleContents(layers, *(describe(layers, info) if describe else (None, info)))
 
 
+def activation_of(part: "nn.Module") -> str | None:
+    """The name of the activation that a module computes, or None if a `Network` has no such activation."""
+    from torch import nn
+
+    if hasattr(part, _ACTIVATION):
+        return str(getattr(part, _ACTIVATION)())
+    if isinstance(part, nn.GELU) and part.approximate != "none":
+        return None
+    if isinstance(part, nn.Softplus) and (part.beta != 1 or part.threshold < _LEAST_SOFTPLUS_THRESHOLD):
+        return None
+    names = {nn.ReLU: "relu", nn.Tanh: "tanh", nn.Sigmoid: "sigmoid", nn.Softplus: "softplus", nn.GELU: "gelu"}
+    return next((name for kind, name in names.items() if _acts_as(part, kind)), None)
+
+
 def _leaves(module: "nn.Module", name: str) -> Iterator[tuple[str, "nn.Module"]]:
     """The parts of nested Sequentials in the order in which they run, each with a name such as "[2][0]"."""
     from torch import nn
@@ -74,12 +91,8 @@ def _meaning(part: "nn.Module", name: str) -> Layer | str | None:
     if isinstance(part, nn.Linear) and _acts_as(part, nn.Linear):
         bias = 0.0 if part.bias is None else _numbers(part.bias, title)
         return checked_layer(_numbers(part.weight, title), bias, "identity", f"module{name}")
-    if _acts_as(part, nn.ReLU):
-        return "relu"
-    if _acts_as(part, nn.Tanh):
-        return "tanh"
-    if hasattr(part, _ACTIVATION):
-        return str(getattr(part, _ACTIVATION)())
+    if activation := activation_of(part):
+        return activation
     if _acts_as(part, nn.Identity) or (_acts_as(part, nn.Flatten) and part.start_dim in (1, -1)):
         return None
     if _acts_as(part, nn.Dropout):
@@ -87,8 +100,8 @@ def _meaning(part: "nn.Module", name: str) -> Layer | str | None:
             raise InputError(f"{title} is in training mode, so it is random. Call module.eval() first.")
         return None
     raise InputError(
-        f"{title} is no layer of a Network. Give a Sequential of Linear and ReLU, which may also have Tanh, Identity, "
-        "Dropout and a Flatten that keeps the batch."
+        f"{title} is no layer of a Network. Give a Sequential of Linear and ReLU, which may also have Tanh, Sigmoid, "
+        "Softplus and GELU with their default settings, Identity, Dropout and a Flatten that keeps the batch."
     )
 
 

@@ -61,8 +61,8 @@ def _surrogate(inputs):
 
 
 def _by_hand():
-    rng, widths = np.random.default_rng(0), [2, 70, 5, 4, 4, 3, 2]
-    names = ["tanh", "relu", "sigmoidal2", "identity", "relu3", "identity"]
+    rng, widths = np.random.default_rng(0), [2, 70, 5, 4, 4, 3, 3, 3, 3, 2]
+    names = ["tanh", "relu", "sigmoidal2", "identity", "relu3", "gelu", "softplus", "sigmoid", "identity"]
     return f2r.Network(
         (rng.normal(size=(m, n)) / n, rng.normal(size=m) / 2, name)
         for n, m, name in zip(widths, widths[1:], names, strict=False)

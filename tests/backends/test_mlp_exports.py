@@ -247,7 +247,7 @@ def test_the_dense_form_of_a_sparse_network_comes_back(case):
     assert np.array_equal(back.forward(case.points).ravel(), case.net.forward(case.points).ravel())
 
 
-PARTS = [nn.ReLU, nn.ReLU, nn.Tanh, nn.Identity, nn.Flatten, nn.Dropout]
+PARTS = [nn.ReLU, nn.ReLU, nn.Tanh, nn.Sigmoid, nn.Softplus, nn.GELU, nn.Identity, nn.Flatten, nn.Dropout]
 
 
 @given(st.lists(st.sampled_from([*PARTS, 1, 2, 5]), max_size=8), st.booleans(), st.integers(0, 8), st.integers(0, 8))
@@ -287,7 +287,8 @@ def hooked():
 @pytest.mark.parametrize(
     ("part", "message"),
     [
-        (nn.Sequential(nn.ReLU(), nn.GELU()), r"module\[1\]\[1\], of the class GELU, is no layer"),
+        (nn.Sequential(nn.ReLU(), nn.GELU("tanh")), r"module\[1\]\[1\], of the class GELU, is no layer"),
+        (nn.Softplus(beta=2), "default settings"),
         (Residual(nn.ReLU()), "Residual, is no layer"),
         (nn.Flatten(0), "keeps the batch"),
         (nn.Dropout(), r"module.eval\(\)"),

@@ -149,7 +149,10 @@ def test_pad(seed, depth, extra):
     assert (deeper(x) == net(x)).all()
 
 
-@pytest.mark.parametrize("activation", ["tanh", "relu", "relu2", "relu3", "sigmoidal1", "sigmoidal2", "sigmoidal7"])
+@pytest.mark.parametrize(
+    "activation",
+    ["tanh", "sigmoid", "softplus", "gelu", "relu", "relu2", "relu3", "sigmoidal1", "sigmoidal2", "sigmoidal7"],
+)
 @pytest.mark.parametrize(("bound", "tol"), [(1, 1e-6), (50, 1e-3), (1e-3, 1e-2)])
 def test_approximate_identity(activation, bound, tol):
     net = calculus.approximate_identity(3, activation, bound, tol)
@@ -247,7 +250,7 @@ column, row = calculus.affine(np.ones((20_000, 1))), calculus.affine(np.ones(20_
         (lambda: calculus.identity(10**6, 10**4), "limit"),
         (lambda: calculus.hat(0, 0, 1), "left < peak"),
         (lambda: calculus.approximate_identity(1, "relu2", tol=1e-12), "at best"),
-        (lambda: calculus.approximate_identity(1, "gelu"), "no activation"),
+        (lambda: calculus.approximate_identity(1, "swish"), "no activation"),
         (lambda: calculus.bit_product(10, gap=0.01), "below 2"),
     ],
 )

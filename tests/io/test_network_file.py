@@ -185,7 +185,7 @@ def put_term(**entries):
         (lambda header, tensors: header.update(inputs=3), "does not fit"),
         (lambda header, tensors: header.update(inputs="2"), "wrong type"),
         (lambda header, tensors: header["activations"].pop(), "last layer"),
-        (lambda header, tensors: header["activations"].__setitem__(0, "gelu"), "no activation 'gelu'"),
+        (lambda header, tensors: header["activations"].__setitem__(0, "swish"), "no activation 'swish'"),
         (put_info(names=["a", "b"]), "one name for each output"),
         (put_info(dense="yes"), "'dense'.*wrong type"),
         (put_info(dense=True), "marked as dense, but has the index of a sparse network"),

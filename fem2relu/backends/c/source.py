@@ -31,7 +31,7 @@ _LARGEST_ON_STACK = 1 << 16
 _WAITING_POINT_BYTES = 20
 _CELL_BYTES = 4
 
-_KINDS = ("IDENTITY", "RELU", "POWER", "TANH", "SIGMOIDAL", "SQUARE", "EVEN_SQUARE")
+_KINDS = ("IDENTITY", "RELU", "POWER", "TANH", "SIGMOIDAL", "SIGMOID", "SOFTPLUS", "GELU", "SQUARE", "EVEN_SQUARE")
 _PLAN_CONSTANTS = ("SHARED", "CELLS", "OVERLAPS", "FULL_PALETTE")
 
 
@@ -97,7 +97,7 @@ def _common_macros(net: Network) -> Mapping[str, object]:
         "SUPPORT": SUPPORT,
         "ROUNDINGS_OFF": ROUNDINGS_OFF,
         "ALLOWANCES_INSIDE": ALLOWANCES_INSIDE,
-        "HAS_SMOOTH_ACTIVATIONS": int(np.isin(kinds, (activations.TANH, activations.SIGMOIDAL)).any()),
+        "HAS_SMOOTH_ACTIVATIONS": int(np.isin(kinds, [*activations.SMOOTH_NAMES, activations.SIGMOIDAL]).any()),
         **{kind: getattr(activations, kind) for kind in _KINDS},
     }
 

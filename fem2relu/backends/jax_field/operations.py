@@ -1,7 +1,7 @@
 """The array operations of the evaluation program in JAX. They need float64 to be enabled."""
 
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +18,14 @@ _FEWEST_ROWS = 32
 # XLA's own reductions take several nanoseconds a number along so short an axis, and do not fuse with their inputs.
 _LONGEST_UNROLLED = 16
 
-_FUNCTIONS = {"abs": jnp.abs, "floor": jnp.floor, "sigmoid": jax.nn.sigmoid, "tanh": jnp.tanh}
+_FUNCTIONS: dict[str, Callable[[Array], Array]] = {
+    "abs": jnp.abs,
+    "floor": jnp.floor,
+    "sigmoid": jax.nn.sigmoid,
+    "softplus": jax.nn.softplus,
+    "gelu": partial(jax.nn.gelu, approximate=False),
+    "tanh": jnp.tanh,
+}
 
 
 class JaxOperations:

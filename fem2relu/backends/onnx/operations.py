@@ -12,7 +12,11 @@ from numpy.typing import DTypeLike
 
 from fem2relu.backends.onnx.arrays import GraphArray, broadcast
 from fem2relu.backends.onnx.graph import OnnxGraph
+from fem2relu.backends.onnx.special_functions import gelu, softplus
 from fem2relu.network.plan.tables import with_arrays
+
+# The functions that may take several operators.
+_COMPOSED = {"gelu": gelu, "softplus": softplus}
 
 # A part has at most this many points, so that its vectors stay in the processor's cache,
 _MOST_ROWS = 8192
@@ -111,7 +115,7 @@ class OnnxOperations:
         return a.combined("Max", b)
 
     def apply(self, function: str, a: GraphArray) -> GraphArray:
-        return a.apply(function.capitalize())
+        return _COMPOSED[function](a) if function in _COMPOSED else a.apply(function.capitalize())
 
     def reduce(self, function: str, a: GraphArray, axis: int) -> GraphArray:
         axis %= len(a.shape)

@@ -3,12 +3,14 @@
 Pickles hold the names of this file, of its class and of its attributes.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
+from fem2relu.backends.pytorch.activations import SOFTPLUS_THRESHOLD
 from fem2relu.backends.pytorch.meshes import Meshes, known
 from fem2relu.backends.pytorch.plain import Activation
 from fem2relu.backends.pytorch.probe import Probe, meshes_for_probes
@@ -21,8 +23,15 @@ from fem2relu.backends.pytorch.tensors import (
     result_type,
 )
 from fem2relu.network.network import Network
+from fem2relu.network.torch_modules import activation_of
 
-_TORCH_ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh}
+_TORCH_ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
+    "relu": nn.ReLU,
+    "tanh": nn.Tanh,
+    "sigmoid": nn.Sigmoid,
+    "softplus": partial(nn.Softplus, threshold=SOFTPLUS_THRESHOLD),
+    "gelu": nn.GELU,
+}
 
 
 class DenseNetwork(Float64Module, nn.Sequential):
@@ -71,8 +80,8 @@ class DenseNetwork(Float64Module, nn.Sequential):
             elif probe is not None and type(child) is nn.ReLU:
                 # The child itself is called, for the sake of its hooks.
                 values = probe.activate(values, "relu", child)
-            elif probe is not None and isinstance(child, (Activation, nn.Tanh)):
-                values = probe.activate(values, child.name if isinstance(child, Activation) else "tanh")
+            elif probe is not None and (name := activation_of(child)):
+                values = probe.activate(values, name)
             else:
                 # A probe cannot follow a module that a user has added.
                 probe = None

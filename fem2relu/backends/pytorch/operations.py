@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
+from fem2relu.backends.pytorch.activations import SMOOTH
 from fem2relu.backends.pytorch.tensors import in_func_transform, is_traced
 from fem2relu.network.plan.operations import Size, rows_at_once
 
@@ -80,7 +81,7 @@ class TorchOperations:
         return torch.maximum(a, b)
 
     def apply(self, function: str, a: Tensor) -> Tensor:
-        return getattr(torch, function)(a)
+        return SMOOTH[function].value(a) if function in SMOOTH else getattr(torch, function)(a)
 
     def reduce(self, function: str, a: Tensor, axis: int) -> Tensor:
         return getattr(torch, "amax" if function == "max" else function)(a, axis)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from fem2relu.network.activations import EVEN_SQUARE, IDENTITY, POWER, RELU, SQUARE, TANH, ActivationCode
+from fem2relu.network.activations import EVEN_SQUARE, IDENTITY, POWER, RELU, SMOOTH_NAMES, SQUARE, ActivationCode
 from fem2relu.network.plan.operations import Array, Operations, Size
 from fem2relu.network.plan.tables import SHARED, AddedTerms, ByPalette, FixedTerms, NeuronGroup, OwnTerms
 
@@ -138,8 +138,8 @@ def activated(ops: Operations, group: NeuronGroup | ActivationCode, z: Array, st
         return z
     if group.kind == RELU:
         return ops.apply("relu", z)
-    if group.kind == TANH:
-        return ops.apply("tanh", z)
+    if group.kind in SMOOTH_NAMES:
+        return ops.apply(SMOOTH_NAMES[group.kind], z)
     if group.kind in (SQUARE, EVEN_SQUARE):
         t = ops.apply("abs" if group.kind == EVEN_SQUARE else "relu", z)
         # The chord of t² between the knots on both sides. From 1 on both are 1, which gives the tangent.

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
+from scipy.special import ndtr
 
 #: An array of the library in use.
 Array: TypeAlias = Any
@@ -63,7 +64,7 @@ class Operations(Protocol):
         """The greater of two arrays, entry by entry."""
 
     def apply(self, function: str, a: Array) -> Array:
-        """One of "abs", "floor", "relu", "sigmoid" and "tanh", on each entry."""
+        """One of "abs", "floor", "relu", "sigmoid", "softplus", "gelu" and "tanh", on each entry."""
 
     def reduce(self, function: str, a: Array, axis: int) -> Array:
         """One of "sum", "max" and "argmax", on numbers along one axis, which is dropped."""
@@ -99,6 +100,8 @@ class NumpyOperations:
         "floor": np.floor,
         "relu": lambda a: np.maximum(a, 0.0),
         "sigmoid": lambda a: np.exp(-np.logaddexp(0.0, -a)),
+        "softplus": lambda a: np.logaddexp(0.0, a),
+        "gelu": lambda a: a * ndtr(a),
         "tanh": np.tanh,
     }
 

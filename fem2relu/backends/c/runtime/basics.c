@@ -92,6 +92,18 @@ INLINE double activation(int kind, int order, double steps, double z, double *sl
         z = tanh(z);
         *slope = 1 - z * z;
         return z;
+    case SIGMOID:
+        z = 1 / (1 + exp(-z));
+        *slope = z * (1 - z);
+        return z;
+    case SOFTPLUS:
+        *slope = 1 / (1 + exp(-z));
+        return rectified + log1p(exp(-fabs(z)));
+    case GELU: {
+        double below = erfc(-z / sqrt(2)) / 2;
+        *slope = below + z * exp(-z * z / 2) / sqrt(2 * acos(-1));
+        return z * below;
+    }
     case SIGMOIDAL: {
         double sigmoid = 1 / (1 + exp(-z));
         for (int q = 1; q < order; q++)
