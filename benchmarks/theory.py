@@ -15,6 +15,8 @@ from fem2relu import approximate, calculus
 JOINS = "parallel", "full_parallel", "add", "maximum", "concatenate", "sparse_concatenate"
 # The plain pass of an approximation is slow, so it is timed on only this many of the points.
 PLAIN_POINTS = 2000
+# The level set of a disc in the unit square.
+DISC = "hypot(x - 0.5, y - 0.5) - 0.3"
 
 
 def tables() -> Iterator[Table]:
@@ -22,6 +24,8 @@ def tables() -> Iterator[Table]:
     yield _combinations()
     yield _algebra()
     yield _approximations()
+    yield _depths()
+    yield _many_axes()
 
 
 def _joining() -> Table:
@@ -102,12 +106,11 @@ def _algebra_rows(nodes: int) -> Iterator[list[object]]:
 
 def _approximations() -> Table:
     square = [(0, 1)] * 2
-    disc = "hypot(x - 0.5, y - 0.5) - 0.3"
     jobs = {
         "`smooth`, 2D, tol 1e-6": partial(approximate.smooth, "exp(x) * sin(3*(x + y))", square),
         "the same, tol 1e-11": partial(approximate.smooth, "exp(x) * sin(3*(x + y))", square, tol=1e-11),
         "`smooth`, 3D, tol 1e-6": partial(approximate.smooth, "exp(x) * sin(3*(x + y + z))", [(0, 1)] * 3),
-        "`piecewise`, 2D, tol 1e-5": partial(approximate.piecewise, 0, 1, disc, square, tol=1e-5),
+        "`piecewise`, 2D, tol 1e-5": partial(approximate.piecewise, 0, 1, DISC, square, tol=1e-5),
     }
     rows = []
     for name, job in jobs.items():
@@ -120,5 +123,45 @@ def _approximations() -> Table:
         "Approximations",
         "ReLU networks from splines of order 4, for exp(x) · sin(3 Σ x) and the indicator of a disc, at 50,000 points.",
         ["job", "weights", "building, s", "million points a second", "× the plain pass"],
+        rows,
+    )
+
+
+def _depths() -> Table:
+    square = [(0, 1)] * 2
+    smooth = partial(approximate.smooth, "exp(x) * sin(3*(x + y))", square)
+    jobs = {
+        "`smooth`": (smooth, (1e-3, 1e-6, 1e-9)),
+        "`smooth`, sigmoidal2": (partial(smooth, order=5, activation="sigmoidal2"), (1e-3, 1e-6)),
+        "`horizon`": (partial(approximate.horizon, "0.5 + 0.2 * sin(6*y)", square), (1e-2, 1e-3, 1e-5)),
+        "`piecewise`": (partial(approximate.piecewise, "x", "1 + y", DISC, square), (1e-2, 1e-3, 1e-4)),
+    }
+    rows = []
+    for name, (job, tolerances) in jobs.items():
+        for tol in tolerances:
+            deep, shallow = job(tol=tol), job(tol=tol, shallow=True)
+            sizes = deep.num_layers, deep.num_weights, shallow.num_layers, shallow.num_weights
+            rows.append([name, f"{tol:.0e}", *sizes])
+    return Table(
+        "The depth of the theorems",
+        "On the unit square: exp(x) · sin(3 Σ x), a sine wave as a horizon, and x plus 1 + y on a disc.",
+        ["job", "tol", "layers", "weights", "layers with `shallow=True`", "weights with it"],
+        rows,
+    )
+
+
+def _many_axes() -> Table:
+    def wave(x: np.ndarray) -> np.ndarray:
+        return np.sin(3 * x.mean(axis=1))
+
+    rows = []
+    for dim, order, tol in (4, 4, 1e-6), (6, 4, 1e-4), (8, 2, 0.1), (10, 2, 0.5):
+        job = partial(approximate.smooth, wave, [(0, 1)] * dim, order, tol)
+        net = job()
+        rows.append([dim, order, f"{tol:.0e}", net.num_layers, net.num_weights, seconds(job, budget=1)])
+    return Table(
+        "Many axes",
+        "`smooth` for the sine of three times the mean of the coordinates, on the unit cube.",
+        ["axes", "order", "tol", "layers", "weights", "building, s"],
         rows,
     )

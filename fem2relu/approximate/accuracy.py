@@ -2,33 +2,41 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import prod, sqrt
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fem2relu.approximate.fitting import SplineFit, SplineT
-from fem2relu.approximate.sampling import TargetFunction
-from fem2relu.approximate.splines import SplineSpace
+from fem2relu.approximate.sampling import MAX_FINE_DIM, TargetFunction
+from fem2relu.approximate.splines import SplineSpace, fit_samples
 from fem2relu.calculus.conditions import within_box
 from fem2relu.errors import InputError, LimitError, ToleranceError
 from fem2relu.geometry.boxes import Box
 from fem2relu.network.error_budget import ErrorBudget
 from fem2relu.network.network import Network
 from fem2relu.support.arrays import Floats, Ints
-from fem2relu.support.checks import positive_number, whole_number
+from fem2relu.support.checks import flag, positive_number, whole_number
 from fem2relu.support.text import place
 
 # By dimension. The coefficients at the corners of the box grow with the order and with the dimension.
-MAX_ORDER = {1: 12, 2: 10, 3: 8}
+_MAX_ORDER = {1: 12, 2: 10, 3: 8}
+_MAX_ORDER_ABOVE_3D = 6
 # A fit takes at least 2^d samples a cell, so in 3D each of its arrays then has 256 MiB.
 MAX_CELLS = 1 << 22
 # A spline along an axis has neurons of its own, at about eight weights, so this too allows about 2^22 weights.
 MAX_CELLS_PER_AXIS = 1 << 19
+# Above 3D most samples lie near the sides of the box, so they are limited themselves, to the same 256 MiB.
+MAX_SAMPLES_ABOVE_3D = 1 << 25
+# A ReLU network has a product for each colour, at about 150 weights, so this too allows about 2^22 weights.
+MAX_COLOURS = 1 << 15
 
 # A spline this near its function, relative to their size, gains nothing from more cells: it is about 100 roundings.
 _ROUNDING_FLOOR = 2e-14
 # A tolerance that is offered in place of one below the floor is this far above it, so that the network has room too.
 _ABOVE_FLOOR = 20
+# A tolerance that is offered for a shallow network of order q is this far above the predicted one.
+_SHALLOW_ROOM = 4
 
 # The share of a tolerance that goes to the spline. The network's error costs only its logarithm in size.
 _SPLINE_SHARE = 0.85
@@ -52,6 +60,11 @@ _PREDICTION_SLACK = 4
 _MAX_CELLS_OUTSIDE = 1e-3
 
 
+def max_order(dim: int) -> int:
+    """The highest order of splines along this many axes."""
+    return _MAX_ORDER.get(dim, _MAX_ORDER_ABOVE_3D)
+
+
 @dataclass(frozen=True)
 class Accuracy:
     """The order of the splines, and either a tolerance or the cells along each axis."""
@@ -61,19 +74,26 @@ class Accuracy:
     tol: float | None
     #: (d,)
     cells: Ints | None
+    #: Whether the network is to have the depth of its theorem, at a cost in weights or in rounding.
+    shallow: bool
+    #: Whether the network has ReLU layers, and so a product for each colour.
+    in_relu: bool = True
 
     @classmethod
-    def of(cls, order: int, tol: float | None, cells: ArrayLike | None, dim: int, default_tol: float) -> "Accuracy":
+    def of(
+        cls, order: int, tol: float | None, cells: ArrayLike | None, dim: int, default_tol: float, shallow: bool
+    ) -> "Accuracy":
         """From a user's arguments, where `cells` is one number or one for each of `dim` axes."""
-        order = whole_number(order, "order", 2, MAX_ORDER[dim])
+        order = whole_number(order, "order", 2, max_order(dim))
+        shallow = flag(shallow, "shallow")
         if cells is None:
-            return cls(order, positive_number(default_tol if tol is None else tol, "tol"), None)
+            return cls(order, positive_number(default_tol if tol is None else tol, "tol"), None, shallow)
         if tol is not None:
             raise InputError("Give either tol or cells, not both.")
         counts = list(cells) if isinstance(cells, list | tuple | np.ndarray) and np.iterable(cells) else [cells] * dim
         if len(counts) != dim:
             raise InputError(f"cells must be one number, or one for each of the {dim} axes, not {cells!r}.")
-        return cls(order, None, np.array([whole_number(n, "cells", 1, MAX_CELLS_PER_AXIS) for n in counts]))
+        return cls(order, None, np.array([whole_number(n, "cells", 1, MAX_CELLS_PER_AXIS) for n in counts]), shallow)
 
     def fitted(
         self, f: TargetFunction, fit_on: Callable[[Ints], SplineFit[SplineT]], rate: float, max_cells: int = MAX_CELLS
@@ -85,6 +105,7 @@ class Accuracy:
         if self.tol is None:
             assert self.cells is not None
             _refuse_too_many(f, self.cells, max_cells)
+            self._refuse_too_large(f, self.cells)
             return fit_on(self.cells)
 
         # Where the error is the square root of the spline's, as for a jump, so is its floor.
@@ -92,6 +113,7 @@ class Accuracy:
         cells = np.ones(f.box.dim, int)
         haste = 1.0
         while True:
+            self._refuse_too_large(f, cells)
             fit = fit_on(cells)
             error = max(fit.error, fit.cancellation)
             allowed = _SPLINE_SHARE * self.tol * fit.size
@@ -101,6 +123,10 @@ class Accuracy:
                 raise _out_of_reach(_ABOVE_FLOOR * floor)
             growth = _reductions(error / allowed * fit.axis_shares) ** (1 / rate)
             # No function converges faster than `rate`, so a job far past the limit is known early.
+            if f.box.dim > MAX_FINE_DIM and cells.max() > 1:
+                self._refuse_too_large(
+                    f, np.maximum(cells * growth / _PREDICTION_SLACK, 1).clip(max=max_cells).astype(int)
+                )
             if cells.max() > _TRUSTED_CELLS_PER_ORDER * self.order:
                 _refuse_too_many(f, cells * growth, max_cells, fit.worst_point, _PREDICTION_SLACK)
             cells = np.ceil(cells * np.minimum(growth**haste, _MAX_GROWTH)).astype(int)
@@ -121,7 +147,12 @@ class Accuracy:
         """`net` with the `info` of an approximation. It is refused if `budget` is past the tolerance."""
         if self.tol is not None and budget.total > self.tol * fit.size:
             network_error = budget.total - fit.error
-            raise _out_of_reach(network_error / (1 - _SPLINE_SHARE) / fit.size)
+            reachable = network_error / (1 - _SPLINE_SHARE) / fit.size
+            if self.shallow and not self.in_relu:
+                # Fewer cells round less. The rounding falls about as the tolerance rises, so the two meet halfway.
+                halfway = _SHALLOW_ROOM * sqrt(reachable * self.tol)
+                raise _out_of_reach(min(reachable, halfway), "leave out shallow=True")
+            raise _out_of_reach(reachable)
         return net.with_info(
             construction=construction,
             reason=str(fit.spline),
@@ -132,6 +163,21 @@ class Accuracy:
             conditions=within_box("approximation", box, _slack(fit.spline, budget.total / (fit.size or 1.0))),
             notes=("The error is estimated from samples of the function, and is not guaranteed.",),
         )
+
+    def _refuse_too_large(self, f: TargetFunction, cells: Ints) -> None:
+        """Refuse cells (d,) whose samples or products pass the limits that matter above 3D."""
+        if f.box.dim <= MAX_FINE_DIM:
+            return
+        colours = prod(np.minimum(cells + self.order - 1, self.order + 1).tolist()) if self.in_relu else 0
+        needs = ("samples", fit_samples(cells, self.order), MAX_SAMPLES_ABOVE_3D), ("products", colours, MAX_COLOURS)
+        for name, count, limit in needs:
+            if count > limit:
+                raise LimitError(
+                    f"{f.what} would take at least {count:,} {name}, for splines of order {self.order} on "
+                    f"{' × '.join(map(str, cells))} cells; the limit is {limit:,}. "
+                    f"Ask for {'a lower order' if name == 'products' or cells.max() == 1 else 'less accuracy'}, "
+                    "or use fewer axes."
+                )
 
 
 def _slack(spline: SplineSpace, relative_error: float) -> float:
@@ -169,9 +215,8 @@ def _refuse_too_many(
     raise LimitError(message)
 
 
-def _out_of_reach(reachable: float) -> ToleranceError:
+def _out_of_reach(reachable: float, other_remedy: str = "lower the order if it is above 6") -> ToleranceError:
     """The refusal of a tolerance. It offers twice the reachable one, because it shows a single digit."""
     return ToleranceError(
-        f"Rounding puts this tolerance out of reach. Ask for about tol={2 * reachable:.0e} or more, "
-        "or lower the order if it is above 6."
+        f"Rounding puts this tolerance out of reach. Ask for about tol={2 * reachable:.0e} or more, or {other_remedy}."
     )

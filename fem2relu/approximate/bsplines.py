@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fem2relu.approximate.colour_sums import colour_sum_gain, colour_sums
+from fem2relu.approximate.folds import FoldArithmetic
 from fem2relu.approximate.sigmoidal_splines import SigmoidalLayers
 from fem2relu.builders.arithmetic import levels_for, product, value_error
 from fem2relu.builders.circuit import Circuit, Signal
@@ -118,7 +119,7 @@ def _in_relu_layers(z: Signal, order: int, tol: float) -> _BuiltSpline:
     rounding = 2 * dim * (order + 2) ** 2 * EPS
     left_for_products = max(tol - rounding, _LEAST_SHARE_OF_ROUNDING * rounding)
     levels = int(levels_for(left_for_products / max(gain, 1)))
-    factors = colour_sums((z + 1).relu(), order, 1, levels)
+    factors = colour_sums((z + 1).relu(), order, 1, FoldArithmetic(levels))
     value = product([factors[axis] for axis in range(dim)], levels)
     return _BuiltSpline(value, gain * value_error(levels), rounding)
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fem2relu.builders.arithmetic import multiply, sawtooth, square
+from fem2relu.approximate.folds import FoldArithmetic
 from fem2relu.builders.circuit import Signal, stack
 from fem2relu.support.arrays import Floats
 
@@ -28,11 +28,11 @@ class _HalfCells(NamedTuple):
     rises: Floats
 
 
-def colour_sums(z: Signal, order: int, count: int, levels: int) -> Signal:
+def colour_sums(z: Signal, order: int, count: int, folds: FoldArithmetic) -> Signal:
     """(d · colours,): Σ N_k(z − 1 − i) over i ≡ a modulo k + 1, for each of the d entries of z and then each colour a.
 
     It holds at least for the splines 0 ≤ i < count, so there are min(k + 1, count) colours. It is exactly zero between
-    the supports. Each product has this many `levels`, and `colour_sum_gain` bounds the error.
+    the supports. `colour_sum_gain` bounds the error.
     """
     period = order + 1
     colours = min(period, count)
@@ -40,9 +40,9 @@ def colour_sums(z: Signal, order: int, count: int, levels: int) -> Signal:
     # Shifting down and scaling by powers of two is exact, so y and u see the same z to the last bit.
     # A period starts half a cell before a support, so this sawtooth is y + 1.
     from_period = z[np.arange(len(z)).repeat(colours)] - np.tile(np.arange(colours) + 0.5, len(z))
-    y_plus_1 = _triangle_wave(from_period, period, ceil(count / period))
-    u = _triangle_wave(z, 1, count + order)
-    powers = _powers(u, order - 1, levels)
+    y_plus_1 = _triangle_wave(from_period, period, ceil(count / period), folds)
+    u = _triangle_wave(z, 1, count + order, folds)
+    powers = _powers(u, order - 1, folds)
 
     # From here on there is one entry for each axis, colour and half cell j.
     polynomials, rises = _half_cells(order)
@@ -61,13 +61,13 @@ def colour_sum_gain(order: int) -> float:
     return 2 * float(errors_of_half_cells.max())
 
 
-def _triangle_wave(t: Signal, period: int, periods: int) -> Signal:
+def _triangle_wave(t: Signal, period: int, periods: int, folds: FoldArithmetic) -> Signal:
     """Twice the distance from t to the nearest multiple of `period`, from 0 on for at least this many periods."""
     doublings = (periods - 1).bit_length()
-    return sawtooth(t / 2**doublings, doublings + 1, period).relu()
+    return folds.sawtooth(t / 2**doublings, doublings + 1, period)
 
 
-def _powers(u: Signal, highest: int, levels: int) -> Signal:
+def _powers(u: Signal, highest: int, folds: FoldArithmetic) -> Signal:
     """u, u², … up to the `highest` power, for the first entry of u and then the next. Takes ⌈log2 highest⌉ rounds."""
 
     @cache
@@ -75,9 +75,9 @@ def _powers(u: Signal, highest: int, levels: int) -> Signal:
         if r == 1:
             return u
         if r % 2 == 0:
-            return square(power(r // 2), levels).relu()
+            return folds.square(power(r // 2))
         leading_bit = 1 << (r.bit_length() - 1)
-        return multiply(power(leading_bit), power(r - leading_bit), levels)
+        return folds.multiply(power(leading_bit), power(r - leading_bit))
 
     by_power = stack([power(r) for r in range(1, highest + 1)])
     return by_power[np.arange(len(by_power)).reshape(highest, -1).T.ravel()]

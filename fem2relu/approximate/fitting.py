@@ -3,12 +3,21 @@
 The samples are a random grid, and for a formula also points in whatever it hides between those.
 """
 
+from collections.abc import Iterator
 from typing import Generic, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
 from fem2relu.approximate.narrow_parts import narrow_probes
-from fem2relu.approximate.sampling import Grid, TargetFunction, integral, points_at, random_grid
+from fem2relu.approximate.sampling import (
+    MAX_FINE_DIM,
+    Grid,
+    TargetFunction,
+    integral,
+    integral_on_box,
+    points_at,
+    random_grid,
+)
 from fem2relu.approximate.splines import Spline, SplineSpace, quasi_interpolant, quasi_interpolation
 from fem2relu.geometry.boxes import Box
 from fem2relu.support.arrays import EPS, Floats, Ints
@@ -27,6 +36,8 @@ _CANCELLATION = 1e-11
 _SEARCH_STARTS = 32
 _SEARCH_MOVES = 47
 _SEARCH_RADII = 0.4 ** np.arange(8)
+# Above 3D, it first sweeps through the axes with this many of the radii.
+_SWEEPS = 2
 
 # What a formula hides is let pass below this share of the error on the grid: its height in the maximum norm, which
 # SAFETY covers, and its integral in each of many small boxes.
@@ -66,6 +77,8 @@ def fit_spline(f: TargetFunction, order: int, cells: Ints, norm: Literal["max", 
     size = float(abs(values).max())
 
     l1_error = integral(errors, grid)
+    if norm == "l1" and f.box.dim > MAX_FINE_DIM:
+        l1_error = integral_on_box(lambda x: abs(spline.at(x) - f.at(x)), f.box)
     on_grid = error + EPS * size if norm == "max" else l1_error + EPS * size * f.box.volume
     probes = narrow_probes(f, cells, _NEGLIGIBLE_SHARE[norm] * on_grid, by_volume=norm == "l1")
     if len(probes.points):
@@ -100,13 +113,24 @@ def _largest_error_near(f: TargetFunction, spline: Spline, points: Floats, sides
     """
     rng = np.random.default_rng(0)
     count, dim = points.shape
-    for radius in _SEARCH_RADII:
+    for radii in _search_radii(dim):
         # The first move is none, so that a point is left only for a worse one.
-        moves = radius * sides * np.vstack([np.zeros(dim), rng.uniform(-1, 1, (_SEARCH_MOVES, dim))])
+        moves = radii * sides * np.vstack([np.zeros(dim), rng.uniform(-1, 1, (_SEARCH_MOVES, dim))])
         tried = np.clip(points[:, None] + moves, f.box.low, f.box.high).reshape(-1, dim)
         errors = abs(f.at(tried) - spline.at(tried)).reshape(count, -1)
         points = tried.reshape(count, -1, dim)[np.arange(count), errors.argmax(axis=1)]
     return points[errors.max(axis=1).argmax()], float(errors.max())
+
+
+def _search_radii(dim: int) -> Iterator[Floats]:
+    """For each round of the search, how far (d,) it moves along each axis.
+
+    With many axes a move along all of them rarely gains, so the first rounds then take one axis at a time.
+    """
+    if dim > MAX_FINE_DIM:
+        for radius in _SEARCH_RADII[:_SWEEPS]:
+            yield from radius * np.eye(dim)
+    yield from np.outer(_SEARCH_RADII, np.ones(dim))
 
 
 def _axis_shares(f: TargetFunction, spline: Spline, grid: Grid, point: Floats) -> Floats:

@@ -18,6 +18,8 @@ from fem2relu.support.ragged import Ragged
 
 #: The tag of the neurons that are live everywhere, and the number of their block.
 ALWAYS_LIVE = 0
+#: With more axes a network gets no index. A box would have d! simplices, and the products are live everywhere anyway.
+MAX_INDEXED_DIM = 4
 
 # A stretch has about this many coefficients. Shorter ones run fewer neurons, but fewer points share each SIMD vector.
 _COEFFICIENTS_PER_STRETCH = 4096

@@ -6,16 +6,21 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import elementwise
 
+from fem2relu.approximate.dense_level_sets import DenseLevelSet
 from fem2relu.approximate.level_sets import BandSpline
 from fem2relu.approximate.narrow_parts import Probes, cell_corners
-from fem2relu.approximate.sampling import Grid, TargetFunction, points_at, trapezoid_weights
-from fem2relu.geometry.grids import points_of
-from fem2relu.support.arrays import Floats
+from fem2relu.approximate.sampling import MAX_FINE_DIM, Grid, TargetFunction, points_at, trapezoid_weights
+from fem2relu.support.arrays import Floats, Ints
+
+LevelSetSpline = BandSpline | DenseLevelSet
 
 # The sliver is measured on at most this many random segments along each axis, which gives its mean to a few percent.
 _MAX_SEGMENTS = 2048
 # A crossing is found to this share of its segment, which is near the rounding of the coordinates.
 _CROSSING_TOLERANCE = 1e-14
+# Above 3D this many scattered segments are tried along each axis, each as long as one of this many parts of the box.
+_SCATTERED_SEGMENTS = 1 << 13
+_SCATTERED_PARTS = 8
 
 
 class _SublevelSet(NamedTuple):
@@ -46,18 +51,19 @@ class SliverNorm:
     """The L² norm of the jump over the sliver where a level set function and its spline differ in sign.
 
     Random points would miss a sliver of 1e-12. So its width is measured, on the lines of a grid that cross it.
-    Parts that the grid misses are crossed by lines through their `hidden` points.
+    Parts that the grid misses are crossed by lines through their `hidden` points. Above 3D a grid has too few
+    coordinates to be fair to a wide surface, so scattered segments measure it too, and the larger result counts.
     """
 
     def __init__(
-        self, level_set: TargetFunction, spline: BandSpline, jump: TargetFunction, grid: Grid, hidden: Probes
+        self, level_set: TargetFunction, spline: LevelSetSpline, jump: TargetFunction, grid: Grid, hidden: Probes
     ) -> None:
         self._hidden = hidden
         self._spline = spline
         self._jump = jump
         self._grid = grid
         self._exact = _SublevelSet(level_set.at, level_set.on(grid), 0.0)
-        self._spline_on_grid = spline.at(points_of(grid)).reshape(self._exact.on_grid.shape)
+        self._spline_on_grid = spline.on(grid)
 
     def with_margin(self, margin: float) -> float:
         """An estimate of the norm, with the points where the spline is within `margin` of zero counted as wrong."""
@@ -65,7 +71,10 @@ class SliverNorm:
         sets += [_SublevelSet(self._spline.at, self._spline_on_grid, level) for level in {-margin, margin}]
         # Lines along one axis miss a sliver that is parallel to them.
         axes = range(len(self._grid))
-        return max(self._squared_along(axis, sets) + self._squared_in_hidden(axis, sets) for axis in axes) ** 0.5
+        squares = [self._squared_along(axis, sets) + self._squared_in_hidden(axis, sets) for axis in axes]
+        if len(axes) > MAX_FINE_DIM:
+            squares += [self._squared_on_scattered(axis, sets) for axis in axes]
+        return max(squares) ** 0.5
 
     def _squared_in_hidden(self, axis: int, sets: Sequence[_SublevelSet]) -> float:
         """What `_squared_along` misses. Each hidden point adds its volume times the sliver's share of its chord."""
@@ -91,8 +100,7 @@ class SliverNorm:
         """The integral of jump² over the points in some sets but not all, from the segments along `axis`."""
         at_points = np.sum([each.on_grid < each.level for each in sets], axis=0)
         at_both_ends = np.delete(at_points, 0, axis) + np.delete(at_points, -1, axis)
-        # A segment is clear of the sliver if both its ends are in no set, or both are in all.
-        crossing = np.flatnonzero((at_both_ends > 0) & (at_both_ends < 2 * len(sets)))
+        crossing = _crossing(at_both_ends, len(sets))
         if not len(crossing):
             return 0.0
         chosen = np.random.default_rng(0).choice(crossing, min(len(crossing), _MAX_SEGMENTS), replace=False)
@@ -101,9 +109,32 @@ class SliverNorm:
         stop_positions[axis] += 1
         starts, stops = points_at(self._grid, start_positions), points_at(self._grid, stop_positions)
 
-        sliver_shares = np.ptp([each.shares_of(starts, stops) for each in sets], axis=0)
         # The sides of the box that each segment stands for.
         sides = points_at(trapezoid_weights(self._grid), start_positions)
         sides[:, axis] = (stops - starts)[:, axis]
-        squared_jumps = np.maximum(self._jump.at(starts) ** 2, self._jump.at(stops) ** 2)
-        return float(len(crossing) * np.mean(sliver_shares * sides.prod(axis=1) * squared_jumps))
+        return float(len(crossing) * np.mean(self._means_on(starts, stops, sets) * sides.prod(axis=1)))
+
+    def _squared_on_scattered(self, axis: int, sets: Sequence[_SublevelSet]) -> float:
+        """The same integral, from segments along `axis` at random places."""
+        box = self._jump.box
+        rng = np.random.default_rng(axis)
+        starts = rng.uniform(box.low, box.high, (_SCATTERED_SEGMENTS, box.dim))
+        stops = starts.copy()
+        ends = np.linspace(box.low[axis], box.high[axis], _SCATTERED_PARTS + 1)
+        starts[:, axis] = np.resize(ends[:-1], len(starts))
+        stops[:, axis] = np.resize(ends[1:], len(stops))
+        at_both_ends = np.sum([each.function(x) < each.level for each in sets for x in (starts, stops)], axis=0)
+        crossing = _crossing(at_both_ends, len(sets))
+        if not len(crossing):
+            return 0.0
+        return box.volume * float(self._means_on(starts[crossing], stops[crossing], sets).sum()) / len(starts)
+
+    def _means_on(self, starts: Floats, stops: Floats, sets: Sequence[_SublevelSet]) -> Floats:
+        """(n,): about the mean, on each segment (n, d), of jump² in the sliver and 0 elsewhere."""
+        sliver_shares = np.ptp([each.shares_of(starts, stops) for each in sets], axis=0)
+        return np.asarray(sliver_shares * np.maximum(self._jump.at(starts) ** 2, self._jump.at(stops) ** 2))
+
+
+def _crossing(at_both_ends: Ints, num_sets: int) -> Ints:
+    """The segments that meet the sliver, from the sets that their two ends are in: neither none nor all."""
+    return np.flatnonzero((at_both_ends > 0) & (at_both_ends < 2 * num_sets))

@@ -12,13 +12,23 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fem2relu import calculus
-from fem2relu.approximate.accuracy import Accuracy
+from fem2relu.approximate.accuracy import MAX_CELLS, Accuracy
+from fem2relu.approximate.dense_level_sets import DenseLevelSet
 from fem2relu.approximate.fitting import SAFETY, SplineFit, equal_shares, fit_spline
-from fem2relu.approximate.jump_error import SliverNorm
-from fem2relu.approximate.level_sets import BandSpline, band_spline
+from fem2relu.approximate.folds import stages_for
+from fem2relu.approximate.jump_error import LevelSetSpline, SliverNorm
+from fem2relu.approximate.level_sets import band_spline
 from fem2relu.approximate.narrow_parts import hidden_parts
 from fem2relu.approximate.relu_splines import relu_network
-from fem2relu.approximate.sampling import TargetFunction, box_to_sample, coordinate_sizes, integral, random_grid
+from fem2relu.approximate.sampling import (
+    MAX_AXES,
+    MAX_FINE_DIM,
+    TargetFunction,
+    box_to_sample,
+    coordinate_sizes,
+    integral_on_box,
+    random_grid,
+)
 from fem2relu.approximate.smooth_functions import smooth_network
 from fem2relu.approximate.splines import Spline
 from fem2relu.builders.circuit import Circuit
@@ -26,12 +36,16 @@ from fem2relu.fem.expression import ExpressionLike
 from fem2relu.geometry.boxes import Box
 from fem2relu.network.error_budget import ErrorBudget, ErrorTerm
 from fem2relu.network.network import Network
-from fem2relu.support.arrays import EPS, Ints
-from fem2relu.support.text import stage
+from fem2relu.support.arrays import EPS, Floats, Ints
+from fem2relu.support.text import axis_names, stage
 
 DEFAULT_TOL = 1e-3
 # By dimension. Only the cells near the surface are sampled, so there may be more than for a smooth function.
 MAX_LEVEL_SET_CELLS = {1: 2**19, 2: 32768**2, 3: 512**3}
+# The error at a level set is measured on the lines of a grid. Above 3D it has this many points, which give it six
+# coordinates along each of at most this many axes.
+_SLIVER_SAMPLES_ABOVE_3D = 1 << 20
+MAX_LEVEL_SET_AXES = 8
 
 # Half a ramp spans at least this many roundings of what it reads: x_1 for a horizon, the spline for a level set.
 _HORIZON_RAMP_ROUNDINGS = 16
@@ -60,19 +74,25 @@ class _LevelSetRamp(NamedTuple):
 
 
 def horizon(
-    gamma: ExpressionLike, box: ArrayLike, order: int = 4, tol: float | None = None, *, cells: ArrayLike | None = None
+    gamma: ExpressionLike,
+    box: ArrayLike,
+    order: int = 4,
+    tol: float | None = None,
+    *,
+    cells: ArrayLike | None = None,
+    shallow: bool = False,
 ) -> Network:
-    """The indicator of {x_1 ≤ γ(x_2, …, x_d)} on a box in 2 or 3 dimensions, within `tol` times its norm in L².
+    """The indicator of {x_1 ≤ γ(x_2, …, x_d)} on a box in 2 to 13 dimensions, within `tol` times its norm in L².
 
-    `gamma` takes points (n, d − 1), or is a formula in y and z. Give `tol` (by default 1e-3) or the `cells` along each
-    of those axes. `net.error_bound` is estimated from samples.
+    `gamma` takes points (n, d − 1), or is a formula in the box's coordinates from the second on. Give `tol` (by default
+    1e-3) or the `cells` along each of those axes. A `shallow` network has more weights, and a depth that does not grow
+    with the accuracy. `net.error_bound` is estimated from samples.
     """
-    whole = box_to_sample(box, least_dim=2)
+    whole = box_to_sample(box, least_dim=2, most_dim=MAX_AXES + 1)
     base = Box(whole.low[1:], whole.high[1:])
-    surface = TargetFunction(gamma, base, "gamma", "yz"[: base.dim])
-    accuracy = Accuracy.of(order, tol, cells, base.dim, DEFAULT_TOL)
-    grid = random_grid(base)
-    volume_below = integral(np.clip(surface.on(grid) - whole.low[0], 0, whole.sides[0]), grid)
+    surface = TargetFunction(gamma, base, "gamma", axis_names(whole.dim)[1:])
+    accuracy = Accuracy.of(order, tol, cells, base.dim, DEFAULT_TOL, shallow)
+    volume_below = integral_on_box(lambda x: np.clip(surface.at(x) - whole.low[0], 0, whole.sides[0]), base)
     size = sqrt(volume_below or whole.volume)
 
     def fit_on(cells: Ints) -> SplineFit[Spline]:
@@ -84,7 +104,7 @@ def horizon(
     # The volume that may still be wrong is a thickness over the base. The network of γ and the ramp each get half.
     volume_left = (fit.error + accuracy.left_for_network(fit)) ** 2 - fit.error**2
     thickness = volume_left / base.volume / 2
-    height, height_budget = relu_network(fit.spline, thickness)
+    height, height_budget = relu_network(fit.spline, thickness, _stages(accuracy, whole))
     half_width = max(thickness, height_budget.total, _HORIZON_RAMP_ROUNDINGS * EPS * coordinate_sizes(whole)[0])
 
     # x ↦ x_1 − γ, and then t ↦ ρ(1 − ρ(½ + t / (2 half_width))), which falls from 1 to 0.
@@ -104,38 +124,45 @@ def piecewise(
     tol: float | None = None,
     *,
     cells: ArrayLike | None = None,
+    shallow: bool = False,
 ) -> Network:
-    """f1 + χ_B f2 with B = {level_set < 0}, on a box in 1 to 3 dimensions, within `tol` times its norm in L².
+    """f1 + χ_B f2 with B = {level_set < 0}, on a box in 1 to 8 dimensions, within `tol` times its norm in L².
 
     Each is a number, a formula or a function of points (n, d), smooth on the whole box. Only the splines near the
     boundary of B cost weights. Give `tol` (by default 1e-3) or the `cells` along each axis for the level set.
+    A `shallow` network has more weights, and a depth that does not grow with the accuracy.
     `net.error_bound` is estimated from samples.
     """
-    whole = box_to_sample(box)
+    whole = box_to_sample(box, most_dim=MAX_LEVEL_SET_AXES)
     background = TargetFunction(f1, whole, "f1")
     jump = TargetFunction(f2, whole, "f2")
     phi = TargetFunction(level_set, whole, "The level set")
-    accuracy = Accuracy.of(order, tol, cells, whole.dim, DEFAULT_TOL)
-    grid = random_grid(whole)
-    values = background.on(grid) + (phi.on(grid) < 0) * jump.on(grid)
+    accuracy = Accuracy.of(order, tol, cells, whole.dim, DEFAULT_TOL, shallow)
+    has_tiles = whole.dim <= MAX_FINE_DIM
+    grid = random_grid(whole) if has_tiles else random_grid(whole, samples=_SLIVER_SAMPLES_ABOVE_3D)
+
+    def squared(x: Floats) -> Floats:
+        return (background.at(x) + (phi.at(x) < 0) * jump.at(x)) ** 2
+
     hidden = hidden_parts(phi, grid, _LEAST_PART * whole.volume)
-    squared_size = integral(values**2, grid)
+    squared_size = integral_on_box(squared, whole)
     if len(hidden.points):
-        at_hidden = background.at(hidden.points) + (phi.at(hidden.points) < 0) * jump.at(hidden.points)
-        squared_size += float(hidden.volumes @ at_hidden**2)
+        squared_size += float(hidden.volumes @ squared(hidden.points))
     size = sqrt(squared_size or whole.volume)
 
-    def fit_on(cells: Ints) -> SplineFit[BandSpline]:
+    def fit_on(cells: Ints) -> SplineFit[LevelSetSpline]:
         stage(f"fitting the level set on {cells.prod():,} cells")
-        spline = band_spline(phi, accuracy.order, cells)
+        spline = band_spline(phi, accuracy.order, cells) if has_tiles else DenseLevelSet.of(phi, accuracy.order, cells)
         error = SAFETY * SliverNorm(phi, spline, jump, grid, hidden).with_margin(0.0)
         hidden_point = hidden.points[hidden.volumes.argmax()] if len(hidden.points) else None
         return SplineFit(spline, error, size, equal_shares(whole.dim), worst_point=hidden_point)
 
-    fit = accuracy.fitted(phi, fit_on, rate=accuracy.order / 2, max_cells=MAX_LEVEL_SET_CELLS[whole.dim])
+    fit = accuracy.fitted(phi, fit_on, rate=accuracy.order / 2, max_cells=MAX_LEVEL_SET_CELLS.get(whole.dim, MAX_CELLS))
     # The ramp, f1 and f2 each get a third of what is left.
     allowed = accuracy.left_for_network(fit) / 3
-    ramp = _level_set_ramp(fit, SliverNorm(phi, fit.spline, jump, grid, hidden), fit.error + allowed)
+    ramp = _level_set_ramp(
+        fit, SliverNorm(phi, fit.spline, jump, grid, hidden), fit.error + allowed, _stages(accuracy, whole)
+    )
     background_net, background_error = _smooth_part(background, _largest_size(background), accuracy, allowed)
     jump_size = _largest_size(jump)
     jump_net, jump_error = _smooth_part(jump, jump_size, accuracy, allowed)
@@ -146,6 +173,11 @@ def piecewise(
     net = calculus.prune(calculus.concatenate(_switch(ramp.half_width, jump_bound), parts))
     budget = _jump_budget(fit.error, ramp.error).plus(*background_error, *jump_error)
     return accuracy.labelled(net, "piecewise", whole, fit, budget)
+
+
+def _stages(accuracy: Accuracy, box: Box) -> int | None:
+    """The stages of the products of a surface in this box, or None unless the network is to be shallow."""
+    return stages_for(accuracy.order, box.dim - 1) if accuracy.shallow else None
 
 
 def _largest_size(f: TargetFunction) -> float:
@@ -164,12 +196,14 @@ def _jump_budget(fit_error: float, whole_error: float) -> ErrorBudget:
     )
 
 
-def _level_set_ramp(fit: SplineFit[BandSpline], sliver: SliverNorm, allowed: float) -> _LevelSetRamp:
+def _level_set_ramp(
+    fit: SplineFit[LevelSetSpline], sliver: SliverNorm, allowed: float, stages: int | None
+) -> _LevelSetRamp:
     """A ramp narrow enough for the L² error `allowed`, or as narrow as rounding allows.
 
     The network may differ from the spline by the half width, so the ramp lies where the spline is within twice that.
     """
-    size = fit.spline.pages.max()
+    size = fit.spline.size
     half_width = _WIDEST_RAMP * size
     narrowest = _LEVEL_SET_RAMP_ROUNDINGS * EPS * size
     while half_width > narrowest:
@@ -179,7 +213,7 @@ def _level_set_ramp(fit: SplineFit[BandSpline], sliver: SliverNorm, allowed: flo
         # The square of the error grows about linearly with the width. Halving it at least makes the search end.
         factor = _RAMP_AIM * (allowed**2 - fit.error**2) / (error**2 - fit.error**2)
         half_width = max(narrowest, half_width * min(0.5, factor))
-    phi, budget = relu_network(fit.spline.near_zero_only(2 * half_width), half_width)
+    phi, budget = relu_network(fit.spline.near_zero_only(2 * half_width), half_width, stages)
     half_width = max(half_width, budget.total)
     return _LevelSetRamp(phi, half_width, SAFETY * sliver.with_margin(2 * half_width))
 
@@ -188,13 +222,13 @@ def _smooth_part(f: TargetFunction, size: float, accuracy: Accuracy, allowed: fl
     """The network of f1 or f2, whose largest value is `size`, and its error terms in L².
 
     With a tolerance, those add up to at most `allowed`. With cells of size h, the jump errs by √(h^k), which a smooth
-    part matches on cells of size √h.
+    part matches on cells of size √h. Above 3D the cells are so few that it takes those of the level set.
     """
     # An error of at most e everywhere is at most e times this in L².
     to_l2 = sqrt(f.box.volume)
     if accuracy.cells is None:
         accuracy = replace(accuracy, tol=min(allowed / to_l2 / (size or 1.0), _LOOSEST_SMOOTH_TOL))
-    else:
+    elif f.box.dim <= MAX_FINE_DIM:
         accuracy = replace(accuracy, cells=np.ceil(_SMOOTH_CELLS_FACTOR * np.sqrt(accuracy.cells)).astype(int))
     net = smooth_network(f, accuracy)
     assert net.error_budget is not None

@@ -12,10 +12,11 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from scipy import ndimage, sparse
 
-from fem2relu.approximate.sampling import POINTS_PER_CALL, TargetFunction
+from fem2relu.approximate.sampling import POINTS_PER_CALL, Grid, TargetFunction
 from fem2relu.approximate.splines import PlateauHeights, SplineSpace, quasi_interpolation
 from fem2relu.errors import LimitError
-from fem2relu.support.arrays import Floats, Ints
+from fem2relu.geometry.grids import points_of
+from fem2relu.support.arrays import Bools, Floats, Ints
 
 # The coefficients along the side of a tile, by dimension. Small tiles follow the surface closely, but each also samples
 # a border of about k cells around it.
@@ -53,22 +54,24 @@ class BandSpline(SplineSpace):
             values = np.einsum("n...k,nk->n...", values, basis.data.reshape(-1, self.order))
         return values
 
+    @property
+    def size(self) -> float:
+        """The largest size of a coefficient."""
+        return float(self.pages.max())
+
+    def on(self, grid: Grid) -> Floats:
+        """The values on a grid in the box, in an array of its shape."""
+        return self.at(points_of(grid)).reshape([len(x) for x in grid])
+
     def near_zero_only(self, margin: float) -> "BandSpline":
         """The same spline wherever it is within `margin` of zero. A few cells from there, it is a constant."""
-        # A coefficient can be replaced if all that share a cell with it are beyond the margin on the same side.
         halo = self.order - 1
         tiles = np.argwhere(self.page_of_tile >= _FIRST_COMPUTED)
         with_halo = self._coefficients(self._positions(tiles, halo, halo))
         window = (1,) + (2 * halo + 1,) * self.box.dim
         without_halo = (slice(None),) + (slice(halo, -halo),) * self.box.dim
-        is_above = ndimage.minimum_filter(with_halo > margin, window)[without_halo]
-        is_below = ndimage.minimum_filter(with_halo < -margin, window)[without_halo]
-
-        values = with_halo[without_halo]
-        kept = values[~(is_above | is_below)]
-        low, high = kept.min(initial=-2 * margin), kept.max(initial=2 * margin)
-        computed = np.where(is_above, high, np.where(is_below, low, values))
-        return replace(self, pages=_pages(low, high, computed))
+        is_below, is_above = (mask[without_halo] for mask in far_from_zero(with_halo, margin, window))
+        return replace(self, pages=_pages(*flattened(with_halo[without_halo], is_below, is_above, margin)))
 
     def heights(self) -> PlateauHeights:
         """The coefficients as changes along the first axis, of which there are none inside a constant."""
@@ -116,6 +119,29 @@ class _TileRules(NamedTuple):
     matrices: Floats
     #: (tiles, samples): where those are taken.
     coordinates: Floats
+
+
+class FlattenedCoefficients(NamedTuple):
+    """Coefficients of which those far from zero are one of two constants."""
+
+    low: float
+    high: float
+    values: Floats
+
+
+def far_from_zero(coefficients: Floats, margin: float, window: tuple[int, ...]) -> tuple[Bools, Bools]:
+    """Whether all coefficients in the window around each are below −margin, and whether all are above margin.
+
+    If the window holds all that share a cell with it, a coefficient can then be replaced by any other on that side.
+    """
+    return ndimage.minimum_filter(coefficients < -margin, window), ndimage.minimum_filter(coefficients > margin, window)
+
+
+def flattened(coefficients: Floats, is_below: Bools, is_above: Bools, margin: float) -> FlattenedCoefficients:
+    """Those that are `far_from_zero` become the least or the greatest of the others, and stay beyond the margin."""
+    kept = coefficients[~(is_above | is_below)]
+    low, high = kept.min(initial=-2 * margin), kept.max(initial=2 * margin)
+    return FlattenedCoefficients(low, high, np.where(is_above, high, np.where(is_below, low, coefficients)))
 
 
 def band_spline(f: TargetFunction, order: int, cells: Ints) -> BandSpline:

@@ -15,6 +15,13 @@ from fem2relu.support.arrays import Bools, Floats, Ints
 
 # The search starts from at most this many boxes, whose bounds take some milliseconds.
 _MAX_FIRST_BOXES = 1 << 14
+# The full search cuts a box into 2^d, and probes each at 2^d points. Beyond this dimension that is too slow.
+_MAX_SEARCHED_DIM = 4
+# There, this many boxes are followed through this many halvings of each axis, which leaves 1e-6 of it.
+_FOLLOWED_BOXES = 1 << 10
+_FOLLOWED_HALVINGS = 20
+# After each round through the axes, this many of them give a probe.
+_PROBED_BOXES = 32
 
 
 class Probes(NamedTuple):
@@ -58,19 +65,28 @@ class _SmallBoxes(NamedTuple):
             self.volumes.repeat(2**dim) / 2**dim,
         )
 
+    def halved_along(self, axis: int) -> "_SmallBoxes":
+        """The lower half of each box, and then the upper half of each."""
+        low, high = np.tile(self.low, (2, 1)), np.tile(self.high, (2, 1))
+        count = len(self.low)
+        high[:count, axis] = low[count:, axis] = (self.low[:, axis] + self.high[:, axis]) / 2
+        return _SmallBoxes(low, high, np.tile(self.volumes, 2) / 2)
+
 
 def narrow_probes(f: TargetFunction, cells: Ints, negligible: float, by_volume: bool) -> Probes:
     """Points that show what f hides inside these cells (d,), unless its height is `negligible`.
 
-    With `by_volume`, its height times the volume of its box must be so.
+    With `by_volume`, its height times the volume of its box must be so. Above 4D they show only what stands out most.
     """
+    if f.has_bounds and f.box.dim > _MAX_SEARCHED_DIM:
+        return _probes_of_widest_bounds(f)
     return _probes(f, f.bounds, cells, negligible, by_volume)
 
 
 def hidden_parts(level_set: TargetFunction, grid: Grid, negligible: float) -> Probes:
     """Points at which `level_set` has another sign than at all points of the grid nearby.
 
-    They fill the specks and thin strips that the grid misses, down to a `negligible` volume.
+    They fill the specks and thin strips that the grid misses, down to a `negligible` volume. Above 4D there are none.
     """
 
     def bounds_of_sign(low: Floats, high: Floats) -> Enclosure:
@@ -113,8 +129,26 @@ def _probes(
         doubts = doubts_on_boxes(lambda low, high, _: bounds(low, high), boxes.low, boxes.high)
         return doubts.weighted(boxes.volumes if by_volume else 1.0, negligible)
 
-    halved = resolved(_SmallBoxes.filling(f.box, cells), dim, doubts_of)[1:] if f.has_bounds else []
+    is_searched = f.has_bounds and dim <= _MAX_SEARCHED_DIM
+    halved = resolved(_SmallBoxes.filling(f.box, cells), dim, doubts_of)[1:] if is_searched else []
     low, high, volumes = map(np.concatenate, zip(no_boxes, *halved, strict=True))
     points = probes_in_boxes(low, high)
     count = points.shape[1]
     return Probes(points.reshape(-1, dim), volumes.repeat(count) / count, (high - low).repeat(count, axis=0))
+
+
+def _probes_of_widest_bounds(f: TargetFunction) -> Probes:
+    """The centres of boxes of each size on which the bounds of a formula are widest.
+
+    Halving a box halves the range of what is smooth in it, while that of a narrow feature stays. So such boxes lead.
+    """
+    boxes = _SmallBoxes.filling(f.box, np.ones(f.box.dim, int))
+    probed = []
+    for _ in range(_FOLLOWED_HALVINGS):
+        for axis in range(f.box.dim):
+            boxes = boxes.halved_along(axis)
+            widths = np.broadcast_to(f.bounds(boxes.low, boxes.high).width, (1, len(boxes.low)))[0]
+            boxes = boxes.take(np.argsort(-widths, kind="stable")[:_FOLLOWED_BOXES])
+        probed.append(boxes.take(np.arange(_PROBED_BOXES)))
+    low, high, volumes = map(np.concatenate, zip(*probed, strict=True))
+    return Probes((low + high) / 2, volumes, high - low)

@@ -6,18 +6,22 @@ each of its splines, at the height of that one's coefficient. G changes only bet
 """
 
 from functools import reduce
+from math import prod
 
 import numpy as np
 from scipy import sparse
 
 from fem2relu.approximate.colour_sums import colour_sum_gain, colour_sums
-from fem2relu.approximate.index import ALWAYS_LIVE, spline_index, spline_tags
+from fem2relu.approximate.folds import FoldArithmetic
+from fem2relu.approximate.index import ALWAYS_LIVE, MAX_INDEXED_DIM, spline_index, spline_tags
 from fem2relu.approximate.level_sets import BandSpline
 from fem2relu.approximate.sampling import coordinate_sizes
 from fem2relu.approximate.splines import PlateauHeights, Spline, SplineSpace
-from fem2relu.builders.arithmetic import levels_for, multiply, value_error
+from fem2relu.builders.arithmetic import levels_for, value_error
 from fem2relu.builders.circuit import Circuit, Signal
+from fem2relu.builders.shallow_arithmetic import shallow_product_weights
 from fem2relu.calculus import affine
+from fem2relu.errors import LimitError
 from fem2relu.network.error_budget import ErrorBudget, ErrorTerm
 from fem2relu.network.network import Network
 from fem2relu.support.arrays import EPS
@@ -30,10 +34,15 @@ _FLAT_ROUNDINGS = 16
 _LEAST_SHARE_OF_ROUNDING = 1 / 4
 # The products err by at most this share of the spread, so the room that is left for their errors stays small.
 _MAX_RELATIVE_ERROR = 0.01
+# Building shallow products of this many weights takes about a GiB.
+_MAX_SHALLOW_WEIGHTS = 1 << 24
 
 
-def relu_network(spline: Spline | BandSpline, allowed: float) -> tuple[Network, ErrorBudget]:
-    """A network within `allowed` of the spline on its box, or as near as rounding lets it be, and its error."""
+def relu_network(spline: Spline | BandSpline, allowed: float, stages: int | None) -> tuple[Network, ErrorBudget]:
+    """A network within `allowed` of the spline on its box, or as near as rounding lets it be, and its error.
+
+    With a number of `stages` for each product, its depth depends on neither `allowed` nor the cells.
+    """
     heights = spline.heights()
     rounding = _rounding(spline, heights)
     rounding_term = ErrorTerm.of("rounding", rounding, proved=False, holds_on="the box")
@@ -47,23 +56,36 @@ def relu_network(spline: Spline | BandSpline, allowed: float) -> tuple[Network, 
     left_for_products = max(allowed - rounding, _LEAST_SHARE_OF_ROUNDING * rounding)
     allowed_relative = min(left_for_products / heights.spread, _MAX_RELATIVE_ERROR)
     levels = int(levels_for(allowed_relative / gain / (1 + _MAX_RELATIVE_ERROR)))
+    if stages:
+        _refuse_too_wide(spline, shallow_product_weights(levels, stages))
     relative_error = gain * value_error(levels)
     # Room for these errors keeps the partial sums in [0, 1], where products hold.
     scale = heights.spread * (1 + relative_error)
 
-    output = heights.least + scale * _scaled_spline(spline, heights, scale, levels)
+    output = heights.least + scale * _scaled_spline(spline, heights, scale, FoldArithmetic(levels, stages))
     layers, tags = output.circuit.lowered(output)
-    net = Network(layers, index=spline_index(spline, heights, np.concatenate(tags)))
+    index = spline_index(spline, heights, np.concatenate(tags)) if spline.box.dim <= MAX_INDEXED_DIM else None
+    net = Network(layers, index=index)
     products = ErrorTerm.of("products", scale * relative_error, proved=True, holds_on="the box")
     return net, ErrorBudget.of(products, rounding_term)
 
 
-def _scaled_spline(space: SplineSpace, heights: PlateauHeights, scale: float, levels: int) -> Signal:
+def _refuse_too_wide(space: SplineSpace, weights_per_product: int) -> None:
+    """Refuse shallow products that take too many weights. There is one for each colour, and fewer of others."""
+    weights = weights_per_product * prod(min(count, space.order + 1) for count in space.shape)
+    if weights > _MAX_SHALLOW_WEIGHTS:
+        raise LimitError(
+            f"At a fixed depth, the products of {space} would take {weights:,} weights; the limit is "
+            f"{_MAX_SHALLOW_WEIGHTS:,}. Ask for less accuracy, or leave out shallow=True."
+        )
+
+
+def _scaled_spline(space: SplineSpace, heights: PlateauHeights, scale: float, folds: FoldArithmetic) -> Signal:
     """Σ_colours G · Π_j S_j / scale, in a new circuit. The axes are multiplied in and summed out one after another."""
     circuit = Circuit(space.box.dim)
     # With 1 added, z is positive wherever it matters, and travels in one neuron an axis.
     z_plus_1 = ((circuit.inputs - space.origin) / space.spacing + 1).relu()
-    sums = colour_sums(z_plus_1, space.order, max(space.shape), levels)
+    sums = colour_sums(z_plus_1, space.order, max(space.shape), folds)
     sums_per_axis = len(sums) // space.box.dim
     z = circuit.carried(z_plus_1, max(sums.depth - _PLATEAU_LAYERS, 1)) - 1
 
@@ -73,7 +95,7 @@ def _scaled_spline(space: SplineSpace, heights: PlateauHeights, scale: float, le
         colours = min(count, space.order + 1)
         later_colours = len(total) // colours
         factors = sums[axis * sums_per_axis + np.arange(colours).repeat(later_colours)]
-        total = multiply(total, factors, levels).mapped(np.tile(np.eye(later_colours), colours))
+        total = folds.multiply(total, factors).mapped(sparse.hstack([sparse.eye_array(later_colours)] * colours))
     return total
 
 

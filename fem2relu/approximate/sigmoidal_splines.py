@@ -71,7 +71,7 @@ class SigmoidalLayers:
         rule = power_rule(self.q, power)
         if positive:
             rule = NeuronSum(rule.slopes[::2], rule.shifts[::2], rule.weights[::2])
-        arguments = _repeated(t, len(rule.slopes)) * np.tile(rule.slopes, len(t)) + np.tile(rule.shifts, len(t))
+        arguments = repeated(t, len(rule.slopes)) * np.tile(rule.slopes, len(t)) + np.tile(rule.shifts, len(t))
         return _weighted_sums(self.truncated(arguments), rule.weights)
 
     def multiply(self, a: Signal, b: Signal, positive: bool = False) -> Signal:
@@ -92,7 +92,7 @@ class SigmoidalLayers:
         q = self.q
         if p <= q:
             shifts, weights = central_difference(q - p)
-            arguments = _repeated(t, len(shifts)) + np.tile(width * shifts, len(t))
+            arguments = repeated(t, len(shifts)) + np.tile(width * shifts, len(t))
             return _weighted_sums(self.truncated(arguments), weights * factorial(p) / factorial(q) / width ** (q - p))
         if p % q == 0 and p >= q * q:
             return self.truncated(self.truncated_power(t, p // q, bound, width))
@@ -101,12 +101,21 @@ class SigmoidalLayers:
         truncated_factors = [self.truncated(t / bound)] * (p // q)
         return self.product(truncated_factors + plain_factors) * bound**p
 
+    def layers_of_power(self, p: int) -> int:
+        """The layers that `truncated_power` takes."""
+        q = self.q
+        if p <= q:
+            return 1
+        if p % q == 0 and p >= q * q:
+            return 1 + self.layers_of_power(p // q)
+        return 1 + (p // q + p % q - 1).bit_length()
+
     def bsplines(self, z: Signal, order: int, count: int, width: float = 1.0) -> Signal:
         """(count,): N_k(z − i) for 0 ≤ i < count, where z has one entry. `width` is that of `truncated_power`."""
         bound = order + self.q / 2
         # Far away the clamp rounds badly. That is harmless once it is in neurons, since then all powers see one value.
         clamped = self.power(self._clamped(z, order, count) / bound, 1) * bound
-        from_knots = _repeated(clamped, order + 1) - np.tile(np.arange(order + 1), count)
+        from_knots = repeated(clamped, order + 1) - np.tile(np.arange(order + 1), count)
         powers = self.truncated_power(from_knots, order - 1, bound, width)
         _, weights = central_difference(order)
         return _weighted_sums(powers, weights / factorial(order - 1))
@@ -124,10 +133,10 @@ class SigmoidalLayers:
         """(count,), in one layer: z − i where that is in [0, k]. Outside, it levels off within (q − 1) / 2."""
         q = self.q
         knots = np.arange(1 - q, count + order + q - 1)
-        powers = self.truncated(_repeated(z, len(knots)) - knots)
+        powers = self.truncated(repeated(z, len(knots)) - knots)
         # A difference of order q − 1 leaves a ramp with a rounded corner. One ramp less a later one is a clamp.
         _, weights = central_difference(q - 1)
-        ramps = _sliding_sums(powers, weights / factorial(q))
+        ramps = sliding_sums(powers, weights / factorial(q))
         starts = np.arange(count)
         return ramps[starts] - ramps[starts + order + q - 1] - (q - 1) / 2
 
@@ -161,22 +170,23 @@ def sigmoidal_network(spline: Spline, rho: SigmoidalLayers) -> tuple[Network, Er
     bsplines = bsplines[first_count:]
     for count in other_counts:
         later_splines = len(total) // count
-        products = rho.multiply(total, _repeated(bsplines[:count], later_splines), positive=True)
+        products = rho.multiply(total, repeated(bsplines[:count], later_splines), positive=True)
         total = products.mapped(sparse.hstack([sparse.eye_array(later_splines)] * count))
         bsplines = passed_on(bsplines[count:])
     net = Network(circuit.lowered(middle + spread * (total - lift)).layers)
-    return net, ErrorBudget.of(ErrorTerm.of("rounding", _rounding(net, spline), proved=False, holds_on="the box"))
+    return net, rounding_budget(net, spline)
 
 
-def _rounding(net: Network, spline: Spline) -> float:
+def rounding_budget(net: Network, spline: Spline) -> ErrorBudget:
     """An estimate, from samples, of the largest distance between the network and its spline."""
     low, high = spline.box
     inside = np.random.default_rng(0).uniform(low, high, (_ROUNDING_SAMPLES, spline.box.dim))
     x = np.vstack([low, high, inside])
-    return _ROUNDING_SAFETY * float(abs(net(x) - spline.at(x)).max())
+    rounding = _ROUNDING_SAFETY * float(abs(net(x) - spline.at(x)).max())
+    return ErrorBudget.of(ErrorTerm.of("rounding", rounding, proved=False, holds_on="the box"))
 
 
-def _repeated(t: Signal, times: int) -> Signal:
+def repeated(t: Signal, times: int) -> Signal:
     """Each entry this many times in a row."""
     return t[np.arange(len(t)).repeat(times)]
 
@@ -186,7 +196,7 @@ def _weighted_sums(t: Signal, weights: Floats) -> Signal:
     return t.mapped(sparse.kron(sparse.eye_array(len(t) // len(weights)), weights[None], format="csr"))
 
 
-def _sliding_sums(t: Signal, weights: Floats) -> Signal:
+def sliding_sums(t: Signal, weights: Floats) -> Signal:
     """Entry i is the weighted sum of len(weights) entries from entry i on."""
     shape = len(t) - len(weights) + 1, len(t)
     return t.mapped(sparse.diags_array(list(weights), offsets=range(len(weights)), shape=shape))

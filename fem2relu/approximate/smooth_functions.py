@@ -6,10 +6,12 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fem2relu.approximate.accuracy import Accuracy
+from fem2relu.approximate.accuracy import Accuracy, max_order
 from fem2relu.approximate.fitting import fit_spline
+from fem2relu.approximate.folds import stages_for
 from fem2relu.approximate.relu_splines import relu_network
 from fem2relu.approximate.sampling import TargetFunction, box_to_sample
+from fem2relu.approximate.shallow_sigmoidal import shallow_network, shallow_order
 from fem2relu.approximate.sigmoidal_splines import SigmoidalLayers, sigmoidal_network
 from fem2relu.calculus import Ranges
 from fem2relu.fem.expression import ExpressionLike
@@ -28,15 +30,17 @@ def smooth(
     *,
     cells: ArrayLike | None = None,
     activation: str = "relu",
+    shallow: bool = False,
 ) -> Network:
-    """A network within tol · max|f| of f on a box in 1 to 3 dimensions. For f in C^s, s ≤ order, M = O(tol^(−d/s)).
+    """A network within tol · max|f| of f on a box in 1 to 12 dimensions. For f in C^s, s ≤ order, M = O(tol^(−d/s)).
 
     `f` is a formula, or takes points (n, d), and is sampled only inside the box. Give `tol` (by default 1e-6) or the
     `cells` along each axis. With "relu" the depth is O(log 1/tol); with an activation of order q it is fixed.
-    `net.error_bound` is estimated from samples.
+    `shallow` asks for the depth of the theorems: a fixed one with "relu", for more weights, and the least at order q,
+    for more rounding. `net.error_bound` is estimated from samples.
     """
     target = TargetFunction(f, box_to_sample(box), "f")
-    accuracy = Accuracy.of(order, tol, cells, target.box.dim, DEFAULT_TOL)
+    accuracy = Accuracy.of(order, tol, cells, target.box.dim, DEFAULT_TOL, shallow)
     is_relu = parse_activation(activation).kind == RELU
     return smooth_network(target, accuracy, None if is_relu else SigmoidalLayers.named(activation))
 
@@ -44,13 +48,17 @@ def smooth(
 def smooth_network(f: TargetFunction, accuracy: Accuracy, rho: SigmoidalLayers | None = None) -> Network:
     """`smooth` for checked arguments: in layers of `rho`, or in ReLU layers."""
     if rho:
-        accuracy = replace(accuracy, order=rho.convenient_order(accuracy.order))
+        order = rho.convenient_order(accuracy.order)
+        if accuracy.shallow:
+            order = shallow_order(order, rho, max(order, max_order(f.box.dim)))
+        accuracy = replace(accuracy, order=order, in_relu=False)
     fit = accuracy.fitted(f, partial(fit_spline, f, accuracy.order), rate=accuracy.order)
     # A constant needs no hidden layer, and so no activation.
     if rho and np.ptp(fit.spline.coefficients) > 0:
-        net, budget = sigmoidal_network(fit.spline, rho)
+        net, budget = (shallow_network if accuracy.shallow else sigmoidal_network)(fit.spline, rho)
     else:
-        net, budget = relu_network(fit.spline, accuracy.left_for_network(fit))
+        stages = stages_for(accuracy.order, f.box.dim) if accuracy.shallow else None
+        net, budget = relu_network(fit.spline, accuracy.left_for_network(fit), stages)
     budget = budget.plus(ErrorTerm.of("spline fit", fit.error, proved=False, holds_on="the box"))
     # A spline lies between its least and its greatest coefficient.
     coefficients = fit.spline.coefficients

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
-from math import ceil
+from math import ceil, prod
 from typing import NamedTuple
 
 import numpy as np
@@ -106,8 +106,7 @@ def quasi_interpolation(cells: int, order: int) -> sparse.csr_array:
     equally many entries, in consecutive columns.
     """
     window_cells = min(cells, 2 * order)
-    # Even a window of one cell must have more samples than splines.
-    samples_per_cell = max(2, ceil(order / cells))
+    samples_per_cell = _samples_per_cell(cells, order)
     local = _local_fit(window_cells, order, samples_per_cell)
     window_splines, window_samples = local.shape
 
@@ -118,6 +117,17 @@ def quasi_interpolation(cells: int, order: int) -> sparse.csr_array:
     indptr = np.arange(len(splines) + 1) * window_samples
     shape = len(splines), samples_per_cell * cells + 1
     return sparse.csr_array((weights.ravel(), columns.ravel(), indptr), shape=shape)
+
+
+def fit_samples(cells: Ints, order: int) -> int:
+    """The size of the largest grid that a fit on these cells (d,) takes, for its coefficients or for its error."""
+    for_coefficients = prod(_samples_per_cell(n, order) * n + 1 for n in cells.tolist())
+    return int(max(for_coefficients, prod(2 * n + 2 for n in cells.tolist())))
+
+
+def _samples_per_cell(cells: int, order: int) -> int:
+    """Even a window of one cell must have more samples than splines."""
+    return max(2, ceil(order / cells))
 
 
 @cache

@@ -27,8 +27,9 @@ class Box(NamedTuple):
         pairs = np.atleast_2d(as_floats(given, "The box"))
         if pairs.shape[1:] != (2,) or len(pairs) not in dims:
             count = f"{dims[0]} to {dims[-1]}" if len(dims) > 1 else dims[0]
+            example = [(0, 1)] * max(dims[0], min(dims[-1], 3))
             raise InputError(
-                f"The box must be pairs (low, high) for {count} axes, such as {[(0, 1)] * dims[-1]}, "
+                f"The box must be pairs (low, high) for {count} axes, such as {example}, "
                 f"not an array of shape {pairs.shape}."
             )
         low, high = pairs.T.copy()

@@ -88,7 +88,7 @@ def test_only_splines_near_the_curve_cost_weights():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: approximate.horizon(0.5, [(0, 1)]), "2 to 3 axes"),
+        (lambda: approximate.horizon(0.5, [(0, 1)]), "2 to 13 axes"),
         (lambda: approximate.horizon("sin(x)", SQUARE), "gamma"),
         (lambda: approximate.horizon(gamma, SQUARE, tol=1e-10), "Rounding|limit"),
         (lambda: approximate.piecewise(0, 1, "x - 0.3", SQUARE, tol=1e-10), "Rounding"),

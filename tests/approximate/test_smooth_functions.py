@@ -137,7 +137,7 @@ def test_results_combine_and_keep_their_info(tmp_path):
 @pytest.mark.parametrize(
     ("f", "box", "options", "message"),
     [
-        (wave, [(0, 1)] * 4, {}, "1 to 3 axes"),
+        (wave, [(0, 1)] * 13, {}, "1 to 12 axes"),
         (wave, [(1, 0)], {}, "below its high"),
         (wave, [(0, np.inf)], {}, "finite"),
         (wave, SQUARE, {"tol": 1e-3, "cells": 4}, "not both"),
