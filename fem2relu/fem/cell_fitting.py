@@ -123,7 +123,7 @@ def _interpolated(element: Element, tabulate: CellTabulator, cells: Ints) -> tup
 
 
 def _generic_point(element: Element) -> Floats:
-    """(1, m)"""
+    """(1, m): the reference coordinates of `_GENERIC_POINT`."""
     return element.from_box(_GENERIC_POINT[None, : element.dim])
 
 

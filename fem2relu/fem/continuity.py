@@ -38,7 +38,7 @@ class SharedNodes(NamedTuple):
 
     @classmethod
     def of(cls, u: CellExpansion) -> "SharedNodes":
-        """A node is known by its weights on the corners. Summed with a random code for each corner, they give a key."""
+        """The nodes of u. Each is known by its weights on the corners, summed with a random code for each corner."""
         mapped = u.mapped
         elements = tuple(element if element.size > 1 else element.linear for element in u.elements)
         keys = []

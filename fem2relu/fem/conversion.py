@@ -16,7 +16,7 @@ from fem2relu.geometry.cell_blocks import CellBlock
 from fem2relu.geometry.elements import Element
 from fem2relu.geometry.mapped_cells import CellPoints
 from fem2relu.geometry.reference_cells import MAX_DEGREE, simplex_nodes
-from fem2relu.geometry.splitting import split_cells
+from fem2relu.geometry.splitting import split_cells, with_centres
 from fem2relu.support.arrays import Floats, Ints
 
 
@@ -58,20 +58,24 @@ def subdivision(u: CellExpansion) -> Subdivision | None:
 def corner_simplices(cell_mesh: CellMesh) -> tuple[Mesh, CellBlock]:
     """The mesh of straight simplices through the corners of the cells, and the same in the numbering of `cell_mesh`.
 
-    If they do not conform, the error is a `MeshError`.
+    A solid that is strongly warped gets a node at its centre. If the simplices do not conform, the error is a
+    `MeshError`.
     """
     mapped = cell_mesh.mapped
     corner_blocks = [
         CellBlock(element.shape, cell_block.nodes[:, : element.linear.size], np.arange(rows.start, rows.stop))
         for cell_block, element, rows in zip(mapped.cell_blocks, mapped.elements, mapped.block_rows, strict=True)
     ]
-    (simplices,), _ = split_cells(mapped.points, corner_blocks)
+    (simplices,), centres = split_cells(mapped.points, corner_blocks)
     used, cells = np.unique(simplices.nodes, return_inverse=True)
+    points = with_centres(mapped.points, centres)[used]
     origin = cell_mesh.origin
     assert origin.cell_numbers is not None
-    node_numbers = used if origin.node_numbers is None else origin.node_numbers[used]
+    # Messages name a centre by a corner of its cell.
+    named_after = np.concatenate([np.arange(len(mapped.points)), *(around[:, 0] for around in centres)])[used]
+    node_numbers = named_after if origin.node_numbers is None else origin.node_numbers[named_after]
     origin = replace(origin, node_numbers=node_numbers, cell_numbers=origin.cell_numbers[simplices.ids])
-    return Mesh(mapped.points[used], cells.reshape(simplices.nodes.shape), origin=origin), simplices
+    return Mesh(points, cells.reshape(simplices.nodes.shape), origin=origin), simplices
 
 
 def on_simplices(u: CellExpansion, simplices: Subdivision) -> BasisExpansion:

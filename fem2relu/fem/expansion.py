@@ -157,7 +157,7 @@ def _checked_coefficients(coefficients: ArrayLike, space: Space) -> Floats:
             f"The values have shape {given.shape}. Give one value or one row for each of the {space.size:,} {unit}s."
         )
         if given.shape[:1] == (len(mesh.cells),):
-            message += " These look like values on cells, which are not continuous."
+            message += " These look like values on cells, which are not continuous. Use FEFunction.from_cells."
         raise InputError(message)
     if not np.isfinite(given).all():
         index = tuple(np.argwhere(~np.isfinite(given))[0])

@@ -234,7 +234,8 @@ class Expression:
         shape = values.shape[1:]
         if not self._shapes or shape in self._shapes:
             return values
-        if isinstance(self._data, CellData):  # It keeps the entries of a matrix in one row.
+        # A field keeps the entries of a matrix in one row.
+        if isinstance(self._data, CellData | BasisExpansion | CellExpansion):
             for allowed in self._shapes:
                 if prod(allowed) == prod(shape):
                     return values.reshape(-1, *allowed)

@@ -101,6 +101,7 @@ class FEFunction(BasisExpansion):
 
     def by_cells(self) -> "CellFunction":
         """The same function, given cell by cell. The two sides of a crack are joined, and it jumps there."""
+        check_mesh_of_cells(self.mesh)
         values = lagrange_values(self, np.arange(len(self.mesh.cells)), self.degree)
         shaped = values.reshape(*values.shape[:2], *self._shape)
         return CellFunction(self.mesh.joined, [shaped], names=self.names, notes=self.notes)

@@ -20,17 +20,19 @@ _TRIED_DEGREES = (1, 2, 4, 8, 12)
 _ROUNDING = 256 * EPS
 
 
-def interpolant(space: Space, expression: Expression, wanted: Bools | None = None) -> Floats:
+def interpolant(space: Space, expression: Expression, hosts: Ints | None = None) -> Floats:
     """(space.size, ...): the coefficients that interpolate `expression`.
 
-    `wanted` (space.size,) may mark the unknowns of some faces and of all their smaller faces. The others stay zero.
+    `hosts` (space.size,) may give a cell for the unknowns of some faces and of all their smaller faces, and −1 for the
+    others, which then stay zero. Data that jump are read in that cell. Without `hosts`, any cell at the face serves.
     """
     mesh = space.mesh
     num_nodes = len(mesh.points)
-    nodes = np.arange(num_nodes) if wanted is None else np.flatnonzero(wanted[:num_nodes])
-    cells_at_nodes = None
-    if expression.needs_cells:
-        hosts, _ = space.faces.hosts(1)
+    if hosts is None:
+        nodes = np.arange(num_nodes)
+        cells_at_nodes = space.faces.hosts(1)[0] if expression.needs_cells else None
+    else:
+        nodes = np.flatnonzero(hosts[:num_nodes] >= 0)
         cells_at_nodes = hosts[nodes]
     values = expression.at(mesh.points[nodes], cells_at_nodes)
     nodal_values = np.zeros((num_nodes, *values.shape[1:]))
@@ -39,24 +41,30 @@ def interpolant(space: Space, expression: Expression, wanted: Bools | None = Non
     def sample(cells: Ints, barycentric: Floats) -> Floats:
         return expression.at(points_in_cells(mesh, cells, barycentric), cells)
 
-    return fit_coefficients(space, nodal_values, sample, wanted)
+    wanted = None if hosts is None else hosts >= 0
+    return fit_coefficients(space, nodal_values, sample, wanted, hosts)
 
 
-def fit_coefficients(space: Space, nodal_values: Floats, sample: CellSampler, wanted: Bools | None = None) -> Floats:
+def fit_coefficients(
+    space: Space, nodal_values: Floats, sample: CellSampler, wanted: Bools | None = None, hosts: Ints | None = None
+) -> Floats:
     """(space.size, ...): the coefficients that interpolate `nodal_values` (nodes, ...), and `sample` inside the faces.
 
-    `wanted` is as in `interpolant`.
+    `wanted` (space.size,) may mark the unknowns of some faces. The bubbles of the others stay zero.
+    With it, `hosts` (space.size,) may give the cell in which to sample each.
     """
     if wanted is None and space.degrees.min() == space.degree > max(_TRIED_DEGREES):
         for degree in _TRIED_DEGREES:
             lower_space = Space(space.mesh, degree)
-            lower = BasisExpansion(lower_space, _fitted_face_by_face(lower_space, nodal_values, sample, None))
+            lower = BasisExpansion(lower_space, _fitted_face_by_face(lower_space, nodal_values, sample))
             if _interpolates(lower, space, sample):
                 return _elevated(lower, space).reshape(space.size, *nodal_values.shape[1:])
-    return _fitted_face_by_face(space, nodal_values, sample, wanted)
+    return _fitted_face_by_face(space, nodal_values, sample, wanted, hosts)
 
 
-def _fitted_face_by_face(space: Space, nodal_values: Floats, sample: CellSampler, wanted: Bools | None) -> Floats:
+def _fitted_face_by_face(
+    space: Space, nodal_values: Floats, sample: CellSampler, wanted: Bools | None = None, hosts: Ints | None = None
+) -> Floats:
     """From the edges upward, each face's bubbles make up what its smaller faces leave."""
     coefficients = np.zeros((space.size, *nodal_values.shape[1:]))
     coefficients[: len(nodal_values)] = nodal_values
@@ -67,7 +75,7 @@ def _fitted_face_by_face(space: Space, nodal_values: Floats, sample: CellSampler
                 modes.faces[is_wanted], modes.nodes[is_wanted], modes.exponents, modes.unknowns[is_wanted]
             )
         bubbles_at_points = bernstein.basis(modes.exponents, _points_of(modes)).T
-        for rows, _, residuals in _residuals(BasisExpansion(space, coefficients), space, modes, sample):
+        for rows, _, residuals in _residuals(BasisExpansion(space, coefficients), space, modes, sample, hosts):
             num_faces, num_bubbles, _ = residuals.shape
             solution = np.linalg.solve(bubbles_at_points, residuals.swapaxes(0, 1).reshape(num_bubbles, -1))
             coefficients[modes.unknowns[rows].T] = solution.reshape(num_bubbles, num_faces, *coefficients.shape[1:])
@@ -79,8 +87,18 @@ def _points_of(modes: FaceModes) -> Floats:
     return bernstein.bubble_points(modes.exponents.shape[1], int(modes.exponents[0].sum()))
 
 
+def _hosts_of(space: Space, modes: FaceModes, given_hosts: Ints | None) -> tuple[Ints, Ints]:
+    """(f,) each: the cell in which each face of `modes` is sampled, and the face's row of `faces.local` there."""
+    corners = modes.nodes.shape[1]
+    if given_hosts is None:
+        hosts, local_faces = space.faces.hosts(corners)
+        return hosts[modes.faces], local_faces[modes.faces]
+    hosts = given_hosts[modes.unknowns[:, 0]]
+    return hosts, (space.faces.of_cells(corners)[hosts] == modes.faces[:, None]).argmax(axis=1)
+
+
 def _residuals(
-    u: BasisExpansion, space: Space, modes: FaceModes, sample: CellSampler
+    u: BasisExpansion, space: Space, modes: FaceModes, sample: CellSampler, given_hosts: Ints | None = None
 ) -> Iterator[tuple[Ints, Ints, Floats]]:
     """`sample` less u at the points of the faces of `modes`, which belong to `space`.
 
@@ -88,8 +106,7 @@ def _residuals(
     """
     face_points = _points_of(modes)
     num_bubbles, corners = face_points.shape
-    all_hosts, all_local_faces = space.faces.hosts(corners)
-    hosts, local_faces = all_hosts[modes.faces], all_local_faces[modes.faces]
+    hosts, local_faces = _hosts_of(space, modes, given_hosts)
     cell_corners = np.eye(space.mesh.dim + 1)
 
     for group, entries, group_rows in u.space.by_degree(hosts):

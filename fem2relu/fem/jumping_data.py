@@ -3,8 +3,7 @@
 import numpy as np
 
 from fem2relu.fem.cell_expansion import CellExpansion
-from fem2relu.fem.mesh import Mesh
-from fem2relu.geometry.barycentric import coordinates
+from fem2relu.fem.mesh import Mesh, barycentric_in_cells
 from fem2relu.geometry.mapped_cells import CellPoints
 from fem2relu.support.arrays import EPS, Floats, Ints
 
@@ -33,14 +32,14 @@ class CellData:
             return self._u(points)
         if not self.is_on_cells:
             return self._u(_moved_inward(self._mesh, points, cells, np.arange(len(cells))))
-        places = CellPoints(cells, _barycentric(self._mesh, points, cells)[:, 1:])
+        places = CellPoints(cells, barycentric_in_cells(self._mesh, points, cells)[:, 1:])
         return self._u.evaluate(places).reshape(-1, *self._u.value_shape)
 
 
 def beside_cracks(mesh: Mesh, points: Floats, cells: Ints) -> Floats:
     """(n, d): the points, with those on a crack moved a few roundings into their `cells`, (n,). A tip stays."""
     rows = np.flatnonzero(mesh.touches_crack[cells].any(axis=1))
-    barycentric = _barycentric(mesh, points[rows], cells[rows])
+    barycentric = barycentric_in_cells(mesh, points[rows], cells[rows])
     on_crack = (barycentric * mesh.touches_crack[cells[rows]]).sum(axis=1) > _ON_A_FACE
     return _moved_inward(mesh, points, cells, rows[on_crack])
 
@@ -50,12 +49,7 @@ def _moved_inward(mesh: Mesh, points: Floats, cells: Ints, rows: Ints) -> Floats
     corners = mesh.points[mesh.cells[cells[rows]]]
     steepness = mesh.sorted.steepness[mesh.sorted.cell_rank[cells[rows]]]
     clearances = np.minimum(_CLEARANCE * abs(corners).max(axis=(1, 2)) * steepness, _MOST_CLEARANCE)
-    is_on_facet = _barycentric(mesh, points[rows], cells[rows]).min(axis=1) < clearances
+    is_on_facet = barycentric_in_cells(mesh, points[rows], cells[rows]).min(axis=1) < clearances
     moved = points.copy()
     moved[rows] += ((mesh.dim + 1) * clearances * is_on_facet)[:, None] * (corners.mean(axis=1) - points[rows])
     return moved
-
-
-def _barycentric(mesh: Mesh, points: Floats, cells: Ints) -> Floats:
-    """(n, d + 1): the coordinates of the points in their cells."""
-    return coordinates(mesh.sorted.maps, mesh.sorted.cell_rank[cells], np.array(points, order="C"))

@@ -27,6 +27,7 @@ from fem2relu.geometry.reference_cells import SIMPLICES
 from fem2relu.geometry.sorted_mesh import SortedMesh
 from fem2relu.support.arrays import EPS, Bools, Floats, Ints, frozen
 from fem2relu.support.checks import as_points, precision_of
+from fem2relu.support.ragged import Ragged
 from fem2relu.support.text import html_table, suggestion
 
 #: A test on points (n, d) that returns n truth values.
@@ -106,11 +107,13 @@ class Mesh:
         """(cells, d + 1): marks the corners that lie on a crack, but not at its tip."""
         return frozen(self._cracks.is_on_crack[self.cells] if self._cracks else np.zeros(self.cells.shape, bool))
 
-    @cached_property
+    @property
     def joined(self) -> "Mesh | CellMesh":
         """The same cells with the twins on each crack made one node, so that a field is seen to jump there."""
-        if not self.has_cracks:
-            return self
+        return self._with_joined_twins if self.has_cracks else self
+
+    @cached_property
+    def _with_joined_twins(self) -> CellMesh:
         nodes, cells = np.unique(self.twins[self.cells], return_inverse=True)
         numbers = nodes if self.origin.node_numbers is None else self.origin.node_numbers[nodes]
         cell_block = CellBlock(SIMPLICES[self.dim], cells.reshape(self.cells.shape), np.arange(len(self.cells)))
@@ -228,6 +231,11 @@ class Mesh:
         return f"Mesh({', '.join(facts)})"
 
 
+def barycentric_in_cells(mesh: Mesh, points: Floats, cells: Ints) -> Floats:
+    """(n, d + 1): the coordinates of points[i] in cells[i], with the corners as `mesh.cells` orders them."""
+    return coordinates(mesh.sorted.maps, mesh.sorted.cell_rank[cells], np.array(points, order="C"))
+
+
 def bisected(mesh: Mesh, cells: Ints, max_nodes: int | None = None) -> Mesh:
     """`mesh` with `cells` cut in two, or as many of the first of them as `max_nodes` allows. Named parts are kept."""
     fine = start_refinement(mesh)
@@ -248,7 +256,8 @@ def finish_refinement(coarse: Mesh, fine: MeshBeingRefined) -> Mesh:
     sizes = [len(facets) for facets in coarse.boundaries.values()]
     boundary_of_facet = np.repeat(np.arange(len(sizes)), sizes)[fine.facets.parents]
     boundaries = {name: fine.facets.nodes[boundary_of_facet == i] for i, name in enumerate(coarse.boundaries)}
-    regions = {name: np.flatnonzero(np.isin(fine.cells.parents, cells)) for name, cells in coarse.regions.items()}
+    children = Ragged.rows(fine.cells.parents[:, None]).transposed(len(coarse.cells))
+    regions = {name: np.sort(children.take(np.unique(cells)).items) for name, cells in coarse.regions.items()}
 
     title = coarse.origin.name
     if title and not title.endswith(" (refined)"):

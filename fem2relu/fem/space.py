@@ -63,8 +63,7 @@ class Space:
     """The functions that are continuous on `mesh` and have `degree`, a number or one for each cell."""
 
     def __init__(self, mesh: Mesh, degree: ArrayLike = 1) -> None:
-        if not isinstance(mesh, Mesh):
-            raise InputError(f"Expected a Mesh, not {type(mesh).__name__}. Use read_mesh or Mesh(points, cells).")
+        check_mesh(mesh)
         self.mesh = mesh
         #: (cells,): the degree of each.
         self.degrees = _checked_degrees(degree, mesh)
@@ -162,6 +161,17 @@ class Space:
                     numbers = starts[:, None] + np.arange(len(bubbles))
                     unknowns.append(np.where(degrees[:, None] == face_degree, numbers, self.size))
         return DegreeGroup(degree, cells, np.vstack(exponents), np.concatenate(unknowns, axis=1, dtype=np.int32))
+
+
+def check_mesh(mesh: object) -> None:
+    """Refuse what is not a `Mesh`."""
+    if not isinstance(mesh, Mesh):
+        raise InputError(f"Expected a Mesh, not {type(mesh).__name__}. Use read_mesh or Mesh(points, cells).")
+
+
+def one_degree_higher(space: Space) -> Space:
+    """The space on the same mesh with the next degree in each cell, up to `MAX_DEGREE`."""
+    return Space(space.mesh, np.minimum(space.degrees + 1, MAX_DEGREE))
 
 
 def _distinct(degrees: Ints) -> list[int]:

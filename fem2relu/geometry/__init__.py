@@ -1,1 +1,1 @@
-"""Simplices as bare arrays: their barycentric maps, faces, neighbours and boxes, point location and contact."""
+"""Cells as bare arrays: their shapes, maps, faces, neighbours and boxes, splitting, point location and contact."""

@@ -34,6 +34,11 @@ _REFERENCE_CELLS: dict[str, tuple[tuple[int, ...], list[tuple[int, ...]]]] = {
 SHAPES = tuple(_REFERENCE_CELLS)
 # The pyramids on whose shape functions programs agree, by their number of nodes.
 _PYRAMIDS = (1, 5, 13, 14, 30)
+# A pyramid's first four forms are those of its base. The next is 1 less the height, which is zero at the apex.
+_OF_BASE = slice(4)
+_BELOW_APEX = 4
+# At a node of degree 1 or 2, a form is either zero but for rounding, or far above this.
+_ZERO_FORM = 1e-9
 #: The most nodes of a cell: degree 24 in 2D, and 9 on hexahedra. The tables grow with the square of this.
 MAX_NODES = 1000
 
@@ -180,14 +185,14 @@ def _exponents(shape: str, at_nodes: Floats, degree: int) -> Ints:
     """(size, forms): the powers in each node's primitive, given the values of the forms there, (size, forms)."""
     if degree <= 2 and (shape, len(at_nodes)) != ("pyramid", 14):
         # The product of the forms that are not zero at a node is the bubble of its edge, face or cell.
-        exponents = (at_nodes > 1e-9).astype(np.int64)
+        exponents = (at_nodes > _ZERO_FORM).astype(np.int64)
         if shape == "pyramid":
-            exponents[exponents[:, 4] == 0, :4] = 0
+            exponents[exponents[:, _BELOW_APEX] == 0, _OF_BASE] = 0
         return exponents
     powers = at_nodes * degree
     if shape == "pyramid":
         # The square of nodes that lies j layers below the apex has degree j.
-        powers[:, :4] *= at_nodes[:, 4, None]
+        powers[:, _OF_BASE] *= at_nodes[:, _BELOW_APEX, None]
     return np.rint(powers).astype(np.int64)
 
 
@@ -196,8 +201,8 @@ def _serendipity_pyramid(exponents: Ints) -> tuple[Ints, Floats]:
 
     The bubble of each edge of the base falls off as the square of the height, and has twice the cell's bubble added.
     """
-    on_base_edge = exponents[:, :4].sum(axis=1) == 3
-    exponents[on_base_edge, 4] = 2
+    on_base_edge = exponents[:, _OF_BASE].sum(axis=1) == 3
+    exponents[on_base_edge, _BELOW_APEX] = 2
     return np.vstack([exponents, np.ones_like(exponents[0])]), np.vstack([np.eye(len(exponents)), 2 * on_base_edge])
 
 

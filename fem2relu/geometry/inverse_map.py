@@ -22,6 +22,13 @@ _LEAST_FORM = -0.125
 _SETTLED = 1e-2
 _MOST_STEPS_HELD = 4
 
+# The workspace is laid out for 3D, so that one kernel with loops of fixed length serves all dimensions.
+# A column of the least-squares problem has three coordinates, and then three entries for the damping.
+_FIRST_DAMPING = 3
+_COLUMN_LENGTH = 6
+# Where the step stands beside the triangular factor.
+_STEP = 3
+
 
 class Preimages(NamedTuple):
     """For each of n pairs of a point and a cell, where the point lies in the cell."""
@@ -46,8 +53,7 @@ class _CellShape(NamedTuple):
 
 
 class _NewtonWorkspace(NamedTuple):
-    #: (m + 1, 6): the derivatives of the map, which become orthonormal, and then the residual. Each ends in its
-    #: damping.
+    #: (4, 6): a row for each of the m derivatives of the map, which become orthonormal, and then for the residual.
     columns: Floats
     #: (3, 4): the triangular factor of the derivatives, and then the step.
     triangle: Floats
@@ -65,7 +71,12 @@ def preimages(element: Element, coefficients: Floats, cells: Ints, offsets: Floa
     """
     count = len(cells)
     found = Preimages(np.array(starts, order="C"), np.empty(count), np.empty(count), np.empty(count))
-    work = _NewtonWorkspace(np.zeros((4, 6)), np.zeros((3, 4)), np.zeros(len(element.forms)), np.zeros(4))
+    work = _NewtonWorkspace(
+        columns=np.zeros((4, _COLUMN_LENGTH)),
+        triangle=np.zeros((3, _STEP + 1)),
+        forms=np.zeros(len(element.forms)),
+        scratch=np.zeros(4),
+    )
     cells = cells.astype(np.int64)
     shape = _CellShape(element.forms, element.exponents, element.simplex_dim, is_curved=element.order > 1)
     _invert(shape, coefficients, cells, offsets, work, found)
@@ -93,14 +104,14 @@ def _invert(
             # Damping by the residual keeps a step within the cell's width, however thin that is beside its bulge.
             damping = is_curved * np.sqrt(_dot(work.columns, dim, dim))
             for axis in range(dim):
-                work.columns[axis, 3 + axis] = damping
+                work.columns[axis, _FIRST_DAMPING + axis] = damping
             found.residuals[i] = _least_squares(work, dim)
             longest = 0.0
             for axis in range(dim):
                 no_unroll()
                 work.scratch[axis] = reference[axis]
-                reference[axis] += work.triangle[axis, 3]
-                longest = max(longest, abs(work.triangle[axis, 3]))
+                reference[axis] += work.triangle[axis, _STEP]
+                longest = max(longest, abs(work.triangle[axis, _STEP]))
             if _hold_near_cell(reference, simplex_dim):
                 moved = 0.0
                 for axis in range(dim):
@@ -141,7 +152,7 @@ def _linearise(forms: Floats, exponents: Ints, coefficients: Floats, target: Flo
     dim = forms.shape[1] - 1
     columns = work.columns
     slopes = work.scratch
-    for j in range(6):
+    for j in range(_COLUMN_LENGTH):
         columns[0, j] = columns[1, j] = columns[2, j] = columns[3, j] = 0.0
     for j in range(len(target)):
         no_unroll()
@@ -169,7 +180,7 @@ def _linearise(forms: Floats, exponents: Ints, coefficients: Floats, target: Flo
 def _dot(columns: Floats, a: int, b: int) -> float:
     """The inner product of two rows."""
     total = 0.0
-    for j in range(6):
+    for j in range(_COLUMN_LENGTH):
         total += columns[a, j] * columns[b, j]
     return total
 
@@ -187,20 +198,20 @@ def _least_squares(work: _NewtonWorkspace, dim: int) -> float:
         no_unroll()
         length = np.sqrt(_dot(columns, a, a))
         triangle[a, a] = length if length > EPS * size else np.inf
-        for j in range(6):
+        for j in range(_COLUMN_LENGTH):
             columns[a, j] /= triangle[a, a]
         for b in range(a + 1, dim + 1):
             no_unroll()
             overlap = _dot(columns, a, b)
-            triangle[a, b if b < dim else 3] = overlap
-            for j in range(6):
+            triangle[a, b if b < dim else _STEP] = overlap
+            for j in range(_COLUMN_LENGTH):
                 columns[b, j] -= overlap * columns[a, j]
     for a in range(dim - 1, -1, -1):
         no_unroll()
         for b in range(a + 1, dim):
             no_unroll()
-            triangle[a, 3] -= triangle[a, b] * triangle[b, 3]
-        triangle[a, 3] /= triangle[a, a]
+            triangle[a, _STEP] -= triangle[a, b] * triangle[b, _STEP]
+        triangle[a, _STEP] /= triangle[a, a]
     return np.sqrt(_dot(columns, dim, dim))
 
 

@@ -215,11 +215,14 @@ class MappedCells:
         """(cells,): how far each is from an affine cell, in reference coordinates. ∞ unless rounding explains that."""
         distances = np.zeros(self.num_cells)
         for block, element in enumerate(self.elements):
-            for rows in batches(len(self.cell_blocks[block].nodes) * (element.total_degree > 1), element.size):
+            if element.total_degree <= 1:
+                continue
+            for rows in batches(len(self.cell_blocks[block].nodes), element.size):
                 distances[self.block_rows[block]][rows] = self._unevenness(block, rows)
         return np.where(distances <= _MOST_UNEVEN, distances, np.inf)
 
     def _unevenness(self, block: int, rows: slice) -> Floats:
+        """`unevenness` for some rows of a block, from the distances of their nodes to the best affine map."""
         element = self.elements[block]
         planes = np.column_stack([element.nodes, np.ones(element.size)])
         fit = np.linalg.pinv(planes)
@@ -281,8 +284,7 @@ class MappedCells:
                 nearest = ((self.points[nodes[rows]] - x[entries, None]) ** 2).sum(axis=2).argmin(axis=1)
                 starts += (1 - _START_INWARD) * (element.nodes[nearest] - starts)
             from_first = x[entries] - self.points[nodes[rows, 0]]
-            for whole, part in zip(
-                found, preimages(element, self._map_coefficients[block], rows, from_first, starts), strict=True
-            ):
+            in_block = preimages(element, self._map_coefficients[block], rows, from_first, starts)
+            for whole, part in zip(found, in_block, strict=True):
                 whole[entries] = part
         return found

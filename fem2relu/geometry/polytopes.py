@@ -70,7 +70,8 @@ def corners_of(planes: Floats) -> tuple[Floats, Bools]:
 
     The polytopes should have about unit size. Where one has fewer corners, its last is repeated.
     """
-    count, num_planes, dim = *planes.shape[:2], planes.shape[2] - 1
+    count, num_planes, _ = planes.shape
+    dim = planes.shape[2] - 1
     lengths = np.linalg.norm(planes[:, :, :dim], axis=2, keepdims=True)
     # In 3D, with planes z = 0 for the axes that are lacking, which every corner then lies on.
     padded = np.zeros((count, num_planes + 3 - dim, 4))

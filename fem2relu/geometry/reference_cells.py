@@ -44,7 +44,7 @@ SIDES: dict[str, Sequence[Sequence[int]]] = {
     "hexahedron": [(0, 1, 5, 4), (1, 2, 6, 5), (2, 3, 7, 6), (0, 4, 7, 3), (0, 3, 2, 1), (4, 5, 6, 7)],
 }
 #: The shape of a side, by its number of corners.
-_SIDE_SHAPES = {1: "vertex", 2: "line", 3: "triangle", 4: "quad"}
+SIDE_SHAPES = {1: "vertex", 2: "line", 3: "triangle", 4: "quad"}
 
 #: By number of corners: the edges and then the triangles on the boundary of a simplex, in VTK's order.
 _SIMPLEX_FACES: dict[int, list[tuple[int, ...]]] = {
@@ -199,4 +199,4 @@ def side_cells(points: Floats, shape: str, nodes: Ints, corners: Sequence[int]) 
     weights = reference_nodes(shape, nodes.shape[1])
     on_side = np.flatnonzero(np.isclose(weights[:, list(corners)].sum(axis=1), 1))
     columns = [*corners, *on_side[len(corners) :]]
-    return _SIDE_SHAPES[len(corners)], in_reference_order(points, shape, nodes)[:, columns]
+    return SIDE_SHAPES[len(corners)], in_reference_order(points, shape, nodes)[:, columns]

@@ -128,6 +128,12 @@ class SortedMesh:
         high = np.array([column.max() for column in self.points.T])
         return low, high
 
+    @property
+    def extent(self) -> float:
+        """The longest side of the box around the mesh."""
+        low, high = self.bounds
+        return float((high - low).max())
+
     @cached_property
     def steepness(self) -> Floats:
         """(cells,): the largest 1-norm of a ∇λ_k, which is about 1 over the cell's least height."""
@@ -209,8 +215,11 @@ class SortedMesh:
         """
         low, high = self.bounds
         slack = ROUNDINGS_OFF * precision * np.maximum(abs(x), high - low)
+        # An infinite point gets a bound that is NaN, and so meets no box.
+        with np.errstate(over="ignore", invalid="ignore"):
+            around = np.hstack([x - slack, x + slack])
         nearest = np.full(len(x), -1, np.int32)
-        for run, found in self.boundary_tree.batches(np.hstack([x - slack, x + slack])):
+        for run, found in self.boundary_tree.batches(around):
             points = found.owners + run.start
             cells = self.boundary.cells[found.items]
             barycentric = coordinates(self.maps, cells, x[points])

@@ -11,7 +11,7 @@ from fem2relu.fem.function import FEFunction, fitted
 from fem2relu.fem.hp import compute_in_hp_space, singular_ends
 from fem2relu.fem.mesh import Mesh, bisected
 from fem2relu.fem.refinement.singularities import Singularities, found_corners, given_corners
-from fem2relu.fem.space import Space
+from fem2relu.fem.space import Space, check_mesh
 from fem2relu.fem.validation import MAX_CELLS
 from fem2relu.pde.cross_checks import cross_checked
 from fem2relu.pde.equation import Equation
@@ -21,7 +21,7 @@ from fem2relu.pde.point_loads import with_nodes_at
 from fem2relu.pde.solution import Solution
 from fem2relu.pde.solve import default_degree, numerical_settings, problem_and_solver
 from fem2relu.support.arrays import Bools, Floats, Ints
-from fem2relu.support.checks import positive_number
+from fem2relu.support.checks import positive_number, whole_number
 from fem2relu.support.text import place, stage
 
 #: Dörfler's marking: each round refines the fewest cells that hold this share of the squared estimate.
@@ -60,7 +60,7 @@ def solve_adaptive(
     The estimate is relative, in the energy norm. `problem` has the keywords of `solve` or of `solve_elasticity`.
     The `degree` is by default 1, and 2 in elasticity.
     """
-    mesh = Space(mesh).mesh  # This refuses what is not a mesh.
+    check_mesh(mesh)
     if max_nodes is None and tol is None:
         raise InputError("Adaptive refinement needs a goal. Give max_nodes, tol or both.")
     if tol is not None:
@@ -68,7 +68,7 @@ def solve_adaptive(
     if max_nodes is not None:
         max_nodes = _checked_max_nodes(max_nodes, mesh, is_only_goal=tol is None)
     statement, solver = problem_and_solver(problem)
-    degree = default_degree(statement) if degree is None else degree
+    degree = default_degree(statement) if degree is None else whole_number(degree, "degree", least=1)
 
     rounds = 0
     while True:
@@ -129,7 +129,7 @@ def _checked_max_nodes(max_nodes: float, mesh: Mesh, is_only_goal: bool) -> int 
 def _is_too_small_to_cut(mesh: Mesh, estimate: ErrorEstimate) -> Bools:
     """(cells,): whether each cell is as small as float64 allows where it lies."""
     coordinate_sizes = abs(mesh.points[mesh.cells[:, 0]]).max(axis=1)
-    extent = np.ptp(mesh.points, axis=0).max()
+    extent = mesh.sorted.extent
     least_diameters = np.maximum(_LEAST_SHARE_OF_COORDINATES * coordinate_sizes, _LEAST_SHARE_OF_DOMAIN * extent)
     return estimate.diameters < least_diameters
 
@@ -182,7 +182,7 @@ def solve_hp(
     `problem` has the keywords of `solve` or of `solve_elasticity`.
     """
     statement, solver = problem_and_solver(problem)
-    mesh = Space(mesh).mesh  # This refuses what is not a mesh.
+    check_mesh(mesh)
     point_loads = statement.on(mesh).point_loads
     if point_loads is not None and corners is None:
         mesh = with_nodes_at(mesh, point_loads.points)

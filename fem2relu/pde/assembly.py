@@ -158,7 +158,6 @@ class _Assembler:
         self._integrator = integrator
         equation, space = integrator.equation, integrator.space
         self._components = equation.components
-        self._extent = float(max(map(np.ptp, space.mesh.points.T))) if equation.convection is not None else 0.0
         self._pressure = PressureSpace.of(equation, space)
         self._first_pressure_row = (space.size + 1) * equation.components
         num_pressures = 0 if self._pressure is None else self._pressure.size
@@ -236,7 +235,8 @@ class _Assembler:
         traits.has_negative_reaction |= terms.has_negative_reaction
         if terms.streamline is not None:
             traits.peclet = max(traits.peclet, terms.streamline.peclet)
-            traits.domain_peclet = max(traits.domain_peclet, terms.streamline.peclet_per_length * self._extent)
+            extent = self._integrator.space.mesh.sorted.extent
+            traits.domain_peclet = max(traits.domain_peclet, terms.streamline.peclet_per_length * extent)
 
 
 class _MatrixSum:

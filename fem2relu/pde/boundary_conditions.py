@@ -10,6 +10,7 @@ from fem2relu.fem.expression import Expression, ExpressionLike
 from fem2relu.fem.mesh import Mesh
 from fem2relu.geometry.topology import facet_hosts
 from fem2relu.support.arrays import Bools, Ints
+from fem2relu.support.text import place
 
 
 class FacetSet(NamedTuple):
@@ -97,6 +98,18 @@ def refuse_overlap(
                     f"u is given on {support.facets.name} and a flux or load on {load.facets.name}, which share "
                     "facets. Keep one condition on each facet."
                 )
+
+
+def refuse_pressure_inside(mesh: Mesh, facets: FacetSet) -> None:
+    """Refuse a pressure on facets between two cells. They have no outer normal to give its direction."""
+    opposite_corners = np.argsort(mesh.cells[facets.cells])[np.arange(len(facets.cells)), facets.opposite]
+    is_inside = mesh.neighbours[facets.cells, opposite_corners] >= 0
+    if is_inside.any():
+        where = place(mesh.points[facets.nodes(mesh)[is_inside.argmax()]].mean(axis=0))
+        raise InputError(
+            f"The pressure on {facets.name} has no direction at {where}, since cells lie on both sides. "
+            "Inside the mesh, give a traction."
+        )
 
 
 def _named_boundaries(mesh: Mesh, data: ExpressionLike | None) -> Iterator[tuple[FacetSet, ExpressionLike]]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fem2relu.errors import SolveError
-from fem2relu.fem.space import MAX_DEGREE, Space
+from fem2relu.fem.space import Space, one_degree_higher
 from fem2relu.pde.equation import Equation
 from fem2relu.pde.galerkin import Solved, solve_in, solve_with
 from fem2relu.pde.linear_solver import LinearSolver, likely_cause
@@ -68,10 +68,6 @@ def cross_checked(solved: Solved, problem: Problem, solver: LinearSolver) -> Cro
     return CrossChecked(u, [doubt for doubt in doubts if not doubt.difference < _NOTED_DIFFERENCE])
 
 
-def one_degree_higher(space: Space) -> Space:
-    return Space(space.mesh, np.minimum(space.degrees + 1, MAX_DEGREE))
-
-
 def _amplified_errors(solved: Solved, solver: LinearSolver) -> Iterator[Doubt]:
     """Near an eigenvalue, with short waves or against a flow, the equation multiplies the error of the mesh."""
     u = solved.u
@@ -119,9 +115,10 @@ def _upstream_growth(solved: Solved) -> float:
     is_constant = not (np.ptp(u.values) or u.coefficients[len(u.values) :].any())
     if traits.domain_peclet < np.log(_AMPLIFYING) or is_constant:
         return 0.0
-    # That is at most what diffusion alone allows. Where the flow sweeps through, it is less by the Péclet number.
+    # With the inflow held, u is at most what diffusion allows. Where the flow sweeps through, it is less by the Péclet
+    # number.
     least_modulus = max(traits.least_modulus, traits.largest_modulus / _AMPLIFYING**2)
-    usual = max(map(np.ptp, u.mesh.points.T)) ** 2 / least_modulus
+    usual = u.mesh.sorted.extent**2 / least_modulus
     if traits.convection_dominates and _has_open_inflow(u.equation):
         usual /= traits.domain_peclet
     unit_source = np.append(u.space.integrals(), 0)
@@ -140,10 +137,8 @@ def _has_open_inflow(equation: Equation) -> bool:
     velocity = equation.convection.at(mesh.points[nodes].mean(axis=1), cells)
     inward = mesh.gradients[cells, corners]
     inflow = np.einsum("fd,fd->f", velocity, inward) / np.linalg.norm(inward, axis=1)
-    is_given = np.zeros(len(mesh.points), bool)
-    for condition in equation.essential:
-        is_given[condition.facets.nodes(mesh)] = True
-    return bool((inflow[~is_given[nodes].all(axis=1)] > abs(velocity).max() / _AMPLIFYING).any())
+    is_given = equation.is_given_at_nodes()[nodes].all(axis=1)
+    return bool((inflow[~is_given] > abs(velocity).max() / _AMPLIFYING).any())
 
 
 def _thin_soft_parts(u: Solution, solver: LinearSolver) -> Iterator[Doubt]:

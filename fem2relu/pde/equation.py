@@ -17,7 +17,7 @@ from fem2relu.fem.mesh import Mesh
 from fem2relu.pde.boundary_conditions import EssentialCondition, NaturalCondition
 from fem2relu.pde.materials import Material
 from fem2relu.pde.point_loads import PointLoads
-from fem2relu.support.arrays import Floats
+from fem2relu.support.arrays import Bools, Floats
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,13 @@ class Equation:
     def components(self) -> int:
         """k, the number of components of u."""
         return len(self.names) if self.names else 1
+
+    def is_given_at_nodes(self) -> Bools:
+        """(nodes,): whether an essential condition gives some component of u at each."""
+        is_given = np.zeros(len(self.mesh.points), bool)
+        for condition in self.essential:
+            is_given[condition.facets.nodes(self.mesh)] = True
+        return is_given
 
     def rigid_motions(self) -> Floats:
         """(nodes, k, k(k + 1)/2): the nodal values of the fields that have no flux.

@@ -25,8 +25,8 @@ import numpy as np
 from fem2relu.fem import bernstein
 from fem2relu.fem.expression import Expression
 from fem2relu.fem.function import FEFunction
+from fem2relu.fem.mesh import barycentric_in_cells
 from fem2relu.fem.quadrature import Rule, rule
-from fem2relu.geometry.barycentric import coordinates
 from fem2relu.pde.boundary_conditions import EssentialCondition, FacetSet, NaturalCondition
 from fem2relu.pde.integration import Integrator, RuledGroup
 from fem2relu.pde.integration.batches import CellBatch, FacetBatch
@@ -64,8 +64,10 @@ def estimate_error(integrator: Integrator, u: FEFunction, pressure: PressureFiel
     """How far `u` is from the exact solution of the integrator's equation. It is an estimate, and no bound."""
     equation = integrator.equation
     residuals = _Residuals(integrator, u, pressure)
+    # A source that is constant on each cell does not need the two orders that the rules keep for data.
+    extra_order = 0 if equation.source.varies else -2
     # Data with a pole are the same on every scale, so the fixed rule shows their size, and their squares may diverge.
-    for ruled in integrator.cell_groups(0 if equation.source.varies else -2, resolves_poles=False):
+    for ruled in integrator.cell_groups(extra_order, resolves_poles=False):
         residuals.add_cells(ruled)
     if equation.point_loads is not None:
         residuals.add_point_loads(equation.point_loads)
@@ -178,12 +180,10 @@ class _Residuals:
             missed = given.reshape(*given.shape[:2], -1) - self._u.tabulate(batch.group, batch.rule.points)
             penalty = _BOUNDARY_VALUE_WEIGHT * self._stiffness[cells] * batch.group.degree / self.diameters[cells]
             self._jumps[facets, :, component] = batch.times_volume(penalty[:, None] * missed[:, :, component])
-            left_out = (
-                0
-                if batch.projector is None
-                else batch.oscillation(condition.value.at).reshape(len(cells), -1)[:, component]
-            )
-            self._oscillations[facets, component] = batch.times_volume(penalty) ** 2 * left_out
+            self._oscillations[facets, component] = 0
+            if batch.projector is not None:
+                left_out = batch.oscillation(condition.value.at).reshape(len(cells), -1)[:, component]
+                self._oscillations[facets, component] = batch.times_volume(penalty) ** 2 * left_out
 
     def add_point_loads(self, loads: PointLoads) -> None:
         """Count each load as if it were spread over its cell. In 1D, one at a node is a jump of the flux instead."""
@@ -262,7 +262,7 @@ class _Residuals:
         equation = self._equation
         residual = equation.source.at(points, cells).reshape(len(points), -1)
         if equation.convection is not None:
-            gradients = self._u.evaluate_gradient(cells, self._barycentric(points, cells))
+            gradients = self._u.evaluate_gradient(cells, barycentric_in_cells(self._u.mesh, points, cells))
             residual = residual - np.einsum("nd,nd->n", equation.convection.at(points, cells), gradients)[:, None]
         if equation.reaction is not None:
             residual = residual - equation.reaction.at(points, cells)[:, None] * self._u_at(points, cells)
@@ -270,11 +270,7 @@ class _Residuals:
 
     def _u_at(self, points: Floats, cells: Ints) -> Floats:
         """(n, k): u at points (n, d) that lie in `cells`."""
-        return self._u.evaluate(cells, self._barycentric(points, cells)).reshape(len(points), -1)
-
-    def _barycentric(self, points: Floats, cells: Ints) -> Floats:
-        sorted_mesh = self._u.mesh.sorted
-        return coordinates(sorted_mesh.maps, sorted_mesh.cell_rank[cells], points)
+        return self._u.evaluate(cells, barycentric_in_cells(self._u.mesh, points, cells)).reshape(len(points), -1)
 
     def _add_outflows(self, batch: CellBatch, reference_flux: Floats, maps: _FluxMaps) -> None:
         """Add area · σ·n to the jump on each facet of the cells. Opposite corner i, area · n is −d · volume · ∇λ_i."""

@@ -7,7 +7,7 @@ from fem2relu.fem.interpolation import interpolant
 from fem2relu.pde.boundary_conditions import EssentialCondition
 from fem2relu.pde.element_terms import add_at
 from fem2relu.pde.integration import Integrator
-from fem2relu.support.arrays import Bools, Floats
+from fem2relu.support.arrays import Bools, Floats, Ints
 
 # Data count as narrower than the facets if interpolation misplaces this share of what they add to their usual level.
 _MISPLACED_SHARE = 0.5
@@ -19,26 +19,28 @@ def essential_values(integrator: Integrator) -> tuple[Bools, Floats]:
     is_fixed = np.zeros((space.size + 1, integrator.equation.components), bool)
     values = np.zeros(is_fixed.shape)
     for condition in integrator.equation.essential:
-        on_facets = np.zeros(space.size + 1, bool)
+        # Data that jump from cell to cell are read in the cells of the facets, not in others that only touch them.
+        hosts = np.full(space.size + 1, -1)
         for group, _ in space.traces(condition.facets.cells, condition.facets.opposite):
-            on_facets[group.unknowns] = True
+            hosts[group.unknowns] = group.cells[:, None]
+        on_facets = hosts >= 0
         is_fixed[on_facets, condition.component] = True
-        values[on_facets, condition.component] = _coefficients(integrator, condition, on_facets)[on_facets]
+        values[on_facets, condition.component] = _coefficients(integrator, condition, hosts)[on_facets]
     is_fixed[-1] = True
     return is_fixed.ravel(), values.ravel()
 
 
-def _coefficients(integrator: Integrator, condition: EssentialCondition, on_facets: Bools) -> Floats:
-    """(unknowns + 1,): those of the condition's component. Only the ones `on_facets` count."""
+def _coefficients(integrator: Integrator, condition: EssentialCondition, hosts: Ints) -> Floats:
+    """(unknowns + 1,): those of the condition's component. Only the ones with a cell in `hosts` count."""
     space = integrator.space
     value = condition.value
     coefficients = np.zeros(space.size + 1)
     if value.constant is not None:
         coefficients[: len(space.mesh.points)] = value.constant.reshape(-1)[condition.component]
         return coefficients
-    coefficients[:-1] = interpolant(space, value, on_facets).reshape(space.size, -1)[:, condition.component]
+    coefficients[:-1] = interpolant(space, value, hosts).reshape(space.size, -1)[:, condition.component]
     if integrator.is_cut(condition.facets, value):
-        _average_narrow_data(integrator, condition, on_facets, coefficients)
+        _average_narrow_data(integrator, condition, hosts >= 0, coefficients)
     return coefficients
 
 

@@ -229,5 +229,5 @@ def _is_lost_in_rounding(
     mesh = u.mesh
     moduli = largest(u.equation.material.moduli(points, cells))
     rounding = EPS * moduli * largest(u.values[mesh.cells[cells]]) * largest(mesh.gradients[cells])
-    soft_flux = soft_modulus * abs(u.values).max() / np.ptp(mesh.points, axis=0).max()
+    soft_flux = soft_modulus * abs(u.values).max() / mesh.sorted.extent
     return rounding > _FLUX_ROUNDING * np.maximum(largest(flux), soft_flux)

@@ -8,8 +8,7 @@ import numpy as np
 
 from fem2relu.errors import SolveError
 from fem2relu.fem.quadrature import rule
-from fem2relu.fem.space import Space
-from fem2relu.pde.cross_checks import one_degree_higher
+from fem2relu.fem.space import Space, one_degree_higher
 from fem2relu.pde.equation import Equation
 from fem2relu.pde.galerkin import Solved, solve_in
 from fem2relu.pde.linear_solver import LinearSolver

@@ -13,7 +13,7 @@ from scipy.sparse.linalg import spsolve
 from fem2relu.errors import SolveError
 from fem2relu.fem import bernstein
 from fem2relu.fem.quadrature import rule
-from fem2relu.fem.space import MAX_DEGREE, Space
+from fem2relu.fem.space import Space, one_degree_higher
 from fem2relu.geometry.topology import connected_nodes
 from fem2relu.pde.assembly import LinearSystem, assemble
 from fem2relu.pde.element_terms import add_at, load_vector, system_rows
@@ -37,6 +37,8 @@ _MOST_UNKNOWNS = 100_000
 _MILD_PECLET = 5
 # A reaction of this share of the diagonal makes the adjoint regular, and leaves its null vector in sight.
 _ADJOINT_SHIFT = 1e-8
+
+_HOW_TO_HOLD = "Balance them, or give part of the boundary a Dirichlet or Robin condition."
 
 
 def loose_bodies(system: LinearSystem) -> Ints | None:
@@ -63,8 +65,10 @@ def loose_bodies(system: LinearSystem) -> Ints | None:
     body_of_node = np.empty(len(mesh.points), np.int64)
     body_of_node[mesh.cells] = body_of_cell[:, None]
     is_mistake = np.full(num_bodies, not equation.is_elasticity)
+    # These corners are nodes that two bodies share.
     cells, corners = np.nonzero(body_of_node[mesh.cells] != body_of_cell[:, None])
-    is_mistake[body_of_cell[cells]] = is_mistake[body_of_node[mesh.cells[cells, corners]]] = True
+    is_mistake[body_of_cell[cells]] = True
+    is_mistake[body_of_node[mesh.cells[cells, corners]]] = True
     if equation.essential:
         is_loaded = np.zeros(num_bodies, bool)
         is_loaded[body_of_node[system.nodes_of_rows()[system.load != 0]]] = True
@@ -235,7 +239,7 @@ class LooseSystem:
                 )
             if is_last:
                 return
-            space = Space(space.mesh, np.minimum(space.degrees + 1, MAX_DEGREE))
+            space = one_degree_higher(space)
             finer = self._pinned(assemble(Integrator(self._system.equation, space)))
             works.append(self._solve_with_convection(finer).work)
 
@@ -244,9 +248,6 @@ class LooseSystem:
         mesh = self._system.space.mesh
         node = self._free.pins[motion] // self._system.equation.components
         return f" on the body with {mesh.origin.node(node, mesh.points)}" if self._body_of_node.any() else ""
-
-
-_HOW_TO_HOLD = "Balance them, or give part of the boundary a Dirichlet or Robin condition."
 
 
 def _solve_small(gram: sp.csr_array, right_side: Floats) -> Floats:
@@ -271,7 +272,8 @@ def _resultant(points: Floats, forces: Floats) -> str:
 
     def total(terms: Floats) -> str:
         sums = terms.sum(axis=0)
-        return place(float(f"{value:.6g}") for value in sums * (abs(sums) > BALANCE_TOLERANCE * abs(terms).sum()) + 0.0)
+        is_rounding = abs(sums) <= BALANCE_TOLERANCE * abs(terms).sum()
+        return place(float(f"{value:.6g}") for value in np.where(is_rounding, 0.0, sums))
 
     dim = points.shape[1]
     if dim not in (2, 3):

@@ -67,7 +67,7 @@ class PointLoads(NamedTuple):
         from scipy.spatial import KDTree
 
         distances, _ = KDTree(self.points).query(x)
-        radius = _DAMPED_RADIUS * max(map(np.ptp, mesh.points.T))
+        radius = _DAMPED_RADIUS * mesh.sorted.extent
         return (distances / np.hypot(distances, radius)) ** (mesh.dim - 1)
 
     def add_to(self, load: Floats, space: Space) -> None:

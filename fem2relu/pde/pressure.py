@@ -25,7 +25,7 @@ from fem2relu.pde.integration.batches import CellBatch, ReferenceForm
 from fem2relu.pde.materials import ElasticSolid
 from fem2relu.support.arrays import Bools, Floats, Ints
 
-# The two sides of a facet are different materials if the logarithms of their moduli differ by more than this.
+# The two sides of a facet are different materials if log μ or λ / (λ + 2μ) differs by more than this.
 _MATERIAL_JUMP = 0.01
 # Each side is sampled this far from the facet, in barycentric terms. That is well past the rounding of a mesh file.
 _BESIDE_FACET = 1e-3
@@ -157,8 +157,8 @@ def _pressure_jumps(equation: Equation, material: ElasticSolid, space: Space) ->
         cells = np.repeat(np.arange(len(mesh.cells)), mesh.dim + 1)
         lame_lambda, lame_mu = material.lame_parameters(x, cells).T
         # What matters of λ is the ratio λ / (λ + 2μ), which is all but 1 for any nearly incompressible material.
-        for logarithms in (np.log(lame_mu), lame_lambda / (lame_lambda + 2 * lame_mu)):
+        for samples in (np.log(lame_mu), lame_lambda / (lame_lambda + 2 * lame_mu)):
             on_one_side = np.empty(len(jumps))
-            on_one_side[facets.ravel()] = logarithms
-            jumps[facets.ravel()[abs(logarithms - on_one_side[facets.ravel()]) > _MATERIAL_JUMP]] = True
+            on_one_side[facets.ravel()] = samples
+            jumps[facets.ravel()[abs(samples - on_one_side[facets.ravel()]) > _MATERIAL_JUMP]] = True
     return np.take_along_axis(jumps[facets], np.argsort(space.faces.order, axis=1), axis=1)

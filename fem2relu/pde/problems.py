@@ -5,7 +5,7 @@ from dataclasses import MISSING, dataclass, fields
 from typing import Any
 
 from fem2relu.errors import InputError
-from fem2relu.fem.expression import Expression, ExpressionLike, axes_of
+from fem2relu.fem.expression import Expression, ExpressionLike
 from fem2relu.fem.formula import components
 from fem2relu.fem.mesh import Mesh
 from fem2relu.pde.boundary_conditions import (
@@ -14,11 +14,12 @@ from fem2relu.pde.boundary_conditions import (
     NaturalCondition,
     assign_facets,
     refuse_overlap,
+    refuse_pressure_inside,
 )
 from fem2relu.pde.equation import Equation
 from fem2relu.pde.materials import Conductor, ElasticSolid
 from fem2relu.pde.point_loads import PointLoads
-from fem2relu.support.text import suggestion
+from fem2relu.support.text import axis_names, suggestion
 
 #: The words that leave a component of a displacement free, where None cannot be written: in a formula or in TOML.
 FREE_WORDS = ("free", "None")
@@ -103,7 +104,7 @@ class ElasticityProblem:
             essential=tuple(essential),
             natural=tuple(natural),
             point_loads=PointLoads.of(self.point_loads, mesh, "point_loads", (mesh.dim,)),
-            names=tuple(f"u{axis}" for axis in axes_of(mesh)),
+            names=tuple(f"u{axis}" for axis in axis_names(mesh.dim, mesh.origin.axes)),
             notes=(f"Solved in plane {self.plane or 'strain'}.",) if is_planar else (),
         )
 
@@ -117,6 +118,7 @@ class ElasticityProblem:
             traction = Expression(data, mesh, f"The traction on {facets.name}", [(mesh.dim,)])
             natural.append(NaturalCondition(facets, traction))
         for facets, data in given["pressure"]:
+            refuse_pressure_inside(mesh, facets)
             pressure = _scalar_on(facets, data, mesh, "The pressure")
             natural.append(NaturalCondition(facets, pressure, is_pressure=True))
         refuse_overlap(mesh, essential, natural, components=mesh.dim)

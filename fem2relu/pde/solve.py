@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
+from fem2relu.errors import InputError
 from fem2relu.fem.expression import ExpressionLike
 from fem2relu.fem.mesh import Mesh
 from fem2relu.fem.space import Space
@@ -15,7 +16,7 @@ from fem2relu.pde.cross_checks import cross_checked
 from fem2relu.pde.galerkin import solve_in
 from fem2relu.pde.linear_solver import LinearSolver, SolverOptions
 from fem2relu.pde.locking import DEFAULT_DEGREE, solve_without_locking
-from fem2relu.pde.problems import ElasticityProblem, Problem, problem_from
+from fem2relu.pde.problems import ELASTICITY_KEYWORDS, ElasticityProblem, Problem, problem_from
 from fem2relu.pde.solution import Solution
 
 
@@ -41,6 +42,9 @@ def solve(
     `point_sources` is a list of pairs (point, q), each of which adds q·δ(x − point) to f.
     `options` are `solver` ("auto", "direct" or "multigrid"), `rtol` and `max_iterations`.
     """
+    for keyword in options:
+        if keyword in ELASTICITY_KEYWORDS:
+            raise InputError(f"{keyword!r} belongs to elasticity. Use solve_elasticity.")
     terms = {"source": source, "diffusion": diffusion, "convection": convection, "reaction": reaction}
     conditions = {"dirichlet": dirichlet, "neumann": neumann, "robin": robin, "point_sources": point_sources}
     return solve_from_keywords(mesh, degree, {**terms, **conditions, **options})

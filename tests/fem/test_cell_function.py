@@ -7,7 +7,7 @@ from cell_shapes import VTK_CELLS, cell_arrays, cell_mesh, random_field, vtk_sam
 
 import fem2relu as f2r
 from fem2relu.errors import InputError, MeshError
-from fem2relu.fem.conversion import subdivision
+from fem2relu.fem.conversion import corner_simplices, subdivision
 from fem2relu.geometry.elements import element_of
 
 HIGH_ORDER = [("quad", 25), ("triangle", 15), ("tetra", 15), ("wedge", 40), ("hexahedron", 64), ("pyramid", 14)]
@@ -136,3 +136,12 @@ def test_shape_functions_of_high_degree_keep_their_digits(shape, size):
     sums = reference.sum(axis=1)
     assert abs(element.values(reference) @ values - sums**3).max() < 1e-9
     assert abs(element.gradients(reference) @ values - 3 * sums[:, None] ** 2).max() < 1e-7
+
+
+def test_a_twisted_hexahedron_is_cut_from_its_centre():
+    base = np.array([-1 - 1j, 1 - 1j, 1 + 1j, -1 + 1j])
+    corners = np.append(base, base * np.exp(1j))
+    points = np.column_stack([corners.real, corners.imag, np.repeat([0, 1], 4)])
+    mesh, _ = corner_simplices(cell_mesh("hexahedron", points, np.arange(8)[None]))
+    assert np.allclose(mesh.points, [*points, [0, 0, 0.5]])
+    assert len(mesh.cells) == 12

@@ -143,3 +143,8 @@ def test_bad_input_is_refused(make, message):
 def test_the_degree_has_a_limit():
     with pytest.raises(LimitError, match="limit of 24"):
         f2r.interpolate(f2r.Mesh(*grid(2)), 1, 10**6)
+
+
+def test_by_cells_is_refused_beyond_3d():
+    with pytest.raises(InputError, match="this mesh is 4D"):
+        f2r.interpolate(f2r.Mesh(*grid(1, 4)), "x").by_cells()

@@ -132,3 +132,9 @@ def test_the_rows_of_a_boundary_must_be_facets(dim):
     for row in [0, *range(len(points) - dim + 1, len(points))], [1] * dim:
         with pytest.raises(f2r.Fem2ReluError, match=r"[Rr]ow 1 of the boundary 'wall' .* no facet"):
             f2r.Mesh(points, cells, boundaries={"all": inner_and_outer, "wall": [cells[0, 1:], row]})
+
+
+@pytest.mark.filterwarnings("error")
+def test_single_precision_points_that_are_not_finite_lie_outside():
+    x = np.array([[np.inf, 0], [0, -np.inf], [np.nan, 0]], np.float32)
+    assert f2r.Mesh(*shapes.grid(2)).locate(x)[0].tolist() == [-1, -1, -1]

@@ -54,3 +54,19 @@ def test_a_field_of_another_dimension_is_refused():
     cube = f2r.Mesh(*grid(1, 3))
     with pytest.raises(f2r.Fem2ReluError, match="source is a field in 3D, but the mesh is 2D"):
         f2r.solve(f2r.Mesh(*grid(2)), source=f2r.FEFunction.from_cells(cube, cube.volumes), dirichlet=0)
+
+
+@pytest.mark.parametrize(("d", "degree"), [(2, 1), (3, 3)])
+def test_dirichlet_values_come_from_the_cells_of_the_facets_and_not_from_those_that_touch_them(d, degree):
+    mesh = f2r.Mesh(*grid(2, d))
+    has_boundary_facet = (mesh.neighbours < 0).any(axis=1)
+    assert not has_boundary_facet.all()
+    u = f2r.solve(mesh, dirichlet=f2r.FEFunction.from_cells(mesh, np.where(has_boundary_facet, 1, 7)), degree=degree)
+    assert u.error(1, "max") < 1e-10
+
+
+def test_a_continuous_field_may_give_a_whole_matrix():
+    mesh = f2r.Mesh(*grid(3))
+    diffusion = f2r.interpolate(mesh, "[[2, 0], [y, 1 + x]]")
+    u = f2r.solve(mesh, diffusion=diffusion, source=-1, dirichlet="x")
+    assert u.error("x", "max") < 1e-12

@@ -193,3 +193,21 @@ def test_a_loose_body_needs_loads_of_its_own():
 def test_refusals(data, error, message):
     with pytest.raises(error, match=message):
         f2r.solve_elasticity(block(2, 2), **STEEL | data)
+
+
+def test_a_pressure_on_an_interface_is_refused_and_a_traction_acts_there():
+    points, cells = grid(4)
+    middle = np.flatnonzero(points[:, 0] == 0.5)
+    shuffled = np.random.default_rng(0).permuted(cells, axis=1)
+    mesh = f2r.Mesh(points, shuffled, boundaries={"middle": np.column_stack([middle[:-1], middle[1:]])})
+    mesh = mesh.with_boundaries({"wall": lambda x: x[:, 0] == 0, "end": lambda x: x[:, 0] == 1})
+    bar = {"young": 1, "poisson": 0, "displacement": {"wall": 0}}
+    with pytest.raises(InputError, match="pressure on 'middle' has no direction"):
+        f2r.solve_elasticity(mesh, **bar, pressure={"middle": 1})
+    u = f2r.solve_elasticity(mesh, **bar, traction={"middle": [3, 0]}, pressure={"end": 1})
+    assert u.error(["3 * min(x, 0.5) - x", 0], "max") < 1e-10
+
+
+def test_solve_points_to_solve_elasticity():
+    with pytest.raises(InputError, match="'young' belongs to elasticity"):
+        f2r.solve(block(1, 2), **STEEL)

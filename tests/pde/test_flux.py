@@ -128,3 +128,10 @@ def test_what_has_no_field_is_refused():
     np.testing.assert_allclose(in_4d.flux([0.5] * 4), [[1, 0, 0, 0]], atol=1e-12)
     with pytest.raises(InputError, match="call it on points"):
         f2r.compile(in_4d.flux)
+
+
+def test_the_flux_keeps_parts_that_were_named_after_an_earlier_flux():
+    mesh = f2r.Mesh(*grid(2))
+    assert f2r.solve(mesh, dirichlet="x").flux.mesh is mesh
+    named = mesh.with_regions({"left": lambda x: x[:, 0] < 0.5})
+    assert list(f2r.solve(named, dirichlet="x").flux.averaged().mesh.regions) == ["left"]

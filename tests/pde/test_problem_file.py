@@ -155,3 +155,7 @@ def test_mutated_files_are_solved_or_refused(tmp_path, text):
 def test_refusals(problem_file, text, message):
     with pytest.raises(f2r.Fem2ReluError, match=message):
         problem_file(text).solve()
+
+
+def test_a_tilde_that_names_no_user_is_part_of_the_name(tmp_path):
+    assert problem_file_from({"mesh": "~old plate.msh"}, tmp_path).mesh == tmp_path / "~old plate.msh"

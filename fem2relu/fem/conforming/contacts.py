@@ -13,7 +13,7 @@ from fem2relu.geometry.buckets import sort_into_buckets
 from fem2relu.geometry.cell_blocks import CellBlock
 from fem2relu.geometry.contact import pairs_of
 from fem2relu.geometry.mapped_cells import MappedCells
-from fem2relu.geometry.reference_cells import reference_corners
+from fem2relu.geometry.reference_cells import SIDE_SHAPES, reference_corners
 from fem2relu.geometry.topology import FaceTable, connected_nodes
 from fem2relu.support.arrays import Floats, Ints, runs
 from fem2relu.support.ragged import Ragged
@@ -25,8 +25,6 @@ _STORED_ROUNDINGS = 16
 # lose in computing it, and never by more than the second, however coarse the storage.
 _LEAST_SLACK = 1e-9
 _MOST_SLACK = 2e-3
-#: The shape of an edge or a face, by its number of corners.
-SHAPES = {2: "line", 3: "triangle", 4: "quad"}
 
 
 class NodesOnFaces(NamedTuple):
@@ -103,11 +101,12 @@ class Contacts:
     def _nodes_on(self, corners: Ragged) -> NodesOnFaces:
         """The nodes of open sides that lie on these edges or faces, and not in the place of one of their corners."""
         points = self._growing.points
-        parts = [NodesOnFaces(np.empty(0, int), np.empty(0, int), np.empty((0, 1 + (corners.sizes > 2).any())))]
+        face_dim = 2 if (corners.sizes > 2).any() else 1
+        parts = [NodesOnFaces(np.empty(0, int), np.empty(0, int), np.empty((0, face_dim)))]
         for size in np.unique(corners.sizes):
             faces = np.flatnonzero(corners.sizes == size)
             table = corners.take(faces).items.reshape(-1, size)
-            mapped = MappedCells(points, [CellBlock(SHAPES[size], table, faces)])
+            mapped = MappedCells(points, [CellBlock(SIDE_SHAPES[size], table, faces)])
             x = points[self._nodes]
             for met in mapped.encounters(x, _STORED_ROUNDINGS * self._origin.precision, slack=2 * _LEAST_SLACK):
                 nodes = self._nodes[met.rows]
@@ -116,7 +115,7 @@ class Contacts:
                 to_corners = np.linalg.norm(points[table[met.places.cells[near]]] - x[met.rows[near], None], axis=2)
                 chosen = near[to_corners.min(axis=1) > self._slack[nodes[near]]]
                 at = met.places.take(chosen)
-                places = mapped.elements[0].values(at.reference) @ reference_corners(SHAPES[size], size)
+                places = mapped.elements[0].values(at.reference) @ reference_corners(SIDE_SHAPES[size], size)
                 parts.append(NodesOnFaces(faces[at.cells], nodes[chosen], places))
         found = NodesOnFaces(*map(np.concatenate, zip(*parts, strict=True)))
         if not self._cracks:

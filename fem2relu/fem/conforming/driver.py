@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from fem2relu.fem.conforming.contacts import Contacts
-from fem2relu.fem.conforming.overlay import face_triangles, fans
+from fem2relu.fem.conforming.face_triangles import face_triangles, fans
 from fem2relu.fem.conforming.sides import DistinctSides, GrowingPoints, grouped
 from fem2relu.fem.origin import Origin
 from fem2relu.geometry.cell_blocks import CellBlock, merged_blocks

@@ -125,11 +125,13 @@ class _ExpressionOperand(NamedTuple):
         # A power of two is added to the coordinates with next to no rounding.
         spacing = np.exp2(np.floor(np.log2(spacing)))
         derivatives, rounding = self._differences(at.x, at.cells, spacing)
+        if self.expression.is_by_region:  # A region's formula need not be defined beyond its cells.
+            return derivatives
 
         # A wider spacing rounds less. It is taken if it stays in the mesh, and agrees to the rounding of the last.
         sizes = abs(derivatives).max(axis=(0, 2))
         rows = np.arange(len(at.x))
-        for factor in () if self.expression.is_by_region else _WIDENINGS:
+        for factor in _WIDENINGS:
             rows = rows[((rounding[rows] > _DERIVATIVE_ROUNDING * sizes) & (sizes > 0)).any(axis=1)]
             rows = rows[_stays_inside(at.mesh, at.x[rows], factor * spacing[rows])] if len(rows) else rows
             if not len(rows):

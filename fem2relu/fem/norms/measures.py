@@ -3,7 +3,7 @@
 import numpy as np
 
 from fem2relu.errors import ToleranceError
-from fem2relu.fem import bernstein
+from fem2relu.fem.bernstein_kernel import lattice
 from fem2relu.fem.norms.difference import SquaredDifference
 from fem2relu.fem.norms.pieces import CellPieces, cell_dim
 from fem2relu.fem.norms.points import points_in_pieces
@@ -124,12 +124,11 @@ def maximum(difference: SquaredDifference, pieces: CellPieces, degree: int) -> f
     """The largest square found on an even lattice in each piece, and then in the children of the worst pieces."""
     dim = cell_dim(difference.mesh)
     # Twice as fine as the lattice that determines a polynomial of the next degree.
-    divisions = 2 * degree + 2
-    lattice = bernstein.all_exponents(dim + 1, divisions) / divisions
+    points = lattice(dim, 2 * degree + 2)
     num_kept = _PIECES_PER_ZOOM // 2**dim + 1
     largest = 0.0
     for _ in range(_ZOOMS):
-        peaks, _ = difference.on_pieces(pieces, lattice)
+        peaks, _ = difference.on_pieces(pieces, points)
         largest = max(largest, float(peaks.max()))
         pieces = pieces.take(np.argsort(peaks)[-num_kept:]).halved(dim)
     return largest

@@ -43,9 +43,8 @@ class CellPieces(NamedTuple):
         for element, rows in zip(mapped.elements, mapped.block_rows, strict=True):
             for simplex in _reference_simplices(element):
                 cells.append(np.arange(rows.start, rows.stop))
-                corners.append(
-                    np.broadcast_to(bernstein.from_reference(simplex), (len(cells[-1]), *[len(simplex)] * 2))
-                )
+                barycentric = bernstein.from_reference(simplex)
+                corners.append(np.broadcast_to(barycentric, (rows.stop - rows.start, *barycentric.shape)))
         volumes = np.full(sum(map(len, cells)), 1 / factorial(mapped.cell_dim))
         return cls(np.concatenate(cells), volumes, np.concatenate(corners))
 

@@ -276,11 +276,11 @@ def _note_point(
     for j in range(corners):
         room.place[j] = 0.0
         for corner in range(corners):
-            room.place[j] += ((1 - _INSET) * room.lattice[point, corner] + _INSET / corners) * room.parts[
-                part, corner, j
-            ]
+            weight = (1 - _INSET) * room.lattice[point, corner] + _INSET / corners
+            room.place[j] += weight * room.parts[part, corner, j]
         if j:
-            slot = slot * found.divisions + min(max(int(room.place[j] * found.divisions), 0), found.divisions - 1)
+            position = min(max(int(room.place[j] * found.divisions), 0), found.divisions - 1)
+            slot = slot * found.divisions + position
     if excess > found.excess[slot]:
         found.excess[slot] = excess
         found.sources[slot] = source

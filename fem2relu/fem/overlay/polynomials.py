@@ -18,6 +18,8 @@ from fem2relu.support.arrays import Floats, Ints, batches, frozen
 _HIGHEST_EXACT_DEGREE = 12
 # Other cells are fitted, up to this degree. A fit of degree 4 on a curved hexahedron takes 729 points.
 _HIGHEST_FITTED_DEGREE = {1: 8, 2: 6, 3: 4}
+# A cone has no volume if its edges, scaled to about length 1, span less than this. That is their rounding.
+_FLAT_CONE = 1e-14
 
 
 class PolynomialField(NamedTuple):
@@ -152,10 +154,11 @@ def _covering_simplices(u: CellFunction) -> tuple[Floats, Ints]:
         vertices = u.mesh.points[u.mapped.cell_blocks[block].nodes[rows, : linear.size]]
         centres = vertices.mean(axis=1, keepdims=True)
         controls = _control_points(u, block, rows) - centres
-        for facet in ConvexHull(linear.nodes).simplices if dim > 1 else [[0], [1]]:
+        facets = ConvexHull(linear.nodes).simplices if dim > 1 else [[0], [1]]
+        for facet in facets:
             spokes = vertices[:, facet] - centres
             # A cell whose corners coincide has cones with no volume.
-            is_solid = abs(np.linalg.det(spokes / abs(spokes).max(axis=(1, 2), keepdims=True))) > 1e-14
+            is_solid = abs(np.linalg.det(spokes / abs(spokes).max(axis=(1, 2), keepdims=True))) > _FLAT_CONE
             spokes = spokes[is_solid]
             reach = (controls[is_solid] @ np.linalg.solve(spokes, np.ones((len(spokes), dim, 1)))).max(axis=1)
             corners.append(np.concatenate([centres[is_solid], centres[is_solid] + reach[:, None] * spokes], axis=1))

@@ -6,7 +6,7 @@ import numpy as np
 import skfem
 
 from fem2relu.errors import InputError
-from fem2relu.fem import bernstein
+from fem2relu.fem.bernstein_kernel import lattice
 from fem2relu.fem.expansion import BasisExpansion
 from fem2relu.fem.interpolation import CellSampler, fit_coefficients
 from fem2relu.fem.mesh import Mesh
@@ -62,11 +62,11 @@ def _is_continuous(u: BasisExpansion, sample: CellSampler) -> bool:
     # With rising corners, two cells order the unknowns of a face alike. Below degree 3 a face has only one.
     if u.degree < 3 or mesh.dim == 1 or (np.diff(mesh.cells) > 0).all():
         return True
-    lattice = bernstein.all_exponents(mesh.dim + 1, u.degree) / u.degree
-    for batch in batches(len(mesh.cells), len(lattice) * u.components):
-        cells = np.arange(len(mesh.cells))[batch].repeat(len(lattice))
-        barycentric = np.resize(lattice, (len(cells), mesh.dim + 1))
-        by_cell = (-1, len(lattice), u.components)
+    points = lattice(mesh.dim, u.degree)
+    for batch in batches(len(mesh.cells), len(points) * u.components):
+        cells = np.arange(len(mesh.cells))[batch].repeat(len(points))
+        barycentric = np.resize(points, (len(cells), mesh.dim + 1))
+        by_cell = (-1, len(points), u.components)
         given = sample(cells, barycentric).reshape(by_cell)
         mismatch = abs(u.evaluate(cells, barycentric).reshape(by_cell) - given).max(axis=1)
         if (mismatch > _CONTINUITY * np.ptp(given, axis=1) + _VALUE_ROUNDING * abs(given).max(axis=1)).any():
@@ -75,6 +75,10 @@ def _is_continuous(u: BasisExpansion, sample: CellSampler) -> bool:
 
 
 def forget_points(element: skfem.Element, count: int) -> None:
-    """Prepare an element for `count` new points. `ElementLinePp` takes any that are as many as the last for those."""
+    """Prepare an element for `count` new points.
+
+    `ElementLinePp` keeps its values for as long as the number of points stays the same. So it is given another number.
+    """
     if type(element) is skfem.ElementLinePp:
-        element.lbasis(np.zeros((1, 1 + (count == 1))), 0)
+        other_count = 2 if count == 1 else 1
+        element.lbasis(np.zeros((1, other_count)), 0)

@@ -90,7 +90,8 @@ class Integrator:
         self._softening: Floats | None = None
         #: By the values of their conditions.
         self._facets: dict[Expression, CutSimplices | None] = {}
-        self._refuse_strong_poles()
+        for load, cut in self._cut_loads():
+            refuse_strong_poles(cut, load, equation.is_given_at_nodes())
 
     def cell_groups(self, extra_order: int = 0, *, resolves_poles: bool = True) -> Iterator[RuledGroup]:
         """All cells. Their rules are exact for two shape functions times a quadratic, with `extra_order` to spare."""
@@ -177,13 +178,6 @@ class Integrator:
         for condition in self.equation.natural:
             if cut := self._facet_subdivision(condition.facets, condition.value, condition.alpha):
                 yield condition.value, cut
-
-    def _refuse_strong_poles(self) -> None:
-        for load, cut in self._cut_loads():
-            is_fixed = np.zeros(len(self.space.mesh.points), bool)
-            for condition in self.equation.essential:
-                is_fixed[condition.facets.nodes(self.space.mesh)] = True
-            refuse_strong_poles(cut, load, is_fixed)
 
     def _span(self, cells: Ints | slice = slice(None)) -> Floats:
         """What the rule of each cell can follow. Beside one shape function it has the degree and 2 orders to spare."""

@@ -1,7 +1,8 @@
 """Integrals of shape functions over batches of cells or facets.
 
 Cells are affine, so an element matrix is a small tensor of geometry and data times tables that all cells share. One
-matrix product then serves a whole batch, whatever the degree.
+matrix product then serves a whole batch, whatever the degree. scikit-fem's assembly makes a pass over the mesh for each
+pair of shape functions, which is slow at a high degree.
 
 Shapes count c simplices, q quadrature points, m shape functions, k components and d coordinates. An array of data has
 length 1 in place of c or q if it does not change along it, so constant data cost nothing.

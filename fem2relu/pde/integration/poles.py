@@ -12,6 +12,7 @@ from fem2relu.pde.integration.subdivision import CutSimplices
 from fem2relu.support.arrays import Bools, Floats, batches
 from fem2relu.support.text import place
 
+# The rule that the pieces are integrated with, and one whose points come far nearer to the pole.
 _ORDERS = (4, 10)
 # The rules may differ by this share of the whole load. They do by more for |x|^-0.75 along a line, or 1/r² at a point.
 _MOST_DIFFERENCE = 1e-2

@@ -23,7 +23,7 @@ from fem2relu.pde.integration.survey import (
     sampled_bounds,
     surprises,
 )
-from fem2relu.support.arrays import Bools, Floats, Ints, batches
+from fem2relu.support.arrays import Bools, Floats, Ints, batches, runs
 from fem2relu.support.text import place
 
 # The order of the rule on a piece, for the data alone, and the span that it follows to about 1e-5.
@@ -91,7 +91,8 @@ class SimplexPieces(NamedTuple):
         starts, ends = np.triu_indices(num_corners, 1)
         edges = self.corners[:, ends] - self.corners[:, starts]
         longest = np.einsum("ned,ned->ne", edges, edges).argmax(axis=1)
-        rows, start, end = np.arange(count), starts[longest], ends[longest]
+        start, end = starts[longest], ends[longest]
+        rows = np.arange(count)
         along = 0.5 + _JITTER * (2 * rng.random(size=(count,)) - 1)
 
         def halves(corners: Floats) -> Floats:
@@ -128,7 +129,8 @@ class CutSimplices:
         """
         exponents = bernstein.all_exponents(self.simplices.dim + 1, degree)
         by_owner = np.argsort(rows)
-        pieces = self.pieces.take(np.isin(self.pieces.owners, rows))
+        starts, stops = np.searchsorted(self.pieces.owners, [rows[by_owner], rows[by_owner] + 1])
+        pieces = self.pieces.take(runs(starts, stops - starts))
         orders = _piece_orders(pieces, degree)
         moments = None
         for piece_order in np.unique(orders).tolist():
@@ -143,8 +145,8 @@ class CutSimplices:
                 on_pieces = shapes.reshape(-1, *x.shape[:2]).swapaxes(0, 1) @ weighted  # (pieces, polynomials, entries)
                 if moments is None:
                     moments = np.zeros((len(rows), *on_pieces.shape[1:]))
-                owners, starts = np.unique(some.owners, return_index=True)
-                moments[by_owner[np.searchsorted(rows, owners, sorter=by_owner)]] += np.add.reduceat(on_pieces, starts)
+                owners, firsts = np.unique(some.owners, return_index=True)
+                moments[by_owner[np.searchsorted(rows, owners, sorter=by_owner)]] += np.add.reduceat(on_pieces, firsts)
         assert moments is not None
         to_orthonormal, to_values = _projection(self.simplices.dim, degree, order)
         return (to_values @ (to_orthonormal @ moments)).reshape(len(rows), -1, *values.shape[1:])

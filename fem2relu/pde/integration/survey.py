@@ -16,7 +16,8 @@ from fem2relu.fem.intervals import Enclosure, IntervalArithmetic
 from fem2relu.fem.mesh import Mesh
 from fem2relu.fem.refinement.uniform import child_corners
 from fem2relu.geometry.boxes import bounding_boxes
-from fem2relu.support.arrays import EPS, Bools, Floats, Ints, batches, frozen
+from fem2relu.support.arrays import EPS, Bools, Floats, Ints, batches, frozen, runs
+from fem2relu.support.ragged import Ragged
 
 #: A Python function is sampled on about this many pieces of a line, a surface and a volume, at d + 2 points each.
 SAMPLED_PIECES = {1: 2**11, 2: 2**15, 3: 2**16}
@@ -78,7 +79,7 @@ class Landmarks(NamedTuple):
 
 
 class Integrand(NamedTuple):
-    """Data whose integral must come out right. Of a material that holds for its inverse too, which shows barriers."""
+    """Data whose integral must come out right. A material is also surveyed as its inverse, where barriers stand out."""
 
     expression: Expression
     is_material: bool = False
@@ -186,10 +187,13 @@ def _bounds_by_runs(integrand: Integrand, simplices: Simplices) -> SizeBounds:
         regions = integrand.expression.regions()
         along_curve = [cells[np.argsort(mesh.sorted.cell_rank[cells])] for cells in regions] or [mesh.sorted.cell_order]
         # The last run of each region is filled up with its last cell.
-        runs = np.vstack([np.pad(cells, (0, -len(cells) % _RUN), "edge").reshape(-1, _RUN) for cells in along_curve])
-        boxes = bounding_boxes(mesh.points, simplices.nodes.take(runs, axis=0).reshape(len(runs), -1))
-        for row, values in zip(table, bounded(boxes, runs[:, 0], simplices.span[runs].min(axis=1)), strict=True):
-            row[runs] = values[:, None]
+        run_cells = np.vstack(
+            [np.pad(cells, (0, -len(cells) % _RUN), "edge").reshape(-1, _RUN) for cells in along_curve]
+        )
+        boxes = bounding_boxes(mesh.points, simplices.nodes.take(run_cells, axis=0).reshape(len(run_cells), -1))
+        on_runs = bounded(boxes, run_cells[:, 0], simplices.span[run_cells].min(axis=1))
+        for row, values in zip(table, on_runs, strict=True):
+            row[run_cells] = values[:, None]
         drop_negligible_roughness()
         doubtful = np.flatnonzero(table[2])
     for batch in batches(len(doubtful), simplices.nodes.shape[1] * mesh.dim):
@@ -206,7 +210,7 @@ def _sampled_survey(integrand: Integrand, simplices: Simplices) -> Survey:
     halvings = np.rint(np.log2(wanted_pieces) / dim).clip(0).astype(int)
     least, largest, roughness = table = np.zeros((3, len(halvings)))
     total = 0.0
-    # Each entry has the simplices of some landmarks, and then their columns.
+    # Each entry has the simplices of some landmarks, and then the four arrays of their `Landmarks`.
     rough_pieces: list[tuple[Ints, Floats, Floats, Floats, Floats]] = []
     for times in np.flatnonzero(np.bincount(halvings)).tolist():
         chosen = np.flatnonzero(halvings == times)
@@ -240,9 +244,9 @@ def _sampled_survey(integrand: Integrand, simplices: Simplices) -> Survey:
     owners, *columns = map(np.concatenate, zip(*rough_pieces, strict=True))
     landmarks = Landmarks(*columns)
     negligible = integrand.negligible_share * total
-    counts = landmarks.roughness * landmarks.volumes > negligible
-    np.maximum.at(roughness, owners[counts], landmarks.roughness[counts])
-    roughness[_beside(simplices, owners[counts]) & (roughness == 0)] = roughness.max()
+    matters = landmarks.roughness * landmarks.volumes > negligible
+    np.maximum.at(roughness, owners[matters], landmarks.roughness[matters])
+    roughness[_beside(simplices, owners[matters]) & (roughness == 0)] = roughness.max()
     return Survey(integrand, SizeBounds(*table), landmarks.heaviest(negligible))
 
 
@@ -273,8 +277,8 @@ def _matches(first: Ints, second: Ints) -> tuple[Ints, Ints]:
     """All pairs (i, j) with first[i] == second[j]."""
     order = np.argsort(second)
     starts, stops = np.searchsorted(second, [first, first + 1], sorter=order)
-    i = np.repeat(np.arange(len(first)), stops - starts)
-    return i, order[starts[i] + np.arange(len(i)) - np.searchsorted(i, i)]
+    matches = Ragged.of(stops - starts, order[runs(starts, stops - starts)])
+    return matches.owners, matches.items
 
 
 def _beside(simplices: Simplices, rows: Ints) -> Bools:

@@ -129,9 +129,9 @@ class CheckedInverse:
             return x + correction, np.max([rounding, system.size_of(correction) / size])
         # The solution itself shows a soft mode that the load excites, even if the estimate has missed it.
         scaled = abs(step) / size
-        return x, max(
-            rounding, EPS * (row_sizes @ (scaled**2 / np.fmax(units, EPS))) / (scaled @ abs(right_side / size))
-        )
+        energy_rounding = EPS * (row_sizes @ (scaled**2 / np.fmax(units, EPS)))
+        energy = scaled @ abs(right_side / size)
+        return x, max(rounding, energy_rounding / energy)
 
     @cached_property
     def _product(self) -> AccurateProduct:
@@ -185,9 +185,8 @@ class CheckedInverse:
         sizes = abs(load) + self._product.term_sizes(basis.deformation(v)) + abs(basis.forces) @ abs(v[basis.pins])
         rounding = EPS * basis.tested(sizes, signed=False)
         softest_mode = self.inverse.solve(rounding * self._rng.standard_normal(len(v)), _STEP_RTOL)
-        return max(
-            self._size(softest_mode), self._size(self.inverse.solve(rounding * np.sign(softest_mode), _STEP_RTOL))
-        )
+        worst_response = self.inverse.solve(rounding * np.sign(softest_mode), _STEP_RTOL)
+        return max(self._size(softest_mode), self._size(worst_response))
 
     def _size(self, v: Floats) -> float:
         return self._system.size_of(self._basis.expanded(v))

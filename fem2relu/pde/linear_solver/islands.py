@@ -67,7 +67,10 @@ class IslandBasis:
         motions = free.on_pieces(rigid_motions, island_of_hat)
 
         def times_motions(crossing: sp.coo_array) -> sp.csr_array:
-            """A motion of all the mesh gives just the anchoring. So within an island, subtract what the rest gives."""
+            """(n, f): the matrix times the motions, from its entries between different islands alone.
+
+            A motion of all the mesh gives just the anchoring. Within an island, that less what the rest gives is left.
+            """
             within = system.anchoring[:, None] * rigid_motions[0, 0] - crossing @ rigid_motions
             return crossing @ motions + free.on_pieces(within, island_of_row)
 
@@ -102,9 +105,8 @@ def _islands(system: LinearSystem) -> Iterator[Ints]:
         return
     num_nodes = len(mesh.points)
     anchoring = abs(system.anchoring[:num_nodes])
-    is_held = system.is_fixed[: system.num_hat_rows].reshape(num_nodes, -1).all(axis=1) & (
-        system.equation.components == 1
-    )
+    # One fixed node holds the level of a scalar. An elastic body can still turn about it.
+    is_held = system.is_fixed[:num_nodes] if system.equation.components == 1 else np.zeros(num_nodes, bool)
     levels = np.floor((np.log(stiffness) - np.log(stiffness.min())) / np.log(_THRESHOLD_STEP))
     for level in np.unique(levels):
         is_stiff = levels >= level

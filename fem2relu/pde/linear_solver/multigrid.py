@@ -60,10 +60,10 @@ class Multigrid:
         self.iterations = 0
 
     def solve(self, load: Floats, rtol: float) -> Floats:
-        """A small residual can hide a large error where coefficients differ widely.
+        """(n,): the solution for `load`, with an estimated error of `rtol` or down to rounding.
 
-        So the iteration starts again from the true residual until a cycle on it, which estimates the error, is small
-        too or has stopped falling.
+        A small residual can hide a large error where coefficients differ widely. So the iteration starts again from
+        the true residual until a cycle on it, which estimates the error, is small too or has stopped falling.
         """
         right_side = self._gathered(load)
         x = np.zeros(len(right_side))

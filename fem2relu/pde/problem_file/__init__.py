@@ -1,5 +1,6 @@
 """Problem files: TOML that names a mesh, states a problem on it, and says how to refine, solve and compile."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from functools import cached_property
@@ -100,7 +101,7 @@ class ProblemFile:
         refine = self.refine
         keywords = {**self._parsed_problem(self._file_mesh, {**self.constants, **constants}), **self.solver}
 
-        mesh = self._even_mesh
+        mesh = self._refined_mesh
         if refine.hp is not None:
             return solve_hp(mesh, refine.hp, corners=refine.corners, ratio=refine.ratio, **keywords)
         if refine.graded is not None:
@@ -119,7 +120,7 @@ class ProblemFile:
         return self.file.mesh(**self.reading)
 
     @cached_property
-    def _even_mesh(self) -> Mesh:
+    def _refined_mesh(self) -> Mesh:
         """The mesh after uniform refinement, which all solves of a sweep share."""
         return self._file_mesh.refined(self.refine.uniform)
 
@@ -160,7 +161,8 @@ def problem_file_from(table: Mapping[str, object], folder: PathLike = ".") -> Pr
     ranges = {name: values for name, values in sweep.items() if name not in SAMPLING_KEYS}
     stated = checked.get("constants", {})
     middles = {name: (min(values) + max(values)) / 2 for name, values in ranges.items() if name not in stated}
-    mesh_path = Path(checked["mesh"].replace("\\", "/")).expanduser()
+    # `Path.expanduser` would raise for a name such as "~old.msh".
+    mesh_path = os.path.expanduser(checked["mesh"].replace("\\", "/"))
     return ProblemFile(
         mesh=Path(folder, mesh_path),
         table=checked,

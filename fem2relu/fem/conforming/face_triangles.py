@@ -10,17 +10,17 @@ import numpy as np
 from scipy.sparse import csr_array, triu
 from scipy.spatial import Delaunay
 
-from fem2relu.fem.conforming.contacts import SHAPES, Contacts
+from fem2relu.fem.conforming.contacts import Contacts
 from fem2relu.fem.conforming.sides import DistinctSides, GrowingPoints, edges_around, following, grouped, places_in
 from fem2relu.fem.origin import Origin
-from fem2relu.geometry.reference_cells import reference_corners
+from fem2relu.geometry.reference_cells import SIDE_SHAPES, reference_corners
 from fem2relu.geometry.topology import FaceTable
 from fem2relu.support.arrays import Bools, Floats, Ints, runs
 from fem2relu.support.ragged import Ragged
 from fem2relu.support.text import place
 
 #: The corners of the reference triangle and then of the square. Row 3 · (corners − 3) + k is corner k.
-_CORNERS = np.vstack([reference_corners(SHAPES[size], size) for size in (3, 4)])
+_CORNERS = np.vstack([reference_corners(SIDE_SHAPES[size], size) for size in (3, 4)])
 # A triangle of less than this area in its reference face has its three nodes in a line.
 _NO_AREA = 1e-14
 # Areas that should be equal may differ by this share of the smaller, as the places of the nodes were rounded.
@@ -114,7 +114,9 @@ def _nodes_of_faces(contacts: Contacts) -> _NodesOfFaces:
     k = edges - faces.starts[owners]
     starts, ends = _CORNERS[3 * (sizes - 3) + np.array([k, (k + 1) % sizes])]
     places = starts + chains.positions[:, None] * (ends - starts)
-    bits = 1 << k | (chains.positions == 0) << (k - 1) % sizes
+    # A corner also lies on the edge before its own.
+    is_corner = chains.positions == 0
+    bits = (1 << k) | (is_corner << ((k - 1) % sizes))
 
     found = contacts.on_faces
     is_inside = places_in(Ragged(chains.nodes.starts[faces.starts], chains.nodes.items), found.faces, found.nodes) < 0
