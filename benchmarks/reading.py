@@ -11,7 +11,7 @@ from shapes import lshape
 
 import fem2relu as f2r
 from benchmarks.harness import Table, seconds
-from fem2relu.io.points import read_points
+from fem2relu.io.points import points_in
 
 
 def _result(points: np.ndarray, cells: np.ndarray) -> meshio.Mesh:
@@ -60,13 +60,13 @@ def _meshes(folder: Path) -> Table:
 
 
 def _points(folder: Path) -> Table:
-    """The time of `read_points` on one table, in two spellings."""
+    """The time of `points_in` on one table, in two spellings."""
     path = folder / "points.csv"
     np.savetxt(path, np.random.default_rng(0).random((1_000_000, 2)), "%.10f", ",", header="x,y", comments="")
     peer = seconds(lambda: np.loadtxt(path, delimiter=",", skiprows=1))
     rows = []
     for name in ("commas", "semicolons and decimal commas"):
-        own = seconds(lambda: read_points(path, 2))
+        own = seconds(lambda: points_in(path, 2))
         rows.append((name, own, own / peer))
         path.write_text(path.read_text().replace(",", ";").replace(".", ","))
     return Table(

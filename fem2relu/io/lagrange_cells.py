@@ -6,15 +6,12 @@ import numpy as np
 
 from fem2relu.errors import InputError
 from fem2relu.fem.cell_expansion import CellExpansion
-from fem2relu.fem.cell_fitting import lagrange_size
 from fem2relu.fem.continuity import SharedNodes
 from fem2relu.geometry.cell_blocks import CellBlock, numbered_blocks
 from fem2relu.geometry.elements import Element, element_of
-from fem2relu.io.formats.vtk_high_order import vtk_lattice
+from fem2relu.io.contents.cell_polynomials import lagrange_size
+from fem2relu.io.formats.vtk_high_order import FACTORS, vtk_lattice
 from fem2relu.support.arrays import Floats, Ints
-
-#: The number of simplices that a shape is the product of, if it is more than one.
-_FACTOR_COUNTS = {"quad": 2, "wedge": 2, "hexahedron": 3}
 
 
 class LagrangeCells(NamedTuple):
@@ -30,7 +27,7 @@ class LagrangeCells(NamedTuple):
 def lagrange_cells(u: CellExpansion, shares_nodes: bool) -> LagrangeCells:
     """The cells of the least degree that holds both the shape and the field.
 
-    Unless it `shares_nodes`, each cell has its own. Those in one place have the very same coordinates.
+    Without `shares_nodes`, each cell has nodes of its own. Those in one place have the very same coordinates.
     """
     mapped = u.mapped
     elements = [_holding(*pair) for pair in zip(mapped.elements, u.elements, strict=True)]
@@ -76,5 +73,5 @@ def _vtk_order(element: Element) -> Ints:
     if element.degree == 1:
         return np.arange(element.size)
     # meshio marks its files with an early version, from which VTK expects the old order.
-    lattice = vtk_lattice(element.shape, [element.degree] * _FACTOR_COUNTS.get(element.shape, 1), is_old=True)
+    lattice = vtk_lattice(element.shape, [element.degree] * len(FACTORS[element.shape]), is_old=True)
     return abs(lattice[:, None] - element.degree * element.nodes).sum(axis=2).argmin(axis=1)

@@ -9,13 +9,12 @@ import numpy as np
 from fem2relu.errors import FileError, InputError
 from fem2relu.io.contents.raw_mesh import Stored
 from fem2relu.io.contents.rounding import stored_precision, type_precision
-from fem2relu.io.meshes import MeshFile, is_mesh_file
+from fem2relu.io.meshes import MeshFile
 from fem2relu.io.reading import check_file, check_size, explained, text_of
 from fem2relu.io.text_table import table_coordinates
 from fem2relu.io.text_table.parameters import ParameterTable, parameter_table
 from fem2relu.support.arrays import Floats
 from fem2relu.support.checks import as_floats
-from fem2relu.support.files import PathLike
 from fem2relu.support.text import axis_names, counted, listed
 
 # A coordinate counts as constant if it varies by less than this share of the points' size. float32 rounds at 1e-7.
@@ -25,7 +24,7 @@ _FLATNESS = 1e-6
 class FilePoints(NamedTuple):
     """The points of a file."""
 
-    #: (n, dim)
+    #: (n, dim + parameters)
     points: Floats
     #: How coarsely they were rounded, relative to their size: by their number type, or by the digits of their text.
     precision: float
@@ -33,17 +32,10 @@ class FilePoints(NamedTuple):
     notes: tuple[str, ...]
 
 
-def read_points(path: PathLike, dim: int, axes: str = "") -> Floats:
-    """(n, dim): one point for each row of a text table or .npy array, or for each point of a mesh file.
+def points_in(source: MeshFile | Path, dim: int, axes: str = "", parameters: Sequence[str] = ()) -> FilePoints:
+    """One point for each point of a mesh file, or for each row of the text table or .npy array at a path.
 
     `axes` names the coordinates that are wanted, such as "xz"; by default the first `dim`.
-    """
-    return points_in(MeshFile(path) if is_mesh_file(path) else Path(path), dim, axes).points
-
-
-def points_in(source: MeshFile | Path, dim: int, axes: str = "", parameters: Sequence[str] = ()) -> FilePoints:
-    """As `read_points`, for a mesh file that has been read already, or the path of a table or an array.
-
     Each row of a table or an array also has a value of each of the `parameters`. They follow its `dim` coordinates.
     """
     notes: list[str] = []

@@ -87,7 +87,7 @@ def check_solution_path(path: PathLike) -> None:
 
 
 def write_solution(u: FEFunction | CellFunction, path: PathLike) -> None:
-    """Write u as the field "u", exactly. A displacement gets three components, for ParaView to warp by.
+    """Write u as the field "u", exactly. A solved displacement gets three components, for ParaView to warp by.
 
     A value on each cell becomes cell data. Any other field that jumps gives each cell points of its own.
     """

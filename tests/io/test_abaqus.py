@@ -242,3 +242,10 @@ def test_a_surface_does_not_add_to_a_set_of_its_name(read):
     assert [facets(mesh, name) for name in ("Load", "Load.surface", "Top")] == [["12"], ["34"], ["34"]]
     assert [mesh.region(name).tolist() for name in ("Skin", "Skin.surface")] == [[0], [1]]
     assert sum(".surface" in note for note in mesh.notes) == 2
+
+
+def test_a_note_names_the_edge_of_a_shell_by_its_element(read):
+    solid = "*Node\n1,0,0,0\n2,1,0,0\n3,0,1,0\n4,0,0,1\n5,2,0,0\n*Element,type=C3D4\n1,1,2,3,4\n"
+    mesh = read(solid + "*Element,type=S3\n17,2,5,3\n*Surface,name=rim\n17,E1\n")
+    assert len(mesh.cells) == 1
+    assert any("lower dimension" in note and "cell 17" in note for note in mesh.notes)

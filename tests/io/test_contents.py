@@ -1,5 +1,6 @@
 """What readers may hand over besides plain arrays: steps in names, markers, and unusable fields."""
 
+import meshio
 import numpy as np
 import pytest
 
@@ -61,3 +62,16 @@ def test_an_unusable_field_gives_its_reason_and_blocks_no_other(monkeypatch, tmp
     file.write_copy(tmp_path / "a.vtu", {})
     monkeypatch.undo()
     assert [field.name for field in f2r.MeshFile(tmp_path / "a.vtu").fields] == ["u"]
+
+
+def test_cell_data_with_gaps_beside_the_boundaries_of_scikit_fem():
+    cell_data = {"k": [[1.5, np.nan]], "skfem:b:rim": [[1, 4]]}
+    k = f2r.read_function(meshio.Mesh(POINTS[:4], {"triangle": CELLS}, cell_data=cell_data))
+    assert (k.values.tolist(), len(k.mesh.boundary("rim"))) == ([1.5], 1)
+
+
+def test_a_copy_of_a_copy_keeps_every_older_field(monkeypatch, tmp_path):
+    file = file_with(monkeypatch, u_original=at_nodes("u_original", VALUES[:, 0]), u=at_nodes("u", VALUES[:, 1]))
+    file.write_copy(tmp_path / "a.vtu", {"u": np.zeros(5)})
+    copied = {name: values.ravel().tolist() for name, values in meshio.read(tmp_path / "a.vtu").point_data.items()}
+    assert copied == {"u_original": VALUES[:, 0].tolist(), "u_original_original": VALUES[:, 1].tolist(), "u": [0] * 5}

@@ -155,6 +155,9 @@ def test_exodus_element_variables_on_some_blocks(tmp_path):
     assert file.function("u#cells", step="all")([[1, 0.1], [1, 0.9]]).tolist() == [[1, 2], [3, 4]]
     k = file.function("k", step=0)
     assert (k([[1, 0.9]]).tolist(), k.mesh.volumes.sum()) == ([5], 1)
+    file.write_copy(tmp_path / "copy.vtu", {})
+    copy = f2r.MeshFile(tmp_path / "copy.vtu")
+    assert (copy.function("u#cells").values.tolist(), copy.function("k").values.tolist()) == ([2, 4], [6])
 
 
 SIDE_SET = {"elem_ss1": [1], "side_ss1": [2], "name_elem_var": ["k"], "time_whole": [0.0]}

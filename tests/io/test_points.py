@@ -12,7 +12,7 @@ from mutations import check_mutants
 from shapes import MESHES
 
 import fem2relu as f2r
-from fem2relu.io.points import points_in, read_points
+from fem2relu.io.points import points_in
 from fem2relu.io.result_table import write_table
 from fem2relu.io.text_table import table_coordinates
 
@@ -21,7 +21,7 @@ POINTS = [[0.5, 0.25], [-1.5, 2], [0.001, 3]]
 
 def read(folder, text, dim=2, axes=""):
     (folder / "points.csv").write_bytes(text.encode())
-    return read_points(folder / "points.csv", dim, axes).tolist()
+    return points_in(folder / "points.csv", dim, axes).points.tolist()
 
 
 @pytest.mark.parametrize(
@@ -268,11 +268,11 @@ def test_a_wide_row_of_decimal_commas_may_end_in_a_label(tmp_path):
 
 def test_arrays_and_mesh_files(tmp_path):
     np.save(tmp_path / "a.npy", np.pad(POINTS, ((0, 0), (0, 1))))
-    assert read_points(tmp_path / "a.npy", 2).tolist() == POINTS
-    assert read_points(MESHES / "grid.msh", 2).shape == (81, 2)
+    assert points_in(tmp_path / "a.npy", 2).points.tolist() == POINTS
+    assert points_in(f2r.MeshFile(MESHES / "grid.msh"), 2).points.shape == (81, 2)
     np.save(tmp_path / "a.npy", np.array([{}]), allow_pickle=True)
     with pytest.raises(f2r.Fem2ReluError, match="no whole array of numbers"):
-        read_points(tmp_path / "a.npy", 2)
+        points_in(tmp_path / "a.npy", 2)
 
 
 def test_results_read_back_exactly_and_no_name_is_a_formula(tmp_path):
@@ -282,4 +282,4 @@ def test_results_read_back_exactly_and_no_name_is_a_formula(tmp_path):
     with (tmp_path / "a.csv").open() as file:
         assert next(csv.reader(file)) == ["x", "y", "'=1+1", "' @a", 'a,"b"', "a;'-1"]
     assert np.array_equal(np.loadtxt(tmp_path / "a.csv", delimiter=",", skiprows=1), rows, equal_nan=True)
-    assert np.array_equal(read_points(tmp_path / "a.csv", 2), rows[:, :2])
+    assert np.array_equal(points_in(tmp_path / "a.csv", 2).points, rows[:, :2])

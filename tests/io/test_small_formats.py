@@ -139,7 +139,16 @@ def test_the_files_beside_a_dolfin_mesh(tmp_path):
     assert len(mesh.notes) == 1 and "a_facet_region.xml" in mesh.notes[0]
 
 
+def test_a_function_on_the_cells_of_a_dolfin_mesh_with_marked_facets(tmp_path):
+    rows = '<entity index="0" value="0.5"/><entity index="1" value="2.5"/>'
+    (tmp_path / "a.xml").write_text(DOLFIN)
+    (tmp_path / "a_k.xml").write_text(f'<dolfin><mesh_function type="double" dim="2">{rows}</mesh_function></dolfin>')
+    k = f2r.read_function(tmp_path / "a.xml")
+    assert (k([[1, 0.1], [1, 0.9]]).tolist(), list(k.mesh.boundaries)) == ([0.5, 2.5], ["3"])
+
+
 REFUSALS = [
+    ("a.su2", SU2.replace("2 1 2 7", "2 x"), r"a\.su2: 'x' stands where a number belongs\. Correct it\.$"),
     ("a.xml", DOLFIN.replace('cells size="2"', 'cells size="45000000"'), "declares 45,000,000 rows in <cells>"),
     ("a.xml", DOLFIN.replace('index="3"', 'index="2"'), "do not count its rows"),
     ("a.xml", "<settings/>", "not one mesh in DOLFIN's XML"),

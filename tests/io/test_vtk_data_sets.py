@@ -247,7 +247,7 @@ def test_a_hexahedron_in_the_order_of_old_versions():
     assert abs(f2r.read_function(data)(x) - values).max() < 1e-10
 
 
-def test_bezier_cells_still_share_their_nodes():
+def test_bezier_cells_still_share_their_nodes_and_rational_ones_are_refused(tmp_path):
     points, cells = cell_arrays("triangle", 10, 2)
     data = model.vtkUnstructuredGrid(points=vtk_points(points))
     for cell in cells:
@@ -257,8 +257,9 @@ def test_bezier_cells_still_share_their_nodes():
     u = f2r.read_function(data)
     assert (type(u), u.degree, u.mesh.notes) == (f2r.FEFunction, 3, ())
     data.GetPointData().GetRationalWeights().SetValue(cells[1, -1], 0.7)
-    with pytest.raises(f2r.Fem2ReluError, match="cell 1 is a rational Bézier cell"):
-        f2r.read_function(data)
+    for source in (data, written(data, tmp_path / "a.vtu"), written(data, tmp_path / "a.vtkhdf")):
+        with pytest.raises(f2r.Fem2ReluError, match="cell 1 is a rational Bézier cell"):
+            f2r.read_function(source, "u")
 
 
 def test_a_data_set_is_copied_and_others_are_refused():

@@ -100,3 +100,13 @@ def test_mutants(name, tmp_path):
     shutil.copytree(source.parent, tmp_path, dirs_exist_ok=True)
     index = tmp_path / f"{source.parent.name}.pvd"
     check_mutants(lambda _: f2r.read_function(index, step="all"), source.read_bytes(), tmp_path / source.name)
+
+
+def test_parts_that_are_in_pieces_themselves_have_no_seam(tmp_path):
+    series(tmp_path, *((0, part, {"shift": part}) for part in range(4)))
+    for part in range(2):
+        pieces = f'<Piece Source="{2 * part}.vtu"/><Piece Source="{2 * part + 1}.vtu"/>'
+        (tmp_path / f"{part}.pvtu").write_text(f"<VTKFile><PUnstructuredGrid>{pieces}</PUnstructuredGrid></VTKFile>")
+    parts = '<DataSet part="0" file="0.pvtu"/><DataSet part="1" file="1.pvtu"/>'
+    (tmp_path / "b.pvd").write_text(f"<VTKFile><Collection>{parts}</Collection></VTKFile>")
+    assert np.array_equal(f2r.read_mesh(tmp_path / "b.pvd").cells, f2r.read_mesh(tmp_path / "a.pvd").cells)

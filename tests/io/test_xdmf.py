@@ -285,3 +285,10 @@ def test_mutants(tmp_path):
         check_mutants(read_all, path.read_bytes(), path)
     shutil.copy(AWKWARD / "steady.h5", tmp_path)
     check_mutants(read_all, (AWKWARD / "steady.xdmf").read_bytes(), tmp_path / "steady.xdmf")
+
+
+def test_steady_cell_data_is_no_step_of_a_series_of_its_name(tmp_path):
+    steps = [square(time(t), attribute("k", [t, t], "Cell")) for t in (1.5, 2.5)]
+    saved(tmp_path, square(attribute(), attribute("k", [0.5, 0.5], "Cell")), temporal(*steps))
+    k = f2r.read_function(tmp_path / "a.xdmf", "k", step="all")
+    assert (k.names, k.values[0].tolist()) == (("k@1.5", "k@2.5"), [1.5, 2.5])

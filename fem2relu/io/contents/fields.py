@@ -158,7 +158,8 @@ def _component_count(values: Stored, location: Location) -> int:
 def check_length(name: str, snapshot: Snapshot, components: int, location: Location = "nodes") -> Stored:
     """The values of a field, once they are known to have all their rows. The last axis is that of the components."""
     values = snapshot.values[name]
-    row_count, row = (len(snapshot.mesh.points), "point") if location == "nodes" else (snapshot.mesh.cell_count, "cell")
+    row = "point" if location == "nodes" else "cell"
+    row_count = len(snapshot.mesh.points) if location == "nodes" else snapshot.mesh.cell_count
     if len(values) != row_count:
         raise InputError(
             f"{name!r} has the wrong length: {len(values):,} values for {row_count:,} {row}s. "

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from fem2relu.geometry.cell_blocks import CellBlock
 from fem2relu.geometry.reference_cells import SIDES, side_cells
 from fem2relu.io.contents.field_names import MARKER_NAMES
+from fem2relu.io.contents.grouping import rows_of_each
 from fem2relu.io.contents.raw_mesh import PhysicalGroup, RawMesh, Stored
 from fem2relu.support.arrays import Ints
 from fem2relu.support.text import listed
@@ -38,15 +39,16 @@ class CellSides(NamedTuple):
     cell_block: CellBlock
     #: The rows of those cells in the block.
     rows: Ints
-    #: The corners of the side, as in `SIDES`. None if the block holds the sides themselves.
+    #: The corners of the side, as in `SIDES`. None if the block holds the sides themselves, with their cells' ids.
     corners: Sequence[int] | None
 
 
 def with_sides(mesh: RawMesh, all_sides: Iterable[CellSides]) -> RawMesh:
-    """The mesh with each side added as a cell of its own, in the side's group."""
+    """The mesh with each side added as a cell of its own, in the side's group. Messages give it its cell's number."""
     cell_blocks = list(mesh.cell_blocks)
     groups = list(mesh.groups)
     next_id = mesh.cell_count
+    host_ids: list[Ints] = [np.arange(next_id)]
     for group, cell_block, rows, corners in all_sides:
         if not len(rows):
             continue
@@ -56,8 +58,10 @@ def with_sides(mesh: RawMesh, all_sides: Iterable[CellSides]) -> RawMesh:
         ids = next_id + np.arange(len(nodes))
         cell_blocks.append(CellBlock(shape, nodes, ids))
         groups.append(group._replace(cells=ids))
+        host_ids.append(cell_block.ids[rows])
         next_id += len(nodes)
-    return replace(mesh, cell_blocks=cell_blocks, groups=groups)
+    cell_numbers = None if mesh.cell_numbers is None else mesh.cell_numbers[np.concatenate(host_ids)]
+    return replace(mesh, cell_blocks=cell_blocks, groups=groups, cell_numbers=cell_numbers)
 
 
 def with_markers(mesh: RawMesh) -> RawMesh:
@@ -103,8 +107,5 @@ def _marker_names(arrays: Mapping[str, Stored]) -> list[str]:
 
 def positions_by_value(values: Stored) -> dict[int, Ints]:
     """Where each whole number occurs: [7, 3, 7] gives {3: [1], 7: [0, 2]}. Empty past `MAX_MARKERS` numbers."""
-    order = np.argsort(values, kind="stable")
-    starts = np.flatnonzero(np.diff(values[order])) + 1
-    if not len(values) or len(starts) >= MAX_MARKERS:
-        return {}
-    return {int(values[positions[0]]): positions for positions in np.split(order, starts)}
+    positions = dict(islice(rows_of_each(values), MAX_MARKERS + 1))
+    return positions if len(positions) <= MAX_MARKERS else {}

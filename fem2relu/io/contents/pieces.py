@@ -11,7 +11,7 @@ from fem2relu.geometry.cell_blocks import CellBlock
 from fem2relu.io.contents.field_names import is_cell_label
 from fem2relu.io.contents.fields import FieldSeries, FileContents, Snapshot, check_length, merged_fields
 from fem2relu.io.contents.raw_mesh import Polyhedra, RawMesh, Stored
-from fem2relu.support.arrays import offsets
+from fem2relu.support.arrays import Ints, offsets
 from fem2relu.support.text import counted, listed
 
 
@@ -35,7 +35,7 @@ def _on_one_mesh(parts: Sequence[FileContents]) -> FileContents:
 
 
 def _with_lists_of(parts: Sequence[FileContents], mesh: RawMesh, fields: dict[str, FieldSeries]) -> FileContents:
-    """The contents of `mesh` and `fields`, with all else that `parts` list."""
+    """The contents of `mesh` and `fields`, with the source files and the arrays of text of all `parts`."""
     sources = tuple(source for part in parts for source in part.sources)
     text_arrays = tuple(name for part in parts for name in part.text_arrays)
     return FileContents(mesh, fields, sources, text_arrays)
@@ -109,12 +109,19 @@ def joined_meshes(meshes: Sequence[RawMesh]) -> RawMesh:
         first_id += mesh.cell_count
     width = max(mesh.points.shape[1] for mesh in meshes)
     points = np.concatenate([np.pad(mesh.points, ((0, 0), (0, width - mesh.points.shape[1]))) for mesh in meshes])
-    pieces = np.repeat(np.arange(len(meshes)), [len(mesh.points) for mesh in meshes])
+    pieces = _piece_numbers(meshes)
     cell_data, notes = _common_cell_data(meshes)
     precision = max((mesh.precision for mesh in meshes if mesh.precision is not None), default=None)
     whole = RawMesh(points, cell_blocks, groups, pieces=pieces, cell_data=cell_data, precision=precision)
     whole = replace(whole, polyhedra=Polyhedra.joined(polyhedra))
     return whole.with_notes(*(note for mesh in meshes for note in mesh.notes), *notes)
+
+
+def _piece_numbers(meshes: Sequence[RawMesh]) -> Ints:
+    """(all points,): the piece that each was written with. A mesh may consist of several pieces itself."""
+    within = [np.zeros(len(mesh.points), np.int64) if mesh.pieces is None else mesh.pieces for mesh in meshes]
+    first_pieces = offsets([numbers.max(initial=0) + 1 for numbers in within])
+    return np.concatenate([first + numbers for first, numbers in zip(first_pieces, within, strict=False)])
 
 
 def _shifted(cell_block: CellBlock, point_count: int, first_point: int, first_id: int) -> CellBlock:

@@ -29,6 +29,11 @@ class PhysicalGroup(NamedTuple):
     #: Rows of the mesh's points.
     nodes: Ints = NO_INDICES
 
+    @property
+    def label(self) -> str:
+        """What the clean mesh calls it: its name, or else its number."""
+        return self.name or str(self.number)
+
 
 class Polyhedra(NamedTuple):
     """Cells that are given by their faces. A face may belong to two cells, and its nodes may run either way round."""
@@ -123,7 +128,7 @@ class RawMesh:
 
 
 def fingerprint(*arrays: Stored) -> bytes:
-    """A digest that only arrays of the same types and values share."""
+    """A digest of the arrays' bytes, by which equal ones are found among many."""
     digest = sha1(usedforsecurity=False)
     for array in arrays:
         digest.update(np.ascontiguousarray(array).data)

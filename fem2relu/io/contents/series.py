@@ -65,6 +65,8 @@ def _series(name: str, entries: Sequence[SeriesEntry], known_position: int, know
     # Of several arrays with one name, the file itself does not know the numbers.
     stored_name = name if name in known_names else without_number(name)
     positions = [i for i, entry in enumerate(entries) if stored_name in entry.names or entry.names == known_names]
+    # Where a field has steps, a steady entry of its name is none of them.
+    positions = [i for i in positions if entries[i].time is not None] or positions
 
     def load(step: int) -> Snapshot:
         position = positions[step]

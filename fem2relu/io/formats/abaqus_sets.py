@@ -11,6 +11,7 @@ from fem2relu.errors import LimitError
 from fem2relu.geometry.cell_blocks import CellBlock
 from fem2relu.geometry.reference_cells import SIDES
 from fem2relu.geometry.topology import first_equal
+from fem2relu.io.contents.grouping import distinct_indices
 from fem2relu.io.contents.raw_mesh import NO_INDICES
 from fem2relu.io.formats.abaqus_cards import AbaqusCard, name_key, unquoted
 from fem2relu.io.formats.abaqus_elements import WHOLE_ELEMENT, AbaqusElementType, Family
@@ -66,7 +67,7 @@ class AbaqusSets:
 
     def members(self, key: AbaqusSetKey) -> Ints:
         """The members of a set, rising."""
-        return _distinct(np.concatenate(self._members[key]))
+        return distinct_indices(np.concatenate(self._members[key]))
 
     def _read(self, instance: AbaqusInstance, card: AbaqusCard) -> None:
         """Add to the set that a card names."""
@@ -252,9 +253,3 @@ def _generated(card: AbaqusCard, numbers: FileNumbers, first: int) -> Ints:
 
 def _is_number(word: str) -> bool:
     return word.isascii() and word.isdigit()
-
-
-def _distinct(members: Ints) -> Ints:
-    """As `np.unique`, which from NumPy 2.3 hashes, and is then much slower on numbers that are nearly sorted."""
-    members = np.sort(members)
-    return members[np.diff(members, prepend=-1) > 0]

@@ -51,7 +51,7 @@ def from_spherical(points: Floats) -> Floats:
 
 
 def cosine_and_sine(degrees: Floats) -> tuple[Floats, Floats]:
-    """These are exact at right angles, so that a node on an axis stays on it."""
+    """The cosine and the sine of angles. They are exact at right angles, so that a node on an axis stays on it."""
     from scipy.special import cosdg, sindg
 
     return cosdg(degrees), sindg(degrees)

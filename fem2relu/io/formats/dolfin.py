@@ -13,6 +13,7 @@ from fem2relu.errors import Fem2ReluError, FileError
 from fem2relu.geometry.cell_blocks import numbered_blocks
 from fem2relu.io.contents.fields import FileContents, Snapshot
 from fem2relu.io.contents.markers import CellSides, positions_by_value, with_markers, with_sides
+from fem2relu.io.contents.partial_values import scattered
 from fem2relu.io.contents.raw_mesh import PhysicalGroup, RawMesh, Stored
 from fem2relu.io.formats.declared import check_count
 from fem2relu.io.formats.text_numbers import as_integers, reals
@@ -84,7 +85,11 @@ def read(path: Path) -> FileContents:
         except Fem2ReluError as error:
             mesh = mesh.with_notes(f"Left out the markers in {error}")
     mesh = with_sides(with_markers(replace(mesh, cell_data=cell_data)), sides)
-    return FileContents.of_snapshot(Snapshot(mesh, {}), others.values())
+    # The marked facets are cells too, on which the functions have no value.
+    cell_data = {
+        name: scattered(values[:, None], np.arange(len(values)), mesh.cell_count) for name, values in cell_data.items()
+    }
+    return FileContents.of_snapshot(Snapshot(replace(mesh, cell_data=cell_data), {}), others.values())
 
 
 def _function_files(path: Path) -> dict[str, Path]:

@@ -102,7 +102,7 @@ def read_mesh(file: Dataset) -> tuple[RawMesh, dict[int, Ints]]:
         groups.append(group._replace(nodes=_integers(file, f"node_ns{position}") - 1))
     node_numbers = _integers(file, "node_num_map", len(points))
     cell_numbers = _integers(file, "elem_num_map", cell_count)
-    block_names = {group.name or str(group.number) for group in element_blocks.values()}
+    block_names = {group.label for group in element_blocks.values()}
     for position, group in _groups(file, "els", "num_elem_sets", "elem_els").items():
         # A number means a block, so a set of elements is known by its name alone.
         name = group.name if group.name and group.name not in block_names else f"set_{group.number}"
@@ -121,7 +121,8 @@ def read_mesh(file: Dataset) -> tuple[RawMesh, dict[int, Ints]]:
             sides += own_sides
             shells += own_shells
     polyhedra = Polyhedra.joined([block.polyhedra for block in blocks.values() if block.polyhedra is not None])
-    sides += [] if polyhedra is None else _faces_in_sets(side_sets, polyhedra)
+    if polyhedra is not None:
+        sides += _faces_in_sets(side_sets, polyhedra)
     cell_blocks = [cell_block for block in blocks.values() for cell_block in block.cell_blocks]
     mesh = RawMesh(points, cell_blocks, groups + shells, node_numbers, cell_numbers, polyhedra=polyhedra)
     found = sum(len(own.rows) for own in sides) + sum(len(group.cells) for group in shells)
@@ -169,7 +170,7 @@ def _faces_in_sets(side_sets: list[_SideSet], polyhedra: Polyhedra) -> list[Cell
         rows = rows_by_id.positions(ids)
         exists = (rows >= 0) & (sides > 0) & (sides <= polyhedra.faces_of_cells.sizes[rows])
         faces = polyhedra.faces_of_cells.items[polyhedra.faces_of_cells.starts[rows[exists]] + sides[exists] - 1]
-        for cell_block in polygon_blocks(polyhedra.nodes_of_faces.take(faces), faces):
+        for cell_block in polygon_blocks(polyhedra.nodes_of_faces.take(faces), ids[exists]):
             members.append(CellSides(group, cell_block, np.arange(len(cell_block.ids)), None))
     return members
 
@@ -201,12 +202,11 @@ def _sides_in_block(
         own_sets.append(_SideSet(group, ids[in_block], sides[in_block]))
     first_side = 3 if _is_shell(cell_block, element_type, space_dim, own_sets) else 1
     edges = [(corner, (corner + 1) % cell_block.size) for corner in range(cell_block.size)]
+    corners_of_sides = edges if element_type == "NSIDED" else SIDES.get(cell_block.shape, ())
     cell_sides = [
         CellSides(group, cell_block, rows_by_id.positions(ids[sides == side]), corners)
         for group, ids, sides in own_sets
-        for side, corners in enumerate(
-            edges if element_type == "NSIDED" else SIDES.get(cell_block.shape, ()), first_side
-        )
+        for side, corners in enumerate(corners_of_sides, first_side)
     ]
     faces = [group._replace(cells=ids[(sides > 0) & (sides < first_side)]) for group, ids, sides in own_sets]
     # The number of a side set must not pass for that of a block of shells.

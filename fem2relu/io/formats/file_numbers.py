@@ -1,6 +1,5 @@
 """The numbers that a file gives its nodes or cells, which may come in any order and have gaps."""
 
-from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -47,6 +46,11 @@ class FileNumbers:
         numbers = self.numbers[self.superseded]
         return numbers[(rows[self.superseded] != rows[self.positions(numbers)]).any(axis=1)]
 
+    def refuse_moved_nodes(self, points: Stored) -> None:
+        """Raise if one of these numbers of nodes occurs again with another one of `points` (items, d)."""
+        if len(twice := self.contradicted(points)):
+            raise FileError(f"node {twice[0]} is defined twice. Give each node its own number.")
+
     def nodes_of(self, cells: Ints, cell_numbers: Ints) -> Ints:
         """`cells` (cells, size) with positions in place of these node numbers, all of which must exist."""
         positions = self.positions(cells)
@@ -74,11 +78,3 @@ class FileNumbers:
     @cached_property
     def _sorted(self) -> Ints:
         return self.numbers[self._order]
-
-
-def rows_of_each(numbers: Ints) -> Iterator[tuple[int, Ints]]:
-    """Each distinct number, rising, with the positions that have it, however many distinct ones there are."""
-    order = np.argsort(numbers, kind="stable")
-    for rows in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1):
-        if len(rows):
-            yield int(numbers[rows[0]]), rows

@@ -9,10 +9,11 @@ import numpy as np
 from fem2relu.errors import FileError
 from fem2relu.geometry.cell_blocks import CellBlock
 from fem2relu.io.contents.fields import FieldSeries, FileContents, Snapshot, distinct_fields
+from fem2relu.io.contents.grouping import rows_of_each
 from fem2relu.io.contents.partial_values import at_points
 from fem2relu.io.contents.raw_mesh import PhysicalGroup, RawMesh
 from fem2relu.io.formats.declared import check_count
-from fem2relu.io.formats.file_numbers import FileNumbers, rows_of_each
+from fem2relu.io.formats.file_numbers import FileNumbers
 from fem2relu.io.formats.frd_blocks import (
     ELEMENT_HEADER,
     ELEMENTS,
@@ -47,8 +48,7 @@ def read(path: Path) -> FileContents:
 def _mesh(path: Path, of_nodes: FrdBlock, of_elements: FrdBlock, materials: Mapping[int, str]) -> RawMesh:
     node_numbers, points = of_nodes.nodal_rows(path)
     nodes = FileNumbers(node_numbers)
-    if len(twice := nodes.contradicted(points)):
-        raise FileError(f"node {twice[0]} is defined twice. Give each node its own number.")
+    nodes.refuse_moved_nodes(points)
     numbers, starts = of_elements.element_records(path)
     check_count("elements", of_elements.rows, len(starts))
     cell_numbers, types, _, material_numbers = numbers[starts + np.arange(ELEMENT_HEADER)[:, None]]
@@ -66,7 +66,8 @@ def _mesh(path: Path, of_nodes: FrdBlock, of_elements: FrdBlock, materials: Mapp
 
 
 def _series(path: Path, mesh: RawMesh, steps: Sequence[FrdBlock]) -> FieldSeries:
-    name, component_names = steps[0].name, steps[0].component_names
+    name = steps[0].name
+    component_names = steps[0].component_names
 
     def load(step: int) -> Snapshot:
         numbers, values = steps[step].nodal_rows(path)

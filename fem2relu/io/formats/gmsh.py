@@ -60,7 +60,8 @@ def _meshes(chapters: Sequence[GmshChapter]) -> dict[GmshChapter, RawMesh]:
     meshes = {}
     for chapter in chapters:
         if chapter is not source and _mesh_bytes(chapter) not in ([], _mesh_bytes(source)):
-            source, other = chapter, _mesh(chapter)
+            source = chapter
+            other = _mesh(chapter)
             mesh = mesh if _same_mesh(mesh, other) else other
         meshes[chapter] = mesh
     return meshes
@@ -82,8 +83,7 @@ def _mesh(chapter: GmshChapter) -> RawMesh:
     mesh, group_cells = read_mesh_2(chapter) if chapter.version == "2" else read_mesh_4(chapter)
     if not len(mesh.points):
         raise FileError("there are no nodes. Generate the mesh before saving it.")
-    if len(twice := FileNumbers(np.asarray(mesh.node_numbers)).contradicted(mesh.points)):
-        raise FileError(f"node {twice[0]} is defined twice. Give each node its own tag.")
+    FileNumbers(np.asarray(mesh.node_numbers)).refuse_moved_nodes(mesh.points)
     names = _group_names(chapter)
     # The tag 0 means no group, and the sign of a tag gives only an orientation.
     groups = [

@@ -7,9 +7,10 @@ import numpy as np
 
 from fem2relu.errors import FileError
 from fem2relu.geometry.cell_blocks import CellBlock
+from fem2relu.io.contents.grouping import rows_of_each
 from fem2relu.io.contents.markers import positions_by_value
 from fem2relu.io.contents.raw_mesh import RawMesh
-from fem2relu.io.formats.file_numbers import FileNumbers, rows_of_each
+from fem2relu.io.formats.file_numbers import FileNumbers
 from fem2relu.io.formats.gmsh_cells import shape_and_size
 from fem2relu.io.formats.gmsh_sections import GmshChapter, GmshSection
 from fem2relu.io.formats.number_streams import NumberColumns, miscounted

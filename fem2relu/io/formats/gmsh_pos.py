@@ -127,8 +127,8 @@ def _table(name: str, kind: str, texts: tuple[bytes, ...]) -> Floats:
 
 
 def _series(name: str, mesh: RawMesh, values: Floats, times: Floats) -> FieldSeries:
-    """Steps without a time count from 0. An only step at time 0 counts as steady."""
-    all_times = tuple(np.r_[times, len(times) : len(values)][: len(values)].tolist())
+    """The field with these `values`. A step without a time gets its position. An only step at time 0 is steady."""
+    all_times = tuple(float(times[step] if step < len(times) else step) for step in range(len(values)))
     return FieldSeries(
         values.shape[2],
         False,

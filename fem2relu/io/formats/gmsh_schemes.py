@@ -34,7 +34,8 @@ def polynomials(
 
     Without a scheme they are the values at all nodes, at the corners, or on the whole cell.
     """
-    shape, count = cell_block.shape, numbers.shape[1]
+    shape = cell_block.shape
+    count = numbers.shape[1]
     corner_count = len(reference_corners(shape, cell_block.size))
     matrices = _matrices(chapter, scheme, shape)
     if matrices is None and count in (1, cell_block.size):

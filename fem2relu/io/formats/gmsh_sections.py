@@ -11,7 +11,7 @@ import numpy as np
 
 from fem2relu.errors import FileError
 from fem2relu.io.contents.raw_mesh import Stored
-from fem2relu.io.formats.number_streams import BinaryStream, NumberStream, TextStream
+from fem2relu.io.formats.number_streams import BYTE_ORDERS, BinaryStream, NumberStream, TextStream
 from fem2relu.io.formats.text_numbers import NoNumberError, integers, reals
 from fem2relu.io.reading import mapped, truncated
 
@@ -19,7 +19,6 @@ from fem2relu.io.reading import mapped, truncated
 _OPENING = re.compile(rb"(?:\A(?:\xef\xbb\xbf)?|\n)[ \t]*\$(\w*)[^\n]{0,80}\n?")
 #: The version, 0 for text or 1 for binary, and the bytes of a count. A binary file goes on with the number 1.
 _FORMAT = re.compile(rb"\s*(\d[\d.]*)[ \t]+([01])[ \t]+([48])[ \t\r]*\n(.{0,4})", re.DOTALL)
-_BYTE_ORDERS = {b"\1\0\0\0": "<", b"\0\0\0\1": ">"}
 #: The sections that start a file of version 1.
 _VERSION_1_SECTIONS = ("NOD", "NOE")
 # Enough bytes to hold the counts at the start of a section.
@@ -42,10 +41,10 @@ class GmshChapter:
         self.path = path
         self._sections = sections
         found = _FORMAT.match(self.body(self.only("MeshFormat")))
-        if found is None or (found[2] == b"1" and found[4] not in _BYTE_ORDERS):
+        if found is None or (found[2] == b"1" and found[4] not in BYTE_ORDERS):
             raise FileError("$MeshFormat does not give a version, a type and a size, as in 4.1 0 8. Correct it.")
         #: "<" or ">" in a binary file, and empty in text.
-        self.byte_order = _BYTE_ORDERS[found[4]] if found[2] == b"1" else ""
+        self.byte_order = BYTE_ORDERS[found[4]] if found[2] == b"1" else ""
         #: The type of a count in version 4.
         self.size_type = f"i{int(found[3])}"
         #: "2", "4.0" or "4.1".
@@ -128,7 +127,8 @@ def read_chapters(path: Path) -> list[GmshChapter]:
     with mapped(path) as data:
         for section in _sections(data):
             if section.name == "MeshFormat":
-                sections += [[]] if has_format else []
+                if has_format:
+                    sections.append([])
                 has_format = True
             sections[-1].append(section)
     if not has_format:

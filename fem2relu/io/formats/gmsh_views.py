@@ -10,9 +10,10 @@ from fem2relu.errors import FileError
 from fem2relu.geometry.cell_blocks import merged_blocks
 from fem2relu.io.contents.cell_polynomials import CellPolynomials, at_cell_nodes
 from fem2relu.io.contents.fields import FieldSeries, Location, Snapshot, distinct_fields
+from fem2relu.io.contents.grouping import rows_of_each
 from fem2relu.io.contents.partial_values import at_points, scattered
 from fem2relu.io.contents.raw_mesh import RawMesh
-from fem2relu.io.formats.file_numbers import FileNumbers, rows_of_each
+from fem2relu.io.formats.file_numbers import FileNumbers
 from fem2relu.io.formats.gmsh_schemes import polynomials
 from fem2relu.io.formats.gmsh_sections import GmshChapter, GmshSection
 from fem2relu.io.formats.number_streams import NumberColumns, miscounted
@@ -43,7 +44,10 @@ class GmshView(NamedTuple):
 
 
 def read_view(chapter: GmshChapter, section: GmshSection) -> GmshView:
-    """The header has three lists, each after its length: names; the time; and the step, components, rows, partition."""
+    """The view in one section.
+
+    Its header has three lists, each after its length: names; the time; and the step, components, rows and partition.
+    """
     head = chapter.body(section._replace(end=min(section.end, section.start + _HEADER_BYTES)))
     lists: list[list[str]] = []
     rest = head
@@ -58,10 +62,12 @@ def read_view(chapter: GmshChapter, section: GmshSection) -> GmshView:
         time = float([*lists[1], "0"][0])
         step, components, rows, partition = map(int, [*lists[2], "0"][:4])
     except ValueError:
-        return GmshView(chapter, section, (lists and lists[0] and lists[0][0]) or "view")
+        names = lists[0] if lists else []
+        return GmshView(chapter, section, next(iter(names), "") or "view")
     body = section._replace(start=section.start + len(head) - len(rest))
     if components < 1:
-        components, rows = 1, -1
+        components = 1
+        rows = -1
     return GmshView(chapter, body, name or "view", scheme, time, step, components, rows, partition)
 
 
@@ -149,7 +155,9 @@ def _polynomials(view: GmshView, mesh: RawMesh) -> Iterator[CellPolynomials]:
     ]
     dim = max((cell_block.dim for cell_block, own_starts in given if len(own_starts)), default=0)
     for cell_block, own_starts in given:
-        for count, rows in rows_of_each(as_integers(words[own_starts + 1])) if cell_block.dim == dim else ():
+        if cell_block.dim != dim:
+            continue
+        for count, rows in rows_of_each(as_integers(words[own_starts + 1])):
             table = words[own_starts[rows, None] + 2 + np.arange(count * view.components * words_per_real)]
             values = table.view(f"{view.chapter.byte_order}f8").astype(float) if view.chapter.byte_order else table
             numbers = values.reshape(len(rows), count, view.components)

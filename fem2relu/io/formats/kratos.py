@@ -53,8 +53,7 @@ def read(path: Path) -> FileContents:
     check_size(points=len(rows.sizes))
     points = rows.table(4)[:, 1:]
     nodes = FileNumbers(as_integers(rows.table(1).ravel()))
-    if len(twice := nodes.contradicted(points)):
-        raise FileError(f"node {twice[0]} is defined twice. Give each node its own number.")
+    nodes.refuse_moved_nodes(points)
 
     cell_blocks: list[CellBlock] = []
     groups = []

@@ -13,8 +13,8 @@ import numpy as np
 
 from fem2relu.errors import FileError
 from fem2relu.io.contents.fields import FileContents
+from fem2relu.io.contents.grouping import rows_of_each
 from fem2relu.io.contents.raw_mesh import NO_INDICES, PhysicalGroup, Polyhedra, RawMesh
-from fem2relu.io.formats.file_numbers import rows_of_each
 from fem2relu.io.formats.hdf5_files import opened
 from fem2relu.io.formats.med_arrays import array, children, optional_integers, text, texts
 from fem2relu.io.formats.med_cells import grid_cells_of, listed_cells

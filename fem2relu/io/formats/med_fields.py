@@ -31,7 +31,7 @@ _NO_STEP = -1
 _COMPONENT_NAME_BYTES = 16
 #: The kinds of places: the nodes, the nodes of each cell, and the rest. A field may have values at several.
 _KINDS = ("NOE", "NOE.", "MAI.")
-# Reference cells are written with 16 digits, or at least with 6.
+# How closely a reference cell must be an affine image of ours. Files give its corners with 6 digits or more.
 _AFFINE = 1e-5
 
 
@@ -125,7 +125,9 @@ class _StepReader(NamedTuple):
         dim = max(cell_block.dim for cell_block in given.values())
         parts = []
         for place, cell_block in given.items():
-            for rows, part in self._parts(place, len(cell_block.ids)) if cell_block.dim == dim else ():
+            if cell_block.dim != dim:
+                continue
+            for rows, part in self._parts(place, len(cell_block.ids)):
                 count = cell_block.size if kind == "NOE." else int(part.attrs.get("NGA", 1))
                 basis = None if kind == "NOE." or count == 1 else self._gauss_basis(part, cell_block, count)
                 parts.append(CellPolynomials(cell_block.select(rows), self._values(part, len(rows), count), basis))

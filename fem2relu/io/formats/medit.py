@@ -13,7 +13,7 @@ from fem2relu.errors import FileError
 from fem2relu.geometry.cell_blocks import numbered_blocks
 from fem2relu.io.contents.fields import FileContents, Snapshot
 from fem2relu.io.contents.raw_mesh import NO_INDICES, RawMesh, Stored
-from fem2relu.io.formats.number_streams import BinaryStream, NumberColumns, NumberStream, TextStream, take
+from fem2relu.io.formats.number_streams import BYTE_ORDERS, BinaryStream, NumberColumns, NumberStream, TextStream, take
 from fem2relu.io.formats.text_numbers import integers, reals
 from fem2relu.io.reading import check_size, text_of, truncated
 from fem2relu.support.arrays import Ints
@@ -53,7 +53,6 @@ _KEYWORDS = {
     33: "HexahedraQ2",
     **dict.fromkeys((*range(86, 94), *range(96, 104), *range(127, 155)), "HigherOrder"),
 }
-_BYTE_ORDERS = {b"\1\0\0\0": "<", b"\0\0\0\1": ">"}
 
 #: A keyword, its numbers, and the types of its whole and real numbers.
 _Section = tuple[str, NumberStream, str, str]
@@ -66,9 +65,8 @@ def read(path: Path) -> FileContents:
     point_references = NO_INDICES
     tables = []
     references: list[Ints] = [NO_INDICES]
-    for keyword, stream, integer, real in (_binary_sections if path.suffix.lower() == ".meshb" else _text_sections)(
-        path
-    ):
+    sections = _binary_sections(path) if path.suffix.lower() == ".meshb" else _text_sections(path)
+    for keyword, stream, integer, real in sections:
         if keyword == "Dimension":
             dim = int(take(stream, "i4", 1)[0])
             continue
@@ -131,7 +129,7 @@ def _by_length(keyword: str, numbers: Stored) -> str:
 def _binary_sections(path: Path) -> Iterator[_Section]:
     """The sections that are needed. Each starts with the number of its keyword and the place of the next section."""
     data = memoryview(path.read_bytes())
-    byte_order = _BYTE_ORDERS.get(bytes(data[:4]), "")
+    byte_order = BYTE_ORDERS.get(bytes(data[:4]), "")
     version = int(take(BinaryStream(data[4:], byte_order, "the header"), "i4", 1)[0])
     if not byte_order or version not in (1, 2, 3, 4):
         raise FileError("this is not version 1 to 4 of Medit's binary format. If it is text, call it .mesh.")

@@ -11,10 +11,11 @@ import numpy as np
 from fem2relu.errors import FileError
 from fem2relu.geometry.cell_blocks import CellBlock
 from fem2relu.io.contents.fields import FileContents, Snapshot
+from fem2relu.io.contents.grouping import rows_of_each
 from fem2relu.io.contents.markers import positions_by_value
 from fem2relu.io.contents.raw_mesh import NO_INDICES, PhysicalGroup, RawMesh
 from fem2relu.io.formats.coordinate_systems import known_precision
-from fem2relu.io.formats.file_numbers import FileNumbers, rows_of_each
+from fem2relu.io.formats.file_numbers import FileNumbers
 from fem2relu.io.formats.nastran_cards import BulkData
 from fem2relu.io.formats.nastran_deck import NastranDeck
 from fem2relu.io.formats.nastran_grids import read_grids

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from fem2relu.errors import FileError
+from fem2relu.io.contents.grouping import rows_of_each
 from fem2relu.io.contents.raw_mesh import Stored
-from fem2relu.io.formats.file_numbers import rows_of_each
 from fem2relu.io.formats.text_numbers import NoNumberError, integers, reals
 from fem2relu.support.arrays import Bools, Floats, Ints, offsets
 
@@ -113,11 +113,12 @@ class BulkData:
         ends_in_number = np.strings.isdigit(last_words) | (np.strings.find(last_words, b".") >= 0)
         # One field too many is the marker, unless it is a number.
         given -= (given == counts[long] + 1) & ~ends_in_number
-        counts[long] *= -(-given // counts[long])
+        line_counts = (given + counts[long] - 1) // counts[long]
+        counts[long] *= line_counts
         return counts
 
     def _cards_by_name(self) -> dict[str, Ints]:
-        """meshio marks the names of its quadratic solids with an underscore, which is dropped like the *."""
+        """The cards of each name. A * is no part of a name, nor is the underscore after meshio's quadratic solids."""
         cards = self._card_starts[:-1]
         by_name = defaultdict(list)
         # The eight bytes of a head are compared as one number.

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fem2relu.errors import FileError
+from fem2relu.io.contents.grouping import rows_of_each
 from fem2relu.io.contents.raw_mesh import NO_INDICES
 from fem2relu.io.formats.coordinate_systems import (
     LocalFrame,
@@ -14,7 +15,7 @@ from fem2relu.io.formats.coordinate_systems import (
     orthonormal_axes,
     written_error,
 )
-from fem2relu.io.formats.file_numbers import FileNumbers, rows_of_each
+from fem2relu.io.formats.file_numbers import FileNumbers
 from fem2relu.io.formats.nastran_cards import BulkData
 from fem2relu.support.arrays import Floats, Ints
 

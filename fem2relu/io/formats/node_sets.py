@@ -18,10 +18,10 @@ def with_node_sets_apart(mesh: RawMesh) -> RawMesh:
     node_sets = defaultdict(list)
     for group in mesh.groups:
         if len(group.nodes):
-            node_sets[_name(group)].append(group.nodes)
+            node_sets[group.label].append(group.nodes)
     cell_sets = defaultdict(list)
     for group in mesh.groups:
-        for name in {_name(group), str(group.number)} & node_sets.keys():
+        for name in {group.label, str(group.number)} & node_sets.keys():
             if len(group.cells):
                 cell_sets[name].append(group.cells)
     if not cell_sets:
@@ -37,8 +37,8 @@ def with_node_sets_apart(mesh: RawMesh) -> RawMesh:
 
     hidden = [name for name in cell_sets if differ(name)]
     groups = [
-        PhysicalGroup(f"{_name(group)}.nodes", nodes=group.nodes)
-        if len(group.nodes) and _name(group) in hidden
+        PhysicalGroup(f"{group.label}.nodes", nodes=group.nodes)
+        if len(group.nodes) and group.label in hidden
         else group
         for group in mesh.groups
     ]
@@ -46,7 +46,3 @@ def with_node_sets_apart(mesh: RawMesh) -> RawMesh:
         f"The set of nodes {name!r} is called {name + '.nodes'!r}, since other facets have its name." for name in hidden
     ]
     return replace(mesh, groups=groups, notes=(*mesh.notes, *notes))
-
-
-def _name(group: PhysicalGroup) -> str:
-    return group.name or str(group.number)

@@ -12,6 +12,9 @@ from fem2relu.errors import FileError
 from fem2relu.io.contents.raw_mesh import Stored
 from fem2relu.io.formats.text_numbers import as_integers
 
+#: The byte order of a binary file, by the four bytes in which it has the number 1.
+BYTE_ORDERS = {b"\1\0\0\0": "<", b"\0\0\0\1": ">"}
+
 
 class NumberColumns(NamedTuple):
     """Neighbouring numbers of one type in a record."""

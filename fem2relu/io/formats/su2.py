@@ -13,9 +13,9 @@ import numpy as np
 from fem2relu.errors import FileError
 from fem2relu.geometry.cell_blocks import CellBlock
 from fem2relu.io.contents.fields import FileContents
+from fem2relu.io.contents.grouping import rows_of_each
 from fem2relu.io.contents.raw_mesh import PhysicalGroup, RawMesh
 from fem2relu.io.formats.declared import check_count
-from fem2relu.io.formats.file_numbers import rows_of_each
 from fem2relu.io.formats.text_numbers import NumberRows, integers, number_rows
 from fem2relu.io.reading import check_size, text_of, truncated
 

@@ -33,8 +33,7 @@ def read(path: Path) -> FileContents:
         node_numbers, points, attributes, markers = stream.records(count, NumberColumns("i8"), *columns)
         stream.check_end()
     nodes = FileNumbers(node_numbers.ravel())
-    if len(twice := nodes.contradicted(points)):
-        raise FileError(f"node {twice[0]} is defined twice. Give each node its own number.")
+    nodes.refuse_moved_nodes(points)
     with explained(cell_path):
         (count, size, attribute_count), stream = _counts_and_rows(cell_path, 3)
         check_size(cells=count)

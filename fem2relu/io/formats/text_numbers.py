@@ -22,11 +22,17 @@ _LARGEST_EXACT = 2**53
 class NoNumberError(FileError):
     """A word stands where a number belongs. A reader can catch this to add the place."""
 
-    def __init__(self, word: str, line: int = 0, whole: bool = False) -> None:
-        super().__init__(f"{word!r} stands where a {'whole ' * whole}number belongs. Correct it.")
-        self.word = word
-        #: Counted from 0, within the text that was parsed.
-        self.line = line
+    word: str = ""
+    #: Counted from 0, within the text that was parsed.
+    line: int = 0
+
+    @classmethod
+    def of(cls, word: str, line: int = 0, *, whole: bool) -> "NoNumberError":
+        """The error for this word. The constructor takes only a message, since `explained` calls it with one."""
+        error = cls(f"{word!r} stands where a {'whole number' if whole else 'number'} belongs. Correct it.")
+        error.word = word
+        error.line = line
+        return error
 
 
 class NumberRows(NamedTuple):
@@ -75,7 +81,7 @@ def as_integers(numbers: Stored) -> Ints:
         # Negated, so that NaN is refused too.
         wrong = ~(abs(numbers) <= _LARGEST_EXACT) | (numbers != np.rint(numbers))
         if wrong.any():
-            raise NoNumberError(f"{numbers[wrong][0]:g}", whole=True)
+            raise NoNumberError.of(f"{numbers[wrong][0]:g}", whole=True)
     return numbers.astype(np.int64, copy=False)
 
 
@@ -95,13 +101,14 @@ def _parsed(text: bytes, count: int, whole: bool) -> Stored:
         return numbers
     found = (_NO_INTEGER if whole else _NO_REAL).search(text)
     if found is None:
-        raise NoNumberError("a control character", whole=whole)
+        raise NoNumberError.of("a control character", whole=whole)
     word = found[0][:_LONGEST_QUOTE].decode(errors="replace")
-    raise NoNumberError(word, text.count(b"\n", 0, found.start()), whole)
+    raise NoNumberError.of(word, text.count(b"\n", 0, found.start()), whole=whole)
 
 
 def _parsed_or_none(text: bytes, count: int, whole: bool) -> Stored | None:
-    """At a word that is no number, NumPy raises from version 2.3. Before, it stops, and misses the 0 appended here."""
+    """The `count` numbers of a text, or None if one of its words is no number."""
+    # At such a word NumPy raises from version 2.3. Before, it stops there, and so misses the 0 that is appended.
     try:
         numbers = np.fromstring(text + b" 0", np.int64 if whole else np.float64, sep=" ")
     except ValueError:

@@ -11,9 +11,9 @@ from netCDF4 import Dataset, Variable
 from fem2relu.errors import FileError
 from fem2relu.geometry.cell_blocks import CellBlock
 from fem2relu.io.contents.fields import Location
+from fem2relu.io.contents.grouping import rows_of_each
 from fem2relu.io.contents.raw_mesh import RawMesh
 from fem2relu.io.formats.declared import check_stored
-from fem2relu.io.formats.file_numbers import rows_of_each
 from fem2relu.io.formats.text_numbers import as_integers
 from fem2relu.io.reading import check_size
 from fem2relu.support.arrays import Ints
@@ -57,6 +57,7 @@ def read_mesh(path: Path, file: Dataset, topology: Variable) -> UgridMesh:
         cell_dimension = connectivity.dimensions[0]
     check_size(points=coordinates[0].size, cells=len(file.dimensions[cell_dimension]))
 
+    # The factor turns whole numbers into reals, which can hold NaN, and leaves single precision as it is.
     points = np.ma.filled(np.ma.column_stack([variable[:] for variable in coordinates]) * np.float32(1), np.nan)
     first = int(float(attribute(connectivity, "start_index", "0")))
     table = np.moveaxis(connectivity[:], connectivity.dimensions.index(cell_dimension), 0)

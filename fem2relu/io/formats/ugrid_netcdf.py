@@ -76,7 +76,8 @@ def _series(
     path: Path, file: Dataset, variable: Variable, meshes: Mapping[str, UgridMesh], refusals: Mapping[str, FileError]
 ) -> FieldSeries | None:
     """The field of a variable, or None if it is on no mesh."""
-    name, mesh_name = variable.name, attribute(variable, "mesh")
+    name = variable.name
+    mesh_name = attribute(variable, "mesh")
     if mesh_name in refusals:
         return FieldSeries.unusable(f"{name!r}: {refusals[mesh_name]}")
     places = [

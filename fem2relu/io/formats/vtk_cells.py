@@ -9,6 +9,7 @@ import numpy as np
 
 from fem2relu.errors import FileError
 from fem2relu.geometry.cell_blocks import CellBlock
+from fem2relu.io.contents.grouping import rows_of_each
 from fem2relu.io.contents.raw_mesh import NO_INDICES, Polyhedra, RawMesh, Stored
 from fem2relu.io.formats.vtk_polyhedra import (
     POLYHEDRON,
@@ -177,10 +178,9 @@ def cell_tables(cells: FlatCells) -> list[tuple[int, Ints, Ints]]:
         raise ValueError(f"the types of the cells run from {types.min()} to {types.max()}")
 
     kinds = sizes * _TYPE_COUNT + types
-    order = np.argsort(kinds, kind="stable")
     tables: list[tuple[int, Ints, Ints]] = []
-    for ids in np.split(order, np.flatnonzero(np.diff(kinds[order])) + 1):
-        size, vtk_type = divmod(int(kinds[ids[0]]), _TYPE_COUNT)
+    for kind, ids in rows_of_each(kinds):
+        size, vtk_type = divmod(kind, _TYPE_COUNT)
         if vtk_type in (EMPTY_CELL, POLY_VERTEX):
             continue
         if len(ids) == len(types):

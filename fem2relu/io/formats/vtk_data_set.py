@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fem2relu.errors import Fem2ReluError
+from fem2relu.errors import Fem2ReluError, FileError
 from fem2relu.geometry.cell_blocks import CellBlock
 from fem2relu.io.contents.field_names import ON_CELLS, distinct_names
 from fem2relu.io.contents.fields import FieldSeries, FileContents, Location, Snapshot
@@ -33,9 +33,11 @@ _HIDDEN_CELL = 32
 _HIDDEN_POINT = 2
 #: The arrays with which VTK before version 6.3, and VisIt, mark ghost cells by any number but 0.
 _GHOST_LEVELS = ("vtkGhostLevels", "avtGhostZones")
-#: The arrays that belong to the cells themselves, and are no fields.
+#: The roles of the arrays that belong to the cells themselves, and are no fields. Such an array may have any name in a
+#: file, so readers call it by its role.
 DEGREES = "HigherOrderDegrees"
 WEIGHTS = "RationalWeights"
+ROLES = (DEGREES, WEIGHTS)
 
 
 class VtkArray(NamedTuple):
@@ -54,6 +56,11 @@ class VtkArray(NamedTuple):
     def of(cls, name: str, values: Stored, component_names: tuple[str, ...] = ()) -> "VtkArray":
         """The array of the numbers `values`, which are (rows,) or (rows, components)."""
         return cls(name, values.shape[1] if values.ndim > 1 else 1, values.dtype.kind, lambda: values, component_names)
+
+
+def kind_not_read(kind: str) -> FileError:
+    """The error for a file with a kind of data set that no reader takes, such as an AMR grid."""
+    return FileError(f"this holds a {kind!r}, which is not read. In ParaView, apply Merge Blocks, and save as .vtu.")
 
 
 def data_set_contents(
@@ -163,5 +170,5 @@ def _flagged(arrays: Sequence[VtkArray], name: str, bits: int, row_count: int) -
     flagged = np.zeros(row_count, bool)
     for array in arrays:
         if array.name == name:
-            flagged |= _read_rows(array, row_count).ravel().astype(np.int64) & bits != 0
+            flagged |= (_read_rows(array, row_count).ravel().astype(np.int64) & bits) != 0
     return flagged

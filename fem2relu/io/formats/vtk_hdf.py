@@ -9,6 +9,7 @@ from fem2relu.io.contents.fields import FileContents
 from fem2relu.io.contents.pieces import joined_parts
 from fem2relu.io.contents.series import steps_contents
 from fem2relu.io.formats.hdf5_files import opened
+from fem2relu.io.formats.vtk_data_set import kind_not_read
 from fem2relu.io.formats.vtk_hdf_steps import GRIDS, VtkHdfStep, kind_of, times_of
 
 _KINDS = ("UnstructuredGrid", "PolyData", *GRIDS)
@@ -44,7 +45,5 @@ def _data_sets(file: h5py.File) -> dict[str, h5py.Group]:
         raise FileError("this set of blocks is empty. Write it again.")
     for kind in map(kind_of, groups.values()):
         if kind not in _KINDS:
-            raise FileError(
-                f"this holds a {kind!r}, which is not read. In ParaView, apply Merge Blocks, and save as .vtu."
-            )
+            raise kind_not_read(kind)
     return groups

@@ -27,7 +27,7 @@ from fem2relu.io.formats.vtk_cells import (
     grid_points,
     image_points,
 )
-from fem2relu.io.formats.vtk_data_set import VtkArray, data_set_contents
+from fem2relu.io.formats.vtk_data_set import ROLES, VtkArray, data_set_contents
 from fem2relu.io.formats.vtk_polyhedra import POLYHEDRON, FaceTables
 from fem2relu.io.reading import check_size
 
@@ -43,8 +43,11 @@ class _RowSpan(NamedTuple):
 
 def kind_of(group: h5py.Group) -> str:
     """The type of a data set. Version 1 leaves it out."""
-    kind = group.attrs.get("Type", "ImageData" if "WholeExtent" in group.attrs else "UnstructuredGrid")
-    return kind.decode(errors="replace") if isinstance(kind, bytes) else str(kind)
+    return _as_text(group.attrs.get("Type", "ImageData" if "WholeExtent" in group.attrs else "UnstructuredGrid"))
+
+
+def _as_text(attribute: object) -> str:
+    return attribute.decode(errors="replace") if isinstance(attribute, bytes) else str(attribute)
 
 
 def times_of(group: h5py.Group) -> list[float]:
@@ -93,9 +96,11 @@ class VtkHdfStep:
 
     def _array(self, data: str, name: str, span: _RowSpan, components: int) -> VtkArray:
         """One array of the group `data`, which is PointData or CellData."""
-        kind = self._group[data][name].dtype.kind
+        dataset = self._group[data][name]
+        kind = "U" if dataset.dtype.kind in "SO" else dataset.dtype.kind
+        role = _as_text(dataset.attrs.get("Attribute", ""))
         read = partial(_read_later, self._path, f"{self._name}/{data}/{name}", span, components)
-        return VtkArray(name, components, "U" if kind in "SO" else kind, read)
+        return VtkArray(role if role in ROLES else name, components, kind, read)
 
     # ---- Unstructured grids and polydata ----
 

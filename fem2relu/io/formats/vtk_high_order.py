@@ -25,14 +25,14 @@ SWEPT_LAGRANGE_SHAPES = {30: "quad", 31: "wedge", 70: "quad", 72: "hexahedron", 
 #: The degrees along the axes of the quadratic-linear quad and wedge, whose types imply them.
 IMPLIED_DEGREES = {30: (2, 1, 1), 31: (2, 2, 1)}
 #: The dimensions of the simplices that each shape is the product of.
-_FACTORS = {"line": (1,), "triangle": (2,), "tetra": (3,), "quad": (1, 1), "wedge": (2, 1), "hexahedron": (1, 1, 1)}
+FACTORS = {"line": (1,), "triangle": (2,), "tetra": (3,), "quad": (1, 1), "wedge": (2, 1), "hexahedron": (1, 1, 1)}
 
 
 def has_mixed_degrees(types: Ints, degrees: Stored) -> Stored:
     """(cells,): marks the Lagrange cells whose `degrees` (cells, 3) differ between their axes."""
     is_mixed = np.zeros(len(types), bool)
     for vtk_type, shape in SWEPT_LAGRANGE_SHAPES.items():
-        is_mixed |= (types == vtk_type) & (np.ptp(degrees[:, : sum(_FACTORS[shape])], axis=1) > 0)
+        is_mixed |= (types == vtk_type) & (np.ptp(degrees[:, : sum(FACTORS[shape])], axis=1) > 0)
     return is_mixed
 
 
@@ -51,7 +51,7 @@ def node_changes(
 ) -> Iterator[NodeChange]:
     """How these cells become Lagrange cells of their highest degree. `degrees` is (cell ids, 3), if the file has it."""
     shape = cell_block.shape
-    factors = _FACTORS[shape]
+    factors = FACTORS[shape]
     if degrees is None or len(factors) == 1:
         sizes = {_size(factors, [degree] * len(factors)): degree for degree in range(1, MAX_DEGREE + 1)}
         of_cells = np.full((len(cell_block.ids), len(factors)), sizes.get(cell_block.size, 0))
@@ -89,7 +89,7 @@ def _bernstein(factors: Sequence[int], degrees: Sequence[int], lattice: Ints, re
 def vtk_lattice(shape: str, degrees: Sequence[int], is_old: bool) -> Ints:
     """(size, m): the lattice with a degree for each factor. A hexahedron that `is_old` has that of VTK before 9.1."""
     if len(degrees) == 1:
-        return simplex_nodes(_FACTORS[shape][0] + 1, degrees[0])[:, 1:]
+        return simplex_nodes(FACTORS[shape][0] + 1, degrees[0])[:, 1:]
     if shape == "wedge":
         base = [tuple(steps) for steps in simplex_nodes(3, degrees[0])[:, 1:].tolist()]
         rim = base[: 3 * degrees[0]]

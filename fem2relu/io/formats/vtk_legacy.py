@@ -20,7 +20,7 @@ from fem2relu.io.formats.vtk_cells import (
     grid_points,
     image_points,
 )
-from fem2relu.io.formats.vtk_data_set import VtkArray, data_set_contents
+from fem2relu.io.formats.vtk_data_set import VtkArray, data_set_contents, kind_not_read
 from fem2relu.io.formats.vtk_legacy_stream import TEXT_TYPES, LegacyStream
 from fem2relu.io.reading import check_size, mapped, truncated
 from fem2relu.support.arrays import Ints
@@ -92,7 +92,7 @@ def _read_header(stream: LegacyStream) -> str:
         raise ValueError("DATASET is missing")
     kind = stream.word().upper()
     if kind not in _KINDS:
-        raise FileError(f"this holds a {kind!r}, which is not read. In ParaView, apply Merge Blocks, and save as .vtu.")
+        raise kind_not_read(kind)
     return kind
 
 

@@ -31,11 +31,15 @@ _PARALLEL_SUFFIXES = (".pvtu", ".pvtp", ".pvts", ".pvtr", ".pvti")
 _WITHOUT_OUTLINE = (".vtk", ".vtm", ".vtpd", ".vtpc")
 #: The tags that open and close point data and cell data, those of arrays, and that after which no tags follow.
 _TAG = re.compile(rb"<(/?)P?(PointData|CellData|DataArray|Array|AppendedData)\b([^>]*)>")
+#: What follows the names of the arrays in each of those sections.
+_SUFFIXES = {b"PointData": "", b"CellData": ON_CELLS}
 _NAME = re.compile(rb"""\bName\s*=\s*(["'])(.*?)\1""")
 # Searching more bytes than this for the names of arrays takes longer than reading a typical step.
 _MOST_SEARCHED = 1 << 27
 # Two meshes of one domain reach equally far in every direction, within this share of its size.
 _SAME_EXTENT = 0.1
+# Across a flat mesh, which has no size there, this share of its greatest size allows for rounding.
+_ROUNDING = 1e-9
 
 
 class _ListedFile(NamedTuple):
@@ -100,6 +104,7 @@ def _repeats_are_pieces(writes: Sequence[Sequence[_ListedFile]]) -> bool:
     earlier = next(other for other in writes[last - 1] if other.part == file.part)
     if file.path.suffix.lower() in _PARALLEL_SUFFIXES:
         return False
+    # How far each of the two meshes reaches in each direction.
     reaches = []
     for points in (read_listed(file.path).mesh.points, read_listed(earlier.path).mesh.points):
         if not len(points):
@@ -108,7 +113,7 @@ def _repeats_are_pieces(writes: Sequence[Sequence[_ListedFile]]) -> bool:
         reaches.append(np.array([(points @ direction).max() for direction in directions]))
     # The list of directions is its own opposite when it is reversed.
     widths = reaches[0] + reaches[0][::-1]
-    return bool((abs(reaches[0] - reaches[1]) > _SAME_EXTENT * widths + 1e-9 * widths.max()).any())
+    return bool((abs(reaches[0] - reaches[1]) > _SAME_EXTENT * widths + _ROUNDING * widths.max()).any())
 
 
 class _FileOutline(NamedTuple):
@@ -164,9 +169,9 @@ def _array_names(path: Path) -> frozenset[str] | None:
             closes, kind, attributes = tag.groups()
             if kind == b"AppendedData":
                 break
-            if kind in (b"PointData", b"CellData"):
+            if kind in _SUFFIXES:
                 is_open = not closes and not attributes.endswith(b"/")
-                suffix = ON_CELLS * (kind == b"CellData") if is_open else None
+                suffix = _SUFFIXES[kind] if is_open else None
             elif suffix is not None and (name := _NAME.search(attributes)):
                 names.add(html.unescape(name[2].decode(errors="replace")) + suffix)
     return frozenset(names)

@@ -23,7 +23,7 @@ from fem2relu.io.formats.vtk_cells import (
     grid_points,
     image_points,
 )
-from fem2relu.io.formats.vtk_data_set import VtkArray, data_set_contents
+from fem2relu.io.formats.vtk_data_set import VtkArray, data_set_contents, kind_not_read
 from fem2relu.io.formats.vtk_polyhedra import POLYHEDRON, FaceStreams, FaceTables
 from fem2relu.io.formats.vtk_xml_document import VtkXmlDocument
 from fem2relu.io.reading import beside, check_file, check_size, explained
@@ -117,7 +117,7 @@ def _no_data_set(root: Element) -> FileError:
         return FileError("this is a series. Give it the suffix .pvd, and list it in no other series.")
     if kind.removeprefix("P") in _KINDS or kind in _KINDS:
         return FileError("this data set has no piece. Write it again.")
-    return FileError(f"this holds a {kind!r}, which is not read. In ParaView, apply Merge Blocks, and save as .vtu.")
+    return kind_not_read(kind)
 
 
 def _declared_counts(kind: str, piece: Element) -> tuple[int, int]:

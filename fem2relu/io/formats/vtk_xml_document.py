@@ -13,7 +13,7 @@ import numpy as np
 
 from fem2relu.errors import FileError, MissingExtraError
 from fem2relu.io.contents.raw_mesh import Stored
-from fem2relu.io.formats.vtk_data_set import VtkArray
+from fem2relu.io.formats.vtk_data_set import ROLES, VtkArray
 from fem2relu.io.reading import check_size, explained, numbers_in, truncated
 
 #: NumPy's code for each type of number. Bits are unpacked into bytes.
@@ -46,7 +46,9 @@ class VtkXmlDocument:
         Only arrays of bits need `row_count`, since those are padded to whole bytes.
         """
         items = [item for item in parent.iterfind(f"{tag}/*") if item.tag in ("DataArray", "Array")]
-        return [self._array(item, row_count) for item in items]
+        arrays = [self._array(item, row_count) for item in items]
+        roles = {section.attrib[role]: role for role in ROLES for section in parent.iterfind(f"{tag}[@{role}]")}
+        return [array._replace(name=roles.get(array.name, array.name)) for array in arrays]
 
     def _array(self, item: Element, row_count: int) -> VtkArray:
         name = item.get("Name", "")
@@ -106,7 +108,9 @@ class VtkXmlDocument:
         if not 0 <= first_word <= len(data):
             raise ValueError(f"it is too short for its {first_word:,} chunks")
         _, chunk_size, last_size, *packed_sizes = np.frombuffer(data, word, 3 + first_word).tolist()
-        sizes = [chunk_size] * (first_word - 1) + [last_size or chunk_size] * bool(first_word)
+        sizes = [chunk_size] * first_word
+        if sizes and last_size:
+            sizes[-1] = last_size
         check_size(values=sum(sizes) // np.dtype(float).itemsize)
         unpack = _decompressor(compressor)
         start = (3 + first_word) * word.itemsize

@@ -72,11 +72,11 @@ class _XdmfReader:
         # A steady part of a field that changes elsewhere belongs to every step.
         changing = {name for name, _ in times_by_name}
         lasting = [grid for grid in self._steady_grids if changing.intersection(self._result_names(grid))]
-        self._steady_grids = [grid for grid in self._steady_grids if grid not in lasting]
+        self._steady_grids = _without(self._steady_grids, lasting)
         # Beside a series, a steady grid with only cell data is its mesh, its tags or a mesh of no concern.
         steady = [grid for grid in self._steady_grids if self._is_steady or self._result_names(grid)]
         steady = self._without_mesh_tags(steady)
-        self._side_grids = [grid for grid in self._steady_grids if grid not in steady]
+        self._side_grids = _without(self._steady_grids, steady)
 
         direction = -1 if _run_backwards(times_by_name.values()) else 1
         moments = sorted(by_moment, key=lambda moment: (direction * moment.time, moment.repeat))
@@ -140,7 +140,7 @@ class _XdmfReader:
                 tags.add(grid)
             else:
                 larger.append(meshes[grid])
-        return [grid for grid in grids if grid not in tags]
+        return _without(grids, tags)
 
     def _readable_meshes(self, grids: Sequence[XdmfGrid]) -> dict[XdmfGrid, RawMesh]:
         meshes = {}
@@ -167,6 +167,11 @@ class _XdmfReader:
         attributes = [item for item in self._attributes[grid] if wanted in (None, key_of(item))]
         named = [(name_of(item), field_of(self.document, item, mesh, cell_count)) for item in attributes]
         return FileContents(mesh, distinct_fields(named))
+
+
+def _without(grids: Sequence[XdmfGrid], others: Iterable[XdmfGrid]) -> list[XdmfGrid]:
+    left_out = set(others)
+    return [grid for grid in grids if grid not in left_out]
 
 
 def _is_whole(name: str, series: FieldSeries) -> bool:

@@ -1,6 +1,5 @@
 """The fields of an XDMF file, which it calls attributes: arrays at nodes or on cells, and FEniCS checkpoints."""
 
-from collections.abc import Callable
 from functools import partial
 from itertools import combinations, product
 from math import prod
@@ -31,7 +30,7 @@ def name_of(attribute: Element) -> str:
 
 def key_of(attribute: Element) -> str:
     """The name, with `ON_CELLS` after that of a field that is not nodal."""
-    return name_of(attribute) + ON_CELLS * (location_of(attribute) != "nodes")
+    return name_of(attribute) if location_of(attribute) == "nodes" else name_of(attribute) + ON_CELLS
 
 
 def location_of(attribute: Element) -> Location:
@@ -57,10 +56,10 @@ def field_of(document: XdmfDocument, attribute: Element, mesh: RawMesh, cell_cou
 
     If it cannot be read, that is told only to those who ask for it.
     """
-    name, location = name_of(attribute), location_of(attribute)
-    read: Callable[[], Snapshot] = partial(_read_checkpoint, document, attribute, mesh, cell_count)
-    if not _is_checkpoint(attribute):
-        read = partial(_read_array, document, attribute, mesh, cell_count)
+    name = name_of(attribute)
+    location = location_of(attribute)
+    reader = _read_checkpoint if _is_checkpoint(attribute) else _read_array
+    read = partial(reader, document, attribute, mesh, cell_count)
     try:
         snapshot = read()
     except (FileError, LimitError, ValueError, LookupError, OSError):

@@ -10,7 +10,7 @@ from fem2relu.support.ragged import Ragged
 
 
 class Centres(NamedTuple):
-    """A field has the same mean at such a node as the coordinates do, so a linear one stays exact."""
+    """New nodes as weighted means. A field takes the same means as the coordinates, so a linear one stays exact."""
 
     #: The nodes around each. No list is empty.
     around: Ragged

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import partial
 
 import numpy as np
@@ -30,7 +30,7 @@ def copy_with_fields(original: Snapshot, values: Mapping[str, ArrayLike]) -> Sna
     """
     raw = original.mesh
     new_fields = _joined_components(values, len(raw.points))
-    old_fields = {f"{name}_original" if name in new_fields else name: old for name, old in original.values.items()}
+    old_fields = _renamed_apart(original.values, new_fields)
     points = np.pad(as_floats(raw.points, "The points"), ((0, 0), (0, 3 - raw.points.shape[1])))
     cell_blocks = merged_blocks(raw.cell_blocks)
     if not all(cells is None or cells.refers_within(len(points)) for cells in (*cell_blocks, raw.polyhedra)):
@@ -52,6 +52,19 @@ def copy_with_fields(original: Snapshot, values: Mapping[str, ArrayLike]) -> Sna
         for name, array in (old_fields | new_fields).items()
     }
     return Snapshot(RawMesh(with_centres(points, centres), plain + simplices, cell_data=cell_data), fields)
+
+
+def _renamed_apart(old_fields: Mapping[str, Stored], new_names: Collection[str]) -> dict[str, Stored]:
+    """The old fields, with _original after each that has one of `new_names`, as often as a free name takes."""
+    taken = {*old_fields, *new_names}
+    renamed = {}
+    for old_name, values in old_fields.items():
+        name = old_name
+        while old_name in new_names and name in taken:
+            name += "_original"
+        taken.add(name)
+        renamed[name] = values
+    return renamed
 
 
 def _vtk_array(array: Stored) -> Stored:

@@ -29,7 +29,8 @@ def with_polytopes_cut(work: CleanCells) -> CleanCells:
             "where it is the mean of the values at the corners, or else at its corners if it is far from convex."
         )
     else:
-        count, pyramid_count = _count(work, "polyhedron"), _count(work, "pyramid")
+        count = _count(work, "polyhedron")
+        pyramid_count = _count(work, "pyramid")
         work = _with_polyhedra_cut(work, with_others=False).noted(
             f"Cut {count:,} {'polyhedron' if count == 1 else 'polyhedra'} into tetrahedra, on which a nodal field is "
             "linear. They meet at the centres of faces and cells, where it is the mean of the values at the corners."
@@ -87,7 +88,7 @@ def _count(work: CleanCells, shape: str) -> int:
 
 
 def _with_concave_quads_as_polygons(work: CleanCells) -> CleanCells:
-    """Among polygons, writers call any with four corners a quad."""
+    """The same cells, with the quads that are not convex as polygons. Writers call any with four corners a quad."""
     return replace(work, cell_blocks=with_convex_as("quad", work.points, work.cell_blocks))
 
 
@@ -108,15 +109,17 @@ def _with_polygons_cut(work: CleanCells, *, from_centres: bool) -> CleanCells:
 
 def _with_polyhedra_cut(work: CleanCells, *, with_others: bool) -> CleanCells:
     """Cut the polyhedra and the facets. `with_others` cuts the other cells of degree 1 too, so that faces match."""
-    polytopes, alike, others = [], [], []
+    polytopes = []
+    linear_solids = []
+    others = []
     for cell_block in work.cell_blocks:
         if cell_block.shape == "polyhedron":
             polytopes.append(cell_block)
         elif with_others and cell_block.shape != "tetra" and cell_block.size == corner_count(cell_block):
-            alike.append(cell_block)
+            linear_solids.append(cell_block)
         else:
             others.append(cell_block)
-    polyhedra = Polyhedra.joined([_with_faces(work, polytopes), *map(as_polyhedra, alike)])
+    polyhedra = Polyhedra.joined([_with_faces(work, polytopes), *map(as_polyhedra, linear_solids)])
     assert polyhedra is not None
     refusal = partial(refusal_of_cell, work.origin, work.points)
     cut = cut_polyhedra(work.points, polyhedra, refusal, list(map(cell_corners, work.facets)), others)

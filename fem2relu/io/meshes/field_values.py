@@ -87,7 +87,9 @@ class FieldValues:
 
     def refuse_unlike_repeats(self, cells: CleanCells) -> None:
         """Raise if a cell that was dropped as a repeat has other values than the one that stands for it."""
-        for repeats, original_ids in () if self.is_continuous else cells.repeated:
+        if self.is_continuous:
+            return
+        for repeats, original_ids in cells.repeated:
             repeats = cell_corners(repeats)
             own = self.on(cells, repeats)
             differences = abs(own - self.on(cells, repeats._replace(ids=original_ids)))
@@ -111,7 +113,8 @@ class FieldValues:
             return _Columns("cells", values)
 
         if field.location == "nodes":
-            rows, stored = cells.used, field.values[cells.used]
+            rows = cells.used
+            stored = field.values[rows]
         else:
             in_blocks = [field.on(cell_block, field.values) for cell_block in self._file_blocks]
             rows = self._entries.rows
@@ -151,9 +154,8 @@ class FieldValues:
         excess = abs(values - at_points[points]) - jump_tolerance(stored)
         # Points that are joined without being equal may differ by as much as the field can change over that distance.
         suspects = np.flatnonzero((excess > 0).any(axis=1))
-        gaps = abs(cells.points[np.searchsorted(cells.used, rows[suspects])] - cells.points[points[suspects]]).max(
-            axis=1
-        )
+        own_places = cells.points[np.searchsorted(cells.used, rows[suspects])]
+        gaps = abs(own_places - cells.points[points[suspects]]).max(axis=1)
         if gaps.any():
             excess[suspects] -= np.outer(np.minimum(gaps / self._least_height, MOST_EXCUSED), np.ptp(values, axis=0))
         return at_points, np.where(excess > 0, values, at_points[points])

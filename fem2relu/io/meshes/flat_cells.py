@@ -30,6 +30,7 @@ def flat_cells(points: Floats, cell_block: CellBlock, precision: float) -> Bools
     if cell_block.shape == SIMPLICES[points.shape[1]]:
         flat = _flat_simplices(points, corners.nodes, precision)
     else:
+        # Other cells are dropped only if they are flat in double precision. The centre rules out most of them.
         precision = EPS
         flat = _is_flat_at(points, corners, np.full((1, corners.size), 1 / corners.size), precision)
         flat[flat] = _is_flat_at(points, corners.select(flat), np.eye(corners.size), precision)

@@ -177,7 +177,7 @@ def _continuous_function(
     exponents = bernstein.all_exponents(mesh.dim + 1, degree)
 
     def basis(reference: Floats) -> Floats:
-        return bernstein.basis(exponents, np.column_stack([1 - reference.sum(axis=1), reference])).T
+        return bernstein.basis(exponents, bernstein.from_reference(reference)).T
 
     cell_values = values[simplices.nodes].reshape(*simplices.nodes.shape, -1)
     coefficients = coefficients_through(basis, simplices, layout.places, cell_values, cells.origin)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,8 +15,9 @@ from fem2relu.fem.function import CellFunction, FEFunction
 from fem2relu.fem.mesh import Mesh
 from fem2relu.geometry.cell_blocks import numbered_blocks
 from fem2relu.geometry.reference_cells import SIMPLICES
-from fem2relu.io.contents.fields import Location, Snapshot, check_length
-from fem2relu.io.contents.raw_mesh import RawMesh
+from fem2relu.io.contents.field_names import ON_CELLS
+from fem2relu.io.contents.fields import FieldSeries, Location, Snapshot, check_length
+from fem2relu.io.contents.raw_mesh import RawMesh, Stored
 from fem2relu.io.formats import contents_of, is_data_set, read_contents
 from fem2relu.io.meshes.cleaning import Seams, checked_seams
 from fem2relu.io.meshes.copying import copy_with_fields
@@ -122,23 +124,21 @@ class MeshFile:
         reuse: Mesh | CellMesh | None = None,
     ) -> FEFunction | CellFunction:
         """As `read_function`. If `reuse` has the same points and cells, the function lives on it."""
-        split, drop_padding, seams = flag(split, "split"), flag(drop_padding, "drop_padding"), checked_seams(seams)
+        split = flag(split, "split")
+        drop_padding = flag(drop_padding, "drop_padding")
+        seams = checked_seams(seams)
         if not self._contents.listed_fields():
             # A fault in the mesh says more than the lack of a field.
             self.mesh(split=True, seams=seams or "join")
         with explained(self.path):
             fields = chosen_fields(self._contents, field)
             wanted, notes = chosen_steps(fields, step)
-            raw = self._contents.mesh
-            row_counts = {"nodes": len(raw.points), "cells": raw.cell_count}
-            entry_count = sum(cell_block.nodes.size for cell_block in raw.cell_blocks)
-            series = [fields[name] for name, _ in wanted]
-            check_size(values=sum(row_counts.get(one.location, entry_count) * one.components for one in series))
+            self._check_value_count([fields[name] for name, _ in wanted])
             raw, stored = self._load(wanted)
         cleaned = clean_fields(raw, str(self.path), stored, average_seams=seams == "join")
         notes += cleaned.notes
 
-        names = [name for one in wanted for name in output_names(one, fields[one.name], with_time=step == "all")]
+        names = output_names(wanted, fields, with_times=step == "all")
         columns = list(range(len(names)))
         if drop_padding:
             axes = "".join(axis_names(cleaned.cells.points.shape[1], cleaned.cells.origin.axes))
@@ -153,7 +153,7 @@ class MeshFile:
         return function_of(cleaned, request, split=split)
 
     def write_copy(self, path: PathLike, values: Mapping[str, ArrayLike]) -> None:
-        """Write the mesh, the last step of its fields and `values`, each with a row for each of `points`."""
+        """Write the mesh, the last step of its nodal fields and cell data, and `values`, which are at its `points`."""
         path = Path(path)
         if path.suffix.lower() not in (".vtu", ".vtk"):
             raise InputError(f"{path}: a copy of a mesh is written as .vtu or .vtk. Change the suffix.")
@@ -162,18 +162,36 @@ class MeshFile:
         write_snapshot(path, copy)
 
     def _last_snapshot(self) -> Snapshot:
-        """The file's mesh, with the last step of each field that can be read and is on this mesh."""
+        """The file's mesh, with the last step of its nodal fields and of those that have a value on each cell."""
         mesh = self._contents.mesh
+        on_cells = self._last_values("cells", mesh.cell_count)
+        cell_data = {**mesh.cell_data, **{name.removesuffix(ON_CELLS): array for name, array in on_cells.items()}}
+        return Snapshot(replace(mesh, cell_data=cell_data), self._last_values("nodes", len(mesh.points)))
+
+    def _last_values(self, location: Location, row_count: int) -> dict[str, Stored]:
+        """The last step of each field at this location that can be read, and is on the file's mesh."""
         arrays = {}
-        for name, series in self._contents.nodal_fields().items():
+        for name, series in self._contents.listed_fields().items():
+            if series.location != location:
+                continue
             try:
                 with explained(self.path):
                     last = series.load(series.step_count - 1)
             except Fem2ReluError:
                 continue
-            if last.mesh.same_geometry(mesh) and len(last.values.get(name, ())) == len(mesh.points):
+            if last.mesh.same_geometry(self._contents.mesh) and len(last.values.get(name, ())) == row_count:
                 arrays[name] = last.values[name]
-        return Snapshot(mesh, arrays)
+        return arrays
+
+    def _check_value_count(self, steps: Sequence[FieldSeries]) -> None:
+        """Refuse more values than the limit before any is read. `steps` has a field once for each step of it."""
+        mesh = self._contents.mesh
+        row_counts = {
+            "nodes": len(mesh.points),
+            "cells": mesh.cell_count,
+            "cell nodes": sum(cell_block.nodes.size for cell_block in mesh.cell_blocks),
+        }
+        check_size(values=sum(row_counts[series.location] * series.components for series in steps))
 
     def _load(self, wanted: list[FieldStep]) -> tuple[RawMesh, list[StoredField]]:
         """The one mesh that the steps `wanted` are on, and their values."""

@@ -29,6 +29,7 @@ _NEVER_IN_PLACE = 0.05
 _OPERATIONS = 4
 # The layout that all cells of a block may share is judged from about this many.
 _SAMPLED_CELLS = 200
+# The name, for notes, of the family that the straight cells of a block show.
 _OF_STRAIGHT_CELLS = "the straight cells'"
 # A family of nodes is judged by this share of the cells, those that it fits best. Straight ones tell the most.
 _BETTER_CELLS = 0.25
@@ -59,6 +60,7 @@ def node_layout(points: Floats, cell_block: CellBlock, rounding: Rounding) -> No
     rounding = rounding._replace(epsilon=_OPERATIONS * rounding.epsilon)
     weights = reference_nodes(cell_block.shape, cell_block.size)
     even = NodeLayout(_is_off(points, cell_block, weights, rounding))
+    # The nodes on the first edge are those that only its two corners weigh in.
     degree = int(np.isclose(weights[:, :2].sum(axis=1), 1).sum()) - 1
     if degree <= 2 or cell_block.shape == "pyramid" or not even.curved.any():
         return even
@@ -110,7 +112,10 @@ def _is_off(points: Floats, cell_block: CellBlock, weights: Floats, rounding: Ro
 
 
 def _own_layouts(points: Floats, cell_block: CellBlock, rounding: Rounding) -> NodeLayout:
-    """Where each node lies between its cell's corners. A straight cell holds all, with enough on each side."""
+    """The place of each node in the straight cell between its cell's corners.
+
+    A cell counts as straight if all its nodes lie in that, and as many on each side as evenly spaced nodes would.
+    """
     linear = element_of(cell_block.shape, corner_count(cell_block))
     even = reference_nodes(cell_block.shape, cell_block.size) @ linear.nodes
     nodes_on_sides = np.isclose(forms_at(linear, even), 0).sum(axis=0)

@@ -19,16 +19,24 @@ _TRAILING_AXES = re.compile("[xyz]{1,2}$")
 _TRAILING_AXIS_NUMBERS = re.compile(r"(?<!\d)[123]{2}$")
 
 
-def output_names(field_step: FieldStep, series: FieldSeries, with_time: bool) -> list[str]:
-    """A name for each component, as in T, flux[0], STRESS[SXX] and T@0.5. Where times repeat, as in T@step3."""
-    name = field_step.name
-    if with_time and series.step_count > 1:
-        times = [f"{time:.9g}" for time in series.times]
-        times_differ = len(set(times)) == len(times)
-        name += f"@{times[field_step.step]}" if times_differ else f"@step{field_step.step}"
-    if series.components == 1:
-        return [name]
-    return [f"{name}[{label}]" for label in _own_labels(series) or range(series.components)]
+def output_names(wanted: Sequence[FieldStep], fields: Mapping[str, FieldSeries], *, with_times: bool) -> list[str]:
+    """A name for each component of each step `wanted`, as in T, flux[0], STRESS[SXX] and T@0.5."""
+    step_suffixes = {name: _step_suffixes(series.times) for name, series in fields.items() if with_times}
+    names = []
+    for name, step in wanted:
+        series = fields[name]
+        stem = name + step_suffixes[name][step] if with_times and series.step_count > 1 else name
+        if series.components == 1:
+            names.append(stem)
+        else:
+            names += [f"{stem}[{label}]" for label in _own_labels(series) or range(series.components)]
+    return names
+
+
+def _step_suffixes(times: Sequence[float]) -> list[str]:
+    """What follows a field's name at each step: its time, as in @0.5, or if times repeat its position, as in @step3."""
+    suffixes = [f"@{time:.9g}" for time in times]
+    return suffixes if len(set(suffixes)) == len(times) else [f"@step{step}" for step in range(len(times))]
 
 
 def _own_labels(series: FieldSeries) -> Sequence[str]:

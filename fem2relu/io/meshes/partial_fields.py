@@ -115,6 +115,11 @@ def _lacks(field: StoredField, is_missing: Bools, cell_block: CellBlock) -> Bool
     """(cells,): marks those that lack a value of the field."""
     if field.location == "cell nodes" and (cell_block.size > is_missing.shape[1] or cell_block.shape == "polyhedron"):
         return np.ones(len(cell_block.ids), bool)
+    if field.location != "nodes":
+        # The sides that markers add have ids past the field's last row.
+        lacks = cell_block.ids >= len(is_missing)
+        lacks[~lacks] = field.on(cell_block.select(~lacks), is_missing).any(axis=1)
+        return lacks
     return np.asarray(field.on(cell_block, is_missing).any(axis=1))
 
 

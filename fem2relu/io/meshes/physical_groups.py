@@ -11,9 +11,9 @@ from fem2relu.fem.mesh import Mesh
 from fem2relu.fem.origin import Origin
 from fem2relu.geometry.cell_blocks import CellBlock
 from fem2relu.geometry.topology import facet_hosts, first_equal
+from fem2relu.io.contents.grouping import distinct_indices, rows_by_number
 from fem2relu.io.contents.raw_mesh import NO_INDICES, PhysicalGroup
 from fem2relu.support.arrays import Floats, Ints, offsets
-from fem2relu.support.ragged import Ragged
 from fem2relu.support.text import counted, listed
 
 #: Groups, each with its cells, facets or nodes in the clean mesh.
@@ -45,7 +45,7 @@ def mesh_with_groups(
     """The validated mesh, in which groups of cells are regions, and groups of facets or of nodes are boundaries."""
     cell_groups, facet_groups, node_groups = _members(groups, numbering)
     facet_groups, notes = _without_false_facets(facet_groups, cells, len(points))
-    regions = {name: _distinct(members) for name, members in _by_name(cell_groups).items()}
+    regions = {name: distinct_indices(members) for name, members in _by_name(cell_groups).items()}
     boundaries = {name: _distinct_facets(facets) for name, facets in _by_name(facet_groups).items()}
     mesh = Mesh(points, cells, boundaries=boundaries, regions=regions, origin=origin, cracks=cracks)
 
@@ -80,9 +80,9 @@ def _members(
     facet_ids = np.concatenate([facets.ids for facets in numbering.facets] or [NO_INDICES])
     all_ids = [numbering.cell_ids, numbering.repeated_ids, facet_ids, *(group.cells for group in groups)]
     id_count = 1 + max(int(ids.max(initial=0)) for ids in all_ids)
-    cells_by_id = _rows_by_id(numbering.cell_ids, id_count)
-    originals_by_id = _rows_by_id(numbering.repeated_ids[:, 0], id_count)
-    facets_by_id = _rows_by_id(facet_ids, id_count)
+    cells_by_id = rows_by_number(numbering.cell_ids, id_count)
+    originals_by_id = rows_by_number(numbering.repeated_ids[:, 0], id_count)
+    facets_by_id = rows_by_number(facet_ids, id_count)
 
     cell_groups = []
     facet_groups = []
@@ -107,14 +107,9 @@ def _without_false_facets(groups: _GroupMembers, cells: Ints, node_count: int) -
         return groups, []
     are_facets = np.split(hosts >= 0, offsets([len(facets) for _, facets in groups])[1:-1])
     marked = [(group, facets, is_facet) for (group, facets), is_facet in zip(groups, are_facets, strict=True)]
-    names = dict.fromkeys(_name(group) for group, _, is_facet in marked if not is_facet.all())
+    names = dict.fromkeys(group.label for group, _, is_facet in marked if not is_facet.all())
     note = f"Left out {counted((hosts < 0).sum(), 'element')} of {listed(names)} that no cell has as a facet."
     return _not_empty([(group, facets[is_facet]) for group, facets, is_facet in marked]), [note]
-
-
-def _rows_by_id(ids: Ints, id_count: int) -> Ragged:
-    """For each id below `id_count`, the positions at which `ids` has it."""
-    return Ragged.of(np.bincount(ids, minlength=id_count), np.argsort(ids, kind="stable"))
 
 
 def _not_empty(groups: _GroupMembers) -> _GroupMembers:
@@ -131,26 +126,16 @@ def _with_node_sets(mesh: Mesh, node_sets: Mapping[str, Ints]) -> Mesh:
     return mesh.with_boundaries(selectors) if selectors else mesh
 
 
-def _name(group: PhysicalGroup) -> str:
-    return group.name or str(group.number)
-
-
 def _by_name(groups: _GroupMembers) -> dict[str, Ints]:
     """The members of all groups of each name, end to end."""
     by_name = defaultdict(list)
     for group, members in groups:
-        by_name[_name(group)].append(members)
+        by_name[group.label].append(members)
     return {name: np.concatenate(members) for name, members in by_name.items()}
 
 
 def _names_by_number(groups: _GroupMembers) -> dict[int, str]:
-    return {group.number: _name(group) for group, _ in groups if group.number is not None}
-
-
-def _distinct(members: Ints) -> Ints:
-    """As `np.unique`, which from NumPy 2.3 hashes, and is then much slower on the nearly sorted cells of a region."""
-    members = np.sort(members)
-    return members[np.r_[True, members[1:] != members[:-1]]]
+    return {group.number: group.label for group, _ in groups if group.number is not None}
 
 
 def _distinct_facets(facets: Ints) -> Ints:

@@ -87,8 +87,9 @@ def cut_polygons(points: Floats, polygons: list[CellBlock], refusal: Refusal, *,
     next_node = len(points)
     for cell_block in polygons:
         size = cell_block.size
+        if size == 3:
+            triangles.append(cell_block._replace(shape="triangle"))
         if size <= 3:
-            triangles += [cell_block._replace(shape="triangle")] * (size == 3)
             continue
         if size > MAX_CORNERS:
             fault = f"has {size:,} corners, past the limit of {MAX_CORNERS:,}"

@@ -10,6 +10,7 @@ from fem2relu.errors import MeshError
 from fem2relu.geometry.cell_blocks import CellBlock
 from fem2relu.geometry.reference_cells import SIDES
 from fem2relu.geometry.topology import FaceTable, first_equal
+from fem2relu.io.contents.grouping import rows_by_number
 from fem2relu.io.contents.raw_mesh import Polyhedra
 from fem2relu.io.meshes.centres import Centres
 from fem2relu.io.meshes.polygons import Refusal, blocks_by_size, cut_polygons, without_collapsed_edges
@@ -137,7 +138,7 @@ def _cut_alike(points: Floats, polygons: Ragged, refusal: Refusal) -> tuple[Ints
         distinct.append(cell_block.select(originals[cell_block.ids] == cell_block.ids))
     cut, centres = cut_polygons(points, distinct, refusal, from_centres=True)
     _, triangles, owners = cut[0] if cut else ("", np.empty((0, 3), np.int64), np.empty(0, np.int64))
-    rows = Ragged.of(np.bincount(owners, minlength=polygons.length), np.argsort(owners, kind="stable"))
+    rows = rows_by_number(owners, polygons.length)
     return triangles, rows.take(originals), centres
 
 

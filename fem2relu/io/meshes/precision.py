@@ -15,7 +15,7 @@ _SAMPLED_POINTS = 1000
 # Nobody rounds points by more than this share of a typical cell. Digits that suggest so are those of an exact grid.
 _COARSEST_ROUNDING = 0.1
 # Text of this many digits loses nothing.
-_ALL_DIGITS = 16
+_LOSSLESS_DIGITS = 16
 
 
 def coordinate_rounding(raw: RawMesh, cell_block: CellBlock) -> tuple[Rounding, float]:
@@ -26,11 +26,11 @@ def coordinate_rounding(raw: RawMesh, cell_block: CellBlock) -> tuple[Rounding, 
     # The reader's figure is a share of the largest coordinate, so it holds for small ones as fixed decimals do.
     error = raw.precision * float(abs(raw.points).max(initial=0, where=np.isfinite(raw.points)))
     last_place = max(rounding.last_place, 2 * error)
-    return Rounding(rounding.epsilon, rounding.digits or _ALL_DIGITS, last_place), max(precision, raw.precision)
+    return Rounding(rounding.epsilon, rounding.digits or _LOSSLESS_DIGITS, last_place), max(precision, raw.precision)
 
 
 def _rounding_in_digits(stored: Stored, cell_block: CellBlock) -> tuple[Rounding, float]:
-    """The same, as far as the number type and the digits of the points show it."""
+    """As `coordinate_rounding`, as far as the number type and the digits of the points show it."""
     rounding = stored_rounding(stored)
     exact = Rounding(type_precision(stored))
     if rounding == exact:

@@ -39,10 +39,11 @@ def mesh_of(raw: RawMesh, name: str, *, split: bool, seams: Seams, reuse: Mesh |
     reason = reason_to_split(work, layouts)
     pieces = split_into_simplices(work, reason) if reason else work
     has_flat_sides = not (curved or any(cell_block.shape == "polyhedron" for cell_block in work.cell_blocks))
+    uncut = work if has_flat_sides and work.dim == 3 else pieces
     try:
-        return _conforming_mesh(pieces, work if has_flat_sides and work.dim == 3 else pieces, seams == "crack", reuse)
+        return _conforming_mesh(pieces, uncut, seams == "crack", reuse)
     except MeshError:
-        # Simplices only show that they overlap. This tells if the cell that they were cut from is twisted.
+        # Simplices only show that they overlap. `CellMesh` raises a better error if their own cell is twisted.
         if others := [block for block in work.cell_blocks if block.shape not in (*POLYTOPES, *SIMPLICES)]:
             CellMesh(work.points, list(map(cell_corners, others)), work.origin)
         raise

@@ -62,7 +62,7 @@ def _read_row_by_row(rows: TableRows) -> Floats:
         positions.append(row.line.position)
         labels.append(row.labels)
         texts += row.coordinates
-    table = numbers_in(texts, positions, rows)
+    table = parse_cells(texts, positions, rows)
     if not _may_have_summaries(labels[0], labels[-1]):
         return table
 
@@ -76,7 +76,7 @@ def _read_row_by_row(rows: TableRows) -> Floats:
     return table[~is_summary]
 
 
-def numbers_in(texts: list[str], positions: list[int], rows: TableRows) -> Floats:
+def parse_cells(texts: list[str], positions: list[int], rows: TableRows) -> Floats:
     """(lines, columns): the numbers that the wanted cells stand for, which come line after line."""
     per_row = len(rows.columns)
     ambiguous = _first_ambiguous_comma(texts, rows.delimiter)

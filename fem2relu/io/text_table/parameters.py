@@ -11,7 +11,7 @@ from fem2relu.io.text_table.cells import MISSING, comment_text, filled_lines, is
 from fem2relu.io.text_table.columns import ColumnChoice, choose_columns
 from fem2relu.io.text_table.header import TableHeader, find_header
 from fem2relu.io.text_table.names import is_label
-from fem2relu.io.text_table.numbers import numbers_in
+from fem2relu.io.text_table.numbers import parse_cells
 from fem2relu.io.text_table.rows import TableRows
 from fem2relu.io.text_table.summary_rows import is_total_label
 from fem2relu.support.text import listed, suggestion
@@ -106,7 +106,7 @@ def parameter_table(text: str, wanted: Sequence[str]) -> ParameterTable:
             files.append(file)
     if not rows:
         raise FileError("the table has no rows. Give one for each result file.")
-    values = numbers_in([text for row in rows for text in row.coordinates], [row.line.position for row in rows], table)
+    values = parse_cells([text for row in rows for text in row.coordinates], [row.line.position for row in rows], table)
     if wanted:
         return ParameterTable(files, dict(zip(wanted, values.T.tolist(), strict=True)), table.notes())
 
