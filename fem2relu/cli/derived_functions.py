@@ -27,7 +27,8 @@ def of_formula(mesh: Mesh | CellMesh, formula: ExpressionLike, degree: int) -> F
         first, nodes = mesh.mapped.local_nodes(block, slice(None))
         x = first[:, None] + mesh.mapped.elements[block].values(element.nodes) @ nodes
         at_nodes = expression.at(x.reshape(-1, mesh.dim))
-        values.append(at_nodes.reshape(*x.shape[:2], *((-1,) if at_nodes.ndim > 1 else ())))
+        value_shape = (-1,) if at_nodes.ndim > 1 else ()
+        values.append(at_nodes.reshape(*x.shape[:2], *value_shape))
     return CellFunction(mesh, _without_jumps(CellExpansion(mesh, values)))
 
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import fem2relu as f2r
 from fem2relu.cli.input_function import FunctionSelection
 from fem2relu.cli.mesh_summary import MeshSummary
+from fem2relu.cli.options import asks_for_compression
 from fem2relu.cli.output_paths import check_network_output, check_outputs
 from fem2relu.cli.verify_and_save import BuildReport, saved_if_verified, verify_and_save
 from fem2relu.errors import ToleranceError
@@ -31,7 +32,7 @@ class _CompiledFunction(NamedTuple):
 
     @property
     def is_tailored(self) -> bool:
-        """Whether its values may have added a layer for an offset, or cost the margin a gap, which is noted."""
+        """Whether the hidden layers may depend on the values: by a layer for an offset, or by a gap in the margin."""
         has_offset = self.net.basis is not None and self.net.basis.outside is not None
         return (has_offset or bool(self.compiler_notes)) and bool(self.function.values.any())
 
@@ -78,7 +79,8 @@ class FileCompiler:
     def build_apart(self, path: Path) -> UnsavedBuild:
         """Read, compile and verify one file. No earlier one is reused, so the network is the same on any worker."""
         file = f2r.MeshFile(path)
-        net, u, _ = FileCompiler(self._selection, self._compile_keywords, thorough=self._thorough)._network(file)
+        afresh = FileCompiler(self._selection, self._compile_keywords, thorough=self._thorough)
+        net, u, _ = afresh._network(file)
         return UnsavedBuild(net, verify_and_save(net, u, path, None, thorough=self._thorough), file.sources)
 
     def _network(self, file: f2r.MeshFile) -> tuple[f2r.Network, f2r.FEFunction | f2r.CellFunction, bool]:
@@ -87,7 +89,7 @@ class FileCompiler:
         earlier = self._earlier.get(checksum)
         u = self._selection.function(file, reuse=earlier.function.mesh if earlier else None)
         # A compressed network's mesh suits one field alone.
-        is_compressed = self._compile_keywords.keys() & {"compress", "max_weights"}
+        is_compressed = asks_for_compression(self._compile_keywords)
         may_reuse = earlier is not None and not is_compressed and earlier.has_hats_for(u)
         net = self._on_earlier_layers(checksum, u) if may_reuse and isinstance(u, f2r.FEFunction) else None
         reused = net is not None
@@ -106,7 +108,7 @@ class FileCompiler:
 
     def _on_earlier_layers(self, checksum: int, u: f2r.FEFunction) -> f2r.Network | None:
         """The network of `u` on the hidden layers kept for its mesh, or None if its own might be more exact."""
-        from fem2relu.compiler.cell_fields import with_splitting_error
+        from fem2relu.compiler.splitting_error import with_splitting_error
 
         if self._earlier[checksum].is_tailored:
             # The function 0 gets the layers that `compile` tries first for any other.

@@ -80,9 +80,13 @@ class FunctionSelection:
 
         if self.formula:
             return of_formula(self.mesh(file, reuse), self.expression, self.degree or 1)
-        split, drop_padding = bool(self.split), bool(self.drop_padding)
         u = file.function(
-            self.field, step=self.step, split=split, seams=self.seams, drop_padding=drop_padding, reuse=reuse
+            self.field,
+            step=self.step,
+            split=bool(self.split),
+            seams=self.seams,
+            drop_padding=bool(self.drop_padding),
+            reuse=reuse,
         )
         if self.average:
             u = averaged(u)
@@ -176,17 +180,24 @@ def read_reference(net: f2r.Network, path: Path, selection: FunctionSelection) -
     return _selected_reference(net, file, selection)
 
 
+def _compiled_degree(net: f2r.Network) -> int | None:
+    """The degree of the function that `net` was compiled from. None after compression, which chooses its own."""
+    budget = net.info.error_budget
+    is_compressed = budget is not None and bool(budget.of_cause("compression").terms)
+    return None if is_compressed else net.info.degree
+
+
 def _solution_for(net: f2r.Network, problem: ProblemFile) -> f2r.Solution:
     """The solution of `problem`. With no degree given, version 0.1 solved elasticity at degree 1 too."""
-    if net.info.degree == 1 and problem.degree is None and problem.refine.hp is None:
+    if _compiled_degree(net) == 1 and problem.degree is None and problem.refine.hp is None:
         return replace(problem, degree=1).solve()
     return problem.solve()
 
 
 def _selected_reference(net: f2r.Network, file: f2r.MeshFile, selection: FunctionSelection) -> ReferenceFunction:
     """Fields of the file, or formulas on its mesh: by default those that `net` was compiled from."""
-    if selection.formula and selection.degree is None and net.info.degree:
-        selection = replace(selection, degree=net.info.degree)
+    if selection.formula and selection.degree is None and (degree := _compiled_degree(net)):
+        selection = replace(selection, degree=degree)
     selection = selection.completed_from(net.info.source or {})
     if selection.formula:
         description = f"{', '.join(selection.formula)} on {file.path}"

@@ -197,12 +197,19 @@ def compile_keywords(
     if margin:
         positive_number(margin, "--margin, unless it is 0,")
     keywords = given(construction=construction, tol=tol, norm=norm, activation=activation, margin=margin)
-    return keywords | given(dtype=dtype, max_layers=max_layers, compress=compress or None, max_weights=max_weights)
+    return keywords | given(dtype=dtype, max_layers=max_layers, compress=compress, max_weights=max_weights)
 
 
-def check_mlp_options(keywords: Mapping[str, Any]) -> None:
+def check_compile_keywords(keywords: Mapping[str, Any]) -> None:
     """Refuse, before any work is done, keywords of `f2r.compile` that do not go together."""
     if keywords.get("compress") and not keywords.keys() & {"tol", "max_weights"}:
         raise InputError("--compress needs a goal. Add --tol, such as --tol 1e-3, or --max-weights.")
     if keywords.get("construction") != "mlp" and (keywords.get("dtype") == "float32" or "max_layers" in keywords):
         raise InputError("--dtype and --max-layers belong to --construction mlp. Add that, or leave them out.")
+    if keywords.get("norm") == "h1" and (keywords.get("construction") == "mlp" or asks_for_compression(keywords)):
+        raise InputError("--construction mlp, --compress and --max-weights bound values alone. Leave out --norm h1.")
+
+
+def asks_for_compression(keywords: Mapping[str, Any]) -> bool:
+    """Whether these keywords of `f2r.compile` let it choose a coarser mesh."""
+    return bool(keywords.get("compress")) or "max_weights" in keywords

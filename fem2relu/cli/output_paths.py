@@ -10,6 +10,8 @@ from fem2relu.errors import FileError
 from fem2relu.support.files import check_writable
 
 NETWORK_SUFFIX = ".safetensors"
+# The files that only `export` writes. Whoever gives such a name to `solve` or `compile` wants no network file.
+_EXPORTED_SUFFIXES = (".c", ".h", ".vnnlib")
 
 
 def check_outputs(outputs: Iterable[Path | None], *, inputs: Iterable[Path]) -> None:
@@ -52,6 +54,11 @@ def check_network_output(path: Path | None) -> None:
         return
     if is_onnx(path):
         require_onnx()
+    elif path.suffix.lower() in _EXPORTED_SUFFIXES:
+        raise FileError(
+            f"{path}: only `fem2relu export` writes {path.suffix} files. "
+            f"Give -o a name that ends in {NETWORK_SUFFIX}, and export that."
+        )
     elif is_mesh_file(path):
         raise FileError(
             f"{path}: this is the name of a mesh file, and the output is a network. "

@@ -201,14 +201,18 @@ class NetworkSummary(NamedTuple):
             value = "the bound does not hold" if self.parameters else "a value between its two sides"
             yield ReportRow("Jumps", f"within {self.band:g} of a cell beside a jump, {value}")
         if self.error_bound is not None:
-            kind = "at most" if self.guaranteed else "estimated as"
-            shown = [(term, _shown_size(term, self.norm)) for term in self.error_terms or ()]
-            # A proved term is rounded up, and the sum must not look smaller than it.
-            total = max([_two_digits(self.error_bound, self.guaranteed), *(size for _, size in shown)])
-            terms = [_term_text(term, size) for term, size in shown]
-            # Where a term holds takes a line to say, if there are bands.
-            lines = [short_list(terms)] if self.band is None and not self.parameters else terms[:MOST_LISTED]
-            yield ReportRow("Error", [f"{kind} {total:.1e} in the {_norm_name(self.norm)}", *lines])
+            yield self._error_row(self.error_bound)
+
+    def _error_row(self, error_bound: float) -> ReportRow:
+        """The sum of the error budget, and under it the terms."""
+        kind = "at most" if self.guaranteed else "estimated as"
+        shown = [(term, _shown_size(term, self.norm)) for term in self.error_terms or ()]
+        # A proved term is rounded up, and the sum must not look smaller than it.
+        total = max([_two_digits(error_bound, self.guaranteed), *(size for _, size in shown)])
+        terms = [_term_text(term, size) for term, size in shown]
+        # With bands or parameters, it takes a whole line to say where one term holds.
+        lines = [short_list(terms)] if self.band is None and not self.parameters else terms[:MOST_LISTED]
+        return ReportRow("Error", [f"{kind} {total:.1e} in the {_norm_name(self.norm)}", *lines])
 
 
 def _term_text(term: ErrorTerm, size: float) -> str:

@@ -69,13 +69,13 @@ def _same_mesh_and_fields(earlier: Path, new: Path) -> bool:
 
     from fem2relu.io.formats import read_contents
 
-    earlier_contents, contents = read_contents(earlier), read_contents(new)
-    earlier_mesh, mesh = earlier_contents.mesh, contents.mesh
-    if not mesh.same_geometry(earlier_mesh):
+    earlier_contents = read_contents(earlier)
+    contents = read_contents(new)
+    if not contents.mesh.same_geometry(earlier_contents.mesh):
         return False
     if earlier_contents.fields.keys() != contents.fields.keys():
         return False
-    pairs = [(array, mesh.cell_data[name]) for name, array in earlier_mesh.cell_data.items()]
+    pairs = [(array, contents.mesh.cell_data[name]) for name, array in earlier_contents.mesh.cell_data.items()]
     for name, series in earlier_contents.fields.items():
         if not _DERIVATIVE.fullmatch(name):
             pairs.append((series.load(0).values[name], contents.fields[name].load(0).values[name]))

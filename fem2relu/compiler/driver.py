@@ -4,11 +4,12 @@ from typing import Literal
 
 from numpy.typing import DTypeLike
 
-from fem2relu.compiler.cell_fields import compile_cells, with_splitting_error
+from fem2relu.compiler.cell_fields import compile_cells
 from fem2relu.compiler.compression import compressed
 from fem2relu.compiler.continuous import compile_on_hats
 from fem2relu.compiler.mlp.driver import compile_mlp
 from fem2relu.compiler.options import CompileOptions
+from fem2relu.compiler.splitting_error import with_splitting_error
 from fem2relu.errors import InputError
 from fem2relu.fem.function import CellFunction, FEFunction
 from fem2relu.network.network import Network

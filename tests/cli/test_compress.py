@@ -14,6 +14,18 @@ def test_a_compressed_solution_verifies_again(run):
     run("verify small.safetensors u.vtu")
 
 
+def test_the_degree_that_compression_chose_is_not_taken_for_that_of_the_field(run, report):
+    formula = "--formula 'sin(3*x)*y^2'"
+    compiled = report(f"compile meshes/lshape.msh {formula} --tol 1e-2 --compress -o u.safetensors")
+    assert compiled["network"]["degree"] > 1
+    assert report(f"verify u.safetensors meshes/lshape.msh {formula}")["function"]["degree"] == 1
+
+    problem = 'mesh = "meshes/lshape.msh"\nyoung = 1\npoisson = 0.3\ndisplacement = 0\nbody_force = [0, -1]\n'
+    Path("p.toml").write_text(problem)
+    assert report("solve p.toml --tol 0.5 --compress -o w.safetensors")["network"]["degree"] == 1
+    assert report("verify w.safetensors p.toml")["function"]["degree"] == 2
+
+
 def test_a_problem_file_asks_for_a_size(run):
     Path("p.toml").write_text('mesh = "meshes/lshape.msh"\nsource = 1\ndirichlet = 0\n[network]\nmax_weights = 900\n')
     run("solve p.toml -o small.safetensors")

@@ -80,12 +80,21 @@ def test_a_batch_reuses_no_layers(run, report):
     [
         (f"{COMPILE} --dtype float32", "belong to --construction mlp"),
         ("solve meshes/lshape.msh --max-layers 9", "belong to --construction mlp"),
+        (f"{COMPILE} --construction mlp --norm h1", "Leave out --norm h1"),
+        ("solve meshes/lshape.msh --max-weights 900 --norm h1", "Leave out --norm h1"),
         (f"{COMPILE} --construction mlp --max-layers 3", "The least for this field is"),
     ],
 )
 def test_a_refusal_writes_nothing(refusal, command, message):
     assert message in refusal(f"{command} -o u.onnx")
     assert not Path("u.onnx").exists()
+
+
+@pytest.mark.parametrize("command", [COMPILE, "solve meshes/lshape.msh --source 1 --dirichlet 0"])
+@pytest.mark.parametrize("name", ["u.c", "u.H", "u.vnnlib"])
+def test_a_network_file_does_not_get_the_name_of_an_export(refusal, command, name):
+    assert "only `fem2relu export` writes" in refusal(f"{command} -o {name}")
+    assert not Path(name).exists()
 
 
 def test_a_model_of_another_program_is_not_replaced(refusal):

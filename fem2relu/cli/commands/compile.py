@@ -88,7 +88,7 @@ def run(
         keywords = options.compile_keywords(
             construction, tol, norm, activation, margin, dtype, max_layers, compress, max_weights
         )
-        options.check_mlp_options(keywords)
+        options.check_compile_keywords(keywords)
         compiler = FileCompiler(selection, keywords, thorough=thorough)
         target = None if output is None else Path(output)
         workers = Workers(jobs, scheduler)

@@ -168,12 +168,19 @@ def _inputs_in(source: f2r.MeshFile | Path, net: f2r.Network, fixed: Mapping[str
     return found._replace(points=np.column_stack(inputs))
 
 
-def _whereabouts(net: f2r.Network, points: Floats, precision: float) -> tuple[Bools, Bools, Bools]:
-    """As `net.contains` and `net.covers`, for points of any relative `precision`, such as that of six digits.
+class _Whereabouts(NamedTuple):
+    """(n,) each: marks on the points. Each set lies within the next."""
 
-    A network that is right only on a set, as an approximation is on its box, covers no point outside that.
-    The third marks are of the finite points whose parameters lie among the samples. No other point is covered.
-    """
+    #: In the mesh, as `net.contains` has it.
+    inside: Bools
+    #: In the mesh or its margin, as `net.covers` has it, and in any set that the network is right only on.
+    covered: Bools
+    #: Finite, and with any parameters within the range of the samples.
+    in_range: Bools
+
+
+def _whereabouts(net: f2r.Network, points: Floats, precision: float) -> _Whereabouts:
+    """Where the points lie, if they have this relative `precision`, such as that of six digits."""
     import numpy as np
 
     from fem2relu.network.domain import is_of_parameters
@@ -192,7 +199,7 @@ def _whereabouts(net: f2r.Network, points: Floats, precision: float) -> tuple[Bo
 
         for condition in conditions_of(net):
             covered[covered] = condition.allows(points[covered], precision)
-    return inside & covered, covered, in_range
+    return _Whereabouts(inside & covered, covered, in_range)
 
 
 def _output_names(net: f2r.Network) -> tuple[str, ...]:

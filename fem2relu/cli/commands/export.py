@@ -113,8 +113,10 @@ def _export(network_path: Path, output: Path, settings: Mapping[str, Any]) -> Ex
 
     keywords = dict(settings)
     if suffix == ".onnx":
-        if keywords.pop("sparse", False) and keywords.setdefault("dense", False):
-            raise InputError("A file is either --dense or --sparse. Leave one of them out.")
+        if keywords.pop("sparse", False):
+            if "dense" in keywords:
+                raise InputError("A file is either --dense or --sparse. Leave one of them out.")
+            keywords["dense"] = False
         onnx = f2r.to_onnx(f2r.load(network_path), output, **keywords)
         return ExportReport(ok=True, output=WrittenFile.at(output), onnx=onnx)
 

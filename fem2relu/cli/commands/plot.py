@@ -23,6 +23,9 @@ from fem2relu.cli.workers import RunningWorkers
 from fem2relu.errors import InputError, MeshError
 from fem2relu.support.text import stage
 
+# Users type a few digits of a time that a solver has added up, so a sample this near to their figure is meant.
+_TYPED_PRECISION = 1e-6
+
 
 class PlotKindChoice(StrEnum):
     FIELD = "field"
@@ -136,8 +139,8 @@ def _snapshot_in_slice(
         raise InputError(f"The error of a surrogate is drawn against one snapshot. Choose it with --slice {example}.")
     sample = {}
     for name in net.parameter_names:
-        # Users type a few digits of a time that a solver has added up.
-        near = (value for value in (net.info.samples or {}).get(name, ()) if isclose(value, levels[name], rel_tol=1e-6))
+        samples = (net.info.samples or {}).get(name, ())
+        near = (value for value in samples if isclose(value, levels[name], rel_tol=_TYPED_PRECISION))
         sample[name] = [min(near, key=lambda value: abs(value - levels[name]), default=levels[name])]
     reference = snapshots_at(sample, net, [against], selection, RunningWorkers(None, 1))
     check_outputs([output], inputs=reference.sources)

@@ -124,7 +124,7 @@ def _solve(
     problem = stated_problem(path, settings)
     if problem.constants:
         refuse_unused_constants(path, read_table(path), settings)
-    options.check_mlp_options(problem.network)
+    options.check_compile_keywords(problem.network)
     check_outputs([network_path, solution_path], inputs=[path, *problem.file.sources])
     check_network_output(network_path)
     if solution_path is not None:
