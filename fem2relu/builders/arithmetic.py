@@ -117,6 +117,11 @@ def product_errors(factors: int, levels: int) -> tuple[float, float]:
     return (factors - 1) * value, tree_height * slope_error(levels) + max(factors - 2, 0) * value
 
 
+def clamped(t: Signal, limit: Signal) -> Signal:
+    """t clamped to ±m for a `limit` m ≥ 0, as ρ(2m − ρ(m − t)) − m. Takes two layers, and is exactly 0 where m is."""
+    return (2 * limit - (limit - t).relu()).relu() - limit
+
+
 class _Folding(NamedTuple):
     """The two parts of f_N at N = `level`, for one argument t or for the two of a product."""
 

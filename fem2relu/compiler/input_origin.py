@@ -43,6 +43,7 @@ def choose_origins(mesh: SortedMesh, goal: float) -> InputOrigins:
         return unsplit
 
     corners = mesh.points[mesh.cells[thin]]
+    # x is split at a corner of the worst cell: the one that leaves the least rounding in all thin cells.
     candidates = corners[rounding.argmax()]
     worst = [np.einsum("cj,cj->c", slopes, abs(corners - point).max(axis=1)).max() for point in candidates]
     if _WORTHWHILE_GAIN * min(worst) > rounding.max():

@@ -29,8 +29,8 @@ _TENT_SHARE = 1 / 4
 
 def compile_with_few_jumps(u: CellFunction, simplices: Subdivision, options: CompileOptions) -> Network:
     """The network of `u`, in which only the cells at a jump and their neighbours have tents."""
-    mean = u.averaged()
-    mean = mean if isinstance(mean, FEFunction) else mean.on_simplices(simplices)
+    averaged = u.averaged()
+    mean = averaged if isinstance(averaged, FEFunction) else averaged.on_simplices(simplices)
     on_hats, mesh = compile_on_hats(mean, options._replace(tol=options.tol and _HAT_SHARE * options.tol))
     rest = _rest(u, simplices, mean, on_hats, mesh)
     on_tents = compile_tents(rest, options._replace(tol=options.tol and _TENT_SHARE * options.tol, margin=0))
@@ -60,14 +60,17 @@ def _rest(
     """
     whole = mesh.whole
     own_cells = len(mesh.own.cells)
-    differs = u.jumps[simplices.parents]
-    differs = np.append(differs, _nodes_of(mesh, differs)[mesh.all_feet[whole.cells[own_cells:]]].any(axis=1))
+    # A cell of the user's mesh is its own host.
+    all_hosts = np.append(np.arange(own_cells), mesh.hosts)
+    at_jump = u.jumps[simplices.parents]
+    feet_of_margin = mesh.all_feet[whole.cells[own_cells:]]
+    differs = np.append(at_jump, _nodes_of(mesh, at_jump)[feet_of_margin].any(axis=1))
     cells = np.flatnonzero(_nodes_of(mesh, differs)[whole.cells].any(axis=1))
 
     nodes = simplex_nodes(whole.dim + 1, mean.degree) / mean.degree
     chosen = cells[differs[cells]]
     x = (nodes @ whole.points[whole.cells[chosen]]).reshape(-1, whole.dim)
-    hosts = np.append(np.arange(own_cells), mesh.hosts)[chosen].repeat(len(nodes))
+    hosts = all_hosts[chosen].repeat(len(nodes))
     in_margin = chosen.repeat(len(nodes)) >= own_cells
     in_hosts = np.tile(nodes, (len(chosen), 1))
     in_hosts[in_margin] = coordinates(mesh.own.sorted.maps, mesh.own.sorted.cell_rank[hosts[in_margin]], x[in_margin])
@@ -78,8 +81,7 @@ def _rest(
     values[differs[cells]] = differences.reshape(len(chosen), len(nodes), -1)
 
     used, corners = np.unique(whole.cells[cells], return_inverse=True)
-    ids = np.append(np.arange(own_cells), mesh.hosts)[cells]
-    cell_block = CellBlock(SIMPLICES[whole.dim], corners.reshape(len(cells), -1), ids)
+    cell_block = CellBlock(SIMPLICES[whole.dim], corners.reshape(len(cells), -1), all_hosts[cells])
     patch = CellMesh(whole.points[used], [cell_block], replace(mesh.own.origin, node_numbers=None))
     return CellFunction(patch, [values.reshape(*values.shape[:2], *u.value_shape)])
 

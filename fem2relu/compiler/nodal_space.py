@@ -45,8 +45,9 @@ class NodalSpace:
 
     @cached_property
     def space(self) -> Space:
-        """It has the user's numbering."""
-        origin = Origin(axes=self._net.info.axes, precision=self.chart.margin.precision if self.chart.margin else EPS)
+        """The finite-element space, with the user's numbering of nodes and cells."""
+        precision = self.chart.margin.precision if self.chart.margin else EPS
+        origin = Origin(axes=self._net.info.axes, precision=precision)
         return Space(Mesh(*self.chart.mesh.given_arrays(), origin=origin), self.degree)
 
     def points(self) -> Floats:
@@ -60,7 +61,10 @@ class NodalSpace:
         Only under a coarse tolerance may a square have too few folds to be known, and they are within the error bound.
         """
         plan = plan_of(self._net)
-        groups = (g if g.steps is None else g._replace(steps=np.full_like(g.steps, _EXACT_STEPS)) for g in plan.groups)
+        groups = (
+            group if group.steps is None else group._replace(steps=np.full_like(group.steps, _EXACT_STEPS))
+            for group in plan.groups
+        )
         exact = plan._replace(groups=tuple(groups))
         points = self.points()
         parts = np.array_split(points, 1 + len(points) // rows_at_once(plan.cost))

@@ -57,12 +57,12 @@ def most_exact(
     The plans depend on what they aim at. So if none passes, the search is repeated with the default aim and then with
     the finest. Those two do not depend on `tol`, so the tolerance that a refusal offers can be reached.
     """
-    best = _best_of(_attempts(plan_for(tol), attempt, Tolerances(tol, tol)), lambda tried: tried.excess <= 1)
-    if best[1].passes:
-        return best
+    plan, best = _best_of(_attempts(plan_for(tol), attempt, Tolerances(tol, tol)), lambda tried: tried.excess <= 1)
+    if best.passes:
+        return plan, best
     aims = [EPS] if tol is None else [None, EPS]
     again = (tried for aim in aims for tried in _attempts(plan_for(aim), attempt, Tolerances(aim, tol)))
-    return _best_of(chain([best], again) if tol is None else again, lambda tried: True)
+    return _best_of(chain([(plan, best)], again) if tol is None else again, lambda tried: True)
 
 
 def _best_of(attempts: Iterator[tuple[Plan, Attempt]], suffices: Callable[[Attempt], bool]) -> tuple[Plan, Attempt]:
@@ -133,7 +133,8 @@ def _with_no_margin(plan: Plan, attempt: Attempt) -> Plan | None:
     return replace(plan, mesh=replace(ExtendedMesh.bare(own), open_nodes=np.unique(own.boundary_facets)))
 
 
-# They are tried in turn, each on top of those before. One that has nothing to offer gives None.
+# They are tried in turn, each on top of those before. One that has nothing to offer gives None. Some come again, since
+# each change of the margin moves the blame to other nodes.
 _REMEDIES: tuple[Callable[[Plan, Attempt], Plan | None], ...] = (
     _with_fans,
     _with_local_origins,

@@ -163,6 +163,13 @@ def test_distorted_and_curved_cells(shape, size, boxes, bend):
     assert is_compressed(net) and net.contains(x).all() and f2r.verify(net, u)
 
 
+def test_straight_segments_that_are_given_cell_by_cell():
+    points, cells = grid(40, 1)
+    u = f2r.CellFunction(cell_mesh("line", points, cells), [points[cells, 0] ** 2])
+    net = f2r.compile(u, tol=1e-2, compress=True)
+    assert is_compressed(net) and abs(net(points) - points[:, 0] ** 2).max() <= net.error_bound <= 1e-2
+
+
 def test_a_spike_at_one_node_of_a_graded_mesh_is_kept():
     mesh = f2r.Mesh(*graded(1500, 1e-7))
     values = mesh.points[:, 0].copy()

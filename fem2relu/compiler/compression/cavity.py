@@ -36,12 +36,15 @@ def gather(mesh: ChangingMesh, cavity: Cavity, one: int, other: int, vanishes: b
     cavity.face[1] = other
     cavity.counts[VANISHES] = vanishes
     count = 0
-    for end in range(2 if vanishes and one != other else 1):
+    ends = 2 if vanishes and one != other else 1
+    for end in range(ends):
         corner = mesh.first_corner[cavity.face[end]]
         while corner >= 0:
             cell = corner // CORNERS
             has_both = has_node(mesh.cells, cell, cavity.face[1 - end])
-            if (end == 0 or not has_both) if vanishes else has_both:
+            # If the nodes vanish, a cell at both is taken at the first end only.
+            is_taken = (end == 0 or not has_both) if vanishes else has_both
+            if is_taken:
                 if count == MOST_CELLS:
                     return False
                 cavity.old[count] = cell
@@ -74,8 +77,8 @@ def build_cone(mesh: ChangingMesh, cavity: Cavity, apex: int, least_quality: flo
         cell = cavity.old[i]
         cavity.successors[i] = 0
         for corner in range(corners):
-            keeps_apex = mesh.cells[cell, corner] != apex and has_node(mesh.cells, cell, apex)
-            if keeps_apex or not is_outer_facet(mesh.cells, cavity, cell, corner):
+            facet_has_apex = mesh.cells[cell, corner] != apex and has_node(mesh.cells, cell, apex)
+            if facet_has_apex or not is_outer_facet(mesh.cells, cavity, cell, corner):
                 continue
             for j in range(corners):
                 cavity.cells[count, j] = apex if j == corner else mesh.cells[cell, j]

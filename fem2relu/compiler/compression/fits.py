@@ -63,21 +63,23 @@ class Sketch:
         self.margin = margin if points is None else 0
         if points is None:
             points = lifted_points(nodes, mesh, nodes.bulge)
-        #: None if curved cells cannot be covered.
-        self._lifted = (
-            None if points is None else approximation._replace(nodes=nodes._replace(points=padded(points, AXES)))
-        )
+        #: The approximation with its walls moved out. None if curved cells cannot be covered.
+        self._lifted: Approximation | None = None
+        if points is not None:
+            self._lifted = approximation._replace(nodes=nodes._replace(points=padded(points, AXES)))
 
     def function(self) -> FEFunction | CellFunction | None:
         """The function as it is, or None if it cannot be finished."""
-        return self._lifted and _function_of(self._lifted, self._target)
+        return None if self._lifted is None else _function_of(self._lifted, self._target)
 
     def finished(self) -> CoarseFit | None:
         """The fit with its error proved, or None if that fails."""
         stage("proving the bound")
-        proved = self._lifted and self._search.proved(self._lifted)
-        function = proved and _function_of(proved.approximation, self._target)
-        return CoarseFit(function, proved.errors, self.margin) if proved and function else None
+        proved = None if self._lifted is None else self._search.proved(self._lifted)
+        if proved is None:
+            return None
+        function = _function_of(proved.approximation, self._target)
+        return None if function is None else CoarseFit(function, proved.errors, self.margin)
 
 
 def coarse_fits(

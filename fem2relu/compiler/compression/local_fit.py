@@ -155,7 +155,10 @@ def _copy(source: Floats, target: Floats) -> None:
 
 @inlined
 def _number_coefficients(mesh: ChangingMesh, cavity: Cavity, fit: LocalFit) -> bool:
-    """Those on the outer facets are fixed. The others are unknown, and start from the old cell's in the same place."""
+    """Give each coefficient of the new cells its row of `fit.values`. False if too many are unknown.
+
+    Those on the outer facets are fixed. The others are unknown, and start from the old cell's in the same place.
+    """
     corners = mesh.cells.shape[1]
     exponents = fit.table.exponents
     fit.counts[STAMP] += 1
@@ -323,6 +326,7 @@ def _assemble(samples: FitSamples, fit: LocalFit, start: int, squarings: int) ->
         weight = 1.0
         kept = 0.0
         if start != AFRESH:
+            # The small addend keeps the division below finite.
             share = error_of(reference, at, samples.scales) / largest + 1e-4
             curvature = _power(share, squarings) / share**2
             weight = curvature + _LEAST_WEIGHT

@@ -13,7 +13,7 @@ _MOST_DIVISIONS = {1: 16, 2: 12, 3: 6}
 
 
 class ErrorBounds:
-    """It also hands `target` the points where the errors come near to `allowed`, (k,)."""
+    """Bounds that are kept by cell. `target` gets the points where errors near `allowed`, (k,), as witnesses."""
 
     def __init__(self, target: Target, allowed: Floats) -> None:
         self._target = target

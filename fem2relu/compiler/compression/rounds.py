@@ -122,7 +122,8 @@ def _samples(target: Target, start: Approximation, scales: Floats, rng: np.rando
     places = coordinates(polynomials.frames, cells, target.witnesses[witnesses])[:, 1:] * divisions
     bins = np.ravel_multi_index((cells, *places.astype(int).T), (len(start.cells), *[divisions] * start.dim), "clip")
     is_kept = _is_worst_of_bin(bins, errors)
-    is_kept |= (witnesses >= len(target.start.mesh.points)) & (errors > _OF_NO_CONCERN)
+    from_overlay = witnesses >= len(target.start.mesh.points)
+    is_kept |= from_overlay & (errors > _OF_NO_CONCERN)
     witnesses = witnesses[is_kept]
     count = len(x) + len(witnesses)
     samples = FitSamples(
@@ -141,9 +142,8 @@ def _sample_coordinates(start: Approximation, rng: np.random.Generator) -> Float
     """(cells, samples, d + 1): the finest lattice that can be afforded, and random points for the rest."""
     count, size, _ = start.coefficients.shape
     corners = start.dim + 1
-    samples = int(
-        np.clip(_MOST_SAMPLES // count, 1 if start.degree == 1 else 2 * size, _SAMPLES_PER_COEFFICIENT * size)
-    )
+    fewest = 1 if start.degree == 1 else 2 * size
+    samples = int(np.clip(_MOST_SAMPLES // count, fewest, _SAMPLES_PER_COEFFICIENT * size))
     degrees = [degree for degree in range(2, samples) if comb(degree + start.dim, start.dim) <= _ON_LATTICE * samples]
     even = lattice(start.dim, degrees[-1]) if degrees else np.empty((0, corners))
     scattered = rng.dirichlet(np.full(corners, _NEAR_FACES), (count, samples - len(even)))
@@ -158,6 +158,7 @@ def _with_spare(count: int) -> int:
 
 def _is_worst_of_bin(bins: Ints, errors: Floats) -> Bools:
     """Marks the entry with the largest error in each bin."""
+    # The fraction lies in (0, ½], so this sorts by bin, and within one by falling error.
     order = np.argsort(bins + 1 / (2 + errors))
     is_worst = np.ones(len(order), bool)
     is_worst[order[1:]] = np.diff(bins[order]) > 0

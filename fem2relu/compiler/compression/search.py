@@ -12,7 +12,7 @@ from fem2relu.support.arrays import Floats
 
 # All errors here are in units of what is allowed.
 
-# The objective has the errors to the power 8 while there is room, to the power 16 near the limit, and 32 in the end.
+# Squarings of the errors in the objective: to the power 8 while there is room, 16 near the limit, and 32 in the end.
 _SOFT = 3
 _FIRM = 4
 _SHARP = 5
@@ -25,7 +25,7 @@ _SLOW = 0.15
 _OVERSHOOT = 1.15
 _CREEP = 1.07
 _AT_EASE = 0.95
-# They spend about this many multiplications for each pass of a round, but their number stays within these limits.
+# Their number is this share of the passes that the effort below pays for, within these limits.
 _LAST_EFFORT = 0.6
 _LAST_ROUNDS = (2, 24)
 # A round spends about this many multiplications on moves and swaps, in at most so many passes. After more passes
@@ -39,6 +39,7 @@ _REFITS = 6
 # It splits cells only when moves have failed so often, and gives up after so many rounds or at twice the cells.
 _PATIENCE = 2
 _MOST_REPAIRS = 80
+# The samples are held to this error, since the proved bound lies a little above the largest value that is taken.
 _AIM = 0.99
 
 
@@ -54,7 +55,7 @@ class Search:
     def __init__(self, target: Target, allowed: Floats) -> None:
         self._target = target
         self._allowed = allowed
-        #: Samples see only the field's polynomials, and not what those leave out. A bound lies a little above them.
+        #: What is allowed at the samples. They see only the field's polynomials, and not what those leave out.
         self._at_samples = _AIM * allowed - target.polynomials.errors.max(axis=0)
         self._rng = np.random.default_rng(0)
         self._effort = max(_LEAST_EFFORT, _EFFORT_PER_CELL * len(target.start.mesh.cells))
@@ -76,7 +77,8 @@ class Search:
             is_slow = current.run(COLLAPSE, _SOFT, threshold) < _SLOW * len(start.nodes.points)
             start = current.result()
             threshold *= _THRESHOLD_GROWTH if is_slow else 1.0
-        return self._squeezed(start, int(np.clip(_LAST_EFFORT * self._effort // current.pass_cost, *_LAST_ROUNDS)))
+        last_rounds = int(np.clip(_LAST_EFFORT * self._effort // current.pass_cost, *_LAST_ROUNDS))
+        return self._squeezed(start, last_rounds)
 
     def proved(self, start: Approximation) -> Proved | None:
         """The approximation, repaired until the overlay shows it to be within what is allowed. None if it never is."""
@@ -92,13 +94,13 @@ class Search:
                     break
             if current.errors.max() > 1:
                 _improve(current, _SHARP, _REFITS, in_doubt)
-            passes = current.errors.max() <= 1
-            failures += not passes
-            if not passes and failures >= _PATIENCE:
+            fits = current.errors.max() <= 1
+            failures += not fits
+            if not fits and failures >= _PATIENCE:
                 current.run(SPLIT, _SHARP, 1.0)
                 failures = 0
             start = current.result()
-            if passes and ((errors := bounds.of(start)) <= self._allowed).all():
+            if fits and ((errors := bounds.of(start)) <= self._allowed).all():
                 return Proved(start, errors)
             if len(start.cells) > most_cells:
                 break
@@ -123,6 +125,7 @@ class Search:
         return smallest or start
 
     def _passes(self, current: Round) -> int:
+        """How many passes of moves and swaps the effort pays for."""
         return int(np.clip(self._effort // current.pass_cost, 1, _MOST_PASSES))
 
     def _round(self, start: Approximation) -> Round:

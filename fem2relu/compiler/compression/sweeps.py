@@ -37,9 +37,11 @@ _MOST_AT_A_NODE = (0, 0, 2, 12, 64)
 _EDGES_TRIED = 3
 # With fewer samples for each unknown, a fit says little of the error between them.
 _SAMPLES_PER_UNKNOWN = 1.5
-# Newton steps after the first fit of new cells. They lower the largest error by less than `_HOPELESS`.
+# Newton steps after the first fit of new cells.
 _NEWTON_STEPS = 3
+# They lower the largest error by less than this factor, so a fit that is further off is given up.
 _HOPELESS = 2.0
+# Above this error Newton's method only creeps, so a refit starts afresh.
 _FAR_OFF = 1.3
 # The share of an edge by which a node moves grows on success, and shrinks on failure, within these limits.
 _LEAST_STEP = 0.01
@@ -48,6 +50,7 @@ _LARGEST_STEP = 0.4
 _LEAST_SPLIT = 0.2
 # It is needed, so its cells may have this share of the quality that others must.
 _SPLIT_QUALITY = 1 / 256
+# Flat cells would pin their nodes. So each cell of a split lowers the quality that its nodes ask for by this factor.
 _RELAXATION = 0.8
 
 
@@ -85,6 +88,7 @@ def sweep(work: Remeshing, task: Sweep, order: Ints) -> int:
         if work.is_changed[node] or not gather(work.mesh, work.cavity, node, node, True):
             continue
         objective, largest, worst = old_errors(work.samples, work.cavity, task.squarings)
+        # A collapse needs an error below the threshold, and any other operation one above it.
         if (largest > task.threshold) == (task.operation == COLLAPSE):
             continue
         count = _list_neighbours(work, node)
@@ -155,7 +159,9 @@ def _has_cone(work: Remeshing, apex: int, least_quality: float, needs_samples: b
 def _fit_afresh(work: Remeshing, task: Sweep, enough: float, hope: float) -> tuple[float, float]:
     """The objective and the largest error of the new cells. It stops below `enough`, or if `hope` is out of reach."""
     objective, largest = improve(work.samples, work.fit, AFRESH, task.squarings)
-    for _ in range(_NEWTON_STEPS if work.fit.counts[UNKNOWNS] else 0):
+    if not work.fit.counts[UNKNOWNS]:
+        return objective, largest
+    for _ in range(_NEWTON_STEPS):
         if not enough < largest < _HOPELESS * hope:
             break
         objective, largest = improve(work.samples, work.fit, FROM_LAST, task.squarings)
@@ -164,7 +170,7 @@ def _fit_afresh(work: Remeshing, task: Sweep, enough: float, hope: float) -> tup
 
 @inlined
 def _refit(work: Remeshing, task: Sweep, node: int, objective: float, largest: float) -> bool:
-    """Improve the coefficients around a node. Newton's method creeps from far off, so there a fresh fit goes first."""
+    """Improve the coefficients around a node, whose cells have this `objective` and this `largest` error."""
     _place_apex(work, node, node, 0.0)
     if not _has_cone(work, node, 0.0, True):
         return False
@@ -177,7 +183,7 @@ def _refit(work: Remeshing, task: Sweep, node: int, objective: float, largest: f
 
 @outlined
 def _keep_if_better(work: Remeshing, task: Sweep, node: int, objective: float) -> bool:
-    """Refit the cells at a node with that at the apex, and keep them if they beat the objective."""
+    """Move the node to the apex and refit its cells, if that beats their present `objective`."""
     if not _has_cone(work, node, work.mesh.nodes.least_quality[node], True):
         return False
     if not improve(work.samples, work.fit, FROM_OLD, task.squarings)[0] < objective:
@@ -230,7 +236,7 @@ def _swap(work: Remeshing, task: Sweep, one: int, other: int) -> bool:
         return False
     objective, largest, _ = old_errors(work.samples, cavity, task.squarings)
     # A swap that adds cells must gain more than they would elsewhere.
-    price = (cavity.counts[NEW] / cavity.counts[OLD]) ** (1 << task.squarings - 1)
+    price = (cavity.counts[NEW] / cavity.counts[OLD]) ** (1 << (task.squarings - 1))
     if not _fit_afresh(work, task, 0.0, largest)[0] * price < objective:
         return False
     commit(mesh, work.samples, cavity, work.fit, apex)
@@ -310,7 +316,6 @@ def _split(work: Remeshing, task: Sweep, node: int, count: int, worst: int) -> b
             _inherit(work, new, node, other)
             mesh.nodes.on_wall[new] = work.cavity.counts[PLANES] > 0
             for n in range(work.cavity.counts[NEW]):
-                # Flat cells would pin their nodes.
                 for j in range(mesh.cells.shape[1]):
                     mesh.nodes.least_quality[work.cavity.cells[n, j]] *= _RELAXATION
             return True

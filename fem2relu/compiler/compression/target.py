@@ -24,6 +24,7 @@ _FITTING_SHARE = 1 / 16
 _LEAST_QUALITY = {1: 0.5, 2: 0.05, 3: 0.02}
 # Where the field's own cells are flatter, a new one may have this share of their quality.
 _QUALITY_SHARE = 1 / 2
+# The share of an edge by which a node first tries to move.
 _FIRST_STEP = 0.2
 #: A point of a cell is moved by this share toward its middle, so that it lies on one side of a jump.
 INSET = 1e-6
@@ -74,6 +75,7 @@ class Target:
 
     @property
     def has_cracks(self) -> bool:
+        """Whether the first mesh has walls that touch each other, as it has at a jump."""
         return bool((self._nodes.room == 0).any())
 
     @cached_property
@@ -131,6 +133,7 @@ class Target:
         )
 
     def _at_nodes(self) -> tuple[Floats, Floats]:
+        """(nodes, d) and (nodes, k): each node, moved slightly into one of its cells, and the field there."""
         mesh = self.start.mesh
         hosts = mesh.stars.items[mesh.stars.starts[:-1]]
         x = mesh.points + INSET * (mesh.points[mesh.cells[hosts]].mean(axis=1) - mesh.points)

@@ -57,7 +57,7 @@ def bulges(u: FEFunction | CellFunction, start: Start) -> Floats:
     for block, entries, rows in u.mapped.by_block(start.parents[mesh.boundary.cells]):
         element = u.mapped.elements[block]
         shapes = element.on_grid(_POINTS_PER_ORDER * element.order + 1).T
-        for batch in batches(len(rows), len(shapes) // 8):
+        for batch in batches(len(rows), 1 + len(shapes) // 8):
             facets = entries[batch]
             first, nodes = u.mapped.local_nodes(block, rows[batch])
             heights[facets] = _heights_over(mesh, facets, first[:, None] + shapes @ nodes)

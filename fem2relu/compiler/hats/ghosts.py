@@ -16,6 +16,7 @@ from fem2relu.support.ragged import Ragged
 # The least cosine between a ghost's direction and the normals at its node. In 3D a saddle corner may open by a hair.
 # A ghost there would be nearly flat, while a maximum over cells stays steady.
 _LEAST_COSINE = {1: 64 * EPS, 2: 64 * EPS, 3: 1e-2}
+# The same by plain angles, for the nodes of a margin at which the measure of the cells finds no direction.
 _LEAST_EUCLIDEAN_COSINE = 0.05
 # A ghost cell is too flat if rounding could change its barycentric coordinates by this much.
 _TOO_FLAT = 1e-2

@@ -30,6 +30,7 @@ from fem2relu.support.ragged import Ragged
 _COMPARED_PLANES = 128
 # Only planes whose slopes agree to this share are tested further for being equal to rounding.
 _SIMILAR = 1e-6
+# A refusal names at most this many nodes, since an unstructured mesh may have thousands.
 _NAMED_NODES = 5
 
 

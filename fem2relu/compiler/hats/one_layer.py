@@ -63,13 +63,16 @@ def _flanks(mesh: SortedMesh, ghosts: Ghosts) -> tuple[Ints, Ints, Floats]:
 
 
 def _rounding_of_cells(mesh: SortedMesh) -> float:
-    """The terms are as large as length / h, and their errors add up like random numbers. So does that of x − knot."""
+    """The estimated rounding of all terms together, and that of x − knot.
+
+    The terms are as large as length / h, and their errors add up like random numbers.
+    """
     (low,), (high,) = mesh.bounds
     of_terms = EPS * float(_ROUNDINGS_PER_KNOT * (high - low) * np.linalg.norm(mesh.steepness))
     return of_terms + EPS * float(2 * max(abs(low), abs(high)) * mesh.steepness.max())
 
 
 def _rounding_of_steepest(mesh: SortedMesh, ghosts: Ghosts) -> float:
-    """That of the largest term, which may be a ghost's in a narrow gap."""
+    """The estimated rounding of the largest term, which may be a ghost's in a narrow gap."""
     (low,), (high,) = mesh.bounds
     return EPS * float(_ROUNDINGS_PER_KNOT * (high - low) * _flanks(mesh, ghosts)[2].max())

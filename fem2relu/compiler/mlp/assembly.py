@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from itertools import count
+from math import ceil
 
 import numpy as np
 
@@ -15,11 +16,13 @@ from fem2relu.support.arrays import Ints, power_of_two_above
 
 def assemble(slots: Slots, builders: list[PassBuilder], starts: Ints, dtype: str) -> list[Layer]:
     """The layers from x to the field. All their weights are numbers of the type `dtype`."""
-    low, high = np.hsplit(slots.footprints.outer, 2)
-    circuit = Circuit(low.shape[1])
+    lows, highs = np.hsplit(slots.footprints.outer, 2)
+    low = lows.min(axis=0)
+    high = highs.max(axis=0)
+    circuit = Circuit(len(low))
     # A ρ² layer passes x only to within a rounding of its size, so then it is measured from the middle.
-    centre = slots.has_squares * (low.min(axis=0) / 2 + high.max(axis=0) / 2).astype(dtype).astype(float)
-    unit = power_of_two_above(np.maximum(centre - low.min(axis=0), high.max(axis=0) - centre)).max()
+    centre = slots.has_squares * (low / 2 + high / 2).astype(dtype).astype(float)
+    unit = power_of_two_above(np.maximum(centre - low, high - centre)).max()
     x = Coordinates(circuit.inputs, centre, unit, dtype)
     winner = _in_turn(slots, builders, x) if slots.has_squares else _side_by_side(slots, builders, starts, x)
     return [_rounded(Layer(*layer), dtype) for layer in circuit.lowered(slots.output(winner)).layers]
@@ -32,7 +35,7 @@ def _side_by_side(slots: Slots, builders: list[PassBuilder], starts: Ints, x: Co
     for builder, start in zip(builders, starts.tolist(), strict=True):
         entrants = builder.entrants(x, start)
         circuit = entrants[0].circuit
-        first_round = -(entrants[-1].depth // -period)
+        first_round = ceil(entrants[-1].depth / period)
         arrivals[first_round].append(tuple(circuit.carried(signal, period * first_round) for signal in entrants))
     components = len(entrants[0]) // builder.placement.packed.num_slots
 

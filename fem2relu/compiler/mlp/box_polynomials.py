@@ -20,7 +20,10 @@ def substituted(coefficients: sparse.csr_array, matrices: Floats, shifts: Floats
     `coefficients` has a column for each monomial of y. `matrices` is (n, m, d), and `shifts` (n, m).
     """
     count, local_dim, dim = matrices.shape
-    old, new, lower = monomials_up_to(degree, local_dim), monomials_up_to(degree, dim), monomials_up_to(degree - 1, dim)
+    old = monomials_up_to(degree, local_dim)
+    new = monomials_up_to(degree, dim)
+    # The monomials of z that can still be multiplied by a variable.
+    lower = monomials_up_to(degree - 1, dim)
     parents, axes = monomial_recurrence(local_dim)
     times_z = [monomial_rows(monomial_exponents(dim)[:lower] + unit) for unit in np.eye(dim, dtype=int)]
     result = np.empty((count, new))

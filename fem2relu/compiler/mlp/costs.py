@@ -54,7 +54,8 @@ class PassCosts(NamedTuple):
         corners = self.dim + 1
         gates = self.features * 2.0**levels * (2 * inner + outer + 4 * self.dim + self.features)
         outer_gates = corners * outer * (3 * outer + 2 * inner)
-        return np.asarray(gates + outer_gates) * (1 + (self.features > corners) * corners / self.features)
+        runs = 1 + corners / self.features if self.features > corners else 1.0
+        return np.asarray(gates + outer_gates) * runs
 
 
 def outer_levels(levels: Ints | int) -> Ints:

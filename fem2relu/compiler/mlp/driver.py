@@ -30,9 +30,9 @@ from fem2relu.support.text import counted
 _LAYER_SHARE = 1 / 72
 _LAYER_PARAMETERS = 200
 # Under `max_layers`, the packing is also tried at these multiples of that price, and with gates in one stage.
-_HURRIES = (1, 8, 64)
+_PRICES_FOR_DEPTH = (1, 8, 64)
 # Where only parameters count, it is tried at these multiples. The packing is greedy, so the lowest need not win.
-_THRIFTS = (1, 1 / 2, 1 / 4, 0)
+_PRICES_FOR_SIZE = (1, 1 / 2, 1 / 4, 0)
 # So many depths are tried between the least and the greatest that makes sense.
 _DEPTHS_TRIED = 12
 # No mesh has come near this. It ends the packing of cells that overlap by the thousand.
@@ -52,7 +52,8 @@ def compile_mlp(u: FEFunction | CellFunction, options: CompileOptions) -> Networ
     slots = _slots_of(u, options)
     tables = sum(len(tents) * costs.features * costs.rows for tents, costs in slots.groups(0.0))
     price = _LAYER_SHARE * tables + _LAYER_PARAMETERS
-    plans = [_planned(slots, share * price, options) for share in (_THRIFTS if options.compress else (1,))]
+    factors = _PRICES_FOR_SIZE if options.compress else (1,)
+    plans = [_planned(slots, factor * price, options) for factor in factors]
     builders, schedule = min(plans, key=lambda plan: plan[1].parameters)
     _refuse_too_large(schedule.parameters)
     layers = assemble(slots, builders, schedule.starts, options.dtype)
@@ -61,7 +62,8 @@ def compile_mlp(u: FEFunction | CellFunction, options: CompileOptions) -> Networ
     hidden = PackedLayers.of(u.mesh.dim, layers[:-1])
     last = PackedLayers.of(hidden.widths[-1], layers[-1:])
     net = Network.assemble(hidden, last, Index.everything(hidden.num_neurons, (slots.chart,)), Info(), None)
-    reason = f"{counted(len(slots.footprints.inner), 'tent')} in {len(builders)} pass{'es' * (len(builders) > 1)}"
+    passes = "1 pass" if len(builders) == 1 else f"{len(builders)} passes"
+    reason = f"{counted(len(slots.footprints.inner), 'tent')} in {passes}"
     info = replace(slots.info(net, builders), construction="mlp", reason=reason, dense=True, dtype=options.dtype)
     return Network.assemble(hidden, last, net.index, info, None)
 
@@ -74,6 +76,7 @@ def _slots_of(u: FEFunction | CellFunction, options: CompileOptions) -> Slots:
             f'construction "mlp" works in 1D to {most_dim}D, and this is {u.mesh.dim}D. Use "auto".'
         )
     cells = len(u.mesh.cells) if isinstance(u, FEFunction) else u.mapped.num_cells
+    # The tables alone have this many entries.
     _refuse_too_large(cells * (u.mesh.dim + 1) * (u.mesh.dim + 1 + u.components))
     if isinstance(u, CellFunction):
         return FittedSlots(u, options)
@@ -86,7 +89,7 @@ def _slots_of(u: FEFunction | CellFunction, options: CompileOptions) -> Slots:
 def _planned(slots: Slots, price: float, options: CompileOptions) -> tuple[list[PassBuilder], Schedule]:
     """The passes and their starts that cost least, with each layer at `price`, and that keep to `max_layers`."""
     usual = _layout(slots, price, options.dtype, may_nest=True)
-    best = _cheapest(usual.scheduler, price, usual.scheduler.most_layers)
+    best = _cheapest(usual.scheduler, price)
     limit = options.max_layers
     if limit is None or slots.has_squares or best.layers <= limit:
         return usual.builders, best
@@ -98,13 +101,15 @@ def _planned(slots: Slots, price: float, options: CompileOptions) -> tuple[list[
 
 
 def _shallower_layouts(slots: Slots, price: float, dtype: str) -> Iterator[_Layout]:
-    for hurry in _HURRIES:
-        yield _layout(slots, hurry * price, dtype, may_nest=False)
-        if hurry > 1:
-            yield _layout(slots, hurry * price, dtype, may_nest=True)
+    """Packings that may take fewer layers than the usual one, which has this `price` and gates in two stages."""
+    for factor in _PRICES_FOR_DEPTH:
+        yield _layout(slots, factor * price, dtype, may_nest=False)
+        if factor > 1:
+            yield _layout(slots, factor * price, dtype, may_nest=True)
 
 
 def _layout(slots: Slots, price: float, dtype: str, may_nest: bool) -> _Layout:
+    """The passes if a layer is worth `price` parameters. With `may_nest`, gates may come in two stages."""
     builders = []
     for tents, costs in slots.groups(price):
         for packed in pack(slots.footprints, tents, costs, may_nest):
@@ -116,8 +121,9 @@ def _layout(slots: Slots, price: float, dtype: str, may_nest: bool) -> _Layout:
     return _Layout(builders, Scheduler(widths, entrants, slots.pool, slots.footprints.widest.shape[1]))
 
 
-def _cheapest(scheduler: Scheduler, price: float, most_layers: int) -> Schedule:
-    depths = np.unique(np.geomspace(scheduler.least_layers, most_layers, _DEPTHS_TRIED).round().astype(int))
+def _cheapest(scheduler: Scheduler, price: float) -> Schedule:
+    """The schedule with the fewest parameters, if each layer counts as `price` more."""
+    depths = np.unique(np.geomspace(scheduler.least_layers, scheduler.most_layers, _DEPTHS_TRIED).round().astype(int))
     schedules = (scheduler.within(layers) for layers in depths.tolist())
     return min(schedules, key=lambda schedule: schedule.parameters + price * schedule.layers)
 

@@ -22,6 +22,7 @@ from fem2relu.compiler.tents.budget import errors_of_tents, tent_info
 from fem2relu.compiler.tents.demands import Demands
 from fem2relu.compiler.tents.driver import fitted_tents
 from fem2relu.compiler.tents.fitting import TentPolynomials, Tents
+from fem2relu.compiler.tents.frames import OFF_CENTRE
 from fem2relu.compiler.tents.layers import ValueRanges, in_users_units
 from fem2relu.compiler.tents.least_squares import monomial_exponents
 from fem2relu.compiler.tents.products import MonomialPlan
@@ -45,8 +46,6 @@ _SPARE_SHARE = 1 / 3
 _ROUNDINGS_IN_SQUARES = 32
 # A box is tried at these multiples of a tent's size. The first stands for a tent that can share no box.
 _LEEWAYS = 2.0 ** np.arange(0, 17, 0.5)
-# Products have kinks where a coordinate is 0 or equals another. This shift keeps those off the points of a grid.
-_OFF_CENTRE = np.sqrt([2.0, 3.0, 5.0]) / 1024
 # A pass takes about this many layers that it shares with no other.
 _LAYERS_PER_PASS = 6
 # A product takes about this many layers, of this many neurons.
@@ -55,7 +54,7 @@ _PRODUCT_WIDTH = 6
 
 
 class FittedSlots:
-    """See `Slots`."""
+    """The `Slots` of a field that is given cell by cell."""
 
     def __init__(self, u: CellFunction, options: CompileOptions) -> None:
         self._u = u
@@ -67,9 +66,9 @@ class FittedSlots:
         self.ranges = ValueRanges.of(self.tents)
         self._degrees = self.tents.degrees
         self.has_squares = options.activation == "relu2" and bool(self._degrees.max() > 1)
-        self.chart: AnyChart = TentChart(
-            u.mapped, self.tents.polytopes, Ragged.empty(len(self._degrees)), options.margin != 0
-        )
+        no_blocks = Ragged.empty(len(self._degrees))
+        self.chart: AnyChart = TentChart(u.mapped, self.tents.polytopes, no_blocks, has_margin=options.margin != 0)
+        # For each match, `knockout_round` has about 3 + 2k neurons in its first layer and 1 + 2k in its second.
         self.pool = PoolShape((1.5 + u.components, 0.5 + u.components), closing_layers=5)
 
         supports = self.tents.polytopes.boxes
@@ -85,13 +84,11 @@ class FittedSlots:
         group = np.empty(0, np.int64)
         for degree in np.unique(self._degrees)[::-1]:
             tents = np.flatnonzero(self._degrees == degree)
-            joined = np.append(group, tents)
-            if len(group) and sum(self._cost(each, layer_price) for each in (group, tents)) < self._cost(
-                joined, layer_price
-            ):
+            if len(group) and self._cost_less_apart(group, tents, layer_price):
                 yield group, self._pass_costs(group, layer_price)
-                joined = tents
-            group = joined
+                group = tents
+            else:
+                group = np.append(group, tents)
         yield group, self._pass_costs(group, layer_price)
 
     def builder(self, placement: Placement) -> PassBuilder:
@@ -100,9 +97,8 @@ class FittedSlots:
     def round(self, entrants: Entrants) -> Entrants:
         values, closeness = entrants
         steepness = np.full(self._u.components, STEEPNESS)
-        return knockout_round(
-            closeness, values, steepness, np.zeros(len(closeness) // 2, int), head_start(self._options)
-        )
+        no_tags = np.zeros(len(closeness) // 2, int)
+        return knockout_round(closeness, values, steepness, no_tags, head_start(self._options))
 
     def output(self, winner: Entrants) -> Signal:
         values, closeness = winner
@@ -139,19 +135,27 @@ class FittedSlots:
         spare = _SPARE_SHARE * aims[:, None] - tents.fit_errors - tents.side_errors
         return np.maximum(spare.ravel(), tents.values.product_errors)
 
-    def _cost(self, tents: Ints, layer_price: float) -> float:
-        return float(self._pass_costs(tents, layer_price).of_waiting(len(tents)))
+    def _cost_less_apart(self, some: Ints, others: Ints, layer_price: float) -> bool:
+        """Whether two sets of tents take fewer parameters in passes of their own than in shared ones."""
+
+        def cost(tents: Ints) -> float:
+            return float(self._pass_costs(tents, layer_price).of_waiting(len(tents)))
+
+        return cost(some) + cost(others) < cost(np.append(some, others))
 
     def _pass_costs(self, tents: Ints, layer_price: float) -> PassCosts:
-        dim, components = self._u.mesh.dim, self._u.components
+        dim = self._u.mesh.dim
+        components = self._u.components
         degree = int(self._degrees[tents].max())
         features = monomials_up_to(degree, dim)
         curved = np.bincount(self.tents.curved_sides.tents, minlength=len(self._degrees))
-        rows = components + int((self.tents.polytopes.hulls[tents].any(axis=2).sum(axis=1) + curved[tents]).max())
+        sides = self.tents.polytopes.hulls[tents].any(axis=2).sum(axis=1) + curved[tents]
+        rows = components + int(sides.max())
         first, second = self.pool.widths
         square = (rows + first) * (1 + components) + 2 * first * second
-        product_layers = _PRODUCT_LAYERS * (degree - 1).bit_length()
-        products = product_layers * (_PRODUCT_WIDTH * (features - dim - 1) / max((degree - 1).bit_length(), 1)) ** 2
+        stages = (degree - 1).bit_length()
+        stage_width = _PRODUCT_WIDTH * (features - dim - 1) / max(stages, 1)
+        products = _PRODUCT_LAYERS * stages * stage_width**2
         return PassCosts(dim, features, rows, square, products + _LAYERS_PER_PASS * layer_price)
 
 
@@ -185,9 +189,8 @@ class _FittedPass:
         self.product_errors = (abs(of_values.higher) @ self._plan.errors[0]).reshape(len(rows), -1)
         self.term_sizes = abs(values[:, :, self._dim + 1 :]).sum(axis=2) * _TERM_ROUNDINGS
 
-        sides = np.concatenate(
-            [np.pad(flat_sides, ((0, 0), (0, 0), (0, values.shape[2] - self._dim - 1))), curved_sides], axis=1
-        )
+        higher_terms = values.shape[2] - self._dim - 1
+        sides = np.concatenate([np.pad(flat_sides, ((0, 0), (0, 0), (0, higher_terms))), curved_sides], axis=1)
         is_side = sides.any(axis=2)
         present_first = np.argsort(~is_side, axis=1, kind="stable")[:, : is_side.sum(axis=1).max()]
         values[:, :, self._dim] += slots.ranges.shifts - slots.ranges.bounds
@@ -206,7 +209,8 @@ class _FittedPass:
         return [*gate_widths(packed, 0), *products, *gate_widths(packed, len(self._monomials)), *after_gates]
 
     def entrants(self, x: Coordinates, start: int) -> Entrants:
-        packed, dtype = self.placement.packed, self._slots.dtype
+        packed = self.placement.packed
+        dtype = self._slots.dtype
         gated = gates(packed, x, start, dtype)
         boxes = self.placement.boxes
         if len(self._monomials):
@@ -237,8 +241,9 @@ class _FittedPass:
 
         They run over [−1, 1] in the box. A tent that is alone keeps its own, which suit it however thin and slanted.
         """
-        placement, dim = self.placement, self._dim
-        shifts = _OFF_CENTRE[:dim]
+        placement = self.placement
+        dim = self._dim
+        shifts = OFF_CENTRE[:dim]
         maps = np.zeros((len(placement.boxes.nodes), dim, dim + 1))
         maps[:, :, :dim] = np.eye(dim) * ((2 - shifts) * placement.boxes.units / placement.boxes.sides)[:, None]
         maps[:, :, dim] = shifts - 1
@@ -249,22 +254,25 @@ class _FittedPass:
         return maps
 
     def _in_boxes(self, polynomials: TentPolynomials) -> tuple[Floats, TentPolynomials]:
-        """Those of the pass's tents, as weights on X, I and 1 plus each monomial, (n, most of a tent, all monomials).
+        """The `polynomials` of the pass's n tents, in the coordinates of their boxes, in two forms.
 
-        Then the same as a list, with their terms above degree 1 in z.
+        The first is (n, most polynomials of a tent, monomials): weights on X, I and 1 plus each higher monomial of z.
+        The second lists them with their terms above degree 1 in z, from which the products are planned.
         """
-        tents, placement, dim = self._slots.tents, self.placement, self._dim
-        all_rows = np.arange(len(polynomials.tents))
-        own = Ragged(np.searchsorted(polynomials.tents, np.arange(len(tents.cells) + 1)), all_rows).take(
-            placement.packed.tents
-        )
-        rows, owners = own.items, own.owners
+        tents = self._slots.tents
+        placement = self.placement
+        dim = self._dim
+        starts = np.searchsorted(polynomials.tents, np.arange(len(tents.cells) + 1))
+        own = Ragged(starts, np.arange(len(polynomials.tents))).take(placement.packed.tents)
+        rows = own.items
+        owners = own.owners
         places = owners, np.arange(len(rows)) - own.starts[owners]
-        boxes = placement.boxes
-        corners, units = boxes.corners[placement.rows[owners]], boxes.units[placement.rows[owners]]
-        from_anchors = corners - tents.polytopes.anchors[polynomials.tents[rows]]
+        boxes = placement.rows[owners]
+        units = placement.boxes.units[boxes]
+        from_anchors = placement.boxes.corners[boxes] - tents.polytopes.anchors[polynomials.tents[rows]]
 
-        to_z = self._to_z[placement.rows[owners]]
+        # A tent's local coordinates are by_z · z + at_zero. For a tent that is alone, they are z itself.
+        to_z = self._to_z[boxes]
         frames = tents.frames[polynomials.tents[rows]]
         by_z = np.tile(np.eye(frames.shape[1], dim), (len(rows), 1, 1))
         at_zero = np.zeros(frames.shape[:2])
@@ -294,14 +302,14 @@ def _leeways(tents: Tents, allowed_in_values: Floats, eps: float) -> Floats:
     low, high = np.hsplit(tents.polytopes.boxes, 2)
     slants = np.einsum("tmd,td->tm", abs(tents.frames), high - low).max(axis=1)
     degrees = monomial_exponents(tents.frames.shape[1]).sum(axis=1)
-    by_degree = degrees[:, None] == np.arange(degrees.max() + 1)
+    higher_degrees = np.arange(2, degrees.max() + 1)
+    by_degree = degrees[:, None] == higher_degrees
     leeways = np.full(len(slants), np.inf)
     for each, allowed in [(tents.values, allowed_in_values), (tents.curved_sides, tents.curved_sides.product_errors)]:
         rows = np.flatnonzero(np.diff(each.higher.indptr))
-        sizes = (abs(each.higher[rows]) @ by_degree)[:, 2:] * slants[each.tents[rows], None] ** np.arange(
-            2, degrees.max() + 1
-        )
-        roundings = _TERM_ROUNDINGS**2 * eps * sizes @ _LEEWAYS ** np.arange(2, degrees.max() + 1)[:, None]
+        # (polynomials, higher degrees): the sizes of the terms, in a box of the tent's own size.
+        sizes = (abs(each.higher[rows]) @ by_degree) * slants[each.tents[rows], None] ** higher_degrees
+        roundings = _TERM_ROUNDINGS**2 * eps * sizes @ _LEEWAYS ** higher_degrees[:, None]
         steps = (roundings[:, 1:] <= allowed[rows, None]).sum(axis=1)
         np.minimum.at(leeways, each.tents[rows], _LEEWAYS[steps])
     return leeways

@@ -129,9 +129,8 @@ class _Stage:
         upper_sides = np.tile(np.arange(len(walls) - self._dim, len(walls)), (len(on_path), 1))
         columns = np.hstack([on_path[:, ::-1], upper_sides])
         starts = np.arange(0, columns.size + 1, columns.shape[1])
-        return walls.mapped(
-            sparse.csr_array((np.ones(columns.size), columns.ravel(), starts), (len(columns), len(walls)))
-        )
+        summing = sparse.csr_array((np.ones(columns.size), columns.ravel(), starts), (len(columns), len(walls)))
+        return walls.mapped(summing)
 
     def gates(self, in_root: Signal, shutters: Signal, monomials: Signal | None) -> Signal:
         """(boxes × features,), from the coordinates and the indicator of the root that is on."""
@@ -143,9 +142,11 @@ class _Stage:
         maps[:, axes, self._dim] = (self._roots.corners[self.parents] - boxes.corners) / boxes.units
 
         low, high = np.hsplit(self._packed.outer[self._roots.nodes[self.parents]], 2)
-        reach = np.maximum(high - low, (self._roots.nodes[0] > 1) * self._roots.units[self.parents])
+        is_second_stage = self._roots.nodes[0] > 1
+        reach = np.maximum(high - low, self._roots.units[self.parents]) if is_second_stage else high - low
         steep = shutters * (_STEEPER * power_of_two_above((reach / boxes.units).max(axis=1)))
         ungated = features.mapped(maps.reshape(-1, len(features)))
+        # The indicator I falls twice as fast as the other gates.
         rates = np.tile(1 + (np.arange(len(features)) == self._dim), len(steep))
         return (ungated - steep[np.arange(len(steep)).repeat(len(features))] * rates).relu()
 
@@ -154,7 +155,8 @@ class _Stage:
 
         That way is 0 for the wall of a node without tents.
         """
-        packed, dim = self._packed, self._dim
+        packed = self._packed
+        dim = self._dim
         roots = self._roots.nodes[:, None]
         below = [(roots << level) + np.arange(2**level) for level in range(1, self._levels + 1)]
         nodes = np.hstack([roots[:, :0], *below])

@@ -36,8 +36,8 @@ from fem2relu.support.ragged import Ragged
 
 # v lies between this and 1.
 _FLOOR = 1 / 16
-# Beside slivers the default margin may get wild values, which would cost digits everywhere. So they stay within this
-# many times the field's range of its own.
+# Beside slivers the default margin may get wild values, which would cost digits everywhere. So they may leave the
+# field's range only by this many times its length.
 _MOST_EXTRAPOLATED = 1.0
 # With at least this K, and a growth of at most this much, a tent ends within this share of its cell.
 _LEAST_K = 64.0
@@ -54,7 +54,7 @@ _LAYERS_PER_PASS = 4
 
 
 class LinearSlots:
-    """See `Slots`. All arrays of cells and nodes are those of the sorted mesh with its margin."""
+    """The `Slots` of a field of degree 1. Cells and nodes are those of the sorted mesh with its margin."""
 
     has_squares = False
 
@@ -82,8 +82,10 @@ class LinearSlots:
         self.footprints = Footprints.of(supports, np.inf, np.finfo(self.dtype).eps * self._coordinate_sizes, self.dtype)
 
     def groups(self, layer_price: float) -> Iterator[tuple[Ints, PassCosts]]:
-        dim, components = self.mesh.dim, self._u.components
+        dim = self.mesh.dim
+        components = self._u.components
         rows = dim + 1 + components
+        # After the table come the tents, and then the layers of the pool, each half as wide as the last.
         square = rows * components + 5 / 3 * components**2
         yield np.arange(len(self.mesh.cells)), PassCosts(dim, dim + 1, rows, square, _LAYERS_PER_PASS * layer_price)
 
@@ -176,7 +178,8 @@ class _LinearPass:
 
     def _weights(self) -> Floats:
         """(n, k + d + 1, d + 1): the planes of each cell in the coordinates of its box."""
-        slots, placement = self._slots, self.placement
+        slots = self._slots
+        placement = self.placement
         cells = placement.packed.tents
         nodes = slots.mesh.cells[cells]
         corners = slots.mesh.points[nodes]

@@ -12,9 +12,9 @@ import numpy as np
 from fem2relu.compiler.mlp.costs import MOST_LEVELS, PassCosts, outer_levels
 from fem2relu.support.arrays import Bools, Floats, Ints, offsets
 
-#: A box may be this many times as large as a tent in it, so that its coordinates round by little of the tent: by 1e-11
-#: in float64 and 2e-4 in float32.
-LEEWAYS = {"float64": 2.0**16, "float32": 2.0**11}
+# A box may be this many times as large as a tent in it, so that its coordinates round by little of the tent: by 1e-11
+# in float64 and 2e-4 in float32.
+_LEEWAYS = {"float64": 2.0**16, "float32": 2.0**11}
 # A wall stays this share of a tent away from it, and this many roundings of its coordinates. The gap is as wide again.
 _SLACK_SHARE = 1 / 512
 _SLACK_ROUNDINGS = 4
@@ -44,7 +44,7 @@ class Footprints(NamedTuple):
         sizes = high - low + 2 * slack
         outward = np.hstack([-slack, slack])
         # A box that is smaller than the coordinates rounds them no further.
-        widest = np.maximum(LEEWAYS[dtype] * sizes, rounding / np.finfo(dtype).eps)
+        widest = np.maximum(_LEEWAYS[dtype] * sizes, rounding / np.finfo(dtype).eps)
         return cls(supports + outward, supports + 2 * outward, widest, np.reshape(leeways, (-1, 1)) * sizes)
 
 
@@ -84,7 +84,10 @@ class Pass(NamedTuple):
 
 
 def pack(footprints: Footprints, tents: Ints, costs: PassCosts, may_nest: bool) -> Iterator[Pass]:
-    """Passes that together hold each of `tents` once."""
+    """Passes that together hold each of `tents` once. With `may_nest`, their gates may come in two stages.
+
+    Tents that are too small for their boxes are packed afterwards, into passes with fewer slots and so smaller boxes.
+    """
     most_slots = len(tents)
     while len(tents):
         ranks = _ranks_of_ends(footprints.outer[tents])
@@ -151,6 +154,7 @@ def _best_tree(ranks: Ints, costs: PassCosts, most_slots: int) -> _CutTree:
     trees = []
     ratios = []
     for levels in range(MOST_LEVELS + 1):
+        # Each size of a leaf is tried as the number of slots, and `taken` counts the tents that then find one.
         sizes = np.sort(np.bincount(leaves))
         slots = np.unique(sizes.clip(1, most_slots))
         full_from = np.searchsorted(sizes, slots)

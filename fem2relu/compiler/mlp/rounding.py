@@ -54,11 +54,8 @@ def checked_rounding(
     likely = _UNSEEN * measured
     bounds = np.clip(largest, likely, _BOUND_OVER_LIKELY * likely)
     worst = x[(errors / likely.clip(min=np.finfo(float).tiny)).max(axis=1).argmax()] if len(x) else None
-    remedy = (
-        'Ask for that, or use dtype="float64".'
-        if options.dtype == "float32"
-        else 'Ask for that, or use construction "auto".'
-    )
+    other_way = 'dtype="float64"' if options.dtype == "float32" else 'construction "auto"'
+    remedy = f"Ask for that, or use {other_way}."
     RoundingCheck(allowance, likely, bounds, bounds, np.empty(0), worst).refuse_past_limit(remedy)
     return np.asarray(bounds)
 
@@ -67,7 +64,8 @@ def _errors_on(mesh: SortedMesh, values: Floats, net: Network, points: Floats, d
     """The points that lie in the mesh when rounded to `dtype`, and the errors (n, k) of a run in that type."""
     x = points.astype(dtype).astype(float)
     cells = mesh.locate(x)
-    x, cells = x[cells >= 0], cells[cells >= 0]
+    x = x[cells >= 0]
+    cells = cells[cells >= 0]
     nodal = values[mesh.cells[cells]]
     exact = nodal[:, 0] + np.einsum("ni,nik->nk", coordinates(mesh.maps, cells, x), nodal - nodal[:, :1])
     return x, np.nan_to_num(abs(DenseEvaluator(net.layers, dtype).values(x) - exact), nan=np.inf)

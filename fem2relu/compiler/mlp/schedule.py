@@ -61,6 +61,7 @@ class Scheduler:
 
     @property
     def _period(self) -> int:
+        """The layers of one round of the pool."""
         return len(self._pool.widths)
 
     def _in_pool(self, entrants: int) -> Floats:
@@ -68,17 +69,18 @@ class Scheduler:
         by_round = entrants / 2.0 ** np.arange((entrants - 1).bit_length())
         return np.outer(by_round, self._pool.widths).ravel()
 
-    def _first_rounds(self, starts: Ints) -> Ints:
-        return -((starts + self._lengths) // -self._period)
+    def _loads(self, starts: Ints) -> list[int]:
+        """For each pass, entrants · 2^(the round in which they join the pool). These outgrow an int64."""
+        first_rounds = np.ceil((starts + self._lengths) / self._period)
+        return [int(entrants) << int(first) for entrants, first in zip(self._entrants, first_rounds, strict=True)]
 
     def _layers(self, starts: Ints) -> int:
-        """The pool halves in each round. So it ends by round r if Σ entrants · 2^(first round) ≤ 2^r."""
-        load = sum(int(n) << int(first) for n, first in zip(self._entrants, self._first_rounds(starts), strict=True))
-        return self._period * (load - 1).bit_length() + self._pool.closing_layers
+        """The pool halves in each round. So it ends by round r if the sum of the loads is at most 2^r."""
+        return self._period * (sum(self._loads(starts)) - 1).bit_length() + self._pool.closing_layers
 
     def _latest_start(self, starts: Ints, moved: int, layers: int) -> int:
         """The last start for one pass that keeps within `layers`, while the others stay."""
-        loads = [int(n) << int(first) for n, first in zip(self._entrants, self._first_rounds(starts), strict=True)]
+        loads = self._loads(starts)
         room = 2 ** ((layers - self._pool.closing_layers) // self._period) - sum(loads) + loads[moved]
         last_round = (room // int(self._entrants[moved])).bit_length() - 1
         return int(self._period * last_round - self._lengths[moved])

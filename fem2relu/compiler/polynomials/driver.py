@@ -1,4 +1,4 @@
-"""From a function of degree p and a tolerance to a small network that is sure to meet it, with its error budget."""
+"""From a function of degree p and a tolerance to a small network that meets it, with its error budget."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -87,6 +87,7 @@ class PolynomialAttempt:
             self._rounding = np.maximum(self._rounding, linear.likely_errors)
         worst_cell = measured.value_rounding.max(axis=1).argmax()
         self._worst_point = mesh.whole.points[mesh.whole.cells[worst_cell]].mean(axis=0)
+        # The tolerance is a share of the function's size on the user's mesh alone.
         margin = slice(len(u.mesh.cells), None)
         measured.peak[margin] = 0.0
         measured.h1_density[margin] = 0.0
@@ -101,9 +102,8 @@ class PolynomialAttempt:
         # The default tolerance gives way to rounding, up to a limit.
         goals = self._tol * self._sizes
         limits = (tolerances.given or LARGEST_TOL) * self._full_sizes - self._offset_rounding
-        self._allowed = np.minimum(
-            np.where(self._rounding > _ROUNDING_SHARE * goals, 2 * self._rounding, goals), limits
-        )
+        eased_goals = np.where(self._rounding > _ROUNDING_SHARE * goals, 2 * self._rounding, goals)
+        self._allowed = np.minimum(eased_goals, limits)
 
     @property
     def excess(self) -> float:
@@ -162,6 +162,7 @@ class PolynomialAttempt:
         return design
 
     def _linear_network(self) -> Network:
+        """The network of the nodal values alone. Its rounding has passed here, so the tolerance 1 refuses nothing."""
         own = self._mesh.own
         values = self._unit.values[: len(own.points)] * self._scales + self._offsets
         return LinearAttempt(FEFunction(own, values), self._mesh, self._hats, Tolerances(1.0, 1.0)).network()

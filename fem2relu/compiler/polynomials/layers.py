@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-from fem2relu.builders.arithmetic import multiply
+from fem2relu.builders.arithmetic import clamped, multiply
 from fem2relu.builders.circuit import Circuit, Lowered, Signal, stack
 from fem2relu.compiler.polynomials.colouring import Colours
 from fem2relu.compiler.polynomials.face_groups import FaceGroup
@@ -143,10 +143,7 @@ class PolynomialLayers:
             [group.coefficients.swapaxes(1, 2).reshape(-1, group.num_modes) for group in self._groups]
         )
         mode_sums = monomials.mapped(coefficients[np.flatnonzero(limits)]) / scales
-        least = face_neurons[faces]
-        # ρ(2m − ρ(m − t)) − m is t clamped to ±m.
-        clamped = (2 * least - (least - mode_sums).relu()).relu() - least
-        return _scattered(clamped, scales, components, self._u.components)
+        return _scattered(clamped(mode_sums, face_neurons[faces]), scales, components, self._u.components)
 
     def _clamp_limits(self) -> Floats:
         """(faces, components): an L_σ such that around σ the computed T_σ is well within ±L_σ m_σ."""

@@ -14,8 +14,8 @@ from fem2relu.network.rounding import INHERENT, largest_tol_in
 from fem2relu.support.arrays import EPS, Floats
 from fem2relu.support.text import place, rounded_up
 
-#: Beside a jump, the network is between the two sides over at most this share of a cell, if rounding allows.
-BAND = 1e-6
+# Beside a jump, the network is between the two sides over at most this share of a cell, if rounding allows.
+_BAND = 1e-6
 
 
 def errors_of_tents(
@@ -37,11 +37,8 @@ def errors_of_tents(
 
 def _change_by_rounding(tents: Tents, sizes: Floats, dtype: str) -> Floats:
     """(t, k): how much the polynomials change if coordinates of these sizes, (t, d), are rounded."""
-    return (
-        np.finfo(dtype).eps
-        * np.einsum("tmd,td->tm", abs(tents.frames), sizes).max(axis=1, keepdims=True)
-        * tents.slopes
-    )
+    local_sizes = np.einsum("tmd,td->tm", abs(tents.frames), sizes).max(axis=1, keepdims=True)
+    return np.finfo(dtype).eps * local_sizes * tents.slopes
 
 
 def tent_info(u: CellFunction, tents: Tents, demands: Demands, errors: dict[str, Floats], tol: float | None) -> Info:
@@ -52,11 +49,15 @@ def tent_info(u: CellFunction, tents: Tents, demands: Demands, errors: dict[str,
     reached = float((sum(largest.values()) / full_sizes).max())
     worst_cell = tents.cells[sum(errors.values(), np.zeros(())).max(axis=1).argmax()]
     where = f"{u.mesh.origin.cell(worst_cell)} near {place(u.mesh.points[u.mapped.box_corners[worst_cell, 0]])}"
-    inherent = INHERENT * _change_by_rounding(tents, abs(tents.polytopes.anchors), demands.dtype).max(axis=0)
     largest_tol = largest_tol_in(demands.dtype)
-    most_rounding = np.maximum(max(largest_tol, demands.aims.max()) * full_sizes, inherent)
-    if reached > tol if tol else (largest["rounding"] > most_rounding).any():
-        other_type = 'use dtype="float64", ' * (demands.dtype != "float64")
+    if tol is None:
+        inherent = INHERENT * _change_by_rounding(tents, abs(tents.polytopes.anchors), demands.dtype).max(axis=0)
+        most_rounding = np.maximum(max(largest_tol, demands.aims.max()) * full_sizes, inherent)
+        is_refused = bool((largest["rounding"] > most_rounding).any())
+    else:
+        is_refused = reached > tol
+    if is_refused:
+        other_type = "" if demands.dtype == "float64" else 'use dtype="float64", '
         raise ToleranceError(
             f"The shape or the rounding of {where} puts tol={tol or largest_tol:g} out of reach. "
             f"The best reachable is tol={rounded_up(reached):.1e}. "
@@ -70,7 +71,7 @@ def tent_info(u: CellFunction, tents: Tents, demands: Demands, errors: dict[str,
     holds_on = "the mesh"
     if demands.jumps.any():
         shares = (tents.overlap_shares + tents.widths / STEEPNESS)[demands.jumps[tents.cells]]
-        band = max(BAND, float(f"{rounded_up(float(shares.max())):.1e}"))
+        band = max(_BAND, float(f"{rounded_up(float(shares.max())):.1e}"))
         holds_on = f"the mesh, outside bands of {band:g} of a cell beside the jumps"
     terms = (
         ErrorTerm.of(name, sizes * demands.scales, proved=name == "products", holds_on=holds_on)

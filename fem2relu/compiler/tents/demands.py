@@ -33,8 +33,9 @@ class Demands(NamedTuple):
     #: (k,) twice. A scale is the component's range or its size, whichever is less.
     offsets: Floats
     scales: Floats
-    #: The tolerance everywhere, and (cells,): that which each cell aims at.
+    #: The tolerance everywhere.
     tol: float
+    #: (cells,): the error that each cell aims at, which by default is less in an affine one.
     aims: Floats
     #: (cells, k): how fast the field may change in each cell or in one that shares a corner with it.
     steepness: Floats
@@ -46,8 +47,7 @@ class Demands(NamedTuple):
     bulges: Floats
     #: The relative precision of the mesh's coordinates.
     precision: float
-    #: Whether x is carried exactly, as ρ(x) − ρ(−x). That takes more weights than carrying it from a corner of the
-    #: mesh.
+    #: Whether x is carried exactly, as ρ(x) − ρ(−x). Carrying it from a corner of the mesh takes fewer weights.
     splits_x: bool
     #: (cells, d): the size of the numbers that are rounded when a plane reads x in each cell.
     coordinate_sizes: Floats
@@ -67,15 +67,15 @@ class Demands(NamedTuple):
         is_affine = np.isfinite(mapped.unevenness)
         by_rounding = _UNEVEN_FACTOR * np.where(is_affine, mapped.unevenness, 0) * steepness.max(axis=1) * mapped.sizes
         # In float32 an affine cell could get no more digits than the others.
-        aims = np.where(
-            is_affine & (dtype == "float64"), by_rounding.clip(DEFAULT_TOL, DEFAULT_FIT_TOL), DEFAULT_FIT_TOL
-        )
+        aims_high = is_affine & (dtype == "float64")
+        aims = np.where(aims_high, by_rounding.clip(DEFAULT_TOL, DEFAULT_FIT_TOL), DEFAULT_FIT_TOL)
 
         box_low, box_high = mapped.bounds
         extent = box_high - box_low + 2 * (margin or 0.0)
-        centres = mapped.points[mapped.box_corners[:, 0]]
+        first_corners = mapped.points[mapped.box_corners[:, 0]]
         splits_x = bool(EPS * extent.max() > _SPLIT_FROM * mapped.sizes.min())
-        carried = abs(centres) if splits_x else 2 * extent
+        carried = abs(first_corners) if splits_x else 2 * extent
+        cell_lows, cell_highs = np.hsplit(mapped.boxes, 2)
         return cls(
             offsets=offsets,
             scales=scales,
@@ -87,7 +87,7 @@ class Demands(NamedTuple):
             bulges=_bulges(mapped),
             precision=mapped.precision,
             splits_x=splits_x,
-            coordinate_sizes=abs(centres) + carried + mapped.boxes[:, mapped.dim :] - mapped.boxes[:, : mapped.dim],
+            coordinate_sizes=abs(first_corners) + carried + cell_highs - cell_lows,
             dtype=dtype,
         )
 

@@ -33,12 +33,11 @@ def compile_tents(u: CellFunction, options: CompileOptions) -> Network:
     degrees = tents.degrees
     # Tents of high degree choose first, so that few colours need their products.
     colours = tents.polytopes.colours(tents.corners, SUPPORT, np.argsort(-degrees, kind="stable").astype(np.int32))
-    plan = MonomialPlan.of(
-        [tents.values, tents.curved_sides], colours, u.mapped.cell_dim, options.activation == "relu2"
-    )
+    is_exact = options.activation == "relu2"
+    plan = MonomialPlan.of([tents.values, tents.curved_sides], colours, u.mapped.cell_dim, is_exact)
     products = (abs(plan.by_colour(tents.values, colours)) @ plan.errors.ravel()).reshape(tents.swings.shape)
     of_gates = _GATE_ROUNDINGS * EPS * GATE * ValueRanges.of(tents).bounds
-    errors = errors_of_tents(tents, demands, demands.coordinate_sizes[tents.cells], of_gates, products, plan.is_exact)
+    errors = errors_of_tents(tents, demands, demands.coordinate_sizes[tents.cells], of_gates, products, is_exact)
     info = tent_info(u, tents, demands, errors, tol)
 
     layers, blocks = tent_network(tents, colours, plan, demands, head_start(options))

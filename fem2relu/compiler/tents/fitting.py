@@ -10,7 +10,7 @@ from scipy import sparse
 
 from fem2relu.compiler.tents.demands import FIT_SHARE, PRODUCT_SHARE, Demands, whole_cells
 from fem2relu.compiler.tents.frames import LocalFrames
-from fem2relu.compiler.tents.least_squares import MAX_DEGREE, fit_polynomials, monomial_exponents
+from fem2relu.compiler.tents.least_squares import MAX_DEGREE, SMALLEST_ERROR, fit_polynomials, monomial_exponents
 from fem2relu.compiler.tents.pieces import Pieces
 from fem2relu.compiler.tents.sides import fit_sides
 from fem2relu.fem.function import CellFunction
@@ -126,6 +126,7 @@ def fit_tents(u: CellFunction, demands: Demands, limit: PieceLimit) -> Tents:
     for pieces in whole_cells(u, demands.offsets, demands.scales):
         element = u.elements[int(np.searchsorted(u.mapped.starts, pieces.cells[0], "right")) - 1]
         most_degree = int(np.clip(element.total_degree, _USUAL_DEGREE, _HIGHEST_DEGREES[pieces.dim - 1]))
+        # The further pieces that this batch of cells may become.
         room = len(pieces.cells) * (limit.per_cell - 1 + limit.spare / u.mapped.num_cells)
         waiting = deque([(pieces, 0)])
         while waiting:
@@ -174,7 +175,7 @@ class _Fit:
         allowed = np.broadcast_to(aims, pieces.fields.shape[:2])
         self._values = fit_polynomials(self._frames.z[:, : pieces.dim], pieces.fields, allowed, most_degree)
         # Halving cannot undo the rounding of the nodal values.
-        floors = 1024 * EPS * abs(pieces.fields).max(axis=2)
+        floors = SMALLEST_ERROR * abs(pieces.fields).max(axis=2)
         is_near = (self._values.errors <= np.maximum(allowed, floors)).all(axis=1)
         # Halving does shrink the terms of high degree, whose size over the whole support sets the network's rounding.
         is_tame = self._on_support(self._values.coefficients, 0, least_degree=3).max(axis=1) <= _LARGEST_SWING
@@ -198,17 +199,17 @@ class _Fit:
         corners = np.linalg.solve(matrices, self._corners[rows].swapaxes(1, 2)).swapaxes(1, 2)
         stretches = abs(self._corners[rows, :, :dim]).max(axis=1)
         in_space = _InSpace(matrices, abs(corners).max(axis=1), stretches)
+        # The boxes allow for the rounding of the corners.
         pad = 16 * EPS * self._demands.coordinate_sizes[cells]
         boxes = np.hstack([anchors + corners.min(axis=1) - pad, anchors + corners.max(axis=1) + pad])
 
         sides = self._sides
-        higher = sides.higher[rows]
-        curved = in_space.polynomials(
-            sides.planes[rows], higher, sides.product_errors[rows], sides.product_errors[rows] > 0
-        )
+        is_curved = sides.product_errors[rows] > 0
+        curved = in_space.polynomials(sides.planes[rows], sides.higher[rows], sides.product_errors[rows], is_curved)
 
         coefficients = self._values.coefficients[rows]
         planes = np.zeros((*coefficients.shape[:2], matrices.shape[1] + 1))
+        # A fit has its constant first, and a plane has it last.
         planes[:, :, [-1, *range(dim)]] = coefficients[:, :, : dim + 1]
         every = np.ones(coefficients.shape[:2], bool)
         product_errors = PRODUCT_SHARE * self._demands.aims[cells, None] * every

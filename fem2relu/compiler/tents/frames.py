@@ -8,8 +8,8 @@ from fem2relu.compiler.tents.pieces import Pieces, mean_frames
 from fem2relu.geometry.unit_box import box_grid, evaluation, face_points, grid_count, resampling
 from fem2relu.support.arrays import Floats, Ints
 
-# Products have kinks where a local coordinate is 0 or equals another. This shift keeps those off the points of a grid.
-_OFF_CENTRE = np.sqrt([2.0, 3.0, 5.0]) / 1024
+#: Products have kinks where a local coordinate is 0 or equals another. This shift keeps those off the points of a grid.
+OFF_CENTRE = np.sqrt([2.0, 3.0, 5.0]) / 1024
 # A piece is bent if it leaves the straight one through its corners by this share of its mean edges.
 _BENT = 1 / 8
 # The step in the unit box of a difference quotient that only has to give directions and rough sizes.
@@ -44,7 +44,7 @@ class LocalFrames(NamedTuple):
         z = matrices @ pieces.maps
         low, high = z.min(axis=2), z.max(axis=2)
         half_widths = (high - low) / 2
-        centres = (low + high) / 2 + _OFF_CENTRE[:space_dim] * half_widths
+        centres = (low + high) / 2 + OFF_CENTRE[:space_dim] * half_widths
         half_widths[:, dim:] = 0.5
         anchors = pieces.anchors + np.linalg.solve(matrices, centres[:, :, None])[:, :, 0]
         matrices /= half_widths[:, :, None]
@@ -83,6 +83,7 @@ def _across_sides(z: Floats, matrices: Floats) -> tuple[Ints, Floats]:
     dim = z.shape[1]
     sides = np.arange(2 * dim)
     outward = np.kron(np.eye(dim), [[-1.0], [1.0]])
+    # In the unit box, three quarters of the way from the centre to the middle of each side.
     near_sides = 0.5 + 3 / 8 * outward
     points = near_sides[:, None] + _STEP * box_grid(2, dim)[[0, *2 ** np.arange(dim)[::-1]]]
     values = (z @ evaluation(grid_count(z, dim), points.reshape(-1, dim))).reshape(len(z), dim, 2 * dim, dim + 1)

@@ -2,8 +2,8 @@
 
     C = ρ(1 − D)    and    V = ρ(P + K · (1 − D)).
 
-V falls to zero only after C has. So within a colour, Σ C is the closeness of the one tent that is near, and Σ V − K · Σ
-C is its polynomial, whatever the rounding of D. A neuron of tent i has the tag i.
+V falls to zero only after C has. So within a colour, Σ C is the closeness of the one tent that is near, and
+Σ V − K · Σ C is its polynomial, whatever the rounding of D. A neuron of tent i has the tag i.
 """
 
 from typing import NamedTuple
@@ -23,8 +23,8 @@ from fem2relu.support.ragged import Ragged
 
 #: K over the largest value. Then V and the gated coordinates are zero beyond the distance 17/15, within `SUPPORT`.
 GATE = 32.0
-#: Added to x before it is split by sign, so that x = 0 has a derivative. Any other x rounds it away.
-OFF_ZERO = 2.0**-400
+# Added to x before it is split by sign, so that x = 0 has a derivative. Any other x rounds it away.
+_OFF_ZERO = 2.0**-400
 
 
 class TentNetwork(NamedTuple):
@@ -36,9 +36,9 @@ class TentNetwork(NamedTuple):
 class ValueRanges(NamedTuple):
     """(k,) each, in the units of the tents."""
 
-    #: Adding these makes all polynomials positive on their supports,
+    #: Adding these makes all polynomials positive on their supports.
     shifts: Floats
-    #: and then they stay below these, which are powers of two.
+    #: Powers of two that the shifted polynomials stay below.
     bounds: Floats
 
     @classmethod
@@ -85,7 +85,7 @@ class _TentBuilder:
         self._origin = np.zeros(dim) if demands.splits_x else low - extent / 64
         self._unit = power_of_two_above(extent)
         from_origin = (self.circuit.inputs - self._origin) / self._unit
-        self._x = (from_origin + OFF_ZERO).stored() if demands.splits_x else from_origin.relu()
+        self._x = (from_origin + _OFF_ZERO).stored() if demands.splits_x else from_origin.relu()
 
     def by_colour(self, ranges: ValueRanges) -> tuple[Signal, Signal]:
         """For each colour the closeness of its tent, (colours,), and that tent's shifted values, (colours × k,)."""
@@ -97,12 +97,12 @@ class _TentBuilder:
         distances = self._distances(np.arange(len(self._colours)), depth, monomials)
 
         gates = np.tile(GATE * ranges.bounds, len(self._colours))
-        shifted = tents.values._replace(constants=tents.values.constants + np.resize(ranges.shifts, len(gates)) + gates)
-        polynomials = self._polynomials(shifted, distances.depth, monomials)
+        constants = tents.values.constants + np.resize(ranges.shifts, len(gates)) + gates
+        polynomials = self._polynomials(tents.values._replace(constants=constants), distances.depth, monomials)
         closeness = self._summed((1 - distances).relu(), self._colours, 1)
         values = self._summed((polynomials - distances[tents.values.tents] * gates).relu(), self._colours, components)
-        at_entries = closeness[np.arange(self.draw.colours).repeat(components)]
-        return closeness, (values - at_entries * np.resize(gates, len(values))).relu()
+        closeness_of_values = closeness[np.arange(self.draw.colours).repeat(components)]
+        return closeness, (values - closeness_of_values * np.resize(gates, len(values))).relu()
 
     def _monomials(self) -> Signal:
         """(colours × monomials,): those of the local coordinates of each colour's tent, if that has higher terms."""

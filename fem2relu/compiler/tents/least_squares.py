@@ -16,6 +16,8 @@ from fem2relu.support.jit import inlined, summing_kernel
 
 #: Monomials lose too many digits beyond this degree.
 MAX_DEGREE = 12
+#: A fit that is off by this share of its function is good enough for any tolerance, since the rest is rounding.
+SMALLEST_ERROR = 1024 * EPS
 # Degrees are tried up to each of these in turn, each time with more samples, so that easy problems stay cheap.
 _ROUNDS = (1, 3, 6, 9, MAX_DEGREE)
 # A grid has this many more points along an axis than the degree.
@@ -67,9 +69,8 @@ def polynomial_values(coefficients: Floats, z: Floats) -> Floats:
     """(c, k, n): the polynomials with `coefficients`, (c, k, monomials), at the points z, (c, variables, n)."""
     values = np.zeros((*coefficients.shape[:2], z.shape[2]))
     monomials = np.ones((coefficients.shape[2], z.shape[2]))
-    _evaluate(
-        np.ascontiguousarray(coefficients), np.ascontiguousarray(z), *monomial_recurrence(z.shape[1]), monomials, values
-    )
+    parents, axes = monomial_recurrence(z.shape[1])
+    _evaluate(np.ascontiguousarray(coefficients), np.ascontiguousarray(z), parents, axes, monomials, values)
     return values
 
 
@@ -136,7 +137,7 @@ def _without_small_terms(fit: PolynomialFit, floors: Floats, dim: int) -> Polyno
 
 @cache
 def monomial_recurrence(variables: int) -> tuple[Ints, Ints]:
-    """(monomials,) twice: each monomial but the constant is the earlier one of the first, times that variable."""
+    """(monomials,) twice, `parents` and `axes`: monomial n > 0 is monomial parents[n] times the variable axes[n]."""
     exponents = monomial_exponents(variables)
     axes = exponents.argmax(axis=1)
     return monomial_rows(np.maximum(exponents - np.eye(variables, dtype=int)[axes], 0)), axes
@@ -147,11 +148,14 @@ def _evaluate(coefficients: Floats, z: Floats, parents: Ints, axes: Ints, monomi
     """Add the polynomials of each problem to `values`. `monomials`, (monomials, n), comes with ones in row 0."""
     for problem in range(len(z)):
         for row in range(len(monomials)):
-            for n in range(z.shape[2] if row else 0):
-                monomials[row, n] = monomials[parents[row], n] * z[problem, axes[row], n]
+            if row > 0:
+                for n in range(z.shape[2]):
+                    monomials[row, n] = monomials[parents[row], n] * z[problem, axes[row], n]
             for k in range(values.shape[1]):
                 coefficient = coefficients[problem, k, row]
-                for n in range(z.shape[2] if coefficient != 0 else 0):
+                if coefficient == 0:
+                    continue
+                for n in range(z.shape[2]):
                     values[problem, k, n] += coefficient * monomials[row, n]
 
 
@@ -177,8 +181,9 @@ def _fit(
         used = 0
         for end in ends:
             for row in range(used, end):
-                for n in range(samples if row else 0):
-                    monomials[row, n] = monomials[parents[row], n] * z[problem, axes[row], n]
+                if row > 0:
+                    for n in range(samples):
+                        monomials[row, n] = monomials[parents[row], n] * z[problem, axes[row], n]
                 _orthonormalise(work, row)
                 for k in range(residuals.shape[1]):
                     coefficients[problem, k, row] = _remove_share(residuals[problem, k], basis[row])
@@ -192,6 +197,7 @@ def _fit(
                 is_met &= largest <= goals[problem, k]
             if is_met:
                 break
+        # Back substitution, from the orthonormal basis to the monomials.
         for own in coefficients[problem]:
             for row in range(used - 1, -1, -1):
                 own[row] /= triangle[row, row]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fem2relu.fem.cell_expansion import CellExpansion
+from fem2relu.geometry.elements import Element
 from fem2relu.geometry.unit_box import box_grid, grid_count, resampling, restriction, steps_along
 from fem2relu.support.arrays import Bools, Floats, Ints
 
@@ -35,13 +36,8 @@ class Pieces(NamedTuple):
         mapped = u.mapped
         cells = mapped.starts[block] + rows
         anchors, nodes = mapped.local_nodes(block, rows)
-        maps, fields = (
-            np.tensordot(values, element.on_grid(element.order + 1), (1, 0))
-            for values, element in [
-                (nodes, mapped.elements[block]),
-                ((u.cell_values[block][rows] - offsets) / scales, u.elements[block]),
-            ]
-        )
+        maps = _on_own_grid(nodes, mapped.elements[block])
+        fields = _on_own_grid((u.cell_values[block][rows] - offsets) / scales, u.elements[block])
         metrics = mean_frames(maps, mapped.cell_dim)[:, : mapped.cell_dim]
         return cls(cells, anchors, maps, fields, mapped.has_side[cells], mapped.is_open[cells], metrics)
 
@@ -62,7 +58,9 @@ class Pieces(NamedTuple):
         """(c, k): about the most that each component of the field changes for a unit of length, for whole cells."""
         points = grid_count(self.fields, self.dim)
         total = np.zeros(self.fields.shape[:2])
-        for axis in range(self.dim if points > 1 else 0):
+        if points == 1:
+            return total
+        for axis in range(self.dim):
             lengths = steps_along(box_grid(points, self.dim)[:, axis], self.dim, axis)
             slopes = abs(steps_along(self.fields, self.dim, axis) / lengths).max(axis=2)
             total += slopes * np.linalg.norm(self.metrics[:, axis], axis=1)[:, None]
@@ -86,6 +84,11 @@ class Pieces(NamedTuple):
         )
         is_cut = np.arange(2 * self.dim) == 2 * axis + 1 - half
         return self._replace(maps=maps, fields=fields, has_side=self.has_side | is_cut, is_open=self.is_open & ~is_cut)
+
+
+def _on_own_grid(nodal_values: Floats, element: Element) -> Floats:
+    """(c, k, points): functions with `nodal_values`, (c, nodes, k), on the smallest grid that determines them."""
+    return np.tensordot(nodal_values, element.on_grid(element.order + 1), (1, 0))
 
 
 def batch_size(functions: int, points: int) -> int:

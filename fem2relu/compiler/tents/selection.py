@@ -7,6 +7,7 @@ short, so one value passes unchanged in any number type.
 
 import numpy as np
 
+from fem2relu.builders.arithmetic import clamped
 from fem2relu.builders.circuit import Signal, stack
 from fem2relu.compiler.options import CompileOptions
 from fem2relu.support.arrays import Floats, Ints
@@ -48,7 +49,9 @@ class Draw:
 
 def head_start(options: CompileOptions) -> float:
     """By how much closeness the first of two opponents leads: none, or enough to win a tie in all components."""
-    return options.ties_to_one_side * max(2 / STEEPNESS, _LEAD_ROUNDINGS * float(np.finfo(options.dtype).eps))
+    if not options.ties_to_one_side:
+        return 0.0
+    return max(2 / STEEPNESS, _LEAD_ROUNDINGS * float(np.finfo(options.dtype).eps))
 
 
 def nearest_values(
@@ -89,8 +92,7 @@ def faded(values: Signal, closeness: Signal, tag: int) -> Signal:
     """`values`, (k,) in [−1, 1], clamped ever more tightly in the collar, and exactly zero where the closeness is."""
     rising = (closeness / _COLLAR).tagged(tag)
     limit = (rising.relu() - (rising - 1).relu()).relu()[np.zeros(len(values), int)]
-    # ρ(2m − ρ(m − t)) − m is t clamped to ±m.
-    return (2 * limit - (limit - values).relu()).relu() - limit
+    return clamped(values, limit)
 
 
 def _opponents(entrants: Signal, components: int) -> tuple[Signal, Signal, Signal]:

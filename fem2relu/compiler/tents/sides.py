@@ -12,6 +12,7 @@ import numpy as np
 from fem2relu.compiler.tents.demands import SIDE_SHARE, Demands
 from fem2relu.compiler.tents.frames import LocalFrames
 from fem2relu.compiler.tents.least_squares import (
+    SMALLEST_ERROR,
     fit_polynomials,
     monomial_exponents,
     monomial_rows,
@@ -23,12 +24,13 @@ from fem2relu.geometry.unit_box import evaluation, face_points, grid_count, resa
 from fem2relu.network.tent_chart import COVERED
 from fem2relu.support.arrays import EPS, Bools, Floats
 
-#: Beside a jump, a side may be off by this share of the piece. The band is twice that, with some to spare.
+# Beside a jump, a side may be off by this share of the piece. The band is twice that, with some to spare.
 _JUMP_ERROR = 3e-7
 # Anywhere, it may be off by at most this share.
 _LARGEST_ERROR = 1 / 2048
 # The products of a curved side may add this share of the error that is allowed.
 _PRODUCT_SHARE = 1 / 8
+# A side that this degree does not fit has its piece halved.
 _MOST_DEGREE = 8
 # Between its samples, a curved piece may pass their extremes by this share.
 _BETWEEN_SAMPLES = 1 / 4
@@ -74,14 +76,16 @@ class Sides(NamedTuple):
 class _Measures(NamedTuple):
     """(c, 2d) each, in the local coordinate across each side."""
 
-    #: A unit of length, the size of the numbers that are rounded in reading x, and the piece itself.
+    #: A unit of length.
     per_length: Floats
+    #: The size of the numbers that are rounded in reading x.
     coordinate_sizes: Floats
+    #: The piece itself, from the opposite side to this one.
     spans: Floats
 
 
 def fit_sides(pieces: Pieces, frames: LocalFrames, demands: Demands, field_degree: int) -> Sides:
-    """The sides of the pieces, flat where that is exact enough."""
+    """The sides of the pieces, flat where that is exact enough. The `field_degree` limits the default margin."""
     dim = pieces.dim
     space_dim = pieces.anchors.shape[1]
     per_length = np.take_along_axis(np.linalg.norm(frames.matrices, axis=2), frames.axes, axis=1)
@@ -117,7 +121,7 @@ def fit_sides(pieces: Pieces, frames: LocalFrames, demands: Demands, field_degre
         overlaps=np.maximum(2 * growth / per_length, leaks[:, None] * spans / per_length).max(axis=1),
         overlap_shares=shares,
         widths=(curved_widths / spans).max(axis=1),
-        are_exact=(errors <= np.maximum(allowed, 1024 * EPS)).all(axis=1) & (leaks == 0),
+        are_exact=(errors <= np.maximum(allowed, SMALLEST_ERROR)).all(axis=1) & (leaks == 0),
     )
 
 
@@ -223,13 +227,15 @@ def _widths(pieces: Pieces, demands: Demands, measures: _Measures, degree: int) 
     per_length, coordinate_sizes, spans = measures
     roundings = _INNER_ROUNDINGS * max(demands.precision, _FLOAT32_EPS) * coordinate_sizes
     inner = roundings.clip(_LEAST_INNER_SHARE * spans, _LARGEST_INNER_SHARE * spans)
-    # On a surface, the wedge beyond a fold belongs to no side but those that meet there.
-    is_wide = pieces.is_open if pieces.is_open.shape == inner.shape else np.ones(inner.shape, bool)
+    # On a surface every side has a margin, or no tent would reach into the wedge beyond a fold.
+    fills_space = pieces.dim == pieces.anchors.shape[1]
+    is_wide = pieces.is_open if fills_space else np.ones(inner.shape, bool)
     if demands.margin == 0:
         return inner, np.zeros_like(is_wide)
     if demands.margin is None:
         wanted = np.maximum(2 * demands.bulges[pieces.cells, None] * per_length, np.minimum(roundings, spans))
-        margins = wanted.clip(_MARGIN_SHARE * spans, (_LARGEST_MAGNIFICATION ** (1 / max(degree, 2)) - 1) * spans / 2)
+        widest = (_LARGEST_MAGNIFICATION ** (1 / max(degree, 2)) - 1) * spans / 2
+        margins = wanted.clip(_MARGIN_SHARE * spans, widest)
     else:
         margins = demands.margin * per_length
     return np.where(is_wide, np.maximum(margins / COVERED, inner), inner), is_wide
