@@ -1,5 +1,7 @@
 """Every refusal is one of these. A message gives the place, the cause and the way out."""
 
+from typing import Self
+
 
 class Fem2ReluError(Exception):
     """Base of every refusal."""
@@ -37,3 +39,8 @@ class MissingExtraError(Fem2ReluError, ImportError):
             f'{job} needs the "{extra}" extra. In the fem2relu checkout, run: pip install ".[{extra}]" '
             f"(this installs fem2relu[{extra}])"
         )
+        self._arguments = (job, extra)
+
+    def __reduce__(self) -> tuple[type[Self], tuple[str, str]]:
+        """Pickled by its own arguments, so that a worker process can hand it back."""
+        return type(self), self._arguments

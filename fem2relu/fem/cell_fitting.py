@@ -1,14 +1,13 @@
 """Polynomials, cell by cell, for a field that can be sampled in each cell. Their degree is found by measuring."""
 
 from collections.abc import Callable
-from math import comb
 from typing import NamedTuple
 
 import numpy as np
 
 from fem2relu.geometry.elements import MAX_NODES, Element, element_of
 from fem2relu.geometry.mapped_cells import MappedCells
-from fem2relu.geometry.reference_cells import MAX_DEGREE, SIMPLICES, dimension
+from fem2relu.geometry.reference_cells import MAX_DEGREE, lagrange_size
 from fem2relu.support.arrays import Floats, Ints
 
 #: From cells (c,) and reference coordinates (q, m) to the values (c, q, k) at those points in each cell.
@@ -73,14 +72,6 @@ def fit_by_cells(
         tried = np.union1d(tried, np.argsort(_excess(errors, allowed))[-_TRIED_CELLS:])
     assert fit is not None
     return fit
-
-
-def lagrange_size(shape: str, degree: int) -> int:
-    """The number of nodes of the Lagrange cell of this degree. The shape is not the pyramid."""
-    dim = dimension(shape)
-    if shape in SIMPLICES:
-        return comb(degree + dim, dim)
-    return (degree + 1) * (comb(degree + 2, 2) if shape == "wedge" else (degree + 1) ** (dim - 1))
 
 
 def _least_element(shape: str, degrees: list[int], tabulate: CellTabulator, cells: Ints, allowed: Floats) -> Element:

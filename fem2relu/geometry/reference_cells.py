@@ -5,7 +5,7 @@ writers get them wrong, so a file's order is found from the coordinates and then
 For simplices that is VTK's order, in which they are also written.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from math import comb
 
@@ -53,6 +53,17 @@ _SIMPLEX_FACES: dict[int, list[tuple[int, ...]]] = {
     4: [(0, 1), (1, 2), (2, 0), (0, 3), (1, 3), (2, 3), (0, 1, 3), (2, 3, 1), (0, 3, 2), (0, 2, 1)],
 }
 
+_LAGRANGE_SIZES: dict[str, Callable[[int], int]] = {
+    "vertex": lambda _: 1,
+    "line": lambda degree: degree + 1,
+    "triangle": lambda degree: comb(degree + 2, 2),
+    "quad": lambda degree: (degree + 1) ** 2,
+    "tetra": lambda degree: comb(degree + 3, 3),
+    "pyramid": lambda degree: comb(2 * degree + 4, 3) // 4,
+    "wedge": lambda degree: (degree + 1) * comb(degree + 2, 2),
+    "hexahedron": lambda degree: (degree + 1) ** 3,
+}
+
 # All cells of a block share one order of nodes. This many of them outvote a few that are badly distorted.
 _SAMPLED_CELLS = 256
 # A direction in which a cell is thinner than this share of its size counts less: it may be only the warp of a face.
@@ -70,6 +81,11 @@ def reference_corners(shape: str, size: int) -> Floats:
         return np.array(_CORNERS[shape], float)
     angles = 2 * np.pi * np.arange(size) / size
     return np.column_stack([np.cos(angles), np.sin(angles)])
+
+
+def lagrange_size(shape: str, degree: int) -> int:
+    """The number of nodes of the Lagrange cell of this degree."""
+    return _LAGRANGE_SIZES[shape](degree)
 
 
 def simplex_degree(shape: str, size: int) -> int | None:

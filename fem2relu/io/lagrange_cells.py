@@ -9,7 +9,7 @@ from fem2relu.fem.cell_expansion import CellExpansion
 from fem2relu.fem.continuity import SharedNodes
 from fem2relu.geometry.cell_blocks import CellBlock, numbered_blocks
 from fem2relu.geometry.elements import Element, element_of
-from fem2relu.io.contents.cell_polynomials import lagrange_size
+from fem2relu.geometry.reference_cells import lagrange_size
 from fem2relu.io.formats.vtk_high_order import FACTORS, vtk_lattice
 from fem2relu.support.arrays import Floats, Ints
 

@@ -5,7 +5,6 @@ Where a polynomial is of a higher degree than its cell, the cell gets as many no
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from math import comb
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ import numpy as np
 from fem2relu.errors import FileError
 from fem2relu.geometry.cell_blocks import CellBlock
 from fem2relu.geometry.elements import MAX_NODES, Element, element_of
-from fem2relu.geometry.reference_cells import MAX_DEGREE, in_reference_order
+from fem2relu.geometry.reference_cells import MAX_DEGREE, in_reference_order, lagrange_size
 from fem2relu.io.contents.fields import Snapshot
 from fem2relu.io.contents.other_nodes import NodeChange, OtherNodes
 from fem2relu.io.contents.raw_mesh import RawMesh, Stored
@@ -23,16 +22,6 @@ from fem2relu.support.arrays import Floats, Ints
 #: Gives (n, functions) at n points (n, m) in the reference coordinates of `Element`.
 Basis = Callable[[Floats], Floats]
 
-_LAGRANGE_SIZES: dict[str, Callable[[int], int]] = {
-    "vertex": lambda _: 1,
-    "line": lambda degree: degree + 1,
-    "triangle": lambda degree: comb(degree + 2, 2),
-    "quad": lambda degree: (degree + 1) ** 2,
-    "tetra": lambda degree: comb(degree + 3, 3),
-    "pyramid": lambda degree: comb(2 * degree + 4, 3) // 4,
-    "wedge": lambda degree: (degree + 1) * comb(degree + 2, 2),
-    "hexahedron": lambda degree: (degree + 1) ** 3,
-}
 # An element reproduces its own polynomials to about 1e-13. It misses a monomial of degree 10 by 1e-6 or more.
 _REPRODUCED = 1e-9
 # Polynomials that agree at this many random points are the same.
@@ -51,11 +40,6 @@ class CellPolynomials(NamedTuple):
     coefficients: Stored
     #: None if the coefficients are the values at the block's own nodes, or one value for the whole cell.
     basis: Basis | None = None
-
-
-def lagrange_size(shape: str, degree: int) -> int:
-    """The number of nodes of the Lagrange cell of this degree."""
-    return _LAGRANGE_SIZES[shape](degree)
 
 
 def interpolating_basis(shape: str, places: Floats) -> Basis | None:

@@ -1,7 +1,7 @@
 """gmsh's numbered types of elements."""
 
 from fem2relu.errors import FileError
-from fem2relu.io.contents.cell_polynomials import lagrange_size
+from fem2relu.geometry.reference_cells import lagrange_size
 
 #: For each shape, the types of its Lagrange elements of order 1, 2, 3 and so on.
 _LAGRANGE = {

@@ -12,7 +12,7 @@ import numpy as np
 
 from fem2relu.errors import FileError
 from fem2relu.geometry.cell_blocks import numbered_blocks
-from fem2relu.io.contents.cell_polynomials import lagrange_size
+from fem2relu.geometry.reference_cells import lagrange_size
 from fem2relu.io.contents.fields import FieldSeries, FileContents, Snapshot, distinct_fields
 from fem2relu.io.contents.raw_mesh import RawMesh
 from fem2relu.io.formats import gmsh

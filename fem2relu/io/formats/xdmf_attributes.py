@@ -9,8 +9,8 @@ import numpy as np
 
 from fem2relu.errors import FileError, LimitError
 from fem2relu.fem.bernstein import bubble_exponents
-from fem2relu.geometry.reference_cells import MAX_DEGREE, SIMPLICES, reference_corners
-from fem2relu.io.contents.cell_polynomials import CellPolynomials, at_cell_nodes, interpolating_basis, lagrange_size
+from fem2relu.geometry.reference_cells import MAX_DEGREE, SIMPLICES, lagrange_size, reference_corners
+from fem2relu.io.contents.cell_polynomials import CellPolynomials, at_cell_nodes, interpolating_basis
 from fem2relu.io.contents.field_names import ON_CELLS
 from fem2relu.io.contents.fields import FieldSeries, Location, Snapshot
 from fem2relu.io.contents.partial_values import scattered

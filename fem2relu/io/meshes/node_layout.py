@@ -14,8 +14,7 @@ from fem2relu.fem.origin import Origin
 from fem2relu.geometry.cell_blocks import CellBlock
 from fem2relu.geometry.elements import element_of
 from fem2relu.geometry.inverse_map import preimages
-from fem2relu.geometry.reference_cells import SIMPLICES, reference_nodes
-from fem2relu.io.contents.cell_polynomials import lagrange_size
+from fem2relu.geometry.reference_cells import SIMPLICES, lagrange_size, reference_nodes
 from fem2relu.io.contents.rounding import Rounding
 from fem2relu.io.meshes.file_cells import POLYTOPES, corner_count
 from fem2relu.io.meshes.node_spacings import EVEN, forms_at, lobatto_places, spacings
