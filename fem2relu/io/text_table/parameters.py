@@ -87,7 +87,10 @@ def parameter_table(text: str, wanted: Sequence[str]) -> ParameterTable:
     header = find_header(lines, dim=2)
     names = header.names
     if not names:
-        raise FileError("the table has no header. Name each column in a first row, such as file,k,speed.")
+        raise FileError(
+            "the table has no header, or no rows below it. Name the columns in a first row, such as file,k,speed, "
+            "and give a row for each result file."
+        )
     wanted = [name for name in wanted if not is_time_name(name) or column_of(name, names, wanted) is not None]
     file_column = _file_column(names, _filled_up(header.first_cells, header))
     columns = [_required_column(name, names, wanted) for name in wanted] or _number_columns(lines, header, file_column)
