@@ -60,6 +60,13 @@ def either(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
 
 
 @intrinsic
+def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a · b + c, rounded once."""
+    signature = types.float64(types.float64, types.float64, types.float64)
+    return signature, lambda context, builder, signature, args: builder.fma(*args)
+
+
+@intrinsic
 def prefetch(_: Any, start: Any, index: Any) -> Any:
     """Begin to load start[index] into the cache, for a pointer `start`, so that several loads wait at once."""
 

@@ -12,6 +12,7 @@ from fem2relu.support.arrays import EPS
 from fem2relu.support.corner_vectors import constant, fused, highest, larger, read, sizes, total, write
 from fem2relu.support.intrinsics import pointer
 from fem2relu.support.jit import inlined, outlined
+from fem2relu.verification.proof.double_words import exact_product, exact_sum
 from fem2relu.verification.proof.forward import HUGE, ROUNDED_UP, Enclosures
 from fem2relu.verification.proof.graphs import GraphStack
 
@@ -30,15 +31,17 @@ def add_argument(
 ) -> tuple[Any, float]:
     """Add `factor` times the argument of neuron j to the sum. Return its new plane, and what its error gains."""
     row = first + j
-    rounded = 0.0
+    error = abs(factor) * pointer(graphs.errors)[row]
     for term in range(pointer(graphs.starts)[row], pointer(graphs.starts)[row + 1]):
-        product = factor * pointer(graphs.weights)[term]
-        if product != 0:
-            source = known.facts[pointer(graphs.sources)[term]]
-            source.factor += product
-            rounded += (abs(product) + abs(source.factor)) * source.size
-    plane = fused(factor, read(graphs.planes, row), plane)
-    return plane, abs(factor) * graphs.errors[row] + EPS * (rounded + highest(sizes(plane)))
+        weight = pointer(graphs.weights)[term]
+        if weight != 0:
+            source = known.facts[np.uint32(pointer(graphs.sources)[term])]
+            product, lost = exact_product(factor, weight)
+            source.factor, carry = exact_sum(source.factor, product)
+            error += (abs(lost) + abs(carry)) * source.size
+    head = read(graphs.planes, row)
+    plane = fused(factor, head, plane)
+    return plane, error + EPS * highest(fused(abs(factor), sizes(head), sizes(plane)))
 
 
 @inlined
@@ -93,19 +96,5 @@ def set_output(graphs: GraphStack, first: int, count: int, known: Enclosures, pl
             end += 1
     graphs.starts[output + 1] = end
     write(graphs.planes, output, plane)
+    write(graphs.tails, output, constant(0.0))
     graphs.errors[output] = ROUNDED_UP * error
-
-
-@outlined
-def flatten(graphs: GraphStack, first: int, count: int, known: Enclosures) -> None:
-    """Let the output of the last graph read the sources of neurons that are on, in place of those neurons."""
-    start_sum(known, count, 1.0)
-    plane = constant(0.0)
-    error = 0.0
-    for j in range(count - 1, -1, -1):
-        own = known.facts[j]
-        if own.factor != 0 and own.is_on:
-            plane, gained = add_argument(graphs, first, known, j, own.factor, plane)
-            error += gained
-            own.factor = 0.0
-    set_output(graphs, first, count, known, plane, error)

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fem2relu.support.arrays import Bools, Floats, Ints
-from fem2relu.support.corner_vectors import read
-from fem2relu.support.jit import kernel, outlined
+from fem2relu.support.arrays import EPS, Bools, Floats, Ints
+from fem2relu.support.corner_vectors import NUM_CORNERS, read
+from fem2relu.support.jit import inlined, kernel, outlined
 from fem2relu.verification.proof.backward import upper_bound
 from fem2relu.verification.proof.blame import NONE, worst_kink
-from fem2relu.verification.proof.forward import FOLDED_ERROR, enclose
+from fem2relu.verification.proof.forward import enclose
 from fem2relu.verification.proof.graphs import GraphStack, copy_needed, count_readers, duplicate, place
-from fem2relu.verification.proof.pieces import MOST_PIECES, PieceStack, can_cut, choose_cut, copy_corners, cut_piece
+from fem2relu.verification.proof.pieces import PieceStack, can_cut, choose_cut, count_work, cut_piece
 from fem2relu.verification.proof.polynomials import PiecePolynomials, cut_polynomial, largest_excess
 from fem2relu.verification.proof.signs import settle_terms
 
@@ -56,16 +56,15 @@ class Stacks(NamedTuple):
     pieces: PieceStack
     spare: PieceStack
     polynomials: PiecePolynomials
-    #: (MOST_PIECES, 2): the bounds of each piece so far, and (MOST_PIECES,) whether its terms have been settled.
-    bounds: Floats
-    is_settled: Bools
 
     @classmethod
     def empty(cls, dim: int, degree: int, neurons: int) -> "Stacks":
         work = np.zeros(1, np.int64)
-        pieces, spare = (PieceStack.empty(dim, neurons, work) for _ in range(2))
-        polynomials = PiecePolynomials.empty(dim, degree)
-        return cls(pieces, spare, polynomials, np.zeros((MOST_PIECES, 2)), np.zeros(MOST_PIECES, bool))
+        # An affine function becomes part of the output. Other polynomials need simplices.
+        is_affine = degree <= 1
+        pieces = PieceStack.empty(neurons, work, has_quads=dim == 2 and is_affine)
+        spare = PieceStack.empty(neurons, work, has_quads=dim == 2)
+        return cls(pieces, spare, PiecePolynomials.empty(dim, 0 if is_affine else degree))
 
 
 @kernel
@@ -90,11 +89,15 @@ def search_simplices(
     for simplex in simplices:
         duplicate(graphs, first, count)
         place(graphs, first + count, corners[simplex])
-        pieces.firsts[0] = first + count
-        pieces.counts[0] = count
-        copy_corners(corners[simplex], pieces.corners[0])
-        for number in range(coefficients.shape[1]):
-            stacks.polynomials.coefficients[0, number] = coefficients[simplex, number]
+        piece = pieces.records[0]
+        piece.first = first + count
+        piece.rows = count
+        piece.num_corners = corners.shape[1]
+        piece.is_settled = False
+        for corner in range(NUM_CORNERS):
+            for axis in range(corners.shape[2]):
+                piece.corners[corner, axis] = graphs.planes[piece.first + axis, corner]
+        _take_polynomial(graphs, piece.first + count - 1, coefficients[simplex], stacks.polynomials)
         before = pieces.work[0]
         limit = min(before + budget, most_work)
         _search_simplex(graphs, simplex, aim, limit, progress, stacks)
@@ -102,7 +105,20 @@ def search_simplices(
             progress.wasted[0] += pieces.work[0] - before
 
 
-@outlined
+@inlined
+def _take_polynomial(graphs: GraphStack, output: int, coefficients: Floats, polynomials: PiecePolynomials) -> None:
+    """Give the first piece its polynomial, or subtract that from the row `output` if it is affine."""
+    if polynomials.degree:
+        for number in range(len(coefficients)):
+            polynomials.coefficients[0, number] = coefficients[number]
+        return
+    for corner in range(NUM_CORNERS):
+        # The coefficient of the first corner comes last.
+        graphs.planes[output, corner] -= coefficients[max(len(coefficients) - 1 - corner, 0)]
+        graphs.errors[output] = max(graphs.errors[output], EPS * abs(graphs.planes[output, corner]))
+
+
+@inlined
 def _search_simplex(
     graphs: GraphStack, simplex: int, aim: Aim, most_work: int, progress: Progress, stacks: Stacks
 ) -> None:
@@ -110,35 +126,33 @@ def _search_simplex(
     pieces = stacks.pieces
     known = pieces.known
     for side in range(2):
-        stacks.bounds[0, side] = progress.bounds[simplex, side]
+        pieces.records[0].bounds[side] = progress.bounds[simplex, side]
         progress.bounds[simplex, side] = -np.inf
-    stacks.is_settled[0] = False
     is_finished = True
     top = 0
     while top >= 0:
-        first = pieces.firsts[top]
-        count = pieces.counts[top]
-        pieces.work[0] += count + graphs.starts[first + count] - graphs.starts[first]
-        side = NONE
-        slack = 0.0
-        if enclose(graphs, first, count, known, FOLDED_ERROR):
-            side, slack = _bound_piece(graphs, top, simplex, aim, progress, stacks)
-        if side != NONE and pieces.work[0] <= most_work and can_cut(graphs, pieces, top):
-            count_readers(graphs, first, count, known.readers)
-            culprit, explained = worst_kink(graphs, first, count, known)
-            if culprit != NONE and not (stacks.is_settled[top] or known.facts[culprit].is_shared):
+        piece = pieces.records[top]
+        count_work(graphs, pieces, top)
+        if enclose(graphs, piece.first, piece.rows, known, True):
+            may_cut = pieces.work[0] <= most_work and can_cut(graphs, pieces, top)
+            _note_corners(top, simplex, progress, stacks)
+            side, culprit = _bound_piece(graphs, top, may_cut, aim, progress, stacks)
+            if culprit != NONE and not (piece.is_settled or known.facts[culprit].is_shared):
                 settle_terms(graphs, pieces, top, stacks.spare, _tolerance(aim, progress, side), most_work)
-                count_readers(graphs, first, count, known.readers)
-                pieces.counts[top] = copy_needed(graphs, first, count, known.readers, first)
-                stacks.is_settled[top] = True
+                count_readers(graphs, piece.first, piece.rows, known.readers)
+                piece.rows = copy_needed(graphs, piece.first, piece.rows, known.readers, piece.first)
+                piece.is_settled = True
                 continue
-            is_halved = stacks.polynomials.degree > 1 and explained < _KINKS_EXPLAIN * slack
-            if is_halved or culprit != NONE:
-                _cut(graphs, top, NONE if is_halved else culprit, stacks)
+            if side != NONE:
+                choose_cut(graphs, pieces, top, culprit)
+                if stacks.polynomials.degree:
+                    rounding = cut_polynomial(stacks.polynomials, top, pieces.cut[0])
+                    graphs.errors[piece.first + piece.rows - 1] += rounding
+                cut_piece(graphs, pieces, top)
                 top += 1
                 continue
         for side in range(2):
-            bound = stacks.bounds[top, side]
+            bound = piece.bounds[side]
             progress.bounds[simplex, side] = max(progress.bounds[simplex, side], bound)
             is_put_off = pieces.work[0] > most_work or bound <= progress.levels[side]
             is_finished &= not is_put_off or bound <= _goal(aim, progress, side)
@@ -146,58 +160,61 @@ def _search_simplex(
     progress.is_finished[simplex] = is_finished
 
 
-@outlined
-def _bound_piece(
-    graphs: GraphStack, top: int, simplex: int, aim: Aim, progress: Progress, stacks: Stacks
-) -> tuple[int, float]:
-    """Tighten the last piece's bounds after `enclose`, and note the values at its corners.
-
-    Return a side that is not done, or NONE, and by how much more than rounding its bound passes those values. The
-    last `upper_bound` was that of this side.
-    """
-    pieces = stacks.pieces
-    known = pieces.known
+@inlined
+def _difference(top: int, corner: int, stacks: Stacks) -> float:
+    """The output less the polynomial at a corner of the last piece, after `enclose`."""
     polynomials = stacks.polynomials
-    output = pieces.counts[top] - 1
-    greatest = -np.inf
-    least = np.inf
-    for corner in range(len(polynomials.at_corners)):
-        difference = known.values[output, corner] - polynomials.coefficients[top, polynomials.at_corners[corner]]
-        greatest = max(greatest, difference)
-        least = min(least, difference)
+    value = stacks.pieces.known.values[stacks.pieces.records[top].rows - 1, corner]
+    return value - polynomials.coefficients[top, polynomials.at_corners[corner]]
+
+
+@inlined
+def _note_corners(top: int, simplex: int, progress: Progress, stacks: Stacks) -> None:
+    """Keep the greatest values seen up to date with the corners of the last piece."""
+    piece = stacks.pieces.records[top]
+    for corner in range(piece.num_corners):
         for side in range(2):
-            seen = (-difference if side else difference) - graphs.errors[pieces.firsts[top] + output]
+            seen = (1 - 2 * side) * _difference(top, corner, stacks) - stacks.pieces.known.facts[piece.rows - 1].noise
             if seen > progress.seen[side]:
                 progress.seen[side] = seen
                 progress.simplices[side] = simplex
                 for axis in range(progress.places.shape[1]):
-                    progress.places[side, axis] = pieces.corners[top, corner, axis]
+                    progress.places[side, axis] = piece.corners[corner, axis]
 
-    bounds = stacks.bounds[top]
-    bounds[0] = min(bounds[0], largest_excess(polynomials, top, read(known.high, output), 1.0))
-    bounds[1] = min(bounds[1], largest_excess(polynomials, top, -1.0 * read(known.low, output), -1.0))
+
+@inlined
+def _bound_piece(
+    graphs: GraphStack, top: int, may_cut: bool, aim: Aim, progress: Progress, stacks: Stacks
+) -> tuple[int, int]:
+    """Tighten the last piece's bounds after `enclose`.
+
+    Return a side that a cut would help, or NONE, and the neuron whose kink to cut along, or NONE to halve the piece.
+    """
+    piece = stacks.pieces.records[top]
+    known = stacks.pieces.known
+    polynomials = stacks.polynomials
+    bounds = piece.bounds
+    bounds[0] = min(bounds[0], largest_excess(polynomials, top, read(known.high, piece.rows - 1), 1.0))
+    bounds[1] = min(bounds[1], largest_excess(polynomials, top, -1.0 * read(known.low, piece.rows - 1), -1.0))
     for side in range(2):
         enough = max(_goal(aim, progress, side), progress.levels[side])
-        if bounds[side] > enough:
-            sign = -1.0 if side else 1.0
-            heights, rounding = upper_bound(graphs, pieces.firsts[top], output + 1, known, sign)
-            bounds[side] = min(bounds[side], largest_excess(polynomials, top, heights, sign))
-            slack = bounds[side] - (-least if side else greatest) - _ROUNDINGS * rounding
-            if bounds[side] > enough and slack > 0:
-                return side, slack
-    return NONE, 0.0
-
-
-@outlined
-def _cut(graphs: GraphStack, top: int, neuron: int, stacks: Stacks) -> None:
-    """Put two parts in place of the last piece, with all that they inherit."""
-    pieces = stacks.pieces
-    cut = choose_cut(pieces, top, neuron)
-    graphs.errors[pieces.firsts[top] + pieces.counts[top] - 1] += cut_polynomial(stacks.polynomials, top, cut)
-    cut_piece(graphs, pieces, top, cut)
-    stacks.is_settled[top + 1] = stacks.is_settled[top]
-    for side in range(2):
-        stacks.bounds[top + 1, side] = stacks.bounds[top, side]
+        if bounds[side] <= enough:
+            continue
+        sign = 1.0 - 2 * side
+        heights, rounding = upper_bound(graphs, piece.first, piece.rows, known, sign)
+        bounds[side] = min(bounds[side], largest_excess(polynomials, top, heights, sign))
+        if bounds[side] <= enough or not may_cut:
+            continue
+        count_readers(graphs, piece.first, piece.rows, known.readers)
+        culprit, explained = worst_kink(graphs, piece.first, piece.rows, known)
+        slack = np.inf
+        for corner in range(piece.num_corners):
+            slack = min(slack, bounds[side] - sign * _difference(top, corner, stacks) - _ROUNDINGS * rounding)
+        if polynomials.degree and explained < _KINKS_EXPLAIN * slack:
+            return side, NONE
+        if culprit != NONE:
+            return side, culprit
+    return NONE, NONE
 
 
 @outlined

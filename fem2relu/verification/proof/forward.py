@@ -23,14 +23,13 @@ from fem2relu.support.corner_vectors import (
 )
 from fem2relu.support.intrinsics import pointer
 from fem2relu.support.jit import outlined
+from fem2relu.verification.proof.double_words import add_product, exact_sum
 from fem2relu.verification.proof.graphs import GraphStack
 
 #: The `stand_in` of a neuron that is zero on the whole region.
 DEAD = -1
 #: A corner lies on a kink if the argument there is within this many times its rounding. Kinks often lie on facets.
 TOUCHING = 2.0
-#: An affine neuron is folded into its readers up to this error. A larger one stays apart, so that it can cancel.
-FOLDED_ERROR = 1e-11
 #: Products of two numbers below this cannot overflow.
 HUGE = 1e150
 #: A sum of errors is rounded too. This factor covers that, for any number of terms that int32 can count.
@@ -46,8 +45,11 @@ _FACTS = np.dtype(
         # The value is at least `slope` times the argument, and at least `floor`, which is 0 or −∞.
         ("slope", float),
         ("floor", float),
-        # How far rounding may have moved the entries of `values`.
+        # How far rounding may have moved the entries of `values`. Those up to `touching` count as on the kink.
         ("noise", float),
+        ("touching", float),
+        # How far the value may be from that of the stand-in, or from the plane if it is folded. Readers take that over.
+        ("excess", float),
         # The distance between the bounds, as far as kinks cause it.
         ("gap", float),
         # Those of `backward`: the weight in the sum that is being bounded, and the part that was passed to the sources.
@@ -62,7 +64,8 @@ _FACTS = np.dtype(
         ("is_bent", bool),
         # Whether many neurons depend on it.
         ("is_shared", bool),
-    ]
+    ],
+    align=True,
 )
 
 
@@ -85,10 +88,11 @@ class Enclosures(NamedTuple):
 
 
 @outlined
-def enclose(graphs: GraphStack, first: int, count: int, known: Enclosures, fold_up_to: float) -> bool:
-    """Fill in `known`, and stop reading neurons that are dead, copies, or affine with an error up to `fold_up_to`.
+def enclose(graphs: GraphStack, first: int, count: int, known: Enclosures, may_fold: bool) -> bool:
+    """Fill in `known`, and stop reading neurons that are dead or copies.
 
-    Return False if the numbers grow too large. The graph is then still right, but `known` is not.
+    If it `may_fold`, so it is with those that are affine, and with those that are any of these but for a negligible
+    error. Return False if the numbers grow too large. `known` is then wrong, and after folding so is the graph.
     """
     starts = pointer(graphs.starts)
     sources = pointer(graphs.sources)
@@ -99,24 +103,30 @@ def enclose(graphs: GraphStack, first: int, count: int, known: Enclosures, fold_
     for j in range(count):
         row = first + j
         plane = read(graphs.planes, row)
+        tail = read(graphs.tails, row)
         error = errors[row]
-        low = high = value = partial_sums = zero
+        low = high = value = rounded = zero
         floor = ceiling = spread = noise = gaps = 0.0
         kept = last = 0
-        can_rise = can_fall = False
+        can_rise = can_fall = has_folded = False
         for term in range(starts[row], starts[row + 1]):
             weight = weights[term]
-            k = facts[np.uint32(sources[term])].stand_in
-            if k == DEAD or weight == 0:
+            if weight == 0:
+                continue
+            source = facts[np.uint32(sources[term])]
+            error += abs(weight) * source.excess
+            k = source.stand_in
+            if k == DEAD:
+                weights[term] = 0
+                continue
+            if source.is_folded:
+                head = read(graphs.planes, first + k)
+                plane, tail, more = add_product(plane, tail, weight, head, read(graphs.tails, first + k))
+                rounded = rounded + more
+                has_folded = True
                 weights[term] = 0
                 continue
             source = facts[np.uint32(k)]
-            if source.is_folded:
-                plane = fused(weight, read(graphs.planes, first + k), plane)
-                partial_sums = partial_sums + sizes(plane)
-                error += ROUNDED_UP * abs(weight) * errors[first + k]
-                weights[term] = 0
-                continue
             sources[term] = k
             kept += 1
             last = term
@@ -135,49 +145,68 @@ def enclose(graphs: GraphStack, first: int, count: int, known: Enclosures, fold_
             can_rise |= (weight > 0) | (source.least < 0)
             can_fall |= (weight < 0) | (source.least < 0)
 
-        error += EPS * highest(partial_sums)
-        write(graphs.planes, row, plane)
-        errors[row] = error
-        own = facts[j]
-        own.stand_in = j
-        own.is_folded = False
+        if has_folded:
+            error += EPS * highest(rounded)
+            plane, tail = exact_sum(plane, tail)
+            write(graphs.planes, row, plane)
+            write(graphs.tails, row, tail)
+        error *= ROUNDED_UP
         top = highest(plane)
         bottom = lowest(plane)
         magnitude = spread + max(top, -bottom) + error
         if not magnitude + total(sizes(plane)) < HUGE:
             return False
-        is_linear = graphs.is_linear[row]
         pad = error + (kept + 2) * EPS * magnitude
         low = low + plane - constant(pad)
         high = high + plane + constant(pad)
         most = min(highest(high), ceiling + top + pad)
-        if not is_linear and (most <= 0 or not (can_rise or top > -error)):
+        deepest = max(lowest(low), floor + bottom - pad)
+        # A sum whose terms all have one sign keeps it, however it is rounded.
+        if not can_rise:
+            most = min(most, top + 2 * EPS * abs(top) + error)
+        if not can_fall:
+            deepest = max(deepest, bottom - 2 * EPS * abs(bottom) - error)
+
+        own = facts[j]
+        own.stand_in = j
+        own.is_folded = False
+        own.excess = 0.0
+        is_linear = graphs.is_linear[np.uint64(row)]
+        negligible = pointer(graphs.negligible)[row] if may_fold else 0.0
+        slight = negligible + (TOUCHING + 2) * error
+        if not is_linear and most <= slight:
             own.stand_in = DEAD
+            own.excess = max(most, 0.0)
             continue
         if j < count - 1:
-            is_bare = top == 0 and bottom == 0 and error == 0
-            if is_bare and kept == 1 and weights[last] == 1 and (is_linear or not can_fall):
-                own.stand_in = sources[last]
-                continue
-            if kept == 0 and error <= fold_up_to and (is_linear or -bottom <= TOUCHING * error < top):
+            if may_fold and kept == 0 and (is_linear or -deepest <= slight):
                 # ρ(z + e) − z is the larger of e and −z.
-                errors[row] = error if is_linear else max(error, -bottom)
+                own.excess = error if is_linear else max(error, -deepest)
                 own.is_folded = True
                 continue
+            if top == 0 == bottom and (is_linear or not can_fall):
+                # It passes on a sum of its sources, and stays exactly on if the readers take over its error.
+                own.excess = error
+                deepest = deepest if is_linear else max(deepest, 0.0)
+                error = 0.0
+                if kept == 1 and weights[last] == 1:
+                    own.stand_in = sources[last]
+                    continue
 
+        errors[row] = error
         value = value + plane
-        own.deepest = max(lowest(low), floor + bottom - pad) if can_fall or bottom < error else 0.0
-        own.deepest = max(own.deepest, lowest(low), floor + bottom - pad)
+        own.deepest = deepest
         own.floor = -np.inf if is_linear else 0.0
-        own.least = max(own.deepest, own.floor)
+        own.least = max(deepest, own.floor)
         own.most = most
-        own.is_on = is_linear or own.deepest >= 0
+        own.is_on = is_linear or deepest >= 0
         own.slope = 1.0 if is_linear or total(low) > 0 else 0.0
         own.noise = noise + pad
+        own.touching = negligible + TOUCHING * (own.noise if kept else error)
         own.is_bent = gaps > 0
         high = larger(high, constant(own.floor))
         own.size = highest(larger(sizes(high), own.slope * sizes(low)))
-        is_kinked = not is_linear and min(highest(value), -lowest(value)) > TOUCHING * own.noise
+        is_kinked = not is_linear and min(highest(value), -lowest(value)) > own.touching
         own.gap = total(high - own.slope * low) if is_kinked or own.is_bent else 0.0
         write(known.low, j, low)
         write(known.high, j, high)

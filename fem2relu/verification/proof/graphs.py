@@ -2,7 +2,7 @@
 
 A region has up to four corners c_v. At its point Σ θ_v · c_v, the argument of neuron j is
 
-    z_j = Σ_v θ_v · planes[j, v] + Σ_k weight_jk · a_k + e,    for some |e| ≤ errors[j],
+    z_j = Σ_v θ_v · (planes[j, v] + tails[j, v]) + Σ_k weight_jk · a_k + e,    for some |e| ≤ errors[j],
 
 and its value a_j is z_j if it is linear, and else ρ(z_j). The last neuron is the output. Every change keeps the true
 network among the functions that this allows. A region with fewer than four corners repeats its last.
@@ -20,7 +20,7 @@ from fem2relu.network.torch_modules import is_torch_module
 from fem2relu.support.arrays import Bools, Floats, Ints
 from fem2relu.support.corner_vectors import NUM_CORNERS, read, write
 from fem2relu.support.intrinsics import pointer
-from fem2relu.support.jit import outlined
+from fem2relu.support.jit import inlined, kernel, outlined
 
 if TYPE_CHECKING:
     from torch import nn
@@ -37,18 +37,29 @@ class GraphStack(NamedTuple):
     #: (terms,) int32: the neuron that each term reads, counted from the first of its graph.
     sources: Ints
     weights: Floats
-    #: (rows, 4)
+    #: (rows, 4) each: see `double_words`.
     planes: Floats
+    tails: Floats
+    #: (rows,) each. A change of a neuron up to `negligible` is unlikely to matter to the output.
     errors: Floats
+    negligible: Floats
     is_linear: Bools
 
     @classmethod
-    def of(cls, net: Network) -> "GraphStack":
-        """One graph with a row for each unit of `net`. The planes of the inputs are left to `place`."""
+    def of(cls, net: Network, negligible: float = 0.0) -> "GraphStack":
+        """One graph with a row for each unit of `net`, whose last output may change by about `negligible`.
+
+        The planes of the inputs are left to `place`.
+        """
         rows = NeuronGraph.of(net.hidden, net.last).rows_by_unit()
         planes = rows.bias[:, None].repeat(NUM_CORNERS, axis=1)
         starts = rows.indptr.astype(np.int64)
-        return cls(starts, rows.indices, rows.data, planes, np.zeros(len(planes)), rows.kinds == IDENTITY)
+        by_neuron = np.full(len(planes), np.inf)
+        by_neuron[-1] = negligible
+        _pass_back(starts, rows.indices, rows.data, by_neuron)
+        errors = np.zeros(len(planes))
+        is_linear = rows.kinds == IDENTITY
+        return cls(starts, rows.indices, rows.data, planes, np.zeros_like(planes), errors, by_neuron, is_linear)
 
     def with_room(self, used: int, rows: int, terms: int) -> "GraphStack":
         """The first `used` rows, with room for so many more rows and terms. They are copied if need be."""
@@ -59,7 +70,7 @@ class GraphStack(NamedTuple):
         all_rows = 2 * (used + rows)
         all_terms = 2 * (used_terms + terms)
         by_term = (_extended(array[:used_terms], all_terms) for array in (self.sources, self.weights))
-        by_row = (_extended(array[:used], all_rows) for array in (self.planes, self.errors, self.is_linear))
+        by_row = (_extended(array[:used], all_rows) for array in self[3:])
         return GraphStack(_extended(self.starts[: used + 1], all_rows + 1), *by_term, *by_row)
 
     def num_terms(self, first: int, count: int) -> int:
@@ -89,6 +100,15 @@ def _extended(array: np.ndarray, length: int) -> np.ndarray:
     return longer
 
 
+@kernel
+def _pass_back(starts: Ints, sources: Ints, weights: Floats, negligible: Floats) -> None:
+    """Lower each neuron's entry of `negligible` to that of any reader, over the weight between them."""
+    for row in range(len(negligible) - 1, -1, -1):
+        for term in range(starts[row], starts[row + 1]):
+            if weights[term] != 0:
+                negligible[sources[term]] = min(negligible[sources[term]], negligible[row] / abs(weights[term]))
+
+
 @outlined
 def place(graphs: GraphStack, first: int, corners: Floats) -> None:
     """Give the region with these corners, (up to 4, d), to a graph whose first d rows are still the inputs."""
@@ -97,7 +117,7 @@ def place(graphs: GraphStack, first: int, corners: Floats) -> None:
             graphs.planes[first + axis, corner] = corners[min(corner, len(corners) - 1), axis]
 
 
-@outlined
+@inlined
 def has_room(graphs: GraphStack, first: int, count: int) -> bool:
     """Whether the last graph may get a longer output row, and then be duplicated."""
     end = graphs.starts[first + count]
@@ -143,9 +163,7 @@ def copy_needed(graphs: GraphStack, first: int, count: int, readers: Ints, desti
                     weights[end] = weights[term]
                     end += 1
             starts[row] = begin
-            write(graphs.planes, row, read(graphs.planes, first + j))
-            pointer(graphs.errors)[row] = pointer(graphs.errors)[first + j]
-            graphs.is_linear[row] = graphs.is_linear[first + j]
+            _copy_row(graphs, first + j, row)
             numbers[j] = copied
             copied += 1
     starts[destination + copied] = end
@@ -163,6 +181,14 @@ def duplicate(graphs: GraphStack, first: int, count: int) -> None:
         pointer(graphs.weights)[term + terms] = pointer(graphs.weights)[term]
     for row in range(first, first + count):
         starts[row + count + 1] = starts[row + 1] + terms
-        write(graphs.planes, row + count, read(graphs.planes, row))
-        pointer(graphs.errors)[row + count] = pointer(graphs.errors)[row]
-        graphs.is_linear[row + count] = graphs.is_linear[row]
+        _copy_row(graphs, row, row + count)
+
+
+@inlined
+def _copy_row(graphs: GraphStack, row: int, destination: int) -> None:
+    """Copy all of a neuron but its terms."""
+    write(graphs.planes, destination, read(graphs.planes, row))
+    write(graphs.tails, destination, read(graphs.tails, row))
+    pointer(graphs.errors)[destination] = pointer(graphs.errors)[row]
+    pointer(graphs.negligible)[destination] = pointer(graphs.negligible)[row]
+    graphs.is_linear[np.uint64(destination)] = graphs.is_linear[np.uint64(row)]

@@ -80,7 +80,7 @@ def enclose_copy(graphs: GraphStack, first: int, count: int, region: Floats, kno
     """Put a copy of the last graph after it, and `enclose` that on the region with no folding."""
     duplicate(graphs, first, count)
     place(graphs, first + count, region)
-    return enclose(graphs, first + count, count, known, -1.0)
+    return enclose(graphs, first + count, count, known, False)
 
 
 @kernel

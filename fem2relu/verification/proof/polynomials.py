@@ -9,16 +9,16 @@ from fem2relu.fem.bernstein_kernel import padded
 from fem2relu.support.arrays import EPS, Floats, Ints
 from fem2relu.support.corner_vectors import NUM_CORNERS, highest, sizes, write
 from fem2relu.support.jit import outlined
-from fem2relu.verification.proof.pieces import MOST_PIECES, Cut
+from fem2relu.verification.proof.pieces import MOST_PIECES
 
 
 class PiecePolynomials(NamedTuple):
-    """Polynomials of one degree, with m coefficients each, for a stack of pieces."""
+    """Polynomials of one degree, with m coefficients each, for a stack of pieces. The degree 0 stands for zero."""
 
     degree: int
     #: (m, 4): the exponents α of each coefficient.
     exponents: Ints
-    #: (d + 1,): the coefficient that is the value at each corner.
+    #: (4,): the coefficient that is the value at each corner.
     at_corners: Ints
     #: (d + 1, d + 1, m): at [a, b], the coefficient whose α has one less at corner a and one more at b, if any.
     neighbours: Ints
@@ -35,7 +35,7 @@ class PiecePolynomials(NamedTuple):
         codes = exponents @ digits
         neighbours = np.searchsorted(codes, codes - digits[:, None, None] + digits[:, None])
         coefficients = np.zeros((MOST_PIECES + 1, len(exponents)))
-        at_corners = exponents.argmax(axis=0)
+        at_corners = np.pad(exponents.argmax(axis=0), (0, NUM_CORNERS - dim - 1), "edge")
         return cls(
             degree, padded(exponents, NUM_CORNERS), at_corners, neighbours, coefficients, np.zeros((1, NUM_CORNERS))
         )
@@ -44,6 +44,8 @@ class PiecePolynomials(NamedTuple):
 @outlined
 def largest_excess(polynomials: PiecePolynomials, piece: int, heights: Any, sign: float) -> float:
     """An upper bound on the affine function with these `heights` at the corners, less `sign` times the polynomial."""
+    if polynomials.degree == 0:
+        return highest(heights)
     write(polynomials.heights, 0, heights)
     rounding = 2 * NUM_CORNERS * EPS * highest(sizes(heights))
     if not rounding < np.inf:
@@ -59,7 +61,7 @@ def largest_excess(polynomials: PiecePolynomials, piece: int, heights: Any, sign
 
 
 @outlined
-def cut_polynomial(polynomials: PiecePolynomials, top: int, cut: Cut) -> float:
+def cut_polynomial(polynomials: PiecePolynomials, top: int, cut: np.record) -> float:
     """Give the two parts of `cut_piece` their coefficients, by de Casteljau's algorithm. Return its rounding."""
     coefficients = polynomials.coefficients
     count = coefficients.shape[1]
@@ -68,10 +70,11 @@ def cut_polynomial(polynomials: PiecePolynomials, top: int, cut: Cut) -> float:
         coefficients[top + 1, number] = coefficients[top, number]
         largest = max(largest, abs(coefficients[top, number]))
     for part in range(2):
-        moved = cut.end if part else cut.start
-        other = cut.start + cut.end - moved
-        own_share = cut.share if part else 1 - cut.share
-        other_share = 1 - cut.share if part else cut.share
+        keeps_start = cut.corners[part, cut.start[0]] == cut.start[0]
+        moved = cut.end[0] if keeps_start else cut.start[0]
+        other = cut.start[0] if keeps_start else cut.end[0]
+        own_share = cut.head[0] if keeps_start else 1 - cut.head[0]
+        other_share = 1 - cut.head[0] if keeps_start else cut.head[0]
         for step in range(polynomials.degree):
             for number in range(count):
                 coefficients[-1, number] = coefficients[top + part, number]
@@ -79,4 +82,4 @@ def cut_polynomial(polynomials: PiecePolynomials, top: int, cut: Cut) -> float:
                 if polynomials.exponents[number, moved] > step:
                     neighbour = coefficients[-1, polynomials.neighbours[moved, other, number]]
                     coefficients[top + part, number] = own_share * coefficients[-1, number] + other_share * neighbour
-    return 2 * polynomials.degree * EPS * largest
+    return polynomials.degree * (2 * EPS + 2 * abs(cut.tail[0])) * largest

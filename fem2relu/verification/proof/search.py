@@ -28,6 +28,8 @@ _LEAST_STEP = 3.0
 _CHEAP_GROWTH = 1.5
 # Until it has been measured, the work of a second is taken to be this little.
 _SLOW_RATE = 1e7
+# Neurons are simplified if that changes the output by about this share of the aim.
+_NEGLIGIBLE_SHARE = 1e-4
 # A place is rounded, and may so lie across a jump or outside the mesh. These shares of the way inward are tried too.
 _STEPS_INWARD = np.array([0, 1e-13, 1e-11, 1e-9, 1e-7, 1e-5, 1e-3, 1e-2, 0.1, 1])
 
@@ -79,7 +81,7 @@ class _Rounds:
         self._aim = aim
         self._coefficient_range = np.column_stack([target.coefficients.min(axis=1), target.coefficients.max(axis=1)])
         self._stacks = Stacks.empty(dim, target.degree, net.num_neurons)
-        self._whole = Group(np.arange(count), GraphStack.of(net), 0, net.num_neurons)
+        self._whole = Group(np.arange(count), GraphStack.of(net, _NEGLIGIBLE_SHARE * aim.absolute), 0, net.num_neurons)
         self._time_limit = np.inf if time_limit is None else time_limit
         self._start: float | None = None
         self.most_work = _UNLIMITED

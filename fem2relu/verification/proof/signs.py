@@ -7,11 +7,11 @@ import numpy as np
 
 from fem2relu.support.corner_vectors import constant, highest, lowest, read
 from fem2relu.support.jit import outlined
-from fem2relu.verification.proof.backward import add_argument, flatten, set_output, start_sum, upper_bound
+from fem2relu.verification.proof.backward import add_argument, set_output, start_sum, upper_bound
 from fem2relu.verification.proof.blame import NONE, worst_kink
-from fem2relu.verification.proof.forward import FOLDED_ERROR, TOUCHING, enclose
+from fem2relu.verification.proof.forward import TOUCHING, enclose
 from fem2relu.verification.proof.graphs import GraphStack, copy_needed, count_readers
-from fem2relu.verification.proof.pieces import PieceStack, can_cut, choose_cut, copy_corners, copy_piece, cut_piece
+from fem2relu.verification.proof.pieces import PieceStack, can_cut, choose_cut, count_work, cut_piece
 
 # One term may use this share of what is left of the allowance.
 _SHARE_OF_ALLOWANCE = 1 / 8
@@ -27,8 +27,8 @@ def settle_terms(
 
     It needs `enclose` first. The searches take place on the stack `spare`.
     """
-    first = pieces.firsts[top]
-    count = pieces.counts[top]
+    first = pieces.records[top].first
+    count = pieces.records[top].rows
     known = pieces.known
     start_sum(known, count, 1.0)
     plane = constant(0.0)
@@ -50,10 +50,11 @@ def settle_terms(
                 if failures >= _MOST_FAILURES:
                     continue
                 count_readers(graphs, first, j + 1, known.readers)
-                spare.firsts[0] = first + count
-                spare.counts[0] = copy_needed(graphs, first, j + 1, known.readers, first + count)
-                graphs.is_linear[first + count + spare.counts[0] - 1] = True
-                copy_corners(pieces.corners[top], spare.corners[0])
+                spare.records[0] = pieces.records[top]
+                term = spare.records[0]
+                term.first = first + count
+                term.rows = copy_needed(graphs, first, j + 1, known.readers, term.first)
+                graphs.is_linear[term.first + term.rows - 1] = True
                 excess = _largest_output(graphs, spare, -1.0 if is_on else 1.0, allowed, most_work)
                 if excess == np.inf:
                     failures += 1
@@ -74,58 +75,28 @@ def _largest_output(graphs: GraphStack, pieces: PieceStack, sign: float, allowed
     largest = 0.0
     top = 0
     while top >= 0:
-        first = pieces.firsts[top]
-        count = pieces.counts[top]
-        pieces.work[0] += count + graphs.starts[first + count] - graphs.starts[first]
-        if pieces.work[0] > most_work or not enclose(graphs, first, count, known, FOLDED_ERROR):
+        first = pieces.records[top].first
+        count = pieces.records[top].rows
+        count_work(graphs, pieces, top)
+        if pieces.work[0] > most_work or not enclose(graphs, first, count, known, True):
             return np.inf
         output = known.facts[count - 1]
         if highest(sign * read(known.values, count - 1)) > allowed + TOUCHING * output.noise:
             return np.inf
         bound = output.most if sign > 0 else -output.least
         if bound > allowed:
-            at_corners, rounding = upper_bound(graphs, first, count, known, sign)
+            at_corners, _ = upper_bound(graphs, first, count, known, sign)
             bound = min(bound, highest(at_corners))
-            if bound > allowed + TOUCHING * rounding:
+            if bound > allowed:
                 if not can_cut(graphs, pieces, top):
                     return np.inf
-                if _branch(graphs, pieces, top, sign):
+                count_readers(graphs, first, count, known.readers)
+                culprit, _ = worst_kink(graphs, first, count, known)
+                if culprit != NONE:
+                    choose_cut(graphs, pieces, top, culprit)
+                    cut_piece(graphs, pieces, top)
                     top += 1
                     continue
         largest = max(largest, bound)
         top -= 1
     return largest
-
-
-@outlined
-def _branch(graphs: GraphStack, pieces: PieceStack, top: int, sign: float) -> bool:
-    """Put two simpler pieces in place of the last, after `upper_bound`. Return False if it has no kink to blame.
-
-    For w > 0, the greatest f + w · ρ(z) is the greatest f or the greatest f + w · z. That takes a maximum of many
-    tents apart with no cut in space. Failing that, the piece is cut.
-    """
-    first = pieces.firsts[top]
-    count = pieces.counts[top]
-    known = pieces.known
-    count_readers(graphs, first, count, known.readers)
-    culprit, _ = worst_kink(graphs, first, count, known)
-    if culprit == NONE:
-        return False
-    convex = NONE
-    for j in range(count):
-        own = known.facts[j]
-        if own.factor > 0 and own.is_bent and not own.is_on:
-            convex = j
-    if convex != NONE:
-        flatten(graphs, first, count, known)
-        count_readers(graphs, first, count, known.readers)
-        if known.readers[convex] == 1 and sign * known.facts[convex].factor > 0:
-            copy_piece(graphs, pieces, top)
-            output = first + pieces.counts[top] - 1
-            for term in range(graphs.starts[output], graphs.starts[output + 1]):
-                if graphs.sources[term] == known.readers[convex]:
-                    graphs.weights[term] = 0
-            graphs.is_linear[pieces.firsts[top + 1] + known.readers[convex]] = True
-            return True
-    cut_piece(graphs, pieces, top, choose_cut(pieces, top, culprit))
-    return True
