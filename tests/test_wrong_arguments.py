@@ -117,6 +117,8 @@ CALLS = {
     "plot": lambda g: (f2r.plot, calculus.hat()),
     "plot of an error": lambda g: (f2r.plot, calculus.hat(), "error", {"reference": "x"}),
     "plot of a hat": lambda g: (f2r.plot, f2r.Mesh(*grid(2, 1)), "hat"),
+    "plot of regions": lambda g: (f2r.plot, calculus.hat(), "regions"),
+    "plot of degrees": lambda g: (f2r.plot, f2r.interpolate(f2r.Mesh(*grid(2, 1)), "x"), "degrees"),
     "plot of convergence": lambda g: (f2r.plot, [calculus.square(2)], "convergence"),
     **{
         name: lambda g, name=name: (getattr(calculus, name), calculus.hat(), calculus.hat())

@@ -213,3 +213,14 @@ def check_compile_keywords(keywords: Mapping[str, Any]) -> None:
 def asks_for_compression(keywords: Mapping[str, Any]) -> bool:
     """Whether these keywords of `f2r.compile` let it choose a coarser mesh."""
     return bool(keywords.get("compress")) or "max_weights" in keywords
+
+
+def parse_box(text: str | None) -> list[list[float]] | None:
+    """The value of --box: 0:1,0:0.5 gives [[0, 1], [0, 0.5]]."""
+    if text is None:
+        return None
+    intervals = [interval.split(":") for interval in text.split(",")]
+    try:
+        return [[float(low), float(high)] for low, high in intervals]
+    except ValueError:
+        raise InputError(f"--box is {text!r}. Give LOW:HIGH for each axis, such as 0:1,0:0.5.") from None

@@ -1,10 +1,12 @@
 """The figure and its panels, and the strokes that all pictures are made of."""
 
+from collections.abc import Sequence
 from math import ceil
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.image import AxesImage
 
@@ -20,6 +22,12 @@ _TEXT_HEIGHT = 0.8
 # Height over width, for a picture with no proportions of its own, and at most, so that a figure fits a screen.
 _USUAL_ASPECT = 0.7
 _MAX_ASPECT = 1.5
+#: Left, bottom, width and height of a colour bar, as shares of its panel.
+COLOUR_BAR_PLACE = (1.04, 0, 0.04, 1)
+# More polygons than this become an image even in a PDF or SVG file, which would else take megabytes.
+_MAX_VECTOR_POLYGONS = 20_000
+# Under these settings `escaped` text is shown as it is, even if the user has chosen TeX for all other text.
+_AS_WRITTEN: dict[str, Any] = {"usetex": False, "parse_math": True}
 
 
 class Canvas:
@@ -85,13 +93,25 @@ def escaped(text: str) -> str:
     """`text` in the form that matplotlib shows as it is.
 
     matplotlib reads text between dollar signs as a formula, and leaves a label that starts with _ out of the legend.
+    A control character would make an SVG file invalid.
     """
-    text = text.replace("$", r"\$")
+    text = "".join(char if char.isprintable() or char == "\n" else " " for char in text).replace("$", r"\$")
     return f" {text}" if text.startswith("_") else text
 
 
 def set_title(ax: Axes, title: str) -> None:
-    ax.set_title(escaped(title), fontsize="medium")
+    ax.set_title(escaped(title), fontsize="medium", **_AS_WRITTEN)
+
+
+def set_axis_name(ax: Axes, letter: str, name: str) -> None:
+    """Label the axis "x", "y" or "z"."""
+    getattr(ax, f"set_{letter}label")(escaped(name), **_AS_WRITTEN)
+
+
+def add_legend(ax: Axes) -> None:
+    """A legend of the lines, whose labels must be `escaped`."""
+    for text in ax.legend(fontsize="small").get_texts():
+        text.set(**_AS_WRITTEN)
 
 
 def label_view(ax: Axes, view: SliceView, title: str) -> None:
@@ -99,11 +119,9 @@ def label_view(ax: Axes, view: SliceView, title: str) -> None:
     set_title(ax, title + view.caption)
     names = view.subject.axes
     ranges = view.box.pairs
-    horizontal = view.free_axes[0]
-    ax.set(xlabel=names[horizontal], xlim=ranges[horizontal])
-    if view.dim == 2:
-        vertical = view.free_axes[1]
-        ax.set(ylabel=names[vertical], ylim=ranges[vertical])
+    for letter, axis in zip("xy", view.free_axes, strict=False):
+        set_axis_name(ax, letter, names[axis])
+        ax.set(**{f"{letter}lim": ranges[axis]})
     ax.set_aspect("equal" if view.aspect else "auto")
     ax.spines[["top", "right"]].set_visible(False)
 
@@ -113,6 +131,14 @@ def draw_image(ax: Axes, view: SliceView, values: Floats, **style: Any) -> AxesI
     left, bottom = view.box.low[view.free_axes]
     right, top = view.box.high[view.free_axes]
     return ax.imshow(values.T, origin="lower", extent=(left, right, bottom, top), interpolation="nearest", **style)
+
+
+def draw_polygons(ax: Axes, outlines: Sequence[Floats], colours: Floats) -> None:
+    """Fill the polygons with these corners, each (m, 2), with their `colours`, (n, 4)."""
+    # Each has a rim of its own colour, so that no background shows between them.
+    polygons = PolyCollection(outlines, facecolors=colours, edgecolors=colours, linewidths=0.5)
+    polygons.set_rasterized(len(outlines) > _MAX_VECTOR_POLYGONS)
+    ax.add_collection(polygons, autolim=False)
 
 
 def draw_segments(ax: Axes, segments: Floats, **style: Any) -> None:

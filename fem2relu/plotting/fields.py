@@ -15,7 +15,7 @@ from fem2relu.fem.mesh import Mesh
 from fem2relu.geometry.boxes import Box
 from fem2relu.geometry.sorted_mesh import SortedMesh
 from fem2relu.network.network import Network
-from fem2relu.plotting.canvas import Canvas, draw_image, escaped, label_view
+from fem2relu.plotting.canvas import COLOUR_BAR_PLACE, Canvas, add_legend, draw_image, escaped, label_view
 from fem2relu.plotting.meshes import draw_edges, draw_outline
 from fem2relu.plotting.shells import ShellView
 from fem2relu.plotting.slice_view import SliceLike, SliceView
@@ -30,8 +30,7 @@ MAX_COMPONENTS = {1: 10, 2: 6}
 _HAT_MARGIN = 0.3
 # Values that differ by less than this share of their size are one value and its rounding.
 _CONSTANT_SPREAD = 1e-10
-# Left, bottom, width and height of a colour bar, as shares of its panel.
-_COLOUR_BAR_PLACE = (1.04, 0, 0.04, 1)
+# In 3D axes a colour bar leaves room for the labels of the third axis.
 _COLOUR_BAR_PLACE_IN_3D = (1.16, 0.15, 0.04, 0.7)
 
 #: Gives the lowest and the highest value of the colour scale for some samples.
@@ -56,7 +55,7 @@ def draw_error(
         errors = view.sample(partial(subject.errors, component=number, reference=reference))
         # At a jump the largest error is the jump itself, however good the network is.
         size = (
-            f"{subject.distance_to(reference):.2g} in L²"
+            f"{subject.distance_to(reference, subject.norm):.2g} in L²"
             if subject.norm == "l2"
             else f"up to {np.nanmax(abs(errors)):.2g}"
         )
@@ -133,7 +132,7 @@ def _draw_samples(
         for ax, (title, values) in zip(panels, samples, strict=True):
             scale = ScalarMappable(Normalize(*colour_range(values)), cmap)
             view.draw(ax, scale.to_rgba(values), title)
-            place = _COLOUR_BAR_PLACE_IN_3D if ax.name == "3d" else _COLOUR_BAR_PLACE
+            place = _COLOUR_BAR_PLACE_IN_3D if ax.name == "3d" else COLOUR_BAR_PLACE
             ax.figure.colorbar(scale, cax=ax.inset_axes(place))
         return panels
     if view.dim == 1:
@@ -145,7 +144,7 @@ def _draw_samples(
     for ax, (title, values) in zip(panels, samples, strict=True):
         low, high = colour_range(values)
         image = draw_image(ax, view, values, cmap=cmap, vmin=low, vmax=high)
-        ax.figure.colorbar(image, cax=ax.inset_axes(_COLOUR_BAR_PLACE))
+        ax.figure.colorbar(image, cax=ax.inset_axes(COLOUR_BAR_PLACE))
         draw_outline(ax, view)
         label_view(ax, view, title)
     return panels
@@ -161,7 +160,7 @@ def _draw_lines(ax: Axes, view: SliceView, samples: list[tuple[str, Floats]], li
         label_view(ax, view, title)
     else:
         label_view(ax, view, f"{len(samples)} of {view.subject.num_components} components")
-        ax.legend(fontsize="small")
+        add_legend(ax)
 
 
 def _whole_range(values: Floats) -> tuple[float, float]:

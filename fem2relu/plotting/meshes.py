@@ -63,11 +63,14 @@ def draw_edges(ax: Axes, view: SliceView) -> None:
         return
     # A curved edge takes many segments, so there the cells are counted. Each has about two edges of its own.
     edges = view.segments() if isinstance(mesh, SortedMesh) else None
-    count = 2 * view.num_visible_cells() if edges is None else len(edges)
+    count = 2 * len(view.visible_cells()) if edges is None else len(edges)
     if count <= MAX_EDGES:
-        # The width, in points, shrinks like the cells do.
-        linewidth = np.clip(15 / np.sqrt(1 + count), 0.12, 0.7)
-        draw_segments(ax, view.segments() if edges is None else edges, color="0.35", linewidth=linewidth)
+        draw_segments(ax, view.segments() if edges is None else edges, color="0.35", linewidth=edge_width(count))
+
+
+def edge_width(count: int) -> float:
+    """The width, in points, of this many edges in one panel. It shrinks like the cells do."""
+    return float(np.clip(15 / np.sqrt(1 + count), 0.12, 0.7))
 
 
 def draw_outline(ax: Axes, view: SliceView) -> None:

@@ -24,16 +24,20 @@ CurveLike = Sequence[Network] | Sequence[ArrayLike] | ArrayLike
 
 #: The options that each kind of picture takes.
 KINDS = {
-    "field": ("component", "slice"),
+    "field": ("component", "slice", "box"),
     "error": ("reference", "component", "slice"),
-    "mesh": ("slice",),
+    "mesh": ("slice", "box"),
+    "degrees": ("slice", "box"),
+    "regions": ("component", "slice", "box"),
     "hat": ("node", "slice"),
     "sparsity": (),
-    "convergence": ("reference",),
+    "convergence": ("reference", "norm", "slopes"),
 }
 SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 #: At this resolution a panel has about one dot for each pixel that was sampled.
 DPI = 150
+# Publishers refuse the fonts of Type 3 that matplotlib puts into a PDF file by default. Type 42 is TrueType.
+_PDF_FONT_TYPE = 42
 
 
 def plot(
@@ -45,20 +49,29 @@ def plot(
     component: int | str | None = None,
     node: int | None = None,
     slice: SliceLike = None,
+    box: ArrayLike | None = None,
+    norm: str | None = None,
+    slopes: ArrayLike | None = None,
     ax: "Axes | None" = None,
 ) -> "Figure":
     """Draw a network, a function or a mesh, into `ax` or a new figure, and write that to `path` if one is given.
 
-    `kind` is "field", "error" (against `reference`), "mesh", "hat" (of `node`), "sparsity" or "convergence" (of a list
-    of networks, or a mapping from labels to such lists or to (sizes, errors)). By default it follows from the other
-    arguments. A `slice` such as "z=0.5" picks a plane or a line. Surfaces and lines in space are drawn whole.
+    `kind` is "field", "error" (against `reference`), "mesh", "degrees", "hat" (of `node`), "regions", "sparsity" or
+    "convergence". By default it follows from the other arguments. A `slice` such as "z=0.5" picks a plane or a line,
+    and a `box` a part of the domain. Surfaces and lines in space are drawn whole.
+
+    Convergence is that of a list of networks, or of a mapping from labels to such lists or to (sizes, errors). It is
+    measured in `norm`, beside lines of these `slopes`.
     """
     # matplotlib is slow to load, so only a call of this function loads it.
-    from fem2relu.plotting import convergence, fields, meshes, sparsity
+    from matplotlib import rc_context
+
+    from fem2relu.plotting import convergence, degrees, fields, meshes, regions, sparsity
     from fem2relu.plotting.canvas import Canvas
     from fem2relu.plotting.shells import ShellView
 
-    options = {"reference": reference, "component": component, "node": node, "slice": slice}
+    options: dict[str, object] = {"reference": reference, "component": component, "node": node, "slice": slice}
+    options |= {"box": box, "norm": norm, "slopes": slopes}
     given_options = [name for name, value in options.items() if value is not None]
     if kind is None:
         kind = _default_kind(subject, given_options)
@@ -68,13 +81,17 @@ def plot(
 
     canvas = Canvas(ax, shown=path is None)
     if kind == "convergence":
-        convergence.draw_convergence(canvas, subject, reference)
+        convergence.draw_convergence(canvas, subject, reference, norm, slopes)
     elif kind == "sparsity":
         sparsity.draw_sparsity(canvas, subject)
     elif kind == "hat":
         fields.draw_hat(canvas, Subject.of(subject), node, slice)
+    elif kind == "regions":
+        regions.draw_regions(canvas, SliceView.of(Subject.of(subject).within(box), slice), component)
+    elif kind == "degrees":
+        degrees.draw_degrees(canvas, SliceView.of(Subject.of(subject).within(box), slice), magnify=box is None)
     else:
-        drawn = Subject.of(subject)
+        drawn = Subject.of(subject).within(box)
         view = ShellView(drawn, slice) if drawn.shells else SliceView.of(drawn, slice)
         if kind == "mesh":
             meshes.draw_mesh(canvas, view)
@@ -85,7 +102,7 @@ def plot(
 
     if path is not None:
         file_format = Path(path).suffix.removeprefix(".")
-        with replacing(path) as scratch:
+        with replacing(path) as scratch, rc_context({"pdf.fonttype": _PDF_FONT_TYPE}):
             canvas.figure.savefig(scratch, format=file_format, dpi=DPI, bbox_inches="tight")
     return canvas.figure
 

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from fem2relu.errors import InputError
 from fem2relu.geometry.boxes import Box
-from fem2relu.plotting.canvas import Canvas, set_title
+from fem2relu.plotting.canvas import Canvas, set_axis_name, set_title
 from fem2relu.plotting.cell_outlines import Tiles, boundary_sides, cell_tiles, distinct_sides, side_tiles
 from fem2relu.plotting.slice_view import SliceLike
 from fem2relu.plotting.subject import Subject
@@ -94,7 +94,8 @@ class ShellView:
     def _label(self, ax: Axes, title: str) -> None:
         set_title(ax, title)
         for letter, name, ends, side in zip("xyz", self.subject.axes, self._box.pairs, self._box.sides, strict=False):
-            ax.set(**{f"{letter}label": name, f"{letter}lim": ends})
+            set_axis_name(ax, letter, name)
+            ax.set(**{f"{letter}lim": ends})
             ticks = max(1, round(_TICKS_ON_LONGEST_AXIS * side / self._box.sides.max()))
             getattr(ax, f"{letter}axis").set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10], min_n_ticks=1))
         if isinstance(ax, Axes3D):

@@ -109,7 +109,7 @@ class SliceView:
 
         is_drawn = np.ones(len(points), bool) if everywhere else self.subject.contains(points)
         if not is_drawn.any():
-            raise InputError(f"The picture{self.caption} shows none of the domain. Choose another slice.")
+            raise InputError(f"The picture{self.caption} shows none of the domain. Choose another slice or box.")
         values = np.full(len(points), np.nan)
         values[is_drawn] = function(points[is_drawn])
         return values.reshape(shape)
@@ -128,9 +128,9 @@ class SliceView:
             facets = tiles if mesh.dim == 2 else tiles[:, [[0, 1, 2], [0, 2, 3]]].reshape(-1, 3, 3)
         return self._cuts(facets) if len(self.fixed_axes) else facets
 
-    def num_visible_cells(self) -> int:
-        """How many cells the view meets, or nearly does."""
-        return int(self._meets(*_cell_bounds(self.subject.required_mesh())).sum())
+    def visible_cells(self) -> Ints:
+        """The cells that the view meets, or nearly does."""
+        return np.flatnonzero(self._meets(*cell_bounds(self.subject.required_mesh())))
 
     def _meets(self, low: Floats, high: Floats) -> Bools:
         """(n,): whether each box from `low` to `high`, (n, d), meets the view."""
@@ -148,7 +148,9 @@ class SliceView:
         """(n, 2, 2): the segments in which the plane cuts those of the `triangles` (m, 3, 3) that cross it."""
         (normal_axis,) = self.fixed_axes
         heights = triangles[:, :, normal_axis] - self.box.low[normal_axis]
-        heights[abs(heights) < _IN_THE_PLANE * self.subject.box.sides[normal_axis]] = 0.0
+        # A magnified view must tell apart what is nearer to the plane.
+        extent = min(self.subject.box.sides[normal_axis], self.box.sides.max())
+        heights[abs(heights) < _IN_THE_PLANE * extent] = 0.0
         # A corner in the plane counts as above it, unless nothing lies below.
         is_above = heights >= 0 if (heights < 0).any() else heights > 0
         # A triangle has no edge that changes sides, or two. So the crossings come in pairs.
@@ -217,7 +219,7 @@ def _middle(subject: Subject, axis: int) -> float:
     middle = (low + high) / 2
     if subject.mesh is None:
         return middle
-    starts, ends = (bounds[:, axis] for bounds in _cell_bounds(subject.mesh))
+    starts, ends = (bounds[:, axis] for bounds in cell_bounds(subject.mesh))
     least_depth = 0.0 if isinstance(subject.mesh, SortedMesh) and subject.band is None else _WELL_INSIDE
     if (np.minimum(middle - starts, ends - middle) >= least_depth * (ends - starts)).any():
         return middle
@@ -225,7 +227,7 @@ def _middle(subject: Subject, axis: int) -> float:
     return float(centres[abs(centres - middle).argmin()])
 
 
-def _cell_bounds(mesh: SortedMesh | MappedCells) -> tuple[Floats, Floats]:
+def cell_bounds(mesh: SortedMesh | MappedCells) -> tuple[Floats, Floats]:
     """(cells, d) twice: the least and the greatest coordinates of the corners of each cell."""
     corners = mesh.points[mesh.cells if isinstance(mesh, SortedMesh) else mesh.box_corners]
     return corners.min(axis=1), corners.max(axis=1)

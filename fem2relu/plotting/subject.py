@@ -1,7 +1,7 @@
 """What a picture is of: a mesh, a function or a network, behind one interface for its domain and its values."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -35,6 +35,8 @@ _TIE_BREAK = 1e-10
 # An error is also read this many bands from each point, but less than a pixel.
 _BANDS_AWAY = 4
 _MOST_AWAY = 1e-3
+# A domain fills its box if it holds this many random points of that, which show a gap of a thousandth.
+_POINTS_IN_BOX = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +81,17 @@ class Subject:
             return cls(net, axes, domain(net), mesh=None, contains=_everywhere)
         mesh = charts[0].mesh if len(charts) == 1 and charts[0].embedding is None else None
         return cls(net, axes, box_around(net, charts), mesh, contains=partial(in_any_mesh, charts))
+
+    def within(self, given: ArrayLike | None) -> "Subject":
+        """The same subject, drawn on a box with a pair (low, high) for each axis, if one is given."""
+        if given is None:
+            return self
+        if self.shells:
+            raise InputError("A surface or a line in space is drawn whole. Leave out the box.")
+        box = Box.of(given, self.box.dim)
+        if not (box.sides > 0).all():
+            raise InputError(f"The box {list(box.pairs)} is flat. Give each axis a range, and fix one with the slice.")
+        return replace(self, box=box)
 
     @property
     def num_coordinates(self) -> int:
@@ -192,13 +205,27 @@ class Subject:
         """The norm in which a network was built to be accurate: "max", "l2" or "h1"."""
         return self.source.info.norm if isinstance(self.source, Network) else "max"
 
-    def distance_to(self, reference: ReferenceLike | None) -> float:
-        """The error of all components together in `norm`, on the mesh or else on the box."""
-        mesh = Mesh(*self.mesh.given_arrays()) if isinstance(self.mesh, SortedMesh) else self.box.pairs
+    def distance_to(self, reference: ReferenceLike | None, norm: str) -> float:
+        """The error of all components together, on the mesh or else on the box."""
+        mesh = self._domain_of_norms()
         # A function or a network knows its own gradient and its own cells.
         if isinstance(reference, FEFunction | CellFunction | Network):
-            return distance(self.required_field(), reference, mesh, self.norm)
-        return distance(self.required_field(), partial(self.exact_values, reference=reference), mesh, self.norm)
+            return distance(self.required_field(), reference, mesh, norm)
+        return distance(self.required_field(), partial(self.exact_values, reference=reference), mesh, norm)
+
+    def _domain_of_norms(self) -> Mesh | CellMesh | ArrayLike:
+        """The mesh, or the box if the domain fills that."""
+        if isinstance(self.mesh, SortedMesh):
+            return Mesh(*self.mesh.given_arrays())
+        if self.mesh is not None:
+            return CellMesh(self.mesh.points, self.mesh.cell_blocks, seek_overlaps=False)
+        points = np.random.default_rng(0).uniform(*self.box, (_POINTS_IN_BOX, self.box.dim))
+        if not self.contains(points).all():
+            raise InputError(
+                "The network has several meshes, so a norm needs a domain. Measure with distance(net, exact, mesh), "
+                "and draw (sizes, errors)."
+            )
+        return self.box.pairs
 
     def _step(self, share: float) -> Floats:
         """(d,): a step across any jump, of this share of the domain."""

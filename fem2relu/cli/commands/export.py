@@ -94,8 +94,8 @@ def run(
     """
     with report_errors(as_json):
         with show_progress():
-            settings = given(box=_parse_box(box), dense=dense, sparse=sparse, dtype=dtype, input_dtype=input_dtype)
-            settings |= given(tol=tol, inside=inside, name=name)
+            settings = given(box=options.parse_box(box), dense=dense, sparse=sparse, dtype=dtype)
+            settings |= given(input_dtype=input_dtype, tol=tol, inside=inside, name=name)
             settings |= given(bound=bound, violated=violated, margin=margin, component=component, version=version)
             report = _export(network, output, settings)
         exit_with_report(report, report.rows(), as_json)
@@ -130,17 +130,6 @@ def _export(network_path: Path, output: Path, settings: Mapping[str, Any]) -> Ex
     keywords["output"] = keywords.pop("component", 0)
     written_property = f2r.to_vnnlib(f2r.load(network_path), output, **keywords)
     return ExportReport(ok=True, output=WrittenFile.at(output), property=written_property)
-
-
-def _parse_box(text: str | None) -> list[list[float]] | None:
-    """The value of --box: 0:1,0:0.5 gives [[0, 1], [0, 0.5]]."""
-    if text is None:
-        return None
-    intervals = [interval.split(":") for interval in text.split(",")]
-    try:
-        return [[float(low), float(high)] for low, high in intervals]
-    except ValueError:
-        raise InputError(f"--box is {text!r}. Give LOW:HIGH for each axis, such as 0:1,0:0.5.") from None
 
 
 class ExportReport(NamedTuple):

@@ -31,9 +31,15 @@ class PlotKindChoice(StrEnum):
     FIELD = "field"
     ERROR = "error"
     MESH = "mesh"
+    DEGREES = "degrees"
     HAT = "hat"
+    REGIONS = "regions"
     SPARSITY = "sparsity"
     CONVERGENCE = "convergence"
+
+
+# The pictures for which a mesh file gives its field, even if none is named.
+_OF_FUNCTIONS = PlotKindChoice.FIELD, PlotKindChoice.DEGREES
 
 
 def run(
@@ -45,7 +51,8 @@ def run(
         PlotKindChoice | None,
         option(
             "--kind",
-            help="field, error, mesh, hat, sparsity or convergence. Default: field, or mesh for a mesh.",
+            help="field, error, mesh, degrees, hat, regions, sparsity or convergence. "
+            "Default: field, or mesh for a mesh.",
             metavar="KIND",
         ),
     ] = None,
@@ -54,6 +61,15 @@ def run(
     plane: Annotated[
         str | None,
         option("--slice", help="The plane to draw in 3D, or a surrogate's parameters: z=0.5,t=2.", metavar="PLANE"),
+    ] = None,
+    box: Annotated[
+        str | None, option("--box", help="The part to draw, as LOW:HIGH for each axis: 0:1,0:0.5.", metavar="BOX")
+    ] = None,
+    norm: Annotated[
+        str | None, option("--norm", help="The norm of convergence: max, l2, h1 or h1-semi.", metavar="NORM")
+    ] = None,
+    slope: Annotated[
+        list[float] | None, option("--slope", help="A reference slope for convergence. Repeatable.", metavar="S")
     ] = None,
     against: Annotated[
         Path | None, option(help="The file to measure the error against, as for verify.", metavar="FILE")
@@ -67,7 +83,7 @@ def run(
     drop_padding: options.DropPadding = False,
     as_json: options.Json = False,
 ) -> None:
-    """Draw a network's field, error, mesh, hats, sparsity or convergence.
+    """Draw a network's field, error, mesh, hats, linear regions, sparsity or convergence.
 
     An error is measured against a file, or against --formula alone.
     """
@@ -75,6 +91,7 @@ def run(
         with show_progress():
             selection = FunctionSelection.from_options(field, formula, None, step, split, seams, average, drop_padding)
             plot_keywords = given(kind=kind, component=component, node=node, slice=plane)
+            plot_keywords |= given(box=options.parse_box(box), norm=norm, slopes=slope)
             report = _plot(paths, output, against, selection, plot_keywords)
         exit_with_report(report, [report.output.row()], as_json)
 
@@ -99,7 +116,7 @@ def _plot(
             raise InputError(f"--against measures the error of a network, and {paths[0]} is a mesh. Compile it first.")
         file = f2r.MeshFile(paths[0])
         check_outputs([output], inputs=file.sources)
-        wants_function = selection.field or selection.formula or selection.average or kind == PlotKindChoice.FIELD
+        wants_function = selection.field or selection.formula or selection.average or kind in _OF_FUNCTIONS
         # Hats are those of simplices, and a crack parts only simplices.
         wants_simplices = selection.split or selection.seams or kind == PlotKindChoice.HAT or "node" in keywords
         if wants_function:
