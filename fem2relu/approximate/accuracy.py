@@ -30,6 +30,8 @@ MAX_CELLS_PER_AXIS = 1 << 19
 MAX_SAMPLES_ABOVE_3D = 1 << 25
 # A ReLU network has a product for each colour, at about 150 weights, so this too allows about 2^22 weights.
 MAX_COLOURS = 1 << 15
+# A larger count is shown as a power of ten.
+_LONGEST_NUMBER = 10**12
 
 # A spline this near its function, relative to their size, gains nothing from more cells: it is about 100 roundings.
 _ROUNDING_FLOOR = 2e-14
@@ -124,9 +126,8 @@ class Accuracy:
             growth = _reductions(error / allowed * fit.axis_shares) ** (1 / rate)
             # No function converges faster than `rate`, so a job far past the limit is known early.
             if f.box.dim > MAX_FINE_DIM and cells.max() > 1:
-                self._refuse_too_large(
-                    f, np.maximum(cells * growth / _PREDICTION_SLACK, 1).clip(max=max_cells).astype(int)
-                )
+                fewest_cells = np.clip(cells * growth / _PREDICTION_SLACK, 1, max_cells).astype(int)
+                self._refuse_too_large(f, fewest_cells)
             if cells.max() > _TRUSTED_CELLS_PER_ORDER * self.order:
                 _refuse_too_many(f, cells * growth, max_cells, fit.worst_point, _PREDICTION_SLACK)
             cells = np.ceil(cells * np.minimum(growth**haste, _MAX_GROWTH)).astype(int)
@@ -172,8 +173,9 @@ class Accuracy:
         needs = ("samples", fit_samples(cells, self.order), MAX_SAMPLES_ABOVE_3D), ("products", colours, MAX_COLOURS)
         for name, count, limit in needs:
             if count > limit:
+                amount = f"{count:,}" if count < _LONGEST_NUMBER else f"{count:.0e}"
                 raise LimitError(
-                    f"{f.what} would take at least {count:,} {name}, for splines of order {self.order} on "
+                    f"{f.what} would take at least {amount} {name}, for splines of order {self.order} on "
                     f"{' × '.join(map(str, cells))} cells; the limit is {limit:,}. "
                     f"Ask for {'a lower order' if name == 'products' or cells.max() == 1 else 'less accuracy'}, "
                     "or use fewer axes."

@@ -64,17 +64,25 @@ class SplineFit(NamedTuple, Generic[SplineT]):
     worst_point: Floats | None = None
 
 
-def fit_spline(f: TargetFunction, order: int, cells: Ints, norm: Literal["max", "l1"] = "max") -> SplineFit[Spline]:
-    """The quasi-interpolant of f on these cells, with its error in `norm`."""
+def fit_spline(
+    f: TargetFunction, order: int, cells: Ints, norm: Literal["max", "l1"] = "max", tol: float | None = None
+) -> SplineFit[Spline]:
+    """The quasi-interpolant of f on these cells, with its error in `norm`.
+
+    Above 3D the search for the largest error is slow. So it has a single start where that only steers the refinement:
+    in L¹, or if the grid already shows more than `tol` times the size of f.
+    """
     stage(f"fitting {f.what} on {cells.prod():,} cells")
     spline = quasi_interpolant(f, order, cells)
     grid = random_grid(f.box, cells)
     values = f.on(grid)
     errors = abs(spline.on(grid) - values)
-    worst = np.argpartition(errors, -_SEARCH_STARTS, axis=None)[-_SEARCH_STARTS:]
+    size = float(abs(values).max())
+    only_steers = norm == "l1" or (tol is not None and errors.max() > tol * size)
+    num_starts = 1 if only_steers and f.box.dim > MAX_FINE_DIM else _SEARCH_STARTS
+    worst = np.argpartition(errors, -num_starts, axis=None)[-num_starts:]
     starts = points_at(grid, np.unravel_index(worst, errors.shape))
     worst_point, error = _largest_error_near(f, spline, starts, spline.spacing)
-    size = float(abs(values).max())
 
     l1_error = integral(errors, grid)
     if norm == "l1" and f.box.dim > MAX_FINE_DIM:
@@ -87,7 +95,7 @@ def fit_spline(f: TargetFunction, order: int, cells: Ints, norm: Literal["max", 
         size = max(size, float(abs(probe_values).max()))
         # The grid stands for the errors up to its own largest.
         l1_error += float(probes.volumes @ np.where(probe_errors > errors.max(), probe_errors, 0))
-        starts, _, sides = probes.take(np.argsort(probe_errors)[-_SEARCH_STARTS:])
+        starts, _, sides = probes.take(np.argsort(probe_errors)[-num_starts:])
         narrow_point, narrow_error = _largest_error_near(f, spline, starts, sides[:, None])
         if narrow_error > error:
             worst_point, error = narrow_point, narrow_error

@@ -1,6 +1,7 @@
 """The error of putting a jump at the zeros of a spline, in place of those of the level set function."""
 
 from collections.abc import Callable, Sequence
+from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -65,16 +66,23 @@ class SliverNorm:
         self._exact = _SublevelSet(level_set.at, level_set.on(grid), 0.0)
         self._spline_on_grid = spline.on(grid)
 
-    def with_margin(self, margin: float) -> float:
-        """An estimate of the norm, with the points where the spline is within `margin` of zero counted as wrong."""
+    def with_margin(self, margin: float, enough: float = np.inf) -> float:
+        """An estimate of the norm, with the points where the spline is within `margin` of zero counted as wrong.
+
+        It is the largest of those along each axis, or the first that passes `enough`.
+        """
         sets = [self._exact]
         sets += [_SublevelSet(self._spline.at, self._spline_on_grid, level) for level in {-margin, margin}]
         # Lines along one axis miss a sliver that is parallel to them.
-        axes = range(len(self._grid))
-        squares = [self._squared_along(axis, sets) + self._squared_in_hidden(axis, sets) for axis in axes]
-        if len(axes) > MAX_FINE_DIM:
-            squares += [self._squared_on_scattered(axis, sets) for axis in axes]
-        return max(squares) ** 0.5
+        dim = len(self._grid)
+        squared = 0.0
+        for axis in range(dim):
+            squared = max(squared, self._squared_along(axis, sets) + self._squared_in_hidden(axis, sets))
+            if dim > MAX_FINE_DIM:
+                squared = max(squared, self._squared_on_scattered(axis, sets))
+            if sqrt(squared) > enough:
+                break
+        return sqrt(squared)
 
     def _squared_in_hidden(self, axis: int, sets: Sequence[_SublevelSet]) -> float:
         """What `_squared_along` misses. Each hidden point adds its volume times the sliver's share of its chord."""

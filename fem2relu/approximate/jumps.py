@@ -149,20 +149,21 @@ def piecewise(
     if len(hidden.points):
         squared_size += float(hidden.volumes @ squared(hidden.points))
     size = sqrt(squared_size or whole.volume)
+    # Above 3D measuring is slow, so it stops once a fit is known to fail.
+    too_much = np.inf if has_tiles or accuracy.tol is None else accuracy.tol * size
 
     def fit_on(cells: Ints) -> SplineFit[LevelSetSpline]:
         stage(f"fitting the level set on {cells.prod():,} cells")
         spline = band_spline(phi, accuracy.order, cells) if has_tiles else DenseLevelSet.of(phi, accuracy.order, cells)
-        error = SAFETY * SliverNorm(phi, spline, jump, grid, hidden).with_margin(0.0)
+        error = SAFETY * SliverNorm(phi, spline, jump, grid, hidden).with_margin(0.0, enough=too_much)
         hidden_point = hidden.points[hidden.volumes.argmax()] if len(hidden.points) else None
         return SplineFit(spline, error, size, equal_shares(whole.dim), worst_point=hidden_point)
 
     fit = accuracy.fitted(phi, fit_on, rate=accuracy.order / 2, max_cells=MAX_LEVEL_SET_CELLS.get(whole.dim, MAX_CELLS))
     # The ramp, f1 and f2 each get a third of what is left.
     allowed = accuracy.left_for_network(fit) / 3
-    ramp = _level_set_ramp(
-        fit, SliverNorm(phi, fit.spline, jump, grid, hidden), fit.error + allowed, _stages(accuracy, whole)
-    )
+    sliver = SliverNorm(phi, fit.spline, jump, grid, hidden)
+    ramp = _level_set_ramp(fit, sliver, fit.error + allowed, _stages(accuracy, whole))
     background_net, background_error = _smooth_part(background, _largest_size(background), accuracy, allowed)
     jump_size = _largest_size(jump)
     jump_net, jump_error = _smooth_part(jump, jump_size, accuracy, allowed)

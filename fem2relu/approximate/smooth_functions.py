@@ -52,7 +52,7 @@ def smooth_network(f: TargetFunction, accuracy: Accuracy, rho: SigmoidalLayers |
         if accuracy.shallow:
             order = shallow_order(order, rho, max(order, max_order(f.box.dim)))
         accuracy = replace(accuracy, order=order, in_relu=False)
-    fit = accuracy.fitted(f, partial(fit_spline, f, accuracy.order), rate=accuracy.order)
+    fit = accuracy.fitted(f, partial(fit_spline, f, accuracy.order, tol=accuracy.tol), rate=accuracy.order)
     # A constant needs no hidden layer, and so no activation.
     if rho and np.ptp(fit.spline.coefficients) > 0:
         net, budget = (shallow_network if accuracy.shallow else sigmoidal_network)(fit.spline, rho)

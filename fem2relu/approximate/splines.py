@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.interpolate import BSpline, NdBSpline
+from scipy.interpolate import BSpline
 
 from fem2relu.approximate.sampling import Grid, TargetFunction
 from fem2relu.geometry.boxes import Box
 from fem2relu.support.arrays import Floats, Ints
+from fem2relu.support.jit import kernel
 
 # The weight of the coefficients' roughness in a local fit. Without it, the splines that barely reach into the box would
 # get huge coefficients. A larger one makes the fit follow the samples less closely.
@@ -73,8 +74,15 @@ class Spline(SplineSpace):
 
     def at(self, x: Floats) -> Floats:
         """(n,): the values at points (n, d) in the box."""
-        knots = tuple(_knots(n, self.order) for n in self.cells)
-        return NdBSpline(knots, self.coefficients, self.order - 1)((x - self.box.low) / self.spacing)
+        if not len(x):
+            return np.empty(0)
+        bases = [self.basis_along(axis, coordinates) for axis, coordinates in enumerate(x.T)]
+        factors = np.stack([basis.data.reshape(-1, self.order) for basis in bases], axis=1)
+        firsts = np.ravel_multi_index([basis.indices[:: self.order] for basis in bases], self.shape)
+        steps = np.ravel_multi_index(tuple(np.indices((self.order,) * self.box.dim, sparse=True)), self.shape)
+        values = np.empty(len(x))
+        _sum_tensor_products(self.coefficients.ravel(), firsts, steps.ravel(), factors, np.empty(steps.size), values)
+        return values
 
     def on(self, grid: Grid) -> Floats:
         """The values on a grid in the box, in an array of its shape."""
@@ -142,14 +150,10 @@ def _local_fit(cells: int, order: int, samples_per_cell: int) -> Floats:
     return fit + (1 - fit.sum(axis=1, keepdims=True)) / samples
 
 
-def _knots(cells: int, order: int) -> Floats:
-    """The knots of the splines that meet [0, cells]."""
-    return np.arange(1.0 - order, cells + order)
-
-
 def _basis(t: Floats, cells: int, order: int) -> sparse.csr_array:
     """(n, splines): the k splines that can be non-zero at each t in [0, cells]."""
-    return BSpline.design_matrix(t, _knots(cells, order), order - 1, extrapolate=True)
+    knots = np.arange(1.0 - order, cells + order)
+    return BSpline.design_matrix(t, knots, order - 1, extrapolate=True)
 
 
 def _along_axes(matrices: list[sparse.csr_array], values: Floats) -> Floats:
@@ -157,3 +161,27 @@ def _along_axes(matrices: list[sparse.csr_array], values: Floats) -> Floats:
     for matrix in matrices:
         values = (matrix @ values.reshape(len(values), -1)).T.reshape(*values.shape[1:], -1)
     return values
+
+
+@kernel
+def _sum_tensor_products(
+    coefficients: Floats, firsts: Ints, steps: Ints, factors: Floats, sums: Floats, values: Floats
+) -> None:
+    """Fill `values` (n,) with the sum of k^d coefficients, each times one of the `factors` (n, d, k) along each axis.
+
+    Those of point i are at `firsts[i] + steps`, with the last axis running fastest. `sums` has room for them.
+    Summing out one axis at a time takes k^d products, where scipy's NdBSpline takes d times as many.
+    """
+    count, dim, order = factors.shape
+    for point in range(count):
+        for entry in range(len(steps)):
+            sums[entry] = coefficients[firsts[point] + steps[entry]]
+        length = len(steps)
+        for axis in range(dim):
+            length //= order
+            for entry in range(length):
+                total = 0.0
+                for spline in range(order):
+                    total += factors[point, axis, spline] * sums[spline * length + entry]
+                sums[entry] = total
+        values[point] = sums[0]

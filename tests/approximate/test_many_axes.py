@@ -2,9 +2,12 @@
 
 import numpy as np
 import pytest
+from scipy.interpolate import NdBSpline
 
 import fem2relu as f2r
 from fem2relu import approximate
+from fem2relu.approximate.splines import Spline
+from fem2relu.geometry.boxes import Box
 
 
 def cube(dim):
@@ -96,3 +99,13 @@ def test_jobs_past_the_limits_are_refused_early(dim, options, message, most_poin
     with pytest.raises(f2r.Fem2ReluError, match=message):
         approximate.smooth(counted, cube(dim), **options)
     assert sum(sampled) <= most_points
+
+
+@pytest.mark.parametrize(("order", "cells"), [(2, [3]), (5, [4, 1]), (3, [2, 1, 3, 1, 2, 4])])
+def test_a_spline_has_the_values_of_scipys(order, cells):
+    rng = np.random.default_rng(0)
+    cells = np.array(cells)
+    spline = Spline(Box.of(cube(len(cells)), len(cells)), order, cells, rng.random(cells + order - 1))
+    x = rng.uniform(-0.2, 1.2, (50, len(cells))).clip(0, 1)
+    knots = tuple(np.arange(1 - order, n + order) / n for n in cells)
+    assert np.allclose(spline.at(x), NdBSpline(knots, spline.coefficients, order - 1)(x), rtol=0, atol=1e-14)
