@@ -33,7 +33,7 @@ _MOST_MAGNIFIED = 2
 _MOST_TICK_STEPS = 4
 _PLAIN_POWERS = -2, 4
 # The most ticks with the coordinates of the nodes of a 1D mesh, whose labels are long.
-_NODE_TICKS = 5
+_NODE_TICKS = 4
 # Up to this many bars are parted by lines. More would vanish behind those.
 _MOST_PARTED_BARS = 100
 # Cells are looked up this share of a panel below its slice: far less than a pixel, and far more than rounding.
@@ -48,6 +48,8 @@ def draw_degrees(canvas: Canvas, view: SliceView, *, magnify: bool) -> None:
         raise InputError("Degrees are drawn for cells that fill their space. Draw the mesh of a surface or a line.")
     if view.dim != min(mesh.dim, 2):
         raise InputError("Degrees are drawn in a plane, not along a line. Fix fewer axes in the slice.")
+    if not len(view.visible_cells()):
+        raise InputError(f"The picture{view.caption} shows none of the domain. Choose another slice or box.")
     lowest, highest = int(degrees.min()), int(degrees.max())
     span = f"degrees {lowest} to {highest}" if lowest < highest else f"degree {lowest}"
     title = f"{counted(len(degrees), 'cell')} of {span}"
@@ -104,7 +106,7 @@ def _magnified(view: SliceView) -> dict[str, SliceView]:
     cells = view.visible_cells()
     low, high = (bounds[cells] for bounds in cell_bounds(view.subject.required_mesh()))
     shares = ((high - low)[:, view.free_axes] / view.box.sides[view.free_axes]).max(axis=1)
-    if not len(cells) or shares.min() >= min(_VISIBLE_SHARE, shares.max() / _GRADED_RATIO):
+    if shares.min() >= min(_VISIBLE_SHARE, shares.max() / _GRADED_RATIO):
         return {}
     centre: Floats = (low + high)[shares.argmin()] / 2
     most = np.ceil(np.log10(_MAGNIFIED_SHARE / shares.min()))
@@ -119,8 +121,6 @@ def _magnified(view: SliceView) -> dict[str, SliceView]:
 def _draw_steps(canvas: Canvas, view: SliceView, degrees: Ints, title: str) -> None:
     """Draw the degrees of a 1D mesh as bars of equal width, since its cells may differ by many powers of ten."""
     cells = view.visible_cells()
-    if not len(cells):
-        raise InputError("The picture shows none of the domain. Choose another box.")
     lefts, rights = (bounds[:, 0] for bounds in cell_bounds(view.subject.required_mesh()))
     cells = cells[np.argsort(lefts[cells])]
     nodes = np.append(lefts[cells], rights[cells[-1]])

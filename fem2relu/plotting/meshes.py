@@ -45,13 +45,13 @@ def draw_mesh(canvas: Canvas, view: SliceView | ShellView) -> None:
         title = counted(mesh.num_cells, "cell")
 
     if mesh.dim == 1:
-        _draw_intervals(ax, mesh.points[mesh.cells[:, :2], 0])
+        _draw_intervals(ax, view, mesh.points[mesh.cells[:, :2], 0])
     else:
         _shade_patches(ax, view, nonconvex_nodes)
         draw_edges(ax, view)
         draw_outline(ax, view)
     if isinstance(mesh, SortedMesh) and mesh.dim == 2 and len(nonconvex_nodes) < MAX_MARKED_NODES:
-        _mark_nodes(ax, mesh, nonconvex_nodes)
+        _mark_nodes(ax, view, mesh, nonconvex_nodes)
     # The level of the slice follows the title.
     label_view(ax, view, f"{title}; cut" if mesh.dim > 2 else title)
 
@@ -80,10 +80,13 @@ def draw_outline(ax: Axes, view: SliceView) -> None:
         draw_segments(ax, view.segments(boundary=True), color="0.15", linewidth=0.9)
 
 
-def _draw_intervals(ax: Axes, x: Floats) -> None:
+def _draw_intervals(ax: Axes, view: SliceView, x: Floats) -> None:
     """Draw a 1D mesh along y = 0, with a tick at both ends x, (cells, 2), of each cell."""
-    segments = np.stack([x, np.zeros(x.shape)], axis=2)
-    draw_segments(ax, segments, color="0.3", marker="|", clip_on=False)
+    draw_segments(ax, np.stack([x, np.zeros(x.shape)], axis=2), color="0.3")
+    ends = x.reshape(-1, 1)
+    ticks = ends[view.holds(ends), 0]
+    # A mark on the edge of the panel is drawn whole.
+    ax.plot(ticks, np.zeros(len(ticks)), "|", color="0.3", clip_on=False)
     ax.set(ylim=(-1, 1), yticks=[])
     ax.spines["left"].set_visible(False)
 
@@ -96,10 +99,11 @@ def _shade_patches(ax: Axes, view: SliceView, nodes: Ints) -> None:
     draw_image(ax, view, pixels, cmap=ListedColormap([_CELL_COLOUR, _NONCONVEX_PATCH_COLOUR]), clim=(0, 1))
 
 
-def _mark_nodes(ax: Axes, mesh: SortedMesh, nodes: Ints) -> None:
+def _mark_nodes(ax: Axes, view: SliceView, mesh: SortedMesh, nodes: Ints) -> None:
     # The size, in points, shrinks like the cells do.
     size = np.clip(90 / np.sqrt(len(mesh.points)), 1.5, 6)
-    x, y = mesh.points[nodes].T
+    points = mesh.points[nodes]
+    x, y = points[view.holds(points)].T
     ax.plot(x, y, "o", color=_NONCONVEX_NODE_COLOUR, markersize=size, markeredgewidth=0, clip_on=False)
 
 

@@ -7,7 +7,15 @@ from matplotlib.axes import Axes
 from fem2relu.calculus.affine_bounds import has_affine_bounds
 from fem2relu.errors import InputError
 from fem2relu.network.network import Network
-from fem2relu.plotting.canvas import Canvas, add_legend, draw_polygons, draw_segments, escaped, label_view
+from fem2relu.plotting.canvas import (
+    Canvas,
+    add_legend,
+    draw_polygons,
+    draw_segments,
+    escaped,
+    label_view,
+    set_axis_name,
+)
 from fem2relu.plotting.fields import MAX_COMPONENTS
 from fem2relu.plotting.linear_regions import LinearRegions, linear_regions, values_at
 from fem2relu.plotting.meshes import draw_outline, edge_width
@@ -80,3 +88,5 @@ def _draw_graphs(ax: Axes, view: SliceView, polygons: Polygons, regions: LinearR
         ax.plot(x, column, linewidth=1.5, label=escaped(name))
     if len(names) > 1:
         add_legend(ax)
+    else:
+        set_axis_name(ax, "y", names[0])

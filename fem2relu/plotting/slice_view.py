@@ -132,6 +132,10 @@ class SliceView:
         """The cells that the view meets, or nearly does."""
         return np.flatnonzero(self._meets(*cell_bounds(self.subject.required_mesh())))
 
+    def holds(self, points: Floats) -> Bools:
+        """(n,): whether each of the points (n, d) lies in the view."""
+        return self._meets(points, points)
+
     def _meets(self, low: Floats, high: Floats) -> Bools:
         """(n,): whether each box from `low` to `high`, (n, d), meets the view."""
         return np.asarray(((high >= self.box.low) & (low <= self.box.high)).all(axis=1))

@@ -126,6 +126,16 @@ def test_degrees_in_1d_are_bars_in_the_order_of_the_cells():
     assert [label.get_text() for label in ax.get_xticklabels()] == ["0", "1e−20", "1e−10", "1"]
 
 
+@pytest.mark.parametrize("dim", [1, 2])
+def test_nothing_is_drawn_outside_the_box(dim):
+    mesh = f2r.Mesh(*(shapes.grid(8, 1) if dim == 1 else shapes.lshape(4)))
+    figure = f2r.plot(mesh, box=[(0.25, 0.3), (-0.3, -0.25)][:dim])
+    figure.draw_without_rendering()
+    assert (figure.get_tightbbox().size < 1.1 * figure.get_size_inches()).all()
+    with pytest.raises(f2r.Fem2ReluError, match="none of the domain"):
+        f2r.plot(f2r.interpolate(mesh, "x"), "degrees", box=[(5, 6)] * dim)
+
+
 def test_a_network_has_no_degrees():
     with pytest.raises(f2r.Fem2ReluError, match="Draw the function"):
         f2r.plot(compiled(shapes.grid(1), "x"), "degrees")
