@@ -58,9 +58,11 @@ def approximate_identity(dim: int, activation: str, bound: float = 1.0, tol: flo
     dim = whole_number(dim, "dim", 1, MAX_WEIGHTS // 4)
     bound = positive_number(bound, "bound")
     tol = positive_number(tol, "tol")
-    if callable(activation):
-        raise InputError("A Network holds only activations with a name. For any other, use calculus.identity_weights.")
-    centre = _CENTRES.get(parse_activation(activation).kind, 1.0)
+    try:
+        kind = parse_activation(activation).kind
+    except InputError as error:
+        raise InputError(f"{error} For any other activation, use calculus.identity_weights.") from None
+    centre = _CENTRES.get(kind, 1.0)
     rho = Network([([[1.0]], centre, activation), ([[1.0]], 0.0)])
     value = rho([0.0])[0]
     slope = rho.gradient([0.0])[0, 0]

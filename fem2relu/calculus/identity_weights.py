@@ -78,7 +78,12 @@ def _values(activation: str | Callable[[Floats], ArrayLike], x: Floats) -> Float
     if isinstance(activation, str):
         given: ArrayLike = Formula(activation, "x")(x.reshape(-1, 1))
     elif callable(activation):
-        given = activation(x.ravel())
+        try:
+            given = activation(x.ravel())
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"The activation fails on an array: {error}. If it takes one number, wrap it in numpy.vectorize."
+            ) from error
     else:
         raise InputError(f"The activation must be a formula in x or a function, not {type(activation).__name__}.")
     values = as_floats(given, "The activation's values")

@@ -1,5 +1,6 @@
 """The approximate identity for activations that a network cannot hold."""
 
+import math
 import re
 
 import numpy as np
@@ -35,13 +36,15 @@ def test_the_tolerance_that_is_offered_is_in_reach():
 
 
 @pytest.mark.parametrize(
-    ("given", "message"), [(np.sign, "no slope"), ("2", "no slope"), (3, "not int"), (np.sum, "one for each")]
+    ("given", "message"),
+    [(np.sign, "no slope"), ("2", "no slope"), (3, "not int"), (np.sum, "one for each"), (math.erf, "vectorize")],
 )
 def test_refusals(given, message):
     with pytest.raises(f2r.Fem2ReluError, match=message):
         identity_weights(given)
 
 
-def test_a_function_is_sent_here():
+@pytest.mark.parametrize("activation", [np.cos, "cos(x)"])
+def test_other_activations_are_sent_here(activation):
     with pytest.raises(f2r.Fem2ReluError, match="identity_weights"):
-        f2r.calculus.approximate_identity(2, np.cos)
+        f2r.calculus.approximate_identity(2, activation)
