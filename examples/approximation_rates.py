@@ -10,14 +10,20 @@ from matplotlib.figure import Figure
 from fem2relu import approximate
 
 SQUARE = [(0, 1), (0, 1)]
+# The cells along an axis. ReLU networks, by dimension, need more before the coefficients outweigh the products.
+RELU_CELLS = {1: [8, 30, 150, 600, 2400], 2: [8, 30, 100, 250, 500]}
+SIGMOIDAL_CELLS = [8, 25, 75, 225]
 rng = np.random.default_rng(0)
 
 
 def rough(t, s):
+    """A Weierstrass sum of smoothness s, with more octaves than any network here resolves."""
     return sum(2.0 ** (-j * s) * np.cos(2**j * 6 * t + j) for j in range(40 // (s + 1) + 1))
 
 
 def smooth_errors(s, d, activation, resolutions):
+    """The weights and the largest error of `smooth` at each resolution."""
+
     def f(x):
         return rough(x @ [1, 0.6][:d], s)
 
@@ -28,11 +34,14 @@ def smooth_errors(s, d, activation, resolutions):
 
 
 def jump_errors(k, kind, resolutions):
+    """The weights and the L² error at each resolution, for the indicator beside a curve of smoothness k."""
+
     def gamma(y):
         return 0.5 + 0.1 * rough(y[:, 0], k)
 
     # The error lives in a thin sliver, so integrate along lines across the curve, on points that crowd toward it.
-    y, steps = rng.random((200, 1)), np.geomspace(1e-13, 0.2, 90)
+    y = rng.random((200, 1))
+    steps = np.geomspace(1e-13, 0.2, 90)
     across = np.r_[-steps[::-1], steps]
     x = np.stack(np.broadcast_arrays(gamma(y)[:, None] + across, y), axis=-1).reshape(-1, 2)
     for cells in resolutions:
@@ -45,6 +54,7 @@ def jump_errors(k, kind, resolutions):
 
 
 def draw(axes, label, points, theorem):
+    """Draw pairs (weights, error) beside a line of the slope `theorem`, and check that they fall about as fast."""
     weights, errors = np.array(list(points)).T
     decade = slice(np.flatnonzero(weights <= weights[-1] / 10)[-1], None)
     slope = np.polyfit(np.log(weights[decade]), np.log(errors[decade]), 1)[0]
@@ -61,7 +71,7 @@ panels = figure.subplots(2, 3)
 for row, (name, activation) in enumerate([("Yarotsky", "relu"), ("Mhaskar", "sigmoidal2")]):
     for d in 1, 2:
         panels[row, d - 1].set(title=f"{name}, {activation}, d = {d}", xlabel="weights M", ylabel="largest error")
-        resolutions = [[8, 30, 150, 600, 2400], [8, 30, 100, 250, 500]][d - 1] if row == 0 else [8, 25, 75, 225]
+        resolutions = RELU_CELLS[d] if activation == "relu" else SIGMOIDAL_CELLS
         for s in 2, 3, 4:
             draw(panels[row, d - 1], f"s = {s}", smooth_errors(s, d, activation, resolutions), -s / d)
 for row, kind in enumerate(["horizon", "piecewise"]):

@@ -18,6 +18,9 @@ exact = "sin(3*x) * exp(y)"
 meshes = [square.refined(levels) for levels in (3, 4, 5, 6)]
 series = {f"P{p}": [f2r.compile(f2r.interpolate(mesh, exact, p), margin=0) for mesh in meshes] for p in (1, 2)}
 f2r.plot(series, reference=exact, norm="l2", slopes=[-1, -3 / 2], ax=axes["convergence"])
+for p, line in zip((1, 2), axes["convergence"].lines, strict=False):
+    slope = np.polyfit(*np.log(line.get_data()), 1)[0]
+    assert abs(slope + (p + 1) / 2) < 0.15
 
 compiled = f2r.compile(f2r.solve(lshape, source=1, dirichlet="x*y"))
 f2r.plot(compiled, "regions", box=[(-1.2, 1.2)] * 2, ax=axes["compiled"])

@@ -15,7 +15,8 @@ from torch import nn
 
 import fem2relu as f2r
 
-EXACT, SOURCE = "x*y + sin(pi*x)*sin(pi*y)", "2*pi**2 * sin(pi*x)*sin(pi*y)"
+EXACT = "x*y + sin(pi*x)*sin(pi*y)"
+SOURCE = "2*pi**2 * sin(pi*x)*sin(pi*y)"
 
 mesh = f2r.read_mesh(Path(__file__).parents[1] / "meshes" / "lshape.msh")
 g = f2r.to_torch(f2r.compile(f2r.solve(mesh, dirichlet=EXACT)))
@@ -33,7 +34,7 @@ points = ((np.eye(3) / 2 + 1 / 6) @ mesh.points[mesh.cells]).reshape(-1, 2)
 weights = np.repeat(mesh.volumes / 3, 3)
 hats = f2r.courant(mesh, np.setdiff1d(np.arange(len(mesh.points)), mesh.boundary_facets))
 loads = torch.tensor(weights * f2r.interpolate(mesh, SOURCE, degree=3)(points) @ hats(points))
-tests = torch.tensor(np.einsum("n,nkd->knd", weights, hats.gradient(points))).flatten(1).to_sparse()
+hat_gradients = torch.tensor(np.einsum("n,nkd->knd", weights, hats.gradient(points))).flatten(1).to_sparse()
 x = torch.tensor(points, requires_grad=True)
 optimiser = torch.optim.LBFGS(free.parameters(), max_iter=200, line_search_fn="strong_wolfe")
 
@@ -41,7 +42,7 @@ optimiser = torch.optim.LBFGS(free.parameters(), max_iter=200, line_search_fn="s
 def loss():
     optimiser.zero_grad()
     (slopes,) = torch.autograd.grad(u(x).sum(), x, create_graph=True)
-    total = (tests @ slopes.flatten() - loads).square().sum()
+    total = (hat_gradients @ slopes.flatten() - loads).square().sum()
     total.backward()
     return total.detach()
 

@@ -24,7 +24,8 @@ def notched_cube(d):
 
 def wedge(x):
     """r^(2/3) sin(2θ/3) and its gradient."""
-    r, theta = np.hypot(*x.T), (np.arctan2(x[:, 1], x[:, 0]) + np.pi / 4) % (2 * np.pi) - np.pi / 4
+    r = np.hypot(*x.T)
+    theta = (np.arctan2(x[:, 1], x[:, 0]) + np.pi / 4) % (2 * np.pi) - np.pi / 4
     with np.errstate(divide="ignore", invalid="ignore"):
         gradient = 2 / 3 * r ** (-1 / 3) * np.array([-np.sin(theta / 3), np.cos(theta / 3)])
     return r ** (2 / 3) * np.sin(2 * theta / 3), gradient.T
@@ -46,7 +47,11 @@ def gauge(fine, exact):
 
 
 def study(axes, title, mesh, problem, hp, levels, nodes, exact=None):
-    """Draw one panel, and return the weights and errors of its hp networks."""
+    """Draw one panel, and return the weights and errors of its hp networks.
+
+    `hp` gives the hp function for each of the `levels`, and the P1 meshes have about so many `nodes`. Without
+    an `exact` solution, a finer hp function stands in.
+    """
     finer = hp(levels[-1] + (8 if exact else 1))
     error = gauge(finer.mesh, exact or (lambda x: (finer(x), finer.gradient(x))))
     halvings = [round(np.log2(n / len(mesh.points)) / mesh.dim) for n in nodes]
@@ -59,16 +64,18 @@ def study(axes, title, mesh, problem, hp, levels, nodes, exact=None):
     for name, nets in curves.items():
         weights, errors = np.array([(net.num_weights, error(net)) for net in nets]).T
         axes.loglog(weights, errors, "o-", label=name)
-        print(
-            f"{title}, {name}:", *(f"{e:.1e} at M = {m:,.0f}" for m, e in zip(weights, errors, strict=True)), sep="\n  "
-        )
+        print(f"{title}, {name}:")
+        for size, measured in zip(weights, errors, strict=True):
+            print(f"  {measured:.1e} at M = {size:,.0f}")
     axes.set(title=title, xlabel="weights M")
     axes.grid(alpha=0.3)
     return weights, errors
 
 
 figure, (left, middle, right) = plt.subplots(1, 3, figsize=(13, 4.2), layout="constrained")
-interval, lshape, fichera = f2r.Mesh([[0], [0.5], [1]], [[0, 1], [1, 2]]), notched_cube(2), notched_cube(3)
+interval = f2r.Mesh([[0], [0.5], [1]], [[0, 1], [1, 2]])
+lshape = notched_cube(2)
+fichera = notched_cube(3)
 
 weights, errors = study(
     left,

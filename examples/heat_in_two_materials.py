@@ -9,7 +9,9 @@ import numpy as np
 
 import fem2relu as f2r
 
-AIR, TRANSFER = 20, 25
+# The temperature of the air, and the coefficient of heat transfer to it.
+AIR = 20
+TRANSFER = 25
 
 mesh = f2r.read_mesh(Path(__file__).parents[1] / "meshes" / "plate.msh")
 u = f2r.solve_adaptive(

@@ -31,7 +31,8 @@ def energy():
 
 optimiser.step(energy)
 
-trained, solved = model.to_function(mesh), f2r.solve(mesh, source=1, dirichlet=0)
+trained = model.to_function(mesh)
+solved = f2r.solve(mesh, source=1, dirichlet=0)
 gap = abs(trained.values - solved.values).max()
 print(f"The least energy is {energy():.8f}. The trained values are within {gap:.1e} of the solver's.")
 assert gap < 1e-6

@@ -52,4 +52,5 @@ moved = layer.to_function()
 print(f"Moving the nodes took the energy error from {before:.4f} to {after:.4f}.")
 print(f"The smallest cell shrank from {mesh.volumes.min():.4f} to {moved.mesh.volumes.min():.4f}.")
 assert after < 0.7 * before
-assert np.isclose(moved.mesh.volumes.sum(), 3) and f2r.verify(layer.to_network(), moved)
+assert np.isclose(moved.mesh.volumes.sum(), 3)
+assert f2r.verify(layer.to_network(), moved).ok

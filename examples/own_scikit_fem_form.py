@@ -30,11 +30,12 @@ def jacobian(u, v, w):
 # Any basis of continuous Lagrange elements will do. This one is on a mesh that fem2relu read.
 basis = f2r.skfem_basis(f2r.read_mesh(Path(__file__).parents[1] / "meshes" / "grid.msh"), degree=3)
 rim = basis.get_dofs()
-height = skfem.solve(
-    *skfem.condense(jacobian.assemble(basis, height=basis.zeros()), x=basis.project(scherk), b=basis.zeros(), D=rim)
-)
+# Newton's method starts from the harmonic function with the right boundary values.
+laplacian = jacobian.assemble(basis, height=basis.zeros())
+height = skfem.solve(*skfem.condense(laplacian, basis.zeros(), x=basis.project(scherk), D=rim))
 for _ in range(6):
-    matrix, load = jacobian.assemble(basis, height=height), residual.assemble(basis, height=height)
+    matrix = jacobian.assemble(basis, height=height)
+    load = residual.assemble(basis, height=height)
     height -= skfem.solve(*skfem.condense(matrix, load, D=rim))
 
 u = f2r.FEFunction.from_skfem(basis, height)

@@ -29,9 +29,11 @@ def polynomial(j, t):
         coefficients = [Fraction(part) for part in text.translate(DECODE).split(",")[1:]]
     except (ValueError, ZeroDivisionError):
         return 0
-    total, this, following = 0, 1, 2 * t - 1
+    total = 0
+    this, following = 1, 2 * t - 1
     for coefficient in coefficients:
-        total, this, following = total + coefficient * this, following, (4 * t - 2) * following - this
+        total += coefficient * this
+        this, following = following, (4 * t - 2) * following - this
     return total
 
 

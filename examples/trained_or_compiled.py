@@ -16,7 +16,8 @@ import fem2relu as f2r
 steps = int(sys.argv[1]) if len(sys.argv) > 1 else 1500
 mesh = f2r.read_mesh(Path(__file__).parents[1] / "meshes" / "lshape.msh")
 u = f2r.solve(mesh, source=1, dirichlet=0)
-size, rng = abs(u.values).max(), np.random.default_rng(0)
+size = abs(u.values).max()
+rng = np.random.default_rng(0)
 
 
 def random_points(count):
@@ -47,7 +48,8 @@ training = time.perf_counter() - start
 layers = [(linear.weight.detach().numpy(), linear.bias.detach().numpy()) for linear in linears]
 trained = f2r.calculus.scale(f2r.Network(layers), size)
 
-x, errors = random_points(5000), {}
+x = random_points(5000)
+errors = {}
 print(f"{'':10}{'weights':>8}{'seconds':>10}{'max error':>12}{'of gradient':>13}")
 for name, net, seconds in ("trained", trained, training), ("compiled", compiled, compiling):
     errors[name] = abs(net.forward(x) - u(x)).max() / size
