@@ -13,8 +13,8 @@ from fem2relu.support.corner_vectors import constant, fused, highest, larger, re
 from fem2relu.support.intrinsics import pointer
 from fem2relu.support.jit import inlined, outlined
 from fem2relu.verification.proof.double_words import exact_product, exact_sum
-from fem2relu.verification.proof.forward import HUGE, ROUNDED_UP, Enclosures
-from fem2relu.verification.proof.graphs import GraphStack
+from fem2relu.verification.proof.forward import ROUNDED_UP, Enclosures
+from fem2relu.verification.proof.graphs import HUGE, GraphStack
 
 
 @inlined

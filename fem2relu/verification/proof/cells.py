@@ -13,9 +13,10 @@ from fem2relu.support.jit import inlined, kernel, outlined
 from fem2relu.verification.proof.backward import upper_bound
 from fem2relu.verification.proof.blame import NONE, worst_kink
 from fem2relu.verification.proof.forward import enclose
-from fem2relu.verification.proof.graphs import GraphStack, copy_needed, count_readers, duplicate, place
+from fem2relu.verification.proof.graphs import GraphStack, copy_needed, count_readers, place
 from fem2relu.verification.proof.pieces import PieceStack, can_cut, choose_cut, count_work, cut_piece
 from fem2relu.verification.proof.polynomials import PiecePolynomials, cut_polynomial, largest_excess
+from fem2relu.verification.proof.sieve import Sieve, narrow
 from fem2relu.verification.proof.signs import settle_terms
 
 # A curved polynomial is halved, and no kink cut, if the kinks explain less than this share of the slack.
@@ -56,6 +57,7 @@ class Stacks(NamedTuple):
     pieces: PieceStack
     spare: PieceStack
     polynomials: PiecePolynomials
+    sieve: Sieve
 
     @classmethod
     def empty(cls, dim: int, degree: int, neurons: int) -> "Stacks":
@@ -64,7 +66,7 @@ class Stacks(NamedTuple):
         is_affine = degree <= 1
         pieces = PieceStack.empty(neurons, work, has_quads=dim == 2 and is_affine)
         spare = PieceStack.empty(neurons, work, has_quads=dim == 2)
-        return cls(pieces, spare, PiecePolynomials.empty(dim, 0 if is_affine else degree))
+        return cls(pieces, spare, PiecePolynomials.empty(dim, 0 if is_affine else degree), Sieve.empty(neurons))
 
 
 @kernel
@@ -87,17 +89,17 @@ def search_simplices(
     """
     pieces = stacks.pieces
     for simplex in simplices:
-        duplicate(graphs, first, count)
+        rows, _, _ = narrow(graphs, first, count, corners[simplex], stacks.sieve)
         place(graphs, first + count, corners[simplex])
         piece = pieces.records[0]
         piece.first = first + count
-        piece.rows = count
+        piece.rows = rows
         piece.num_corners = corners.shape[1]
         piece.is_settled = False
         for corner in range(NUM_CORNERS):
             for axis in range(corners.shape[2]):
                 piece.corners[corner, axis] = graphs.planes[piece.first + axis, corner]
-        _take_polynomial(graphs, piece.first + count - 1, coefficients[simplex], stacks.polynomials)
+        _take_polynomial(graphs, piece.first + rows - 1, coefficients[simplex], stacks.polynomials)
         before = pieces.work[0]
         limit = min(before + budget, most_work)
         _search_simplex(graphs, simplex, aim, limit, progress, stacks)
@@ -133,7 +135,7 @@ def _search_simplex(
     while top >= 0:
         piece = pieces.records[top]
         count_work(graphs, pieces, top)
-        if enclose(graphs, piece.first, piece.rows, known, True):
+        if enclose(graphs, piece.first, piece.rows, known):
             may_cut = pieces.work[0] <= most_work and can_cut(graphs, pieces, top)
             _note_corners(top, simplex, progress, stacks)
             side, culprit = _bound_piece(graphs, top, may_cut, aim, progress, stacks)

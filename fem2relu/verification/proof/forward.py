@@ -24,14 +24,12 @@ from fem2relu.support.corner_vectors import (
 from fem2relu.support.intrinsics import pointer
 from fem2relu.support.jit import outlined
 from fem2relu.verification.proof.double_words import add_product, exact_sum
-from fem2relu.verification.proof.graphs import GraphStack
+from fem2relu.verification.proof.graphs import HUGE, WALK, GraphStack
 
-#: The `stand_in` of a neuron that is zero on the whole region.
-DEAD = -1
+# The `stand_in` of a neuron that is zero on the whole region.
+_DEAD = -1
 #: A corner lies on a kink if the argument there is within this many times its rounding. Kinks often lie on facets.
 TOUCHING = 2.0
-#: Products of two numbers below this cannot overflow.
-HUGE = 1e150
 #: A sum of errors is rounded too. This factor covers that, for any number of terms that int32 can count.
 ROUNDED_UP = 1 + 2.0**-20
 
@@ -56,7 +54,7 @@ _FACTS = np.dtype(
         ("factor", float),
         ("passed", float),
         ("blame", float),
-        # The neuron to read in place of this one: itself, one of which it is a copy, or DEAD.
+        # The neuron to read in place of this one: itself, one of which it is a copy, or _DEAD.
         ("stand_in", np.int32),
         # Whether it is part of its readers' planes; whether its value is its argument; whether a source has a gap.
         ("is_folded", bool),
@@ -78,21 +76,21 @@ class Enclosures(NamedTuple):
     values: Floats
     #: (neurons,): a record for each.
     facts: np.ndarray
-    #: (neurons,) int32: room for `count_readers`.
+    #: (neurons,) each: room for `count_readers`, in int32, and for `copy_ancestors`.
     readers: Ints
+    walk: np.ndarray
 
     @classmethod
     def empty(cls, neurons: int) -> "Enclosures":
         low, high, values = np.empty((3, neurons, NUM_CORNERS))
-        return cls(low, high, values, np.empty(neurons, _FACTS), np.empty(neurons, np.int32))
+        return cls(low, high, values, np.empty(neurons, _FACTS), np.empty(neurons, np.int32), np.empty(neurons, WALK))
 
 
 @outlined
-def enclose(graphs: GraphStack, first: int, count: int, known: Enclosures, may_fold: bool) -> bool:
-    """Fill in `known`, and stop reading neurons that are dead or copies.
+def enclose(graphs: GraphStack, first: int, count: int, known: Enclosures) -> bool:
+    """Fill in `known`, and stop reading neurons that are dead, affine or copies, or are so but for a negligible error.
 
-    If it `may_fold`, so it is with those that are affine, and with those that are any of these but for a negligible
-    error. Return False if the numbers grow too large. `known` is then wrong, and after folding so is the graph.
+    Return False if the numbers grow too large. `known` and the graph are then wrong.
     """
     starts = pointer(graphs.starts)
     sources = pointer(graphs.sources)
@@ -116,7 +114,7 @@ def enclose(graphs: GraphStack, first: int, count: int, known: Enclosures, may_f
             source = facts[np.uint32(sources[term])]
             error += abs(weight) * source.excess
             k = source.stand_in
-            if k == DEAD:
+            if k == _DEAD:
                 weights[term] = 0
                 continue
             if source.is_folded:
@@ -172,14 +170,14 @@ def enclose(graphs: GraphStack, first: int, count: int, known: Enclosures, may_f
         own.is_folded = False
         own.excess = 0.0
         is_linear = graphs.is_linear[np.uint64(row)]
-        negligible = pointer(graphs.negligible)[row] if may_fold else 0.0
+        negligible = pointer(graphs.negligible)[row]
         slight = negligible + (TOUCHING + 2) * error
         if not is_linear and most <= slight:
-            own.stand_in = DEAD
+            own.stand_in = _DEAD
             own.excess = max(most, 0.0)
             continue
         if j < count - 1:
-            if may_fold and kept == 0 and (is_linear or -deepest <= slight):
+            if kept == 0 and (is_linear or -deepest <= slight):
                 # ρ(z + e) − z is the larger of e and −z.
                 own.excess = error if is_linear else max(error, -deepest)
                 own.is_folded = True

@@ -27,6 +27,10 @@ if TYPE_CHECKING:
 
 #: A simplex must have no more corners than a vector has lanes.
 MOST_INPUTS = NUM_CORNERS - 1
+#: Products of two numbers below this cannot overflow.
+HUGE = 1e150
+#: What `copy_ancestors` notes of a neuron: for which one it was last visited, from which, how far, and its copy.
+WALK = np.dtype([("goal", np.int32), ("reader", np.int32), ("next_term", np.int64), ("number", np.int64)])
 
 
 class GraphStack(NamedTuple):
@@ -128,15 +132,21 @@ def has_room(graphs: GraphStack, first: int, count: int) -> bool:
 @outlined
 def count_readers(graphs: GraphStack, first: int, count: int, readers: Ints) -> None:
     """Set readers[j] to the number of terms through which the last of `count` neurons depends on neuron j."""
+    for j in range(count):
+        pointer(readers)[j] = 0
+    add_readers(graphs, first, count, readers)
+
+
+@outlined
+def add_readers(graphs: GraphStack, first: int, count: int, readers: Ints) -> None:
+    """Like `count_readers`, but add to the entries. A neuron whose entry stays negative is no reader itself."""
     starts = pointer(graphs.starts)
     sources = pointer(graphs.sources)
     weights = pointer(graphs.weights)
     counts = pointer(readers)
-    for j in range(count):
-        counts[j] = 0
     counts[count - 1] = 1
     for j in range(count - 1, -1, -1):
-        if counts[j]:
+        if counts[j] > 0:
             for term in range(starts[first + j], starts[first + j + 1]):
                 counts[sources[term]] += weights[term] != 0
 
@@ -145,7 +155,7 @@ def count_readers(graphs: GraphStack, first: int, count: int, readers: Ints) -> 
 def copy_needed(graphs: GraphStack, first: int, count: int, readers: Ints, destination: int) -> int:
     """Copy the neurons that have readers to the rows from `destination` on, which may be `first`. Return their number.
 
-    `readers` then holds the new number of each of them.
+    Terms that read any other are dropped. `readers` then holds the new number of each neuron, or −1.
     """
     starts = pointer(graphs.starts)
     sources = pointer(graphs.sources)
@@ -154,20 +164,63 @@ def copy_needed(graphs: GraphStack, first: int, count: int, readers: Ints, desti
     copied = 0
     end = starts[destination]
     for j in range(count):
-        if numbers[j]:
-            row = destination + copied
-            begin = end
-            for term in range(starts[first + j], starts[first + j + 1]):
-                if weights[term] != 0:
-                    sources[end] = numbers[sources[term]]
-                    weights[end] = weights[term]
-                    end += 1
-            starts[row] = begin
-            _copy_row(graphs, first + j, row)
-            numbers[j] = copied
-            copied += 1
+        if numbers[j] <= 0:
+            numbers[j] = -1
+            continue
+        row = destination + copied
+        begin = end
+        for term in range(starts[first + j], starts[first + j + 1]):
+            # A term that is dropped gets overwritten, which is faster than a branch.
+            source = numbers[sources[term]]
+            weight = weights[term]
+            sources[end] = source
+            weights[end] = weight
+            end += (weight != 0) & (source >= 0)
+        starts[row] = begin
+        _copy_row(graphs, first + j, row)
+        numbers[j] = copied
+        copied += 1
     starts[destination + copied] = end
     return copied
+
+
+@outlined
+def copy_ancestors(graphs: GraphStack, first: int, neuron: int, walk: np.ndarray, destination: int) -> int:
+    """Copy a neuron and those that it depends on to the rows from `destination` on. Return their number.
+
+    It visits only those. `walk` has a record of the type WALK for each neuron, and none whose `goal` is this neuron.
+    """
+    starts = pointer(graphs.starts)
+    sources = pointer(graphs.sources)
+    weights = pointer(graphs.weights)
+    copied = 0
+    end = starts[destination]
+    j = neuron
+    walk[j].next_term = starts[first + j]
+    while True:
+        term = walk[j].next_term
+        while term < starts[first + j + 1] and (weights[term] == 0 or walk[sources[term]].goal == neuron):
+            term += 1
+        if term < starts[first + j + 1]:
+            walk[j].next_term = term + 1
+            source = walk[sources[term]]
+            source.goal = neuron
+            source.reader = j
+            j = sources[term]
+            source.next_term = starts[first + j]
+            continue
+        for term in range(starts[first + j], starts[first + j + 1]):
+            if weights[term] != 0:
+                sources[end] = walk[sources[term]].number
+                weights[end] = weights[term]
+                end += 1
+        _copy_row(graphs, first + j, destination + copied)
+        walk[j].number = copied
+        copied += 1
+        starts[destination + copied] = end
+        if j == neuron:
+            return copied
+        j = walk[j].reader
 
 
 @outlined

@@ -11,9 +11,8 @@ from fem2relu.builders.pruning import without_dead_neurons
 from fem2relu.geometry.boxes import Box
 from fem2relu.network.network import Network
 from fem2relu.support.arrays import offsets
-from fem2relu.verification.proof.forward import DEAD, Enclosures
 from fem2relu.verification.proof.graphs import GraphStack, relu_network
-from fem2relu.verification.proof.groups import enclose_copy, region_around
+from fem2relu.verification.proof.sieve import Sieve, mark_dead
 
 if TYPE_CHECKING:
     from torch import nn
@@ -45,15 +44,13 @@ def _without_dead(net: Network, box: Box, parts: int) -> Network:
     """The network less the neurons that are dead in each cell of a grid with this many cells along each axis."""
     count = net.num_neurons
     graphs = GraphStack.of(net)
-    graphs = graphs.with_room(count, count, graphs.num_terms(0, count))
-    known = Enclosures.empty(count)
+    sieve = Sieve.empty(count)
     is_alive = np.zeros(count, bool)
     lines = box.grid(np.full(box.dim, parts))
     for cell in product(range(parts), repeat=box.dim):
         corners = np.array(list(product(*(line[i : i + 2] for line, i in zip(lines, cell, strict=True)))))
-        if not enclose_copy(graphs, 0, count, region_around(corners), known):
-            is_alive[:] = True
-        is_alive |= known.facts["stand_in"] != DEAD
+        mark_dead(graphs, 0, count, corners, sieve)
+        is_alive |= sieve.readers >= 0
     by_layer = np.split(is_alive, offsets(net.hidden.widths)[1:])[1:-1]
     layers, _ = without_dead_neurons(net.layers, by_layer)
     return Network(layers, info=replace(net.info, construction="", reason="", degree=None, recipe=None))

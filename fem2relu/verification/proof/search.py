@@ -79,6 +79,7 @@ class _Rounds:
         count, _, dim = target.corners.shape
         self._target = target
         self._aim = aim
+        self._boxes = np.array([target.corners.min(axis=1).T, target.corners.max(axis=1).T], order="C")
         self._coefficient_range = np.column_stack([target.coefficients.min(axis=1), target.coefficients.max(axis=1)])
         self._stacks = Stacks.empty(dim, target.degree, net.num_neurons)
         self._whole = Group(np.arange(count), GraphStack.of(net, _NEGLIGIBLE_SHARE * aim.absolute), 0, net.num_neurons)
@@ -108,7 +109,7 @@ class _Rounds:
         whole = self._whole._replace(simplices=self._unfinished(self._whole.simplices, -np.inf, np.inf))
         if not len(whole.simplices):
             return
-        for group in small_groups(whole, self._target.corners, self._stacks.pieces.known, self._unfinished):
+        for group in small_groups(whole, self._boxes, self._stacks.sieve, self._unfinished):
             if self._start is None:
                 # The kernels are compiled on their first call, which the time limit leaves out.
                 self._search(group._replace(simplices=group.simplices[:0]), 0)

@@ -10,7 +10,7 @@ from fem2relu.support.jit import outlined
 from fem2relu.verification.proof.backward import add_argument, set_output, start_sum, upper_bound
 from fem2relu.verification.proof.blame import NONE, worst_kink
 from fem2relu.verification.proof.forward import TOUCHING, enclose
-from fem2relu.verification.proof.graphs import GraphStack, copy_needed, count_readers
+from fem2relu.verification.proof.graphs import GraphStack, copy_ancestors, count_readers
 from fem2relu.verification.proof.pieces import PieceStack, can_cut, choose_cut, count_work, cut_piece
 
 # One term may use this share of what is left of the allowance.
@@ -31,6 +31,8 @@ def settle_terms(
     count = pieces.records[top].rows
     known = pieces.known
     start_sum(known, count, 1.0)
+    for j in range(count):
+        known.walk[j].goal = NONE
     plane = constant(0.0)
     error = 0.0
     failures = 0
@@ -49,11 +51,10 @@ def settle_terms(
             if excess > allowed + TOUCHING * own.noise * (not own.is_bent):
                 if failures >= _MOST_FAILURES:
                     continue
-                count_readers(graphs, first, j + 1, known.readers)
                 spare.records[0] = pieces.records[top]
                 term = spare.records[0]
                 term.first = first + count
-                term.rows = copy_needed(graphs, first, j + 1, known.readers, term.first)
+                term.rows = copy_ancestors(graphs, first, j, known.walk, term.first)
                 graphs.is_linear[term.first + term.rows - 1] = True
                 excess = _largest_output(graphs, spare, -1.0 if is_on else 1.0, allowed, most_work)
                 if excess == np.inf:
@@ -78,7 +79,7 @@ def _largest_output(graphs: GraphStack, pieces: PieceStack, sign: float, allowed
         first = pieces.records[top].first
         count = pieces.records[top].rows
         count_work(graphs, pieces, top)
-        if pieces.work[0] > most_work or not enclose(graphs, first, count, known, True):
+        if pieces.work[0] > most_work or not enclose(graphs, first, count, known):
             return np.inf
         output = known.facts[count - 1]
         if highest(sign * read(known.values, count - 1)) > allowed + TOUCHING * output.noise:
