@@ -25,6 +25,7 @@ from .io.meshes import read_function as read_function
 from .io.meshes import read_mesh as read_mesh
 from .io.network_file import load as load
 from .io.network_file import save as save
+from .io.onnx_network import read_onnx as read_onnx
 from .io.vtu import write_solution as write_solution
 from .network.error_budget import ErrorBudget as ErrorBudget
 from .network.error_budget import ErrorTerm as ErrorTerm
@@ -43,8 +44,8 @@ from .surrogates.driver import surrogate as surrogate
 from .surrogates.sweeps import sweep as sweep
 from .verification import Verification as Verification
 from .verification import verify as verify
-from .verification.extrema import Extrema as Extrema
-from .verification.extrema_search import extrema as extrema
+from .verification.extremes.driver import Extrema as Extrema
+from .verification.extremes.driver import extrema as extrema
 from .verification.proof.driver import Proof as Proof
 from .verification.proof.driver import prove as prove
 from .verification.proof.restriction import restrict as restrict

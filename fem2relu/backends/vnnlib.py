@@ -11,8 +11,8 @@ from fem2relu.geometry.boxes import Box
 from fem2relu.network.network import Network
 from fem2relu.support.checks import flag, one_of, output_number, positive_number
 from fem2relu.support.files import PathLike, replacing
-from fem2relu.verification.affine_pieces import rounding_of
-from fem2relu.verification.extrema import Extrema, extrema
+from fem2relu.verification.extremes.affine_pieces import rounding_of
+from fem2relu.verification.extremes.driver import Extrema, affine_extrema
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def to_vnnlib(
     declare = _DECLARATIONS[one_of(version, "VNN-LIB version", _DECLARATIONS)]
     holds = flag(holds, "holds")
     margin = positive_number(margin, "margin")
-    found = extrema(net, box, output=output)
+    found = affine_extrema(net, box, output=output)
     column = output_number(output, net.names, net.num_outputs)
     distance = _threshold_distance(found, margin, rounding_of(net.output(column)))
     beyond_extreme = distance if holds else -distance

@@ -58,6 +58,25 @@ def checked_layers(given: Iterable[Sequence[Any]]) -> list[Layer]:
     return layers
 
 
+def joined_layers(steps: list[Layer | str], inputs: int) -> list[Layer]:
+    """Each affine map with the activation that follows it. An identity matrix stands in where a map is missing."""
+    layers: list[Layer] = []
+    for step in steps:
+        if isinstance(step, Layer):
+            layers.append(step)
+        else:
+            layers = _ending_in_affine_map(layers, inputs)
+            layers[-1] = layers[-1]._replace(activation=step)
+    return checked_layers(_ending_in_affine_map(layers, inputs))
+
+
+def _ending_in_affine_map(layers: list[Layer], inputs: int) -> list[Layer]:
+    if layers and layers[-1].activation == "identity":
+        return layers
+    width = len(layers[-1].bias) if layers else inputs
+    return [*layers, checked_layer(sparse.eye_array(width), 0.0, "identity", "the identity")]
+
+
 def checked_layer(weight: MatrixLike, bias: ArrayLike, activation: str, where: str) -> Layer:
     """A layer with finite entries, sorted columns and no stored zeros. It may share memory with the arguments.
 

@@ -4,12 +4,10 @@ import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from scipy import sparse
-
 from fem2relu.errors import InputError
 from fem2relu.network.index import Index
 from fem2relu.network.info import Info
-from fem2relu.network.layers import Layer, checked_layer, checked_layers
+from fem2relu.network.layers import Layer, checked_layer, joined_layers
 from fem2relu.support.arrays import Floats
 
 if TYPE_CHECKING:
@@ -49,7 +47,7 @@ def read_module(module: "nn.Module") -> ModuleContents:
     affine_maps = [step for step in steps if isinstance(step, Layer)]
     if not affine_maps:
         raise InputError("The module has no Linear, so its number of inputs is not known. Add one.")
-    layers = _joined(steps, inputs=affine_maps[0].weight.shape[1])
+    layers = joined_layers(steps, inputs=affine_maps[0].weight.shape[1])
     is_double = any(parameter.dtype == torch.float64 for parameter in module.parameters())
     info = Info(dense=True, dtype="float64" if is_double else "float32")
     describe = getattr(module, _DESCRIBE, None)
@@ -103,25 +101,6 @@ def _meaning(part: "nn.Module", name: str) -> Layer | str | None:
         f"{title} is no layer of a Network. Give a Sequential of Linear and ReLU, which may also have Tanh, Sigmoid, "
         "Softplus and GELU with their default settings, Identity, Dropout and a Flatten that keeps the batch."
     )
-
-
-def _joined(steps: list[Layer | str], inputs: int) -> list[Layer]:
-    """Each affine map with the activation that follows it. An identity matrix stands in where a map is missing."""
-    layers: list[Layer] = []
-    for step in steps:
-        if isinstance(step, Layer):
-            layers.append(step)
-        else:
-            layers = _ending_in_affine_map(layers, inputs)
-            layers[-1] = layers[-1]._replace(activation=step)
-    return checked_layers(_ending_in_affine_map(layers, inputs))
-
-
-def _ending_in_affine_map(layers: list[Layer], inputs: int) -> list[Layer]:
-    if layers and layers[-1].activation == "identity":
-        return layers
-    width = len(layers[-1].bias) if layers else inputs
-    return [*layers, checked_layer(sparse.eye_array(width), 0.0, "identity", "the identity")]
 
 
 def _numbers(tensor: "Tensor", title: str) -> Floats:

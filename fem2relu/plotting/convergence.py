@@ -18,7 +18,7 @@ from fem2relu.plotting.canvas import Canvas, add_legend, escaped, set_axis_name
 from fem2relu.plotting.subject import ReferenceLike, Subject
 from fem2relu.support.arrays import Bools, Floats
 from fem2relu.support.checks import as_floats, one_of
-from fem2relu.verification.affine_pieces import rounding_of
+from fem2relu.verification.extremes.affine_pieces import rounding_of
 
 #: An error in the maximum norm is the largest at this many points. More would find the maximum better, and slower.
 SAMPLES = 50_000

@@ -79,7 +79,7 @@ def test_a_box_may_touch_the_boundary_but_not_pass_it(arrays, inside, leaving):
 
 
 def test_refusals():
-    u, net = random_network(shapes.grid(2))
+    _, net = random_network(shapes.grid(2))
     for box, message in [
         ([(1, 0), (0, 1)], "low at or below its high"),
         ([(0, 1)], "pairs .* for 2 axes"),
@@ -87,8 +87,6 @@ def test_refusals():
     ]:
         with pytest.raises(InputError, match=message):
             f2r.extrema(net, box, clip=True)
-    with pytest.raises(InputError, match="degree 1"):
-        f2r.extrema(f2r.compile(f2r.interpolate(u.mesh, "x*y", 2)))
     with pytest.raises(InputError, match="no component 'T'"):
         f2r.extrema(net, output="T")
 
@@ -138,10 +136,15 @@ def test_cell_data_on_quads_and_a_box_that_ends_on_a_jump():
         ("quad", 9, 0, "degree 1"),
     ],
 )
-def test_a_field_that_is_not_affine_on_its_cells_is_refused(shape, size, jitter, message):
+def test_a_field_that_is_not_affine_is_enclosed_but_has_no_property(shape, size, jitter, message, tmp_path):
     net = f2r.compile(random_field(cell_mesh(shape, *cell_arrays(shape, size, 1, jitter=jitter))), tol=1e-2)
+    x = np.random.default_rng(0).uniform(0, 1, (2000, net.num_inputs))
+    values = net.forward(x[net.contains(x)])
+    found = f2r.extrema(net, time_limit=0.05)
+    assert found.lower_bound <= found.min <= values.min() and values.max() <= found.max <= found.upper_bound
+    assert np.isfinite(found.upper_bound) == (shape == "quad")
     with pytest.raises(InputError, match=message):
-        f2r.extrema(net)
+        f2r.to_vnnlib(net, tmp_path / "p.vnnlib", [(0.2, 0.3)] * net.num_inputs)
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
@@ -171,7 +174,7 @@ def test_an_mlp_is_run_at_few_points(on_cells, monkeypatch):
     assert sum(counts) <= (1.5 * len(mesh.cells) if on_cells else len(mesh.points))
 
 
-def test_an_mlp_of_a_bilinear_field_is_refused():
+def test_an_mlp_of_a_bilinear_field_has_no_property(tmp_path):
     net = f2r.compile(random_field(cell_mesh("quad", *cell_arrays("quad", 4, 1))), construction="mlp", tol=1e-2)
     with pytest.raises(InputError, match="affine on each cell"):
-        f2r.extrema(net)
+        f2r.to_vnnlib(net, tmp_path / "p.vnnlib", [(0.2, 0.3)] * 2)

@@ -17,7 +17,7 @@ from fem2relu.verification.proof.graphs import GraphStack, copy_needed, count_re
 from fem2relu.verification.proof.pieces import PieceStack, can_cut, choose_cut, count_work, cut_piece
 from fem2relu.verification.proof.polynomials import PiecePolynomials, cut_polynomial, largest_excess
 from fem2relu.verification.proof.sieve import Sieve, narrow
-from fem2relu.verification.proof.signs import settle_terms
+from fem2relu.verification.proof.signs import settle_neurons, settle_terms
 
 # A curved polynomial is halved, and no kink cut, if the kinks explain less than this share of the slack.
 _KINKS_EXPLAIN = 0.5
@@ -32,6 +32,8 @@ class Aim(NamedTuple):
     relative: float
     #: Whether only the larger side matters.
     is_joint: bool
+    #: A bound is not done while it is above this and the value seen is below.
+    limit: float = np.inf
 
 
 class Progress(NamedTuple):
@@ -95,7 +97,7 @@ def search_simplices(
         piece.first = first + count
         piece.rows = rows
         piece.num_corners = corners.shape[1]
-        piece.is_settled = False
+        piece.is_settled = piece.is_dense = False
         for corner in range(NUM_CORNERS):
             for axis in range(corners.shape[2]):
                 piece.corners[corner, axis] = graphs.planes[piece.first + axis, corner]
@@ -120,7 +122,7 @@ def _take_polynomial(graphs: GraphStack, output: int, coefficients: Floats, poly
         graphs.errors[output] = max(graphs.errors[output], EPS * abs(graphs.planes[output, corner]))
 
 
-@inlined
+@outlined
 def _search_simplex(
     graphs: GraphStack, simplex: int, aim: Aim, most_work: int, progress: Progress, stacks: Stacks
 ) -> None:
@@ -140,12 +142,18 @@ def _search_simplex(
             _note_corners(top, simplex, progress, stacks)
             side, culprit = _bound_piece(graphs, top, may_cut, aim, progress, stacks)
             if culprit != NONE and not (piece.is_settled or known.facts[culprit].is_shared):
-                settle_terms(graphs, pieces, top, stacks.spare, _tolerance(aim, progress, side), most_work)
+                if piece.is_dense:
+                    settle_neurons(graphs, pieces, top, stacks.spare, most_work)
+                    piece.is_dense = False
+                    continue
+                allowance = _goal(aim, progress, side) - _seen(aim, progress, side)
+                settle_terms(graphs, pieces, top, stacks.spare, allowance, most_work)
                 count_readers(graphs, piece.first, piece.rows, known.readers)
                 piece.rows = copy_needed(graphs, piece.first, piece.rows, known.readers, piece.first)
                 piece.is_settled = True
                 continue
             if side != NONE:
+                piece.is_dense |= culprit != NONE and known.facts[culprit].is_shared
                 choose_cut(graphs, pieces, top, culprit)
                 if stacks.polynomials.degree:
                     rounding = cut_polynomial(stacks.polynomials, top, pieces.cut[0])
@@ -184,7 +192,7 @@ def _note_corners(top: int, simplex: int, progress: Progress, stacks: Stacks) ->
                     progress.places[side, axis] = piece.corners[corner, axis]
 
 
-@inlined
+@outlined
 def _bound_piece(
     graphs: GraphStack, top: int, may_cut: bool, aim: Aim, progress: Progress, stacks: Stacks
 ) -> tuple[int, int]:
@@ -226,12 +234,8 @@ def _seen(aim: Aim, progress: Progress, side: int) -> float:
 
 
 @outlined
-def _tolerance(aim: Aim, progress: Progress, side: int) -> float:
-    """How near."""
-    return max(aim.absolute, aim.relative * abs(_seen(aim, progress, side)))
-
-
-@outlined
 def _goal(aim: Aim, progress: Progress, side: int) -> float:
     """The bound at which a side is done."""
-    return _seen(aim, progress, side) + _tolerance(aim, progress, side)
+    seen = _seen(aim, progress, side)
+    goal = seen + max(aim.absolute, aim.relative * abs(seen))
+    return min(goal, aim.limit) if seen < aim.limit else goal

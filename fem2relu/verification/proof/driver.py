@@ -1,23 +1,20 @@
 """`prove`: the largest difference between a network and a field, enclosed from both sides."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fem2relu.errors import InputError
 from fem2relu.fem.function import CellFunction, FEFunction
 from fem2relu.network.network import Network
 from fem2relu.support.arrays import Floats
-from fem2relu.support.checks import positive_number
+from fem2relu.support.checks import as_floats, positive_number
 from fem2relu.support.text import place, rounded_up, stage
 from fem2relu.verification.proof.cells import Aim
-from fem2relu.verification.proof.graphs import relu_network
+from fem2relu.verification.proof.networks import AnyNetwork, relu_network
 from fem2relu.verification.proof.search import near_best_places, search
 from fem2relu.verification.proof.target import CoveredField
-
-if TYPE_CHECKING:
-    from torch import nn
 
 #: A bound is not loose if it is below this share of the component's size,
 NEGLIGIBLE = 1e-8
@@ -25,6 +22,8 @@ NEGLIGIBLE = 1e-8
 _SHARP = 0.1
 _AIM_OF_NEGLIGIBLE = 0.1
 _AIM_OF_SHARP = 0.8
+# The work of a search with no time limit, which takes 10 to 30 seconds.
+_WORK = 10**9
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,23 +65,28 @@ class Proof:
 
 
 def prove(
-    net: "Network | nn.Module",
+    net: AnyNetwork,
     u: FEFunction | CellFunction,
     *,
     time_limit: float | None = None,
+    tol: ArrayLike | None = None,
     band: float | None = None,
 ) -> Proof:
     """Bound |net − u| on all of the mesh from the layers of any ReLU network, and find a point that comes near that.
 
     The bound is on the function that the weights define in exact arithmetic. It holds whenever the search stops: after
-    about `time_limit` seconds, or without one after a fixed amount of work. The share `band` of each cell along its
-    sides is left out, since no network follows a jump. By default that is `net.info.band`, or nothing.
+    about `time_limit` seconds, or without one after a fixed amount of work. The search aims at a bound within 10% of
+    the error, and on the same side of `tol`, which is an absolute error, or one for each component.
+
+    The share `band` of each cell along its sides is left out, since no network follows a jump. By default that is
+    `net.info.band`, or nothing. `net` may also be a torch `Sequential`, or the path of a dense ONNX file.
     """
     net = relu_network(net, "prove")
     _check_field(net, u)
     seconds = None if time_limit is None else positive_number(time_limit, "time_limit")
     band = (net.info.band or 0.0) if band is None else band
     band = 0.0 if band == 0 else positive_number(band, "band", below=1 / (net.num_inputs + 1))
+    limits = _limits(tol, net.num_outputs)
     stage("proving")
     field = CoveredField.of(u, band)
     sizes = abs(field.coefficients).max(axis=(0, 1))
@@ -92,9 +96,10 @@ def prove(
     points = np.empty((net.num_outputs, net.num_inputs))
     for column in range(net.num_outputs):
         output = net.output(column)
-        aim = Aim(_AIM_OF_NEGLIGIBLE * NEGLIGIBLE * sizes[column], _AIM_OF_SHARP * _SHARP, is_joint=True)
+        limit = limits[column] - field.errors[:, column].max()
+        aim = Aim(_AIM_OF_NEGLIGIBLE * NEGLIGIBLE * sizes[column], _AIM_OF_SHARP * _SHARP, is_joint=True, limit=limit)
         share = None if seconds is None else seconds / net.num_outputs
-        progress = search(output, field.component(column), aim, share)
+        progress = search(output, field.component(column), aim, time_limit=share, work=_WORK)
         bound = np.nextafter((progress.bounds.max(axis=1) + field.errors[:, column]).max(), np.inf)
 
         x = near_best_places(progress, field.centres)
@@ -105,6 +110,14 @@ def prove(
         # The plain pass rounds, and so may pass a bound that is at the level of rounding.
         bounds[column] = max(bound, found.max())
     return Proof(bounds, errors, points, sizes, band)
+
+
+def _limits(tol: ArrayLike | None, components: int) -> Floats:
+    """(components,): `tol` for each, or ∞."""
+    limits = as_floats(np.inf if tol is None else tol, "tol")
+    if limits.shape not in ((), (components,)) or not (limits > 0).all():
+        raise InputError(f"tol must be a positive number, or one for each of the {components} components.")
+    return np.broadcast_to(limits, components)
 
 
 def _check_field(net: Network, u: object) -> None:

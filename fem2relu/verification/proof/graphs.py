@@ -8,25 +8,18 @@ and its value a_j is z_j if it is linear, and else ρ(z_j). The last neuron is t
 network among the functions that this allows. A region with fewer than four corners repeats its last.
 """
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from fem2relu.errors import InputError
 from fem2relu.network.activations import IDENTITY
 from fem2relu.network.graph import NeuronGraph
-from fem2relu.network.network import Network, check_network
-from fem2relu.network.torch_modules import is_torch_module
+from fem2relu.network.network import Network
 from fem2relu.support.arrays import Bools, Floats, Ints
 from fem2relu.support.corner_vectors import NUM_CORNERS, read, write
 from fem2relu.support.intrinsics import pointer
 from fem2relu.support.jit import inlined, kernel, outlined
 
-if TYPE_CHECKING:
-    from torch import nn
-
-#: A simplex must have no more corners than a vector has lanes.
-MOST_INPUTS = NUM_CORNERS - 1
 #: Products of two numbers below this cannot overflow.
 HUGE = 1e150
 #: What `copy_ancestors` notes of a neuron: for which one it was last visited, from which, how far, and its copy.
@@ -79,23 +72,6 @@ class GraphStack(NamedTuple):
 
     def num_terms(self, first: int, count: int) -> int:
         return int(self.starts[first + count] - self.starts[first])
-
-
-def relu_network(given: "Network | nn.Module", job: str) -> Network:
-    """The network, or that of a torch `Sequential`. One that the search cannot bound is refused."""
-    net = Network(given) if is_torch_module(given) else given
-    check_network(net, job)
-    if net.num_inputs > MOST_INPUTS:
-        raise InputError(
-            f"{job} cuts space into pieces, so it takes networks of up to {MOST_INPUTS} inputs, not {net.num_inputs}."
-        )
-    for number, activation in enumerate(net.hidden.activations, 1):
-        if activation not in ("relu", "identity"):
-            raise InputError(
-                f'{job} takes ReLU networks, and layer {number} has the activation "{activation}". '
-                'If the network was compiled, compile it with activation="relu".'
-            )
-    return net
 
 
 def _extended(array: np.ndarray, length: int) -> np.ndarray:

@@ -29,7 +29,9 @@ _PIECE = np.dtype(
         ("corners", float, (NUM_CORNERS, NUM_CORNERS - 1)),
         # An upper bound on the output less the polynomial, and on the negative of that.
         ("bounds", float, (2,)),
+        # Whether `settle_terms` has run; whether it was cut along a shared kink since `settle_neurons` last ran.
         ("is_settled", bool),
+        ("is_dense", bool),
     ],
     align=True,
 )

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from itertools import product
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,11 +10,9 @@ from fem2relu.builders.pruning import without_dead_neurons
 from fem2relu.geometry.boxes import Box
 from fem2relu.network.network import Network
 from fem2relu.support.arrays import offsets
-from fem2relu.verification.proof.graphs import GraphStack, relu_network
+from fem2relu.verification.proof.graphs import GraphStack
+from fem2relu.verification.proof.networks import AnyNetwork, relu_network
 from fem2relu.verification.proof.sieve import Sieve, mark_dead
-
-if TYPE_CHECKING:
-    from torch import nn
 
 # Bounds on a region show that a hat is dead only about that region's size away. So after the whole box, what is left is
 # bounded on the parts of ever finer grids, with at most so many parts, and while that takes at most so many steps.
@@ -23,7 +20,7 @@ _MOST_PARTS = 4096
 _MOST_WORK = 2e8
 
 
-def restrict(net: "Network | nn.Module", box: ArrayLike) -> Network:
+def restrict(net: AnyNetwork, box: ArrayLike) -> Network:
     """The same function on `box`, a pair (low, high) for each axis, with fewer neurons. It is wrong outside the box.
 
     It drops neurons that are proved to be zero in all of the box, and those that only they read. No weight changes.

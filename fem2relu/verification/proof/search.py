@@ -8,6 +8,7 @@ import time
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fem2relu.network.network import Network
 from fem2relu.support.arrays import Floats, Ints
@@ -16,11 +17,12 @@ from fem2relu.verification.proof.graphs import GraphStack
 from fem2relu.verification.proof.groups import Group, small_groups
 
 # Work is counted in rows and terms that are bounded. One core does about 1e8 a second.
-# The first round's work for one simplex. That round stops cutting once it has wasted a few of those, and half its work.
+# The first round gives a simplex this much, or so many passes over its group's graph. It stops cutting once it has
+# wasted a few of those budgets, and half its work.
 _FIRST_BUDGET = 10**7
+_FIRST_PASSES = 500
 _FREE_FAILURES = 4
-# Without a time limit, the later rounds get this much, and four times the work of the first.
-_DEFAULT_WORK = 3 * 10**9
+# Without a time limit, the later rounds also get four times the work of the first.
 _TIMES_FIRST_ROUND = 4
 _UNLIMITED = 2**62
 # A round divides the slack by this, or by more after a round that was hardly dearer than the one before.
@@ -44,13 +46,25 @@ class SimplexPolynomials(NamedTuple):
     coefficients: Floats
 
 
-def search(net: Network, target: SimplexPolynomials, aim: Aim, time_limit: float | None) -> Progress:
-    """Bound a network of one output less the target, and the negative of that, on each simplex."""
+def search(
+    net: Network,
+    target: SimplexPolynomials,
+    aim: Aim,
+    *,
+    time_limit: float | None,
+    work: int,
+    seen: ArrayLike = -np.inf,
+) -> Progress:
+    """Bound a network of one output less the target, and the negative of that, on each simplex.
+
+    Without a time limit, the later rounds get about this much `work`. `seen` are values that the two are known to take.
+    """
     rounds = _Rounds(net, target, aim, time_limit)
-    rounds.run(_FIRST_BUDGET)
     progress = rounds.progress
+    progress.seen[:] = seen
+    rounds.run(is_first=True)
     if time_limit is None:
-        rounds.most_work = _DEFAULT_WORK + (1 + _TIMES_FIRST_ROUND) * rounds.work
+        rounds.most_work = work + (1 + _TIMES_FIRST_ROUND) * rounds.work
     step = _LEAST_STEP
     last_cost = np.inf
     while not (progress.is_finished.all() or rounds.is_over()):
@@ -59,7 +73,7 @@ def search(net: Network, target: SimplexPolynomials, aim: Aim, time_limit: float
         slack = np.nan_to_num(np.full(2, worst.max()) - seen if aim.is_joint else worst - seen)
         progress.levels[:] = np.where(slack > aim.absolute * step, seen + slack / step, -np.inf)
         before = rounds.work
-        rounds.run(_UNLIMITED)
+        rounds.run(is_first=False)
         cost = rounds.work - before
         step = min(step**2, 1e6) if cost < _CHEAP_GROWTH * last_cost < np.inf else _LEAST_STEP
         last_cost = cost
@@ -103,9 +117,8 @@ class _Rounds:
     def is_over(self) -> bool:
         return self.work >= self.most_work or self._elapsed() >= self._time_limit
 
-    def run(self, budget: int) -> None:
-        """One round over the simplices that miss the levels, with this much work for each."""
-        progress = self.progress
+    def run(self, *, is_first: bool) -> None:
+        """One round over the simplices that miss the levels."""
         whole = self._whole._replace(simplices=self._unfinished(self._whole.simplices, -np.inf, np.inf))
         if not len(whole.simplices):
             return
@@ -114,10 +127,14 @@ class _Rounds:
                 # The kernels are compiled on their first call, which the time limit leaves out.
                 self._search(group._replace(simplices=group.simplices[:0]), 0)
                 self._start = time.perf_counter()
-            is_hopeless = budget == _FIRST_BUDGET and 2 * progress.wasted[0] > _FREE_FAILURES * budget + self.work
-            self._search(group, 0 if is_hopeless else budget)
+            self._search(group, self._first_budget(group) if is_first else _UNLIMITED)
             if self.is_over():
                 return
+
+    def _first_budget(self, group: Group) -> int:
+        budget = max(_FIRST_BUDGET, _FIRST_PASSES * group.graphs.num_terms(group.first, group.rows))
+        is_hopeless = 2 * self.progress.wasted[0] > _FREE_FAILURES * budget + self.work
+        return 0 if is_hopeless else budget
 
     def _search(self, group: Group, budget: int) -> None:
         elapsed = self._elapsed()

@@ -5,7 +5,7 @@ Each term needs cuts along a few kinks of its own. Searched together, the terms 
 
 import numpy as np
 
-from fem2relu.support.corner_vectors import constant, highest, lowest, read
+from fem2relu.support.corner_vectors import constant, highest, lowest, read, write
 from fem2relu.support.jit import outlined
 from fem2relu.verification.proof.backward import add_argument, set_output, start_sum, upper_bound
 from fem2relu.verification.proof.blame import NONE, worst_kink
@@ -51,11 +51,7 @@ def settle_terms(
             if excess > allowed + TOUCHING * own.noise * (not own.is_bent):
                 if failures >= _MOST_FAILURES:
                     continue
-                spare.records[0] = pieces.records[top]
-                term = spare.records[0]
-                term.first = first + count
-                term.rows = copy_ancestors(graphs, first, j, known.walk, term.first)
-                graphs.is_linear[term.first + term.rows - 1] = True
+                _single_out(graphs, pieces, top, j, spare)
                 excess = _largest_output(graphs, spare, -1.0 if is_on else 1.0, allowed, most_work)
                 if excess == np.inf:
                     failures += 1
@@ -67,6 +63,54 @@ def settle_terms(
             error += gained
         own.factor = 0.0
     set_output(graphs, first, count, known, plane, error)
+
+
+@outlined
+def settle_neurons(graphs: GraphStack, pieces: PieceStack, top: int, spare: PieceStack, most_work: int) -> None:
+    """Make those neurons of the last piece zero that have only flat kinks behind them, and can be shown to be off.
+
+    Such are the tents of an MLP where its gates fade. They meet in a maximum, so they are no terms of the output.
+    It needs `enclose` and `count_readers` first.
+    """
+    first = pieces.records[top].first
+    count = pieces.records[top].rows
+    known = pieces.known
+    for j in range(count):
+        known.walk[j].goal = NONE
+    failures = 0
+    for j in range(count - 1):
+        row = first + j
+        own = known.facts[j]
+        if not known.readers[j] or own.is_on or not own.is_bent or highest(read(known.values, j)) > own.touching:
+            continue
+        is_first_bend = True
+        for term in range(graphs.starts[row], graphs.starts[row + 1]):
+            is_first_bend &= graphs.weights[term] == 0 or not known.facts[graphs.sources[term]].is_bent
+        if not is_first_bend:
+            continue
+        _single_out(graphs, pieces, top, j, spare)
+        excess = _largest_output(graphs, spare, 1.0, graphs.negligible[row], most_work)
+        if excess == np.inf:
+            failures += 1
+            if failures >= _MOST_FAILURES:
+                return
+            continue
+        for term in range(graphs.starts[row], graphs.starts[row + 1]):
+            graphs.weights[term] = 0.0
+        write(graphs.planes, row, constant(0.0))
+        write(graphs.tails, row, constant(0.0))
+        graphs.errors[row] = excess
+
+
+@outlined
+def _single_out(graphs: GraphStack, pieces: PieceStack, top: int, neuron: int, spare: PieceStack) -> None:
+    """Let the one piece of `spare` be the last piece, with the argument of this neuron as its output."""
+    piece = pieces.records[top]
+    spare.records[0] = piece
+    copy = spare.records[0]
+    copy.first = piece.first + piece.rows
+    copy.rows = copy_ancestors(graphs, piece.first, neuron, pieces.known.walk, copy.first)
+    graphs.is_linear[copy.first + copy.rows - 1] = True
 
 
 @outlined

@@ -30,15 +30,19 @@ _FLAT = 1e-10
 _USE_SPLIT = "For a network that has them, read the file with split=True."
 
 
+class NotAffineError(InputError):
+    """The network is not known to be affine on the simplices of one mesh."""
+
+
 def simplices_of(chart: AnyChart) -> SortedMesh:
     """Simplices that fill the cells of a chart exactly. They need not conform."""
     if isinstance(chart, Chart):
         return chart.mesh
     mapped = chart.mesh
     if mapped.cell_dim < mapped.dim:
-        raise InputError("Exact extremes are not known for a surface or a line in space, since a box leaves it.")
+        raise NotAffineError("Exact extremes are not known for a surface or a line in space, since a box leaves it.")
     if any(element.degree > 1 for element in mapped.elements) or _has_warped_face(mapped.points[mapped.box_corners]):
-        raise InputError(
+        raise NotAffineError(
             f"Exact extremes are known only on cells with flat sides and no nodes but corners. {_USE_SPLIT}"
         )
     cell_blocks = [CellBlock(shape, nodes, np.arange(len(nodes))) for shape, nodes, _ in mapped.cell_blocks]
@@ -82,7 +86,7 @@ class AffinePieces(NamedTuple):
         tests = random_barycentric(_TEST_POINTS, mesh.dim, np.random.default_rng(0)) @ halfway
         misses = abs(at(tests) - values @ tests.T).max(axis=1)
         if misses.max() > rounding:
-            raise InputError(
+            raise NotAffineError(
                 f"Exact extremes are known only for a field that is affine on each cell, and near "
                 f"{place(corners[misses.argmax()].mean(axis=0))} this one is not. {_USE_SPLIT}"
             )
