@@ -42,7 +42,7 @@ def on_jumps(net: Network, x: Floats, found: Floats, expected: Floats, allowed: 
 def _radii(net: Network, x: Floats, precision: float) -> Floats:
     """(n,): how far from each point a jump may lie, to be taken for one at the point. Zero away from all tents."""
     radii = np.zeros(len(x))
-    for chart in net.index.charts if net.index else ():
+    for chart in net.charts:
         if chart.tents is None:
             continue
         low, high = chart.mesh.bounds

@@ -24,9 +24,8 @@ def at_any_points(ops: Operations, function: Callable[[Array], Array], x: Array)
 
 def outlines_of(net: Network, plan: EvaluationPlan | None, coarsest: float) -> tuple[InsideTables, ...]:
     """The tables of `contains_in_all`, for precisions up to `coarsest`. They share the arrays of a `plan`."""
-    charts = net.index.charts if net.index else ()
-    locators = [chart.locator for chart in plan.charts] if plan else map(locator_of, charts)
-    return tuple(outline_of(chart, locator, coarsest) for chart, locator in zip(charts, locators, strict=True))
+    locators = [chart.locator for chart in plan.charts] if plan else map(locator_of, net.charts)
+    return tuple(outline_of(chart, locator, coarsest) for chart, locator in zip(net.charts, locators, strict=True))
 
 
 def contains_in_all(ops: Operations, outlines: Sequence[InsideTables], x: Array, precision: float) -> Array:

@@ -10,11 +10,14 @@ from scipy import sparse
 from fem2relu.builders import arithmetic
 from fem2relu.builders.circuit import Circuit
 from fem2relu.calculus.claims import Claims, sum_roundings
+from fem2relu.calculus.conditions import Condition, ConditionData
 from fem2relu.calculus.elementary import affine
 from fem2relu.calculus.joining import in_a_row
 from fem2relu.calculus.operands import Operand, checked_operands, networks_among, output_count, shared_names
 from fem2relu.calculus.operations import Joined, linear_combination, maximum
+from fem2relu.calculus.output_ranges import loose_inputs
 from fem2relu.errors import InputError, LimitError, ToleranceError
+from fem2relu.geometry.boxes import Box
 from fem2relu.network.network import Network, check_network
 from fem2relu.support.arrays import Floats, Ints, power_of_two_above
 from fem2relu.support.checks import one_of, positive_number, whole_number
@@ -26,6 +29,8 @@ _SHARE_OF_FACTORS = 1 / 8
 MAX_EXPONENT = 1024
 # float64 spans 10^±308. The rest is room for the other factors in a weight.
 _LARGEST_SCALE = 1e280
+# The inputs of a product may leave its box by this share, which is about the rounding of a compiled network.
+_SLACK = 1e-9
 
 
 def plus(a: Network | ArrayLike, b: Network | ArrayLike) -> Network:
@@ -99,7 +104,8 @@ def multiply(
     products = _unit_products(tuple(left), tuple(right), None if levels is None else tuple(levels))
     scaled = in_a_row([affine(sparse.diags_array(1 / units)), products, affine(sparse.diags_array(scales))])
     result = joined.followed_by(scaled, "product", claims)
-    return result.with_info(names=shared_names(nets, outputs))
+    conditions = result.info.conditions + (() if is_exact else _within_own_box(joined.net))
+    return result.with_info(names=shared_names(nets, outputs), conditions=conditions)
 
 
 def power(net: Network, exponent: float, *, activation: str = "relu") -> Network:
@@ -113,6 +119,14 @@ def power(net: Network, exponent: float, *, activation: str = "relu") -> Network
     root = power(net, exponent // 2, activation=activation)
     square = multiply(root, root, activation=activation)
     return multiply(square, net, activation=activation) if exponent % 2 else square
+
+
+def _within_own_box(factors: Network) -> tuple[ConditionData, ...]:
+    """The condition of a ReLU product whose scales come from a box. Beyond that, its factors may outgrow them."""
+    if factors.info.box is None or not len(inputs := loose_inputs(factors)):
+        return ()
+    low, high = np.transpose(factors.info.box)[:, inputs]
+    return (Condition("multiplication", inputs, None, Box(low, high), _SLACK).as_data(),)
 
 
 def _signed_sum(a: object, b: object, sign: float, job: str) -> Network:

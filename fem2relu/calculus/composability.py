@@ -146,12 +146,12 @@ def _refuse_leaving(
     if boxes and not len(search.leaving):
         search.halve_boxes(lambda bounds: _bounds(row, checks, bounds).take(searched), boxes)
 
-    found, leaving = search.found, search.leaving
+    leaving = search.leaving
     if len(leaving):
         starts = offsets([check.condition.box.dim for check in checks])
         number = np.searchsorted(starts, searched[leaving[0]], side="right") - 1
         leaving = leaving[searched[leaving] < starts[number + 1]]
-        found = Box(found.low[leaving], found.high[leaving])
+        found = Box(search.found.low[leaving], search.found.high[leaving])
         raise _leaving_error(len(row), checks[number], searched[leaving] - starts[number], found)
 
 
@@ -169,12 +169,14 @@ def _box_count(nets: Sequence[Network]) -> int:
 
 def _leaving_error(num_networks: int, check: _Check, values: Ints, found: Box) -> InputError:
     """The refusal of a check whose `values` have the ranges `found`. Users count networks from the outermost."""
-    part, box = check.condition.part, check.condition.box
+    part = check.condition.part
+    box = check.condition.box
     size = np.maximum(abs(found.low), abs(found.high))
     worst = size.argmax()
     remedies = {
         "bit product": "Shift and scale the factors into that range, or use calculus.product with bound=.",
         "approximation": "Approximate the function on a box that holds that range.",
+        "multiplication": 'Give its factors a box that holds that range, or multiply with activation="relu2".',
         "B-spline": 'Use activation="relu", which is right everywhere.',
     }
     remedy = remedies.get(part) or f"Build the {part} with bound={rounded_up(min(size[worst], 1e300)):g} or more."

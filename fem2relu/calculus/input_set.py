@@ -97,7 +97,7 @@ class InputSet:
     def __init__(self, net: Network, conditions: Sequence[Condition]) -> None:
         self.dim = net.num_inputs
         self._rng = np.random.default_rng(0)
-        self._charts = net.index.charts if net.index else ()
+        self._charts = net.charts
         self._conditions = [condition for condition in conditions if condition.reader]
         #: The common part of all conditions on the inputs themselves. It is infinite along the other axes.
         self._limits = _common_box([condition for condition in conditions if not condition.reader], self.dim)

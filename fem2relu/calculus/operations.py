@@ -154,7 +154,7 @@ def linear_combination(parts: Sequence[Network], weight: sparse.csr_array, bias:
         info = replace(first.info, degree=degree, band=info.band, names=None, scalar=info.scalar)
         info = replace(info, source=None, problem=None, samples=None, leave_one_out=None)
         basis = first.basis
-    elif len(joined.net.index.charts if joined.net.index else ()) > 1 and all(map(_is_linear_on_cells, parts)):
+    elif len(joined.net.charts) > 1 and all(map(_is_linear_on_cells, parts)):
         info = replace(info, degree=1)
     result = Network.assemble(joined.net.hidden, joined.net.last, joined.net.index, info, basis)
     result = result.with_output(last_weight, last_bias, gradient_bound=None)
@@ -202,7 +202,7 @@ def _concatenation(row: list[Network], linked: list[Network], construction: str)
 
 def _is_linear_on_cells(net: Network) -> bool:
     """Whether the network is continuous, and affine wherever no facet of its meshes passes."""
-    has_tents = any(chart.tents is not None for chart in (net.index.charts if net.index else ()))
+    has_tents = any(chart.tents is not None for chart in net.charts)
     return net.info.degree == nodal_degree(net.info) == 1 and not has_tents
 
 

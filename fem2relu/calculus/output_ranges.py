@@ -112,9 +112,14 @@ def input_box(net: Network) -> Box:
     return Box(*np.where(is_loose, np.transpose(net.info.box), confined))
 
 
+def loose_inputs(net: Network) -> Ints:
+    """The numbers of the inputs that neither a mesh nor a condition on the inputs themselves confines."""
+    return np.flatnonzero(np.isinf(_confining_box(net).low))
+
+
 def compiled_chart(net: Network) -> AnyChart | None:
     """The chart of a network that is within its error bound of a polynomial in each cell, and else None."""
-    charts = net.index.charts if net.index else ()
+    charts = net.charts
     is_compiled = net.info.degree is not None and len(charts) == 1 and charts[0].embedding is None
     return charts[0] if is_compiled else None
 
@@ -132,7 +137,7 @@ def _confining_box(net: Network) -> Box:
     """A box around the meshes and around the conditions on the inputs themselves. Other axes are infinite."""
     low, high = np.full((2, net.num_inputs), np.nan)
     parts = [(each.inputs, each.limits) for each in conditions_of(net) if each.reader is None]
-    for chart in net.index.charts if net.index else ():
+    for chart in net.charts:
         around = _box_around(chart)
         if chart.embedding is None:
             parts.append((np.arange(net.num_inputs), around))

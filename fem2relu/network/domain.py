@@ -22,7 +22,7 @@ _OFF_SIDES = 1 / 64
 
 def domain(net: Network) -> Box:
     """The network's own box, or else one around its meshes, or the unit cube."""
-    charts = _charts(net)
+    charts = net.charts
     if net.info.box or not charts:
         return _own_box(net)
     if len(charts) == 1 and charts[0].embedding is None:
@@ -40,7 +40,7 @@ def domain(net: Network) -> Box:
 def sample_points(net: Network, count: int, box: Box | None = None) -> Floats:
     """(count, d): seeded random points in `box`, or else in the network's own box, its meshes or the unit cube."""
     rng = np.random.default_rng(0)
-    charts = _charts(net)
+    charts = net.charts
     if box is None and charts and not net.info.box:
         if _share_out_inputs(charts):
             return np.sum([_inputs_at(chart, _points_in_mesh(chart, count, rng)) for chart in charts], axis=0)
@@ -55,10 +55,6 @@ def is_of_parameters(net: Network, chart: AnyChart) -> bool:
     """Whether a chart of the network is a mesh of its parameters, and reads no coordinate."""
     coordinates = net.num_inputs - len(net.parameter_names)
     return bool(net.parameter_names) and chart.embedding is not None and not chart.embedding[0][:, :coordinates].any()
-
-
-def _charts(net: Network) -> tuple[AnyChart, ...]:
-    return net.index.charts if net.index else ()
 
 
 def _own_box(net: Network) -> Box:

@@ -1,10 +1,14 @@
 """What a network records about itself, beside its weights."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
+from fem2relu.errors import InputError
+from fem2relu.geometry.boxes import Box
 from fem2relu.network.error_budget import ErrorBudget
+from fem2relu.support.checks import as_texts, component_names
+from fem2relu.support.text import suggestion
 
 
 @dataclass(frozen=True)
@@ -71,3 +75,23 @@ class Info:
     def guaranteed(self) -> bool:
         """Whether there is an error budget, and each of its terms is proved."""
         return self.error_budget is not None and self.error_budget.proved
+
+
+_ENTRIES = frozenset(entry.name for entry in fields(Info))
+
+
+def checked_changes(changes: Mapping[str, Any], num_inputs: int, num_outputs: int) -> dict[str, Any]:
+    """New entries for the `Info` of a network of these sizes, with its box and its names as `Info` holds them."""
+    for name in changes:
+        if name not in _ENTRIES:
+            raise InputError(f"A network's info has no entry {name!r}.{suggestion(name, _ENTRIES)}")
+    checked = dict(changes)
+    if changes.get("box") is not None:
+        checked["box"] = Box.of(changes["box"], num_inputs).pairs
+    if "names" in changes:
+        checked["names"] = component_names(changes["names"], num_outputs)
+    if changes.get("input_names") is not None:
+        checked["input_names"] = names = as_texts(changes["input_names"], "input names")
+        if len(names) != num_inputs:
+            raise InputError(f"There are {len(names)} input names for {num_inputs} inputs. Give one for each.")
+    return checked

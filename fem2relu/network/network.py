@@ -20,7 +20,7 @@ from fem2relu.network.evaluation.pieces import has_pieces
 from fem2relu.network.evaluation.piecewise import PiecewiseEvaluator
 from fem2relu.network.evaluation.plain import plain_pass
 from fem2relu.network.index import AnyChart, Index
-from fem2relu.network.info import Info
+from fem2relu.network.info import Info, checked_changes
 from fem2relu.network.layers import Layer, MatrixLike, PackedLayers, checked_layer, checked_layers
 from fem2relu.network.nodal import NodalLayers, checked_values, nodal_degree, nodal_layers, nodal_space
 from fem2relu.network.operators import Operators, OutputKey, chosen_outputs
@@ -74,7 +74,8 @@ class Network(Operators):
             raise InputError(f"info must be an Info, not {type(info).__name__}. Leave it out, or pass net.info.")
         if is_torch_module(layers):
             checked, own_index, own_info = read_module(layers)
-            index, info = index or own_index, info or own_info
+            index = index or own_index
+            info = info or own_info
         else:
             checked = checked_layers(layers)
         hidden = PackedLayers.of(checked[0].weight.shape[1], checked[:-1])
@@ -96,6 +97,11 @@ class Network(Operators):
     def layers(self) -> tuple[Layer, ...]:
         """A read-only view of each layer, with the output layer last."""
         return self.hidden.layers + self.last.layers
+
+    @property
+    def charts(self) -> tuple[AnyChart, ...]:
+        """The meshes of the index, with their index regions. A network that has no index has none."""
+        return self.index.charts if self.index else ()
 
     @property
     def num_inputs(self) -> int:
@@ -238,10 +244,13 @@ class Network(Operators):
     def with_output(self, weight: MatrixLike, bias: ArrayLike = 0.0, **changes: Any) -> "Network":
         """The network with the last layer (weight, bias), and with `changes` to `info`. It shares the hidden layers.
 
-        The ranges of the old outputs are dropped. Whether the error bound still holds is for the caller to say.
+        The ranges of the old outputs are dropped, and so are their names if there is another number of them. Whether
+        the error bound still holds is for the caller to say.
         """
         changes.setdefault("ranges", None)
         last = _output_layer(self.last.inputs, weight, bias)
+        if last.num_neurons != self.num_outputs:
+            changes.setdefault("names", None)
         if not last.fits(self.info.dtype):
             changes.setdefault("dtype", "float64")
         return self._with_last(last, **changes)
@@ -268,7 +277,8 @@ class Network(Operators):
         )
 
     def with_info(self, **changes: Any) -> "Network":
-        """The same network with other entries in `info`."""
+        """The same network with other entries in `info`, such as `names`, `input_names` or a `box` as its domain."""
+        changes = checked_changes(changes, self.num_inputs, self.num_outputs)
         if changes.get("box", self.info.box) != self.info.box:
             # Its ranges may hold on the old box alone.
             changes.setdefault("ranges", None)
@@ -296,7 +306,7 @@ class Network(Operators):
     def _in_all_charts(self, points: Floats, test: Callable[[AnyChart], Bools]) -> Bools:
         """(n,): whether each point is finite and passes the test of every chart."""
         passed = np.asarray(np.isfinite(points).all(axis=1))
-        for chart in self.index.charts if self.index else ():
+        for chart in self.charts:
             passed &= test(chart)
         return passed
 
@@ -373,7 +383,7 @@ def check_not_mlp(net: Network, job: str) -> None:
 def nodal_chart(net: Network) -> Chart:
     """The one chart of a network that has nodal values. Any other network is refused."""
     check_not_mlp(net, "with_values or nodal_values")
-    chart = net.index.charts[0] if net.index and len(net.index.charts) == 1 else None
+    chart = net.charts[0] if len(net.charts) == 1 else None
     is_on_hats = isinstance(chart, Chart) and chart.tents is None and chart.embedding is None
     if not is_on_hats or (net.basis is None and nodal_degree(net.info) == 1):
         raise InputError(

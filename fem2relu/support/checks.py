@@ -26,7 +26,7 @@ def as_floats(values: ArrayLike, what: str) -> Floats:
         array = np.asanyarray(values)
         if array.dtype.kind in "biufO":
             return np.asarray(np.ma.filled(array.astype(np.float64, copy=False), np.nan))
-    except (TypeError, ValueError, RuntimeError) as error:
+    except (TypeError, ValueError, OverflowError, RuntimeError) as error:
         raise InputError(f"{what} must be an array of real numbers: {error}") from error
     raise InputError(f"{what} must be real numbers, not {array.dtype.name}. Convert them first.")
 

@@ -63,6 +63,18 @@ def test_gradients_at_nodes_and_on_walls_are_those_of_the_field(degree, options)
 
 
 @needs_compiler
+def test_gradients_on_faces_that_two_meshes_share_are_those_of_one_cell():
+    coarse = f2r.Mesh(*shapes.lshape(4))
+    fine = coarse.refined(1)
+    rng = np.random.default_rng(0)
+    u, v = (f2r.FEFunction(mesh, rng.random(len(mesh.points))) for mesh in (coarse, fine))
+    centres = fine.points[fine.cells].mean(axis=1)
+    in_cells = u.gradient(centres) + v.gradient(centres)
+    found = built(f2r.compile(u) + f2r.compile(v)).gradient(fine.refined(1).points)
+    assert abs(found - in_cells).max(axis=2).min(axis=1).max() < 1e-9
+
+
+@needs_compiler
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
 def test_an_mlp_gets_loops_over_its_matrices(dtype, random_function):
     u = random_function(shapes.lshape(3), components=(2,))

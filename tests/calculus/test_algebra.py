@@ -167,6 +167,16 @@ def test_ranges_that_were_found_on_a_box_do_not_serve_on_a_larger_one():
     np.testing.assert_allclose((ramp * wide)([90.0]), 8100, rtol=1e-6)
 
 
+def test_a_product_that_was_scaled_on_a_box_knows_that_it_is_right_only_there():
+    x = calculus.affine(1).with_info(box=(0, 1))
+    with pytest.raises(InputError, match=r"multiplication .* from 0 to 10\. Give its factors a box"):
+        calculus.concatenate(x * x, 10 * x)
+    assert f2r.verify(calculus.concatenate(x * x, x / 2), "x**2 / 4")
+    assert f2r.verify(x**3 + x.with_info(box=(0, 10)), "x**3 + x")
+    exact = calculus.multiply(x, x, activation="relu2")
+    np.testing.assert_allclose(calculus.concatenate(exact, 10 * x)([1.0]), 100)
+
+
 def test_a_law_that_is_compiled_applies_to_a_field():
     interval = f2r.Mesh(2 * grid(5, 1)[0] - 1, grid(5, 1)[1])
     law = f2r.compile(f2r.interpolate(interval, "x**3 - 2*x", 3), tol=1e-6)

@@ -178,3 +178,29 @@ def test_same_bits_from_any_threads_batches_and_processes(net):
     assert not pickle.loads(pickle.dumps(net)).layers[0].bias.flags.writeable
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         assert np.array_equal(pool.submit(net, x).result(), values)
+
+
+def test_a_box_and_names_may_be_given_in_any_form(tmp_path):
+    net = f2r.Network([([[2.0]], 1.0)])
+    for box in (0, 1), [[0, 1]], np.array([[0, 1]]):
+        f2r.save(net.with_info(box=box, names="Temp", input_names=["t"]), tmp_path / "net.safetensors")
+        info = f2r.load(tmp_path / "net.safetensors").info
+        assert (info.box, info.names, info.input_names) == (((0, 1),), ("Temp",), ("t",))
+    assert (net.with_info(names=["T"], input_names=["t"]) + 1)["T"]([2.0]) == 6
+    assert net.with_info(names="T").with_output([[1.0], [2.0]]).names is None
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"box": (0, 1)}, "for 2 axes"),
+        ({"box": ((1, 0), (0, 1))}, "low at or below"),
+        ({"box": ((0, 10**400), (0, 1))}, "real numbers"),
+        ({"names": ["a", "b"]}, "2 names for 1"),
+        ({"input_names": ["t"]}, "1 input names for 2"),
+        ({"name": "T"}, "Did you mean 'names'"),
+    ],
+)
+def test_info_that_does_not_suit_the_network_is_refused(changes, message):
+    with pytest.raises(f2r.errors.InputError, match=message):
+        f2r.Network([([[1.0, 2.0]], 0.0)]).with_info(**changes)

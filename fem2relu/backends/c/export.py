@@ -45,13 +45,14 @@ def to_c(net: Network, path: PathLike, *, name: str | None = None) -> CExport:
     _check_header(header)
     if net.info.dense:
         _check_size(net.num_parameters)
-    stage("Writing C")
+    stage("writing C")
     source = CSource(net, name)
     _check_size(source.tables.num_entries)
-    with replacing(path) as c_scratch, replacing(header) as header_scratch:
+    with replacing(path) as c_scratch:
         with c_scratch.open("w", encoding="ascii") as file:
             source.write(file)
-        header_scratch.write_text(source.header, encoding="ascii")
+        with replacing(header) as header_scratch:
+            header_scratch.write_text(source.header, encoding="ascii")
     return CExport(os.fspath(path), os.fspath(header), name, os.path.getsize(path), source.workspace)
 
 

@@ -48,7 +48,7 @@ class CSource:
             "input_names": ", ".join(map(string_literal, net.input_names)),
             "names": ",\n".join(map(string_literal, names)),
         }
-        charts = net.index.charts if net.index else ()
+        charts = net.charts
         data: DenseLayers | StagedPlan
         if net.info.dense:
             data = DenseLayers.of(net)

@@ -165,10 +165,9 @@ def _default_tol(net: Network, dtype: str) -> float | None:
     is_mlp = net.info.dense and net.info.construction == "mlp"
     if is_mlp and net.error_budget is not None and dtype in (net.info.dtype, "float64"):
         return None
-    charts = net.index.charts if net.index else ()
     if dtype == "float64":
-        return max([_DEFAULT_TOL[dtype], *(chart.clearance for chart in charts)])
-    has_tents = any(chart.tents is not None for chart in charts)
+        return max([_DEFAULT_TOL[dtype], *(chart.clearance for chart in net.charts)])
+    has_tents = any(chart.tents is not None for chart in net.charts)
     return max(_DEFAULT_TOL[dtype], 2 * has_tents * (net.info.tol or 0.0))
 
 

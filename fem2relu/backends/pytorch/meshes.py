@@ -33,7 +33,7 @@ class Meshes:
         """`locators` are those of the network's charts, if they are at hand."""
         self.net = net
         self._dim = net.num_inputs
-        self._charts = net.index.charts if net.index else ()
+        self._charts = net.charts
         self._locators = locators
 
     @staticmethod

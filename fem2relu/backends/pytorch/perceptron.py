@@ -100,7 +100,7 @@ class Perceptron(Float64Module, nn.Sequential):
 
 def _without_neurons(net: Network) -> Network:
     """A network with the inputs, outputs, meshes and info of `net`, and no weights."""
-    charts = net.index.charts if net.index else ()
+    charts = net.charts
     index = Index.everything(0, tuple(replace(chart, regions=Ragged.empty(chart.regions.length)) for chart in charts))
     return Network([(np.zeros((net.num_outputs, net.num_inputs)), 0.0)], index=net.index and index, info=net.info)
 

@@ -65,7 +65,7 @@ class Probe:
 
 def meshes_for_probes(net: Network) -> Meshes:
     """The meshes of a network, with none of its neurons."""
-    charts = tuple(_bare(chart) for chart in (net.index.charts if net.index else ()))
+    charts = tuple(_bare(chart) for chart in net.charts)
     return Meshes(Network([(np.zeros((1, net.num_inputs)), 0.0)], index=Index.everything(0, charts)))
 
 

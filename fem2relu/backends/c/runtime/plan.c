@@ -22,10 +22,13 @@ static const StagedPlan network;
 
 enum { NO_OVERLAP = 0, SEVERAL_OVERLAPS = -1 };
 
+/* C has no empty arrays. */
+enum { CHART_ROOM = CHARTS ? CHARTS : 1 };
+
 typedef struct {
     const double *x;
     double *result;
-    int32_t cells[CHARTS ? CHARTS : 1];
+    int32_t cells[CHART_ROOM];
     /* The one collar box or tent that holds it, or NO_OVERLAP or SEVERAL_OVERLAPS. */
     int32_t overlap;
 } Point;
@@ -85,21 +88,37 @@ OUTLINE void finish_batch(Job *job, int span)
         run_batch(job, MOST_SPAN);
 }
 
-/* Set x to where the neurons are run for a point. For derivatives, that is off the faces of its cells. */
-INLINE void place_of(const Point *point, int span, double *x)
+/* Set `cells` to the cell of each chart that holds x. */
+OUTLINE void cells_at(const double *x, int32_t *cells)
 {
-    for (int j = 0; j < INPUTS; j++)
-        x[j] = point->x[j];
-    for (int c = 0; c < network.charts_count && span > 1; c++)
-        move_inward(network.charts[c].locator, point->cells[c], x);
+    for (int c = 0; c < network.charts_count; c++)
+        find_cells(network.charts[c].locator, 1, x, cells + c);
 }
 
-/* Write the collar boxes and tents of all charts that hold a point at x to `regions`, and return their number. */
-OUTLINE int overlaps_of(const Point *point, const double *x, int32_t *regions)
+/* Set x to where the neurons are run for a point, and `cells` to those that hold x. For derivatives, it is off their
+ * faces. */
+INLINE void place_of(const Point *point, int span, double *x, int32_t *cells)
+{
+    int has_moved = 0;
+    for (int j = 0; j < INPUTS; j++)
+        x[j] = point->x[j];
+    for (int c = 0; c < CHART_ROOM; c++)
+        cells[c] = point->cells[c];
+    for (int c = 0; c < network.charts_count && span > 1; c++)
+        move_inward(network.charts[c].locator, cells[c], x);
+    for (int j = 0; j < INPUTS; j++)
+        has_moved |= x[j] != point->x[j];
+    /* The move into one chart's cell may have left that of another. */
+    if (CHARTS > 1 && has_moved)
+        cells_at(x, cells);
+}
+
+/* Write the collar boxes and tents of all charts that hold x, in these cells, to `regions`. Return their number. */
+OUTLINE int overlaps_of(const double *x, const int32_t *cells, int32_t *regions)
 {
     int count = 0;
     for (int c = 0; c < network.charts_count; c++)
-        for (int found = find_overlaps(network.charts[c].locator, x, point->cells[c], regions + count); found; found--)
+        for (int found = find_overlaps(network.charts[c].locator, x, cells[c], regions + count); found; found--)
             regions[count++] += network.charts[c].first_overlap;
     return count;
 }
@@ -116,11 +135,12 @@ INLINE void add_to_batch(Job *job, int span, const Point *point)
     Batch *batch = &job->batch;
     int32_t regions[PAIRS_OF_A_POINT];
     double x[INPUTS];
+    int32_t cells[CHART_ROOM];
     int count = point->overlap != NO_OVERLAP;
-    place_of(point, span, x);
+    place_of(point, span, x, cells);
     regions[0] = point->overlap;
     if (point->overlap == SEVERAL_OVERLAPS)
-        count = overlaps_of(point, x, regions);
+        count = overlaps_of(x, cells, regions);
     if (job->num_points == LANES / span || batch->num_pairs + count + CHARTS > MOST_PAIRS)
         finish_batch(job, span);
 
@@ -129,8 +149,8 @@ INLINE void add_to_batch(Job *job, int span, const Point *point)
     for (int r = 0; r < count; r++)
         add_pair(batch, OVERLAPS, regions[r], lane);
     for (int c = 0; c < network.charts_count; c++)
-        if (point->cells[c] >= 0)
-            add_pair(batch, CELLS, network.charts[c].first_cell + point->cells[c], lane);
+        if (cells[c] >= 0)
+            add_pair(batch, CELLS, network.charts[c].first_cell + cells[c], lane);
     if (batch->num_pairs == earlier_pairs)
         batch->palettes |= (int64_t)1 << FULL_PALETTE;
     for (int j = 0; j < INPUTS; j++)
@@ -151,10 +171,11 @@ OUTLINE void enqueue(Job *job, int span, Point point)
 {
     int32_t regions[PAIRS_OF_A_POINT];
     double x[INPUTS];
-    place_of(&point, span, x);
-    int count = overlaps_of(&point, x, regions);
+    int32_t cells[CHART_ROOM];
+    place_of(&point, span, x, cells);
+    int count = overlaps_of(x, cells, regions);
     point.overlap = count > 1 ? SEVERAL_OVERLAPS : count ? regions[0] : NO_OVERLAP;
-    int palette = count ? network.overlap_palettes[regions[0]] : network.cell_palettes[point.cells[0] + 1];
+    int palette = count ? network.overlap_palettes[regions[0]] : network.cell_palettes[cells[0] + 1];
     int queue = palette == FULL_PALETTE ? QUEUES - 1 : 2 * palette + (count > 1);
     job->waiting[queue][job->num_waiting[queue]++] = point;
     if (job->num_waiting[queue] == LANES)
@@ -166,7 +187,7 @@ INLINE void run_points(size_t n, const double *x, int span, int first_axis, doub
 {
     enum { PIECES_ROW = INPUTS + OUTPUTS * (INPUTS + 1) };
     WORKSPACE Job job;
-    int32_t cells[CHARTS ? CHARTS : 1][BLOCK];
+    int32_t cells[CHART_ROOM][BLOCK];
     int per_point = span == 1 ? OUTPUTS : OUTPUTS * INPUTS;
     start_job(&job, span, first_axis);
     for (size_t start = 0; start < n; start += BLOCK) {
@@ -183,6 +204,7 @@ INLINE void run_points(size_t n, const double *x, int span, int first_axis, doub
                     point.result[k] = mark;
             } else if (network.pieces && cells[0][i] >= 0) {
                 const double *row = network.pieces + (size_t)(cells[0][i] + 1) * PIECES_ROW;
+                /* Slope k comes after the point, and after the values of k / INPUTS + 1 outputs. */
                 for (int k = 0; k < per_point; k++)
                     point.result[k] = span == 1 ? piece_value(row, k, point.x) : row[INPUTS + 1 + k + k / INPUTS];
             } else {
