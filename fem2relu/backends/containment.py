@@ -180,7 +180,8 @@ def _near_walls(
     ops: Operations, outline: InsideTables, walls: WallSearch, x: Array, among: Array, precision: float
 ) -> Array:
     """(n,): whether each input is marked by `among`, and within its slack of the boundary."""
-    locator, dim = outline.locator, outline.locator.dim
+    locator = outline.locator
+    dim = outline.locator.dim
     assert locator.cells is not None
     walk = locator.cells.walk
 
@@ -202,7 +203,8 @@ def _near_walls(
 
 def _in_pieces(ops: Operations, outline: InsideTables, search: PieceSearch, x: Array, precision: float) -> Array:
     """(n,): whether each input is within its reach of a piece."""
-    lists, curved = search.lists, search.curved
+    lists = search.lists
+    curved = search.curved
 
     def is_within_reach(heights: Array, y: list[Array]) -> Array:
         # In units of the most reach, the squares neither overflow nor vanish.

@@ -15,7 +15,7 @@ from fem2relu.fem.cell_mesh import CellMesh
 from fem2relu.fem.function import FEFunction
 from fem2relu.fem.origin import Origin
 from fem2relu.geometry.mapped_cells import MappedCells
-from fem2relu.support.arrays import Bools, Floats, Ints, runs
+from fem2relu.support.arrays import Bools, Floats, Ints, padded_rows
 
 # As many pieces as a network gets by default.
 _LIMIT = PieceLimit(per_cell=8, spare=20_000)
@@ -71,15 +71,8 @@ def _curved_sides(sides: TentPolynomials, frames: Floats) -> CurvedSides:
     lengths = np.linalg.norm(sides.slopes, axis=1, keepdims=True)
     terms = np.diff(sides.higher.indptr)
     planes = np.column_stack([sides.slopes, sides.constants]) / lengths
-    factors = _table(sides.higher.data, terms) / lengths
-    exponents = monomial_exponents(frames.shape[1]).astype(np.uint8)[_table(sides.higher.indices, terms)]
-    of_pieces = _table(1 + np.arange(len(planes)), np.bincount(sides.tents, minlength=len(frames)))
+    factors = padded_rows(sides.higher.data, terms) / lengths
+    exponents = monomial_exponents(frames.shape[1]).astype(np.uint8)[padded_rows(sides.higher.indices, terms)]
+    of_pieces = padded_rows(1 + np.arange(len(planes)), np.bincount(sides.tents, minlength=len(frames)))
     planes, factors, exponents = (np.insert(array, 0, 0, axis=0) for array in (planes, factors, exponents))
     return CurvedSides(of_pieces, frames, planes, factors, exponents)
-
-
-def _table(items: Floats | Ints, sizes: Ints) -> np.ndarray:
-    """`items` cut into rows of these sizes, and filled up with zeros."""
-    table = np.zeros((len(sizes), sizes.max()), items.dtype)
-    table.flat[runs(table.shape[1] * np.arange(len(sizes)), sizes)] = items
-    return table

@@ -72,7 +72,8 @@ def _behind_affine_maps(maps: Sequence[Network], net: Network, whole: Network) -
 
     # The terms of the merged first layer grow with the inputs and the shifts, and its rounding with them.
     matrix = sparse.eye_array(whole.num_inputs, format="csr")
-    term_sizes, shifts = matrix, np.zeros(whole.num_inputs)
+    term_sizes = matrix
+    shifts = np.zeros(whole.num_inputs)
     for each in maps:
         weight, bias, _ = each.layers[0]
         matrix = weight @ matrix

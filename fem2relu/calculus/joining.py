@@ -13,7 +13,7 @@ from fem2relu.network.error_budget import EXACT
 from fem2relu.network.info import Info
 from fem2relu.network.layers import PackedLayers
 from fem2relu.network.network import Network
-from fem2relu.support.arrays import Bools, Floats, Ints, offsets
+from fem2relu.support.arrays import Bools, Floats, Ints, offsets, runs
 
 #: 3 GiB of weights with their columns, of which joining holds several copies.
 MAX_WEIGHTS = 1 << 28
@@ -94,8 +94,7 @@ def in_a_row(nets: Sequence[Network]) -> Network:
     first_columns = offsets([inputs, *rows.widths])
     weight = rows.matrix(first_columns[:-2], inputs + len(rows.bias))
     weight, bias = _substituted(weight, rows.bias, is_merged.repeat(rows.widths))
-    if not (np.isfinite(weight.data).all() and np.isfinite(bias).all()):
-        raise InputError("The merged weights leave the range of float64. Scale the networks down.")
+    refuse_overflow(weight, bias)
 
     # Each layer that is left reads the one that is left before it. Count its columns from there.
     left = np.flatnonzero(~is_merged)
@@ -120,14 +119,30 @@ def refuse_past_limit(weights: int, remedy: str) -> None:
         raise LimitError(f"The result would have up to {weights:,} weights; the limit is {MAX_WEIGHTS:,}. {remedy}")
 
 
+def refuse_overflow(weight: sparse.csr_array, bias: Floats) -> None:
+    """Refuse merged weights that are not finite."""
+    if not (np.isfinite(weight.data).all() and np.isfinite(bias).all()):
+        raise InputError("The merged weights leave the range of float64. Scale the networks down.")
+
+
+def widest_band(nets: Sequence[Network]) -> float | None:
+    """The `info.band` of a combination of these networks."""
+    return max((net.info.band for net in nets if net.info.band), default=None)
+
+
+def outputs_in_given_order(nets: Sequence[Network], order: Ints) -> Ints:
+    """(outputs,): where each output of `nets`, end to end, has gone once the networks are joined in this `order`."""
+    counts = np.array([net.num_outputs for net in nets])
+    return np.argsort(runs(offsets(counts)[order], counts[order]))
+
+
 def _info(nets: Sequence[Network]) -> Info:
     """What a combination keeps of the `info` of its parts, whatever it does with them: their widest band.
 
     A dense network that meets only affine maps stays dense. Its merged weights need float64.
     """
-    band = max((net.info.band for net in nets if net.info.band), default=None)
     with_neurons = [net for net in nets if net.num_layers > 1]
-    return Info(band=band, dense=len(with_neurons) == 1 and with_neurons[0].info.dense)
+    return Info(band=widest_band(nets), dense=len(with_neurons) == 1 and with_neurons[0].info.dense)
 
 
 def _for_each_entry(of_layers: Ints, widths: Ints, indptr: Ints) -> Ints:

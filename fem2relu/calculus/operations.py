@@ -22,7 +22,7 @@ from fem2relu.calculus.composed_claims import claims_in_a_row
 from fem2relu.calculus.conditions import conditions_side_by_side
 from fem2relu.calculus.elementary import affine
 from fem2relu.calculus.identities import identity
-from fem2relu.calculus.joining import in_a_row
+from fem2relu.calculus.joining import in_a_row, refuse_overflow
 from fem2relu.calculus.operands import checked_operands, networks_among, shared_names
 from fem2relu.calculus.output_ranges import Ranges
 from fem2relu.calculus.padding import padded_side_by_side
@@ -59,7 +59,7 @@ class Joined(NamedTuple):
     @classmethod
     def of(cls, parts: Sequence[Network], *, needs_ranges: bool = False) -> "Joined":
         """Parts that begin with the same layers share them."""
-        _common_count([net.num_inputs for net in parts], "inputs", "For separate inputs, use full_parallel.")
+        _common_inputs(parts)
         first_inputs = np.zeros(len(parts), int)
         net = shared_side_by_side(parts).with_info(conditions=conditions_side_by_side(parts, first_inputs))
         net = _labelled(net, "", input_parts=parts, output_parts=parts)
@@ -96,7 +96,7 @@ def sparse_concatenate(*nets: Networks) -> Network:
 def parallel(*nets: Networks) -> Network:
     """x ↦ (Φ1(x), Φ2(x), …). At equal depth the weights add up; shallower networks are padded."""
     parts = _listed(nets)
-    inputs = _common_count([net.num_inputs for net in parts], "inputs", "For separate inputs, use full_parallel.")
+    inputs = _common_inputs(parts)
     first_inputs = np.zeros(len(parts), int)
     joined = padded_side_by_side(parts, inputs, first_inputs)
     joined = joined.with_info(conditions=conditions_side_by_side(parts, first_inputs))
@@ -140,28 +140,15 @@ def linear_combination(parts: Sequence[Network], weight: sparse.csr_array, bias:
     weight = outer.layers[0].weight
     inner_weight, inner_bias, _ = joined.net.layers[-1]
     with np.errstate(over="ignore", invalid="ignore"):
-        last_weight, last_bias = weight @ inner_weight, weight @ inner_bias + bias
-    if not (np.isfinite(last_weight.data).all() and np.isfinite(last_bias).all()):
-        raise InputError("The merged weights leave the range of float64. Scale the networks down.")
+        last_weight = weight @ inner_weight
+        last_bias = weight @ inner_bias + bias
+    refuse_overflow(last_weight, last_bias)
+    result = _before_new_outputs(joined, construction).with_output(last_weight, last_bias, gradient_bound=None)
 
-    first = parts[0]
-    info = replace(joined.net.info, construction=construction, names=None)
-    basis = None
-    if joined.net.hidden is first.hidden and all(part.info.degree is not None or part.info.dense for part in parts):
-        # It is a network of the first one's kind, for a field that no file, problem or snapshot holds.
-        degrees = [part.info.degree for part in parts if part.info.degree is not None]
-        degree = max(degrees) if len(degrees) == len(parts) else None
-        info = replace(first.info, degree=degree, band=info.band, names=None, scalar=info.scalar)
-        info = replace(info, source=None, problem=None, samples=None, leave_one_out=None)
-        basis = first.basis
-    elif len(joined.net.charts) > 1 and all(map(_is_linear_on_cells, parts)):
-        info = replace(info, degree=1)
-    result = Network.assemble(joined.net.hidden, joined.net.last, joined.net.index, info, basis)
-    result = result.with_output(last_weight, last_bias, gradient_bound=None)
-
-    # The outputs that only repeat one of a part, up to a power of two, round as that does.
+    # An output that only repeats one of a part, times a power of two, rounds as that does.
+    mantissas, _ = np.frexp(weight.sum(axis=1))
+    is_rounded = (np.diff(weight.indptr) > 1) | (bias != 0) | (abs(mantissas) > 0.5)
     terms = abs(weight.sign()) @ np.diff(inner_weight.indptr)
-    is_rounded = (np.diff(weight.indptr) > 1) | (bias != 0) | (abs(np.frexp(weight.sum(axis=1))[0]) > 0.5)
     claims = joined.claims.mapped(weight, bias, is_rounded * sum_roundings(terms, result.info.dtype))
     return claims.put_on(result)
 
@@ -198,6 +185,24 @@ def _concatenation(row: list[Network], linked: list[Network], construction: str)
     # The slopes of a deep network may overflow, which leaves the result with no bound.
     with np.errstate(over="ignore", invalid="ignore"):
         return claims_in_a_row(row, joined).put_on(joined)
+
+
+def _before_new_outputs(joined: Joined, construction: str) -> Network:
+    """The joined network, with the `info` and the basis that a linear combination of its outputs has."""
+    parts, net, _ = joined
+    first = parts[0]
+    info = replace(net.info, construction=construction, names=None)
+    basis = None
+    if net.hidden is first.hidden and all(part.info.degree is not None or part.info.dense for part in parts):
+        # It is a network of the first one's kind, for a field that no file, problem or snapshot holds.
+        degrees = [part.info.degree for part in parts if part.info.degree is not None]
+        degree = max(degrees) if len(degrees) == len(parts) else None
+        info = replace(first.info, degree=degree, band=info.band, names=None, scalar=info.scalar)
+        info = replace(info, source=None, problem=None, samples=None, leave_one_out=None)
+        basis = first.basis
+    elif len(net.charts) > 1 and all(map(_is_linear_on_cells, parts)):
+        info = replace(info, degree=1)
+    return Network.assemble(net.hidden, net.last, net.index, info, basis)
 
 
 def _is_linear_on_cells(net: Network) -> bool:
@@ -302,6 +307,11 @@ def _unpacked(given: Sequence[object]) -> Sequence[object]:
     if not parts:
         raise InputError("There are no networks to combine. Give at least one.")
     return parts
+
+
+def _common_inputs(parts: Sequence[Network]) -> int:
+    """The number of inputs, which must be the same for each network."""
+    return _common_count([net.num_inputs for net in parts], "inputs", "For separate inputs, use full_parallel.")
 
 
 def _common_count(counts: Sequence[int], what: str, remedy: str) -> int:

@@ -171,21 +171,23 @@ def _compiled_ranges(net: Network, chart: AnyChart) -> Ranges | None:
         return None
     clamped = _clamped_ranges(net, chart)
     is_linear = isinstance(chart, Chart) and chart.tents is None and _degree_on_simplices(net) == 1
+    # About how many points the network would be run on.
     points = len(chart.mesh.points) if is_linear else len(chart.mesh.cells) * (2 + (net.info.degree or 0)) ** 2
     if clamped and net.info.dense and points * net.num_parameters > _DENSE_PRODUCTS:
         return clamped
 
     if isinstance(chart, TentChart):
         # The margin has no cells, so only the clamp bounds it.
-        found = clamped and mapped_ranges(net, chart.mesh)
-        return clamped and (Ranges(found.low.min(axis=0), found.high.max(axis=0), clamped.size) if found else clamped)
+        if clamped is None or (in_cells := mapped_ranges(net, chart.mesh)) is None:
+            return clamped
+        return Ranges(in_cells.low.min(axis=0), in_cells.high.max(axis=0), clamped.size)
     if is_linear:
         return _nodal_ranges(net, chart).widened(2 * net.error_budget.by_output)
     on_mesh = simplex_ranges(net, chart.mesh)
     in_margin = on_mesh if chart.margin is None else simplex_ranges(net, chart.margin.mesh)
     if on_mesh is None or in_margin is None:
         return None
-    size = np.max([abs(bounds).max(axis=0) for bounds in (*on_mesh[:2], *in_margin[:2])], axis=0)
+    size = np.max([np.maximum(-cells.low, cells.high).max(axis=0) for cells in (on_mesh, in_margin)], axis=0)
     return Ranges(on_mesh.low.min(axis=0), on_mesh.high.max(axis=0), size)
 
 
@@ -205,7 +207,8 @@ def _clamped_ranges(net: Network, chart: AnyChart) -> Ranges | None:
     weight, bias, _ = net.layers[-1]
     rows = weight.toarray()
     if isinstance(chart, TentChart):
-        low, high = bias - abs(rows).max(axis=1), bias + abs(rows).max(axis=1)
+        reach = abs(rows).max(axis=1)
+        low, high = bias - reach, bias + reach
     else:
         is_outside = rows == -bias[:, None]
         # A scale that happens to equal −bias has to stay.

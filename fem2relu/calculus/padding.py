@@ -11,10 +11,10 @@ from scipy import sparse
 from fem2relu.calculus.elementary import affine
 from fem2relu.calculus.identities import MAX_LAYERS, identity_through
 from fem2relu.calculus.input_set import InputSet
-from fem2relu.calculus.joining import in_a_row, side_by_side
+from fem2relu.calculus.joining import in_a_row, outputs_in_given_order, side_by_side
 from fem2relu.calculus.output_ranges import ranges
 from fem2relu.network.network import Network, check_network
-from fem2relu.support.arrays import Floats, Ints, offsets, runs
+from fem2relu.support.arrays import Floats, Ints, power_of_two_above
 from fem2relu.support.checks import whole_number
 
 #: The activations of a network's hidden layers, first to last.
@@ -70,10 +70,8 @@ def padded_side_by_side(nets: Sequence[Network], inputs: int, first_inputs: Ints
     joined = side_by_side(groups, inputs, np.zeros(len(groups), int))
 
     # The outputs now come group by group. A permutation puts them back in the order of `nets`.
-    grouped_order = np.concatenate(list(members_of.values()))
-    output_counts = np.array([net.num_outputs for net in nets])
-    wanted_places = runs(offsets(output_counts)[grouped_order], output_counts[grouped_order])
-    permutation = sparse.eye_array(len(wanted_places), format="csr")[np.argsort(wanted_places)]
+    rows = outputs_in_given_order(nets, np.concatenate(list(members_of.values())))
+    permutation = sparse.eye_array(len(rows), format="csr")[rows]
     return in_a_row([joined, affine(permutation)])
 
 
@@ -135,15 +133,9 @@ def _typical_sizes(
             corner = largest_inputs[first_inputs[n] :][: net.num_inputs]
             x = np.linspace(-corner, corner, _DIAGONAL_SAMPLES)
             largest_outputs[n] = np.maximum(_largest(net(x).reshape(len(x), -1)), 1)
-    return _powers_of_two_above(largest_inputs), [_powers_of_two_above(largest_outputs[n]) for n in range(len(nets))]
+    return power_of_two_above(largest_inputs), [power_of_two_above(largest_outputs[n]) for n in range(len(nets))]
 
 
 def _largest(samples: Floats) -> Floats:
     """(k,): the largest size in each column of `samples` (n, k), or 0 if there are none."""
     return abs(samples).max(axis=0, initial=0)
-
-
-def _powers_of_two_above(sizes: Floats) -> Floats:
-    """The next power of two above each size, and 1 for a zero."""
-    _, exponents = np.frexp(sizes)
-    return np.ldexp(1.0, exponents)

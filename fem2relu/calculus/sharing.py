@@ -11,14 +11,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fem2relu.calculus.joining import in_a_row
+from fem2relu.calculus.joining import in_a_row, outputs_in_given_order, widest_band
 from fem2relu.calculus.padding import padded_side_by_side
 from fem2relu.network.chart import Chart
 from fem2relu.network.index import AnyChart, Index
 from fem2relu.network.info import Info
 from fem2relu.network.layers import Layer, PackedLayers
 from fem2relu.network.network import Network
-from fem2relu.support.arrays import Ints, offsets, runs
+from fem2relu.support.arrays import Ints
 
 
 class _Family(NamedTuple):
@@ -35,9 +35,7 @@ def shared_side_by_side(nets: Sequence[Network]) -> Network:
     whole = joined[0] if len(joined) == 1 else padded_side_by_side(joined, nets[0].num_inputs, _zeros(joined))
     if len(joined) == len(nets) or len(joined) == 1:
         return whole
-    order = np.concatenate([family.members for family in families])
-    counts = np.array([net.num_outputs for net in nets])
-    rows = np.argsort(runs(offsets(counts)[order], counts[order]))
+    rows = outputs_in_given_order(nets, np.concatenate([family.members for family in families]))
     weight, bias, _ = whole.layers[-1]
     return whole.with_output(weight[rows], bias[rows])
 
@@ -85,8 +83,8 @@ def _shared_depth(first: Network, second: Network) -> int | None:
     if not depth or not tails <= {"relu"}:
         return None
     neurons = int(first.hidden.rows.first[depth])
-    blocks = [_trunk_index(net.index, neurons) for net in (first, second)]
-    is_same = blocks[0] and blocks[1] and np.array_equal(blocks[0].blocks.items, blocks[1].blocks.items)
+    own, other = (_trunk_index(net.index, neurons) for net in (first, second))
+    is_same = own and other and np.array_equal(own.blocks.items, other.blocks.items)
     return depth if is_same else None
 
 
@@ -123,10 +121,9 @@ def _trunk_index(index: Index | None, neurons: int) -> Index | None:
 def _with_one_trunk(nets: Sequence[Network], depth: int) -> Network:
     """Networks that share their first `depth` layers, side by side."""
     first = nets[0]
-    band = max((net.info.band for net in nets if net.info.band), default=None)
     # A tail that is padded has a kink where its output is zero, at which matrix products would lose its gradient.
     is_dense = all(net.info.dense and net.num_layers == first.num_layers for net in nets)
-    info = Info(band=band, dense=is_dense)
+    info = Info(band=widest_band(nets), dense=is_dense)
     if all(len(net.hidden.activations) == depth for net in nets):
         if len(nets) == 1:
             return Network.assemble(first.hidden, first.last, first.index, info, None)

@@ -46,9 +46,8 @@ class NeuronRows(NamedTuple):
     @classmethod
     def stacked(cls, *parts: "NeuronRows") -> "NeuronRows":
         """All rows of the first part, then those of the next."""
-        return cls.of_sizes(
-            *(np.concatenate(arrays) for arrays in zip(*((p.sizes, *p[1:]) for p in parts), strict=True))
-        )
+        arrays = [(part.sizes, part.indices, part.data, part.bias, part.codes) for part in parts]
+        return cls.of_sizes(*map(np.concatenate, zip(*arrays, strict=True)))
 
     @property
     def sizes(self) -> Ints:
@@ -85,6 +84,8 @@ class NeuronRows(NamedTuple):
 
 
 class NeuronGraph(NamedTuple):
+    """The number of inputs, and a row for each hidden neuron and for each output."""
+
     inputs: int
     hidden: NeuronRows
     outputs: NeuronRows

@@ -1,9 +1,9 @@
 """The index: which neurons matter where.
 
 Hidden neurons are numbered from 0, layer after layer. A *block* is a rising list of them. An *index region* is a cell
-of a mesh or of its margin, or a box around a piece of its collar, and lists blocks. The *live* neurons at a point are
-those in the blocks of all index regions that hold it, and in the blocks of `always`. Every other neuron is read as
-zero, so each non-zero input of a live neuron must be live.
+of a mesh or of its margin, a box around a piece of its collar, or a tent, and lists blocks. The *live* neurons at a
+point are those in the blocks of all index regions that hold it, and in the blocks of `always`. Every other neuron is
+read as zero, so each non-zero input of a live neuron must be live.
 
 For example, on two triangles with one collar box:
 

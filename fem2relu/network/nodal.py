@@ -20,6 +20,8 @@ from fem2relu.support.checks import as_floats, whole_number
 
 # An offset that the field does not call for must bring the estimate down by this factor to be worth its layer.
 _WORTHWHILE_GAIN = 2
+# Nodes whose hats round within this factor of the worst may hold the largest error, once its value is taken out.
+_NEARLY_AS_UNSTEADY = 100
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ def nodal_degree(info: Info) -> int:
 def nodal_space(net: object) -> Any:
     """The network's `compiler.nodal_space.NodalSpace`.
 
-    This is the one call from a lower package into a higher. Users ask the network itself for its nodal values, at any
+    This call goes from a lower package into a higher. Users ask the network itself for its nodal values, at any
     degree, and above degree 1 only the compiler knows what they mean.
     """
     return import_module("fem2relu.compiler.nodal_space").NodalSpace(net)
@@ -90,7 +92,7 @@ def _steadiest_offsets(basis: NodalBasis, values: Floats, offsets: Floats) -> Fl
     It tries the value at the least steady node, and the middle of the values at all nodes that are nearly as unsteady.
     """
     rounding = basis.rounding[: len(values)]
-    unsteady = values[rounding >= rounding.max() / 100]
+    unsteady = values[rounding >= rounding.max() / _NEARLY_AS_UNSTEADY]
     candidates = np.array([offsets, values[rounding.argmax()], unsteady.min(axis=0) / 2 + unsteady.max(axis=0) / 2])
     estimates = np.array([estimated_rounding(basis, values, candidate).max(axis=0) for candidate in candidates])
     estimates[0] /= _WORTHWHILE_GAIN

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fem2relu.errors import ToleranceError
+from fem2relu.errors import LimitError, ToleranceError
 from fem2relu.geometry.sampling import MeshPoints, random_barycentric
 from fem2relu.geometry.sorted_mesh import SortedMesh
 from fem2relu.network.basis import NodalBasis
@@ -155,6 +155,8 @@ def check_rounding(
         return RoundingCheck(allowance, estimates, estimates, estimates, np.empty(0))
 
     scores = _ratios(by_node, allowance.goals).max(axis=1)
+    if np.isnan(scores).any():
+        raise LimitError("The values are so large that their differences leave the range of float64. Scale them down.")
     scores[fragile] = np.maximum(scores[fragile], _IN_DOUBT)
     doubtful = np.flatnonzero(scores >= min(_IN_DOUBT, _IN_DOUBT * scores.max()))
     doubtful = doubtful[np.argsort(-scores[doubtful], kind="stable")][:_MOST_HATS]

@@ -41,6 +41,13 @@ def runs(starts: Ints, sizes: Ints) -> Ints:
     return np.repeat(starts - ends[:-1], sizes) + np.arange(ends[-1])
 
 
+def padded_rows(items: NDArray[Any], sizes: Ints) -> NDArray[Any]:
+    """(lists, longest): `items` cut into rows of these sizes. ([7, 8, 9], [2, 1]) gives [[7, 8], [9, 0]]."""
+    table = np.zeros((len(sizes), sizes.max()), items.dtype)
+    table[np.arange(sizes.max()) < sizes[:, None]] = items
+    return table
+
+
 def batches(count: int, width: int) -> Iterator[slice]:
     """Slices of range(count) that fit the processor's cache, for items that take `width` numbers each."""
     size = max(_NUMBERS_PER_BATCH // width, _LEAST_BATCH)
@@ -55,7 +62,7 @@ def is_among(values: Ints, rising: Ints) -> Bools:
 
 
 def power_of_two_above(sizes: Floats) -> Floats:
-    """For each size, the least power of two above it. Scaling by one rounds nothing."""
+    """For each size, the least power of two above it, or 1 for a zero. Scaling by one rounds nothing."""
     return np.ldexp(1.0, np.frexp(sizes)[1])
 
 

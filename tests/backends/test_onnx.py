@@ -69,6 +69,13 @@ def test_the_dense_form_has_only_gemm_and_relu(random_function, dtype, path):
     assert {node.op_type for node in onnx.load(path).graph.node} == {"Gemm", "Relu"}
 
 
+@pytest.mark.parametrize("order", [2, 3])
+def test_a_power_of_relu_adds_only_mul_to_the_dense_form(order, path):
+    f2r.to_onnx(f2r.Network([([[1.0], [-1.0]], 0, f"relu{order}"), ([[1.0, 2.0]], 0)]), path, dense=True)
+    assert {node.op_type for node in onnx.load(path).graph.node} == {"Gemm", "Relu", "Mul"}
+    assert run(path, np.array([[3.0], [-2.0]]))["u"][:, 0].tolist() == [3**order, 2 * 2**order]
+
+
 def test_without_its_index_a_network_needs_only_opset_13(random_function, path):
     net = f2r.compile(random_function(shapes.lshape(2)))
     f2r.to_onnx(net, path)

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from torch.func import functional_call, grad, jacfwd, vmap
 
 import fem2relu as f2r
-from fem2relu.backends.pytorch import sparse_module
+from fem2relu.backends.pytorch import plain
 from fem2relu.backends.pytorch.operations import TorchOperations
 from fem2relu.errors import InputError, LimitError, MissingExtraError
 
@@ -171,7 +171,7 @@ def test_stacked_states_must_be_of_one_network(u, x):
 
 @SPARSE
 def test_large_batches_run_in_parts(u, trainable, monkeypatch):
-    monkeypatch.setattr(sparse_module, "PRODUCTS_AT_ONCE", 60_000)
+    monkeypatch.setattr(plain, "PRODUCTS_AT_ONCE", 60_000)
     monkeypatch.setattr(TorchOperations, "points_at_once", lambda *_: 1000)
     module = f2r.to_torch(f2r.compile(u), trainable=trainable)
     points = np.random.default_rng(0).uniform(-0.99, -0.01, (500 if trainable == "all" else 6000, 2))

@@ -204,3 +204,10 @@ def test_a_box_and_names_may_be_given_in_any_form(tmp_path):
 def test_info_that_does_not_suit_the_network_is_refused(changes, message):
     with pytest.raises(f2r.errors.InputError, match=message):
         f2r.Network([([[1.0, 2.0]], 0.0)]).with_info(**changes)
+
+
+def test_values_whose_differences_overflow_are_refused():
+    mesh = f2r.Mesh(*shapes.lshape(4))
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], len(mesh.points))
+    with np.errstate(all="ignore"), pytest.raises(f2r.errors.LimitError, match="Scale them down"):
+        f2r.compile(f2r.FEFunction(mesh, signs)).with_values(1.7e308 * signs)

@@ -114,7 +114,6 @@ def test_the_index_regions_are_those_of_the_chart(name, ops):
         cells = location.find_cells(ops, locator, x)
         others = location.overlapping(ops, locator, x, cells)
         assert others.shape == (len(x), locator.most_overlaps)
-        assert location.may_overlap(ops, locator, x, cells)[others.max(axis=1) >= 0].all()
 
         regions, rows, lists = chart.find(x)
         expected = [[region] if region >= 0 else [] for region in regions]

@@ -18,6 +18,8 @@ LANES = 8
 
 
 class DenseLayer(NamedTuple):
+    """A full matrix, inputs by neurons, with the neurons filled up to a multiple of LANES."""
+
     inputs: int
     width: int
     kind: int
@@ -27,6 +29,8 @@ class DenseLayer(NamedTuple):
 
 
 class DenseLayers(NamedTuple):
+    """All layers of a network that is `info.dense`."""
+
     layers: tuple[DenseLayer, ...]
 
     @classmethod
@@ -44,6 +48,8 @@ class DenseLayers(NamedTuple):
 
 
 class ChartOutlines(NamedTuple):
+    """What tells the points inside each chart's mesh."""
+
     charts: tuple[InsideTables, ...]
 
     @classmethod
@@ -54,6 +60,8 @@ class ChartOutlines(NamedTuple):
 
 
 class RegionTerms(NamedTuple):
+    """`OwnTerms` whose sources are places among all neurons of one owner."""
+
     reads_shared: bool
     starts: Ints
     targets: Ints
@@ -62,6 +70,8 @@ class RegionTerms(NamedTuple):
 
 
 class RegionSums(NamedTuple):
+    """`AddedTerms`, with the owner and the places of the group that adds them."""
+
     owner: int
     first: int
     width: int
@@ -91,6 +101,8 @@ class NeuronStage(NamedTuple):
 
 
 class StagedPlan(NamedTuple):
+    """An `EvaluationPlan` with a stage for each group after that of the inputs."""
+
     charts: tuple[PlanChart, ...]
     stages: tuple[NeuronStage, ...]
     pieces: Floats | None

@@ -57,13 +57,15 @@ class JaxField:
         return cls(program, _FieldSource(net))
 
     def __call__(self, x: Any) -> Array:
-        net, program = self._source.net, self._checked_program()
+        net = self._source.net
+        program = self._checked_program()
         x, shape = self._points(x)
         dtype = jax.dtypes.canonicalize_dtype(x.dtype if jnp.issubdtype(x.dtype, jnp.floating) else float)
         # Matrix products need no shield if JAX has their type.
         is_plain = isinstance(program, JaxMatrices) and jax.dtypes.canonicalize_dtype(program.dtype) == program.dtype
         with jax.enable_x64(True):
-            x, program = self._rows(x, shape), lax.stop_gradient(program)
+            x = self._rows(x, shape)
+            program = lax.stop_gradient(program)
             (values,) = _by_products(dtype, program, x) if is_plain else derivatives(0, dtype, program, x)
             return values.reshape(shape if net.num_outputs == 1 and net.info.scalar else (*shape, net.num_outputs))
 

@@ -104,7 +104,8 @@ class GraphArray:
         """As in numpy, for `:`, None and integers."""
         if isinstance(self.operand, np.ndarray):
             return GraphArray.constant(self.graph, self.operand[key])
-        result, axis = self, 0
+        result = self
+        axis = 0
         for part in key if isinstance(key, tuple) else (key,):
             if part is None:
                 shape = (*result.shape[:axis], 1, *result.shape[axis:])
@@ -127,5 +128,12 @@ class GraphArray:
 def broadcast(*shapes: Shape) -> Shape:
     """The shape of an operator's result."""
     axes = zip_longest(*(shape[::-1] for shape in shapes), fillvalue=1)
-    known = ((next((size for size in sizes if size not in (1, None)), None), sizes) for sizes in axes)
-    return tuple(1 if set(sizes) == {1} else size for size, sizes in known)[::-1]
+    return tuple(map(_broadcast_size, axes))[::-1]
+
+
+def _broadcast_size(sizes: Sequence[int | None]) -> int | None:
+    """The size of one axis of a result: a known one other than 1, else None if any is unknown, else 1."""
+    known = [size for size in sizes if size not in (1, None)]
+    if known:
+        return known[0]
+    return None if None in sizes else 1

@@ -1,23 +1,28 @@
 """Layers as full matrices, with a Gemm for each."""
 
 from collections.abc import Sequence
+from functools import reduce
+from operator import mul
 
 import numpy as np
 
 from fem2relu.backends.onnx.arrays import GraphArray
 from fem2relu.backends.onnx.operations import OnnxOperations
 from fem2relu.geometry.boxes import Box
-from fem2relu.network.activations import parse_activation
+from fem2relu.network.activations import POWER, parse_activation
 from fem2relu.network.layers import Layer
 from fem2relu.network.plan.neurons import activated
-from fem2relu.support.arrays import Floats
+from fem2relu.support.arrays import Floats, power_of_two_above
 
 
 def dense_form(x: GraphArray, layers: Sequence[Layer]) -> GraphArray:
     """(batch, k): the layers applied to x, (batch, d), in its type."""
     ops = OnnxOperations(x.graph, x.dtype)
     for weight, bias, activation in layers:
-        x = activated(ops, parse_activation(activation), _affine(x, weight.astype(x.dtype).toarray(), bias))
+        sums = _affine(x, weight.astype(x.dtype).toarray(), bias)
+        code = parse_activation(activation)
+        # The program's own powers use Where for the sake of derivatives, which verifiers do not read.
+        x = reduce(mul, [sums.apply("Relu")] * code.order) if code.kind == POWER else activated(ops, code, sums)
     return x
 
 
@@ -27,8 +32,7 @@ def centred(x: GraphArray, first: Layer, box: Box) -> tuple[GraphArray, Layer]:
     The scale is a power of two and the centre a number of the type of x, so that neither adds rounding.
     """
     centre = ((box.low + box.high) / 2).astype(x.dtype)
-    _, binary_exponents = np.frexp(box.sides)
-    scale = np.ldexp(0.5, binary_exponents)
+    scale = power_of_two_above(box.sides) / 2
     weight = first.weight.multiply(scale).tocsr()
     bias = first.bias + first.weight @ centre.astype(float)
     return _affine(x, np.diag(1 / scale), -centre / scale), Layer(weight, bias, first.activation)

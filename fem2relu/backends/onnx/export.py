@@ -13,7 +13,7 @@ from fem2relu.backends.limits import MAX_BYTES, check_dense_size
 from fem2relu.errors import InputError, ToleranceError
 from fem2relu.geometry.boxes import Box
 from fem2relu.network.network import Network, check_network
-from fem2relu.support.checks import flag, positive_number, require_extra
+from fem2relu.support.checks import flag, float_type, positive_number, require_extra
 from fem2relu.support.files import PathLike, replacing
 from fem2relu.support.text import stage
 
@@ -48,7 +48,7 @@ class OnnxExport:
     checked_points: int
     #: How far rounding the points to `input_dtype` moved a value. An MLP's own bound leaves that out of `max_error`.
     input_error: float = 0.0
-    #: For each runtime that may multiply in TF32 on a GPU, the setting that the file needs there. None in float64.
+    #: For each runtime that may multiply in TF32 on a GPU, the setting that the file needs there. Empty in float64.
     settings: Mapping[str, str] = field(default_factory=dict, hash=False)
 
 
@@ -137,22 +137,11 @@ def require_onnx() -> None:
 
 def _float_types(dtype: DTypeLike, input_dtype: DTypeLike | None) -> tuple[str, str]:
     """The names of the type that the file computes in, and of the type of its input."""
-    name = _type_name(dtype)
-    input_name = name if input_dtype is None else _type_name(input_dtype)
-    if name not in _DEFAULT_TOL or input_name not in (name, "float64"):
-        raise InputError(
-            f'dtype must be "float64" or "float32", and input_dtype the same or "float64", not {dtype!r} and '
-            f"{input_dtype!r}."
-        )
+    name = float_type(dtype, "dtype")
+    input_name = name if input_dtype is None else float_type(input_dtype, "input_dtype")
+    if (name, input_name) == ("float64", "float32"):
+        raise InputError('A float64 file takes float64 points. Leave input_dtype out, or give dtype="float32".')
     return name, input_name
-
-
-def _type_name(dtype: DTypeLike) -> str:
-    """Such as "float32", or nothing if numpy knows no such type."""
-    try:
-        return np.dtype(dtype).name
-    except TypeError:
-        return ""
 
 
 def _default_tol(net: Network, dtype: str) -> float | None:
@@ -198,7 +187,7 @@ def _unused_name(name: str, taken: Container[str]) -> str:
 
 def _advice(net: Network, dense: bool, dtype: str, input_dtype: str, blame_inputs: bool) -> str:
     """What to do about a file that misses its tolerance."""
-    if net.info.dense and dtype == "float32" != net.info.dtype:
+    if net.info.dense and dtype == "float32" and net.info.dtype == "float64":
         return 'This MLP was built for float64. Compile it with dtype="float32", export in float64, or raise tol.'
     remedy = "Export in float64, or raise tol." if dtype == "float32" else "Raise tol."
     if not dense and input_dtype == "float32" and not blame_inputs:

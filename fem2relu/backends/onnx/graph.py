@@ -66,7 +66,8 @@ class OnnxGraph:
     def body(self) -> Iterator[onnx.GraphProto]:
         """Within the block, write the body of a Loop or Scan, which can read all values so far."""
         around = self._current, self._results
-        self._current, self._results = onnx.GraphProto(name=next(self._names)), self._results.new_child()
+        self._current = onnx.GraphProto(name=next(self._names))
+        self._results = self._results.new_child()
         yield self._current
         self._current, self._results = around
 

@@ -81,7 +81,8 @@ def run_trial(
     sizes = _sizes(at_x if net.index is None or net.info.dense else net(points), signature)
     if tol is None:
         assert net.error_budget is not None
-        x, expected = rounded_x.astype(float), at_rounded_x
+        x = rounded_x.astype(float)
+        expected = at_rounded_x
         budget = net.error_budget.of_cause("rounding") if found.dtype == np.float64 else net.error_budget
         # The bound of a constant column may be zero.
         last_digits = precision * _largest(expected) / sizes

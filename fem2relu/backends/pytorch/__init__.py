@@ -64,9 +64,10 @@ def _module(net: Network, trainable: object, fixed: Any, dense: bool | None, max
         return FiniteElementLayer(net, parts, fixed)
     if fixed is not None:
         raise InputError('`fixed` needs a layer with nodal values. Add trainable="values".')
-    if net.info.dense if dense is None else flag(dense, "dense"):
+    dense = net.info.dense if dense is None else flag(dense, "dense")
+    if dense:
         positive_number(max_bytes, "max_bytes")
-        check_dense_size(net, np.dtype(net.info.dtype if net.info.dense else "float64").itemsize, max_bytes)
+        check_dense_size(net, np.dtype(net.info.dtype).itemsize, max_bytes)
         return _perceptron(net) if net.info.dense else DenseNetwork.of(net)
     return PlainNetwork(net) if trainable else LiveNetwork(net)
 
@@ -84,7 +85,7 @@ def _parts_of_layer(trainable: object) -> set[str]:
 
 
 def _perceptron(net: Network) -> "nn.Module":
-    """Its file loads torch's compiler, which takes a second that the other forms need not wait."""
+    """The module of an MLP. Its file loads torch's compiler, which takes a second that other forms need not wait."""
     from fem2relu.backends.pytorch.perceptron import Perceptron
 
     return Perceptron.of(net)

@@ -14,7 +14,7 @@ from fem2relu.backends.pytorch.live_state import StateMark, buffers_of, network_
 from fem2relu.backends.pytorch.meshes import Meshes
 from fem2relu.backends.pytorch.pointwise import on_any_points
 from fem2relu.backends.pytorch.sparse_module import SparseModule
-from fem2relu.backends.pytorch.stored_network import decoded
+from fem2relu.backends.pytorch.stored_network import OTHER_MODULE, decoded
 from fem2relu.backends.pytorch.table_module import TableModule
 from fem2relu.backends.pytorch.tensors import is_traced, may_be_differentiated
 from fem2relu.errors import InputError
@@ -55,7 +55,8 @@ class LiveNetwork(SparseModule, TableModule):
     def evaluate(self, x: Tensor) -> Tensor:
         """(n, k): the outputs at the finite points x, (n, d). Both are float64."""
         self._follow_state()
-        ops, plan = self._operations(x), self.tables.plan
+        ops = self._operations(x)
+        plan = self.tables.plan
 
         def outputs(points: Tensor) -> Tensor:
             return evaluate(ops, plan, points, differentiable=may_be_differentiated(points))
@@ -65,10 +66,6 @@ class LiveNetwork(SparseModule, TableModule):
     def to_network(self) -> Network:
         """The network that the module, or the state that it last loaded, was made from."""
         return network_in(self._state())
-
-    def _evaluate_in_parts(self, x: Tensor) -> Tensor:
-        """`evaluate` bounds its own memory."""
-        return self.evaluate(x)
 
     def _state(self) -> dict[str, Tensor]:
         """The buffers, as ordinary tensors."""
@@ -105,10 +102,7 @@ class LiveNetwork(SparseModule, TableModule):
         if prefix + "network" in state_dict:
             net = decoded(state_dict[prefix + "network"]).net
             if (net.num_inputs, net.num_outputs) != (self.in_features, self.out_features):
-                raise InputError(
-                    "The state is that of a module with other inputs, outputs or nodes. Make this module from the same "
-                    "network, and with the same `trainable`."
-                )
+                raise InputError(OTHER_MODULE)
             buffers = buffers_of(net)
             self._take_on(buffers, self.network.device)
             # Version 0.1 saved the network as bytes, and the weights in whatever type they had been cast to.

@@ -28,7 +28,8 @@ def network_in(buffers: Mapping[str, Tensor]) -> Network:
     net = decoded(buffers["network"]).net
     # Averages may scale all buffers alike. The first word was 1.
     scale = float(buffers["network"][0])
-    found, changed = {}, set()
+    found = {}
+    changed = set()
     for name, own in _weights_of(net).items():
         check_shape(buffers[name], own.shape, name)
         found[name] = to_array(buffers[name]) / scale

@@ -8,6 +8,7 @@ from typing import Any, cast
 import torch
 from scipy import sparse
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from fem2relu.backends.pytorch.activations import activate
 from fem2relu.backends.pytorch.meshes import Meshes, known
@@ -17,6 +18,7 @@ from fem2relu.backends.pytorch.tensors import (
     Float64Module,
     check_shape,
     explain_other_sizes,
+    in_func_transform,
     may_be_differentiated,
     to_array,
     to_indices,
@@ -26,6 +28,11 @@ from fem2relu.network.domain import domain
 from fem2relu.network.info import Info
 from fem2relu.network.layers import Layer
 from fem2relu.network.network import Network
+
+#: A batch runs in parts of about this many products, which take 64 MiB in float64.
+PRODUCTS_AT_ONCE = 1 << 23
+# Up to this many parts keep their products for the backward pass. More are computed again, to bound the memory.
+_PARTS_KEPT = 4
 
 
 class SparseLayer(Float64Module):
@@ -86,7 +93,7 @@ class PlainNetwork(SparseModule):
 
     def __init__(self, net: Network) -> None:
         super().__init__(net)
-        self._set_cost(net.num_weights + net.num_neurons)
+        self._points_at_once = max(1, PRODUCTS_AT_ONCE // (net.num_weights + net.num_neurons))
         self.layers = nn.Sequential(*map(SparseLayer, net.layers))
         self._meshes = meshes_for_probes(net)
         self.register_load_state_dict_pre_hook(explain_other_sizes)
@@ -101,7 +108,17 @@ class PlainNetwork(SparseModule):
         return known(self._meshes).contains(x, fixed_shapes=self.fixed_shapes)
 
     def evaluate(self, x: Tensor) -> Tensor:
-        """(n, k): the outputs at the finite points x, (n, d). Both are float64."""
+        """(n, k): the outputs at the finite points x, (n, d). Both are float64. Unless compiled, it runs in parts."""
+        if torch.compiler.is_compiling() or len(x) <= self._points_at_once:
+            return self._evaluate_part(x)
+        parts = x.split(self._points_at_once)
+        # torch.func's transforms cannot pass through a checkpoint.
+        if len(parts) > _PARTS_KEPT and torch.is_grad_enabled() and not in_func_transform():
+            return torch.cat([checkpoint(self._evaluate_part, part, use_reentrant=False) for part in parts])
+        return torch.cat([self._evaluate_part(part) for part in parts])
+
+    def _evaluate_part(self, x: Tensor) -> Tensor:
+        """What `evaluate` gives, for all points at once."""
         probe = None
         if may_be_differentiated(x):
             by_point = Probe.at(x, self._meshes, self.fixed_shapes)

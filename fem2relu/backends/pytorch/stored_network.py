@@ -18,6 +18,12 @@ from fem2relu.errors import InputError
 from fem2relu.io.network_file import from_bytes, to_bytes
 from fem2relu.network.network import Network
 
+#: The refusal of a state whose network does not suit the module that loads it.
+OTHER_MODULE = (
+    "The state is that of a module with other inputs, outputs or nodes. Make this module from the same network, and "
+    "with the same `trainable`."
+)
+
 _DIGEST_SIZE = sha256().digest_size
 # A word takes 32 of the 53 bits of a float64. The others absorb the rounding of averages.
 _WORD = np.dtype("<u4")

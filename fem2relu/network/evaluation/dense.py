@@ -9,7 +9,7 @@ from fem2relu.errors import LimitError
 from fem2relu.network.layers import Layer
 from fem2relu.support.arrays import Floats
 
-#: The most entries in the matrices of a dense network. They take 2 GB in float64.
+#: The most entries in the matrices of a compiled MLP. They take 2 GB in float64. Twice as many can be evaluated.
 MAX_PARAMETERS = 250_000_000
 #: The activations that this evaluator knows.
 DENSE_ACTIVATIONS = ("relu", "relu2", "identity")

@@ -175,13 +175,17 @@ def _fill_rows(
 def _anchor(values: Floats) -> int:
     """Of the corners with these outputs, (d + 1, k), one with the fewest that are not zero, and then the smallest."""
     anchor = 0
-    fewest, smallest = values.shape[1], np.inf
+    fewest = values.shape[1]
+    smallest = np.inf
     for corner in range(len(values)):
-        count, size = 0, 0.0
+        count = 0
+        size = 0.0
         for output in range(values.shape[1]):
             no_unroll()
             count += values[corner, output] != 0
             size += abs(values[corner, output])
         if count < fewest or (count == fewest and size < smallest):
-            anchor, fewest, smallest = corner, count, size
+            anchor = corner
+            fewest = count
+            smallest = size
     return anchor

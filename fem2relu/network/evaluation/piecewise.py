@@ -90,7 +90,8 @@ def _read_rows(
     dim = len(static_dim)
     length = rows.shape[1]
     num_outputs = (length - dim) // (dim + 1)
-    table, written = pointer(rows), pointer(result)
+    table = pointer(rows)
+    written = pointer(result)
     count = 0
     for i in range(len(x)):
         prefetch_row(rows, pointer(cells)[min(i + _PREFETCH_DISTANCE, len(x) - 1)], length)

@@ -10,7 +10,7 @@ from fem2relu.network.graph import NeuronRows
 from fem2relu.network.plan.hat_pieces import HatPieces
 from fem2relu.network.plan.ownership import OwnNeurons
 from fem2relu.network.plan.tables import CELLS, SHARED, AddedTerms, FixedTerms, NeuronGroup, OwnTerms
-from fem2relu.support.arrays import Bools, Floats, Ints, offsets, runs
+from fem2relu.support.arrays import Bools, Floats, Ints, offsets, padded_rows, runs
 from fem2relu.support.jit import kernel
 from fem2relu.support.ragged import Ragged
 
@@ -85,6 +85,7 @@ class GroupBuilder:
             self._place_of[key.owner][each.items] = each.places
 
     def groups(self) -> tuple[NeuronGroup, ...]:
+        """All groups in the order in which they are computed, from that of the inputs to that of the outputs."""
         inputs = NeuronGroup(SHARED, int(self._widths[0]), IDENTITY, 1)
         return inputs, *map(self._group, range(1, len(self._keys)))
 
@@ -99,10 +100,10 @@ class GroupBuilder:
         reads = Ragged(rows.indptr, rows.indices).take(units)
         lengths = np.maximum(reads.where(self._is_shared[reads.items]).sizes, _SHORT_ROW)
         kinds, orders = rows.codes[units].T
+        # Squares of any levels go together, since a group has the `steps` of each.
         orders = np.where(kinds >= SQUARE, 0, orders)
-        keys = np.column_stack(
-            [self._depths[units], np.full(len(units), SHARED), kinds, orders, np.frexp(lengths - 1)[1]]
-        )
+        _, log_lengths = np.frexp(lengths - 1)
+        keys = np.column_stack([self._depths[units], np.full(len(units), SHARED), kinds, orders, log_lengths])
         keys[: self._inputs] = _GroupKey(-1, SHARED, IDENTITY, 1, 0)
         keys[len(units) - outputs :] = _GroupKey(self._depths.max() + 1, SHARED, IDENTITY, 1, 0)
         distinct, numbers = np.unique(keys, axis=0, return_inverse=True)
@@ -152,9 +153,8 @@ class GroupBuilder:
         reads, sources = self._places_end_to_end(
             self._group_of[SHARED][terms.items], self._place_of[SHARED][terms.items]
         )
-        return FixedTerms(
-            reads, _filled_up(sources, terms.sizes).T.copy(), _filled_up(rows.data[is_fixed], terms.sizes).T.copy()
-        )
+        weights = padded_rows(rows.data[is_fixed], terms.sizes)
+        return FixedTerms(reads, padded_rows(sources, terms.sizes).T.copy(), weights.T.copy())
 
     def _added_terms(self, rows: NeuronRows) -> Iterator[AddedTerms]:
         """What each own group adds to a shared group with these rows."""
@@ -175,8 +175,8 @@ class GroupBuilder:
             units = np.flatnonzero(is_adding)
             entries = runs(columns.indptr[units], counts[units])
             sizes = np.append(0, counts[units])
-            targets = _filled_up(_narrowed(columns.indices[entries]), sizes)
-            yield AddedTerms(number, table, targets, _filled_up(columns.data[entries], sizes))
+            targets = padded_rows(_narrowed(columns.indices[entries]), sizes)
+            yield AddedTerms(number, table, targets, padded_rows(columns.data[entries], sizes))
 
     def _own_terms(self, owner: int, members: _Members, rows: NeuronRows) -> Iterator[OwnTerms]:
         """What an own group with these rows reads of the shared units with its biases, and then of its family."""
@@ -216,13 +216,6 @@ class GroupBuilder:
         """The groups that occur, and these places in them counted end to end."""
         is_read = np.bincount(groups, minlength=len(self._widths)) > 0
         return tuple(np.flatnonzero(is_read).tolist()), offsets(self._widths * is_read)[groups] + places
-
-
-def _filled_up(items: Ints | Floats, sizes: Ints) -> Ints | Floats:
-    """(lists, longest): consecutive lists of these sizes as rows, filled up with zeros."""
-    table = np.zeros((len(sizes), sizes.max()), items.dtype)
-    table[np.arange(sizes.max()) < sizes[:, None]] = items
-    return table
 
 
 def _narrowed(numbers: Ints) -> Ints:

@@ -23,6 +23,8 @@ _OFF_PLANE = 1e-4
 
 
 class HatPieces(NamedTuple):
+    """Which units are the hats, and the planes that stand for them in each cell."""
+
     #: The units before this one are the hats and their ancestors.
     end: int
     #: (units,): marks the hats.

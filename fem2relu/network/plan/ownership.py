@@ -72,11 +72,11 @@ def palettes_of(blocks: Ragged, regions: Ragged, may_have_one: Bools, is_shared:
     masks = np.full(len(is_shared), 1 << FULL_PALETTE)
     of_palettes = blocks.take(distinct)
     np.bitwise_or.at(masks, of_palettes.items, 1 << (of_palettes.owners.astype(np.int64) % FULL_PALETTE))
+    # The palette says nothing of a region's other blocks, so their neurons matter under any.
     is_earlier = has_one.repeat(regions.sizes)
     is_earlier[regions.starts[1:][has_one] - 1] = False
-    masks[_marks_of(blocks, np.bincount(regions.items[is_earlier], minlength=blocks.length) > 0, len(masks))] = (
-        ANY_PALETTE
-    )
+    is_earlier_block = np.bincount(regions.items[is_earlier], minlength=blocks.length) > 0
+    masks[_marks_of(blocks, is_earlier_block, len(masks))] = ANY_PALETTE
     return palettes, masks
 
 

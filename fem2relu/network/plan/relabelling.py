@@ -76,12 +76,8 @@ def _end_to_end(reads: Sequence[int], places: dict[int, _Places]) -> Ints:
     """(palettes, neurons): the places of the neurons of several groups, both counted end to end."""
     read = [places[number] for number in reads]
     starts = np.cumsum([0, *(each.width for each in read)])
-    return np.hstack(
-        [
-            np.where(each.of_neurons < 0, _UNUSED, each.of_neurons + start)
-            for each, start in zip(read, starts, strict=False)
-        ]
-    )
+    pairs = zip((each.of_neurons for each in read), starts, strict=False)
+    return np.hstack([np.where(own < 0, _UNUSED, own + start) for own, start in pairs])
 
 
 def _sources(group: NeuronGroup, places: dict[int, _Places], num_palettes: int) -> Ints:
@@ -112,7 +108,10 @@ def _partners(groups: Sequence[NeuronGroup], number: int, places: dict[int, _Pla
 
 
 def _places_for(needs: Bools, sources: Ints, partners: Ints) -> _Places:
-    """Neurons that all palettes need keep a place of their own, so the outputs stay in order."""
+    """The places of a group's neurons. Those of different palettes share one if their sources and partners agree.
+
+    Neurons that all palettes need keep a place of their own, so the outputs stay in order.
+    """
     partners = np.where((sources < 0).all(axis=2), partners, _UNUSED)
     wirings = np.concatenate([np.sort(sources, axis=2), partners[:, :, None]], axis=2)
     is_common = needs.all(axis=0)
@@ -182,6 +181,7 @@ def _added_terms(terms: AddedTerms, places: _Places, palettes: Ints) -> AddedTer
 
 
 def _own_terms(terms: OwnTerms, places: dict[int, _Places], palettes: Ints) -> OwnTerms:
+    """The terms, with any shared sources in the places that each region's palette gives them."""
     if terms.reads[0] not in places:
         return terms
     palette_of_entry = np.append(0, palettes.repeat(np.diff(terms.starts)))

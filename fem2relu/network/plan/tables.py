@@ -97,6 +97,8 @@ class NeuronGroup(NamedTuple):
 
 
 class PlanChart(NamedTuple):
+    """How to find the index regions of one chart, and where they stand among those of all."""
+
     locator: Locator
     #: What its locator's numbers, from 0, are raised by to give those of each family.
     first_cell: int

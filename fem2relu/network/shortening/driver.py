@@ -22,7 +22,7 @@ def shortened(
     """
     units = graph.inputs + graph.num_neurons + graph.num_outputs
     blocks = blocks.shifted(graph.inputs)
-    # Neurons that are in the same blocks get the same number, and others another. It is 0 for those in none.
+    # A sum of random numbers that is equal only for neurons that are in the same blocks. It is 0 for those in none.
     liveness = np.bincount(blocks.items, _random_numbers(blocks.length).repeat(blocks.sizes), units).astype(float)
     rows = graph.rows_by_unit()
     if not liveness[graph.inputs : units - graph.num_outputs].all():

@@ -88,9 +88,8 @@ class _Folds:
         signs = self._weight_in_sum[uppers] / 2
         is_start = have_same_terms(rows, wholes, uppers) & (rows.bias[uppers] == rows.bias[wholes] - 0.5)
         is_start &= (rows.kinds[wholes] == RELU) & (rows.kinds[uppers] == RELU) & (abs(signs) == 1)
-        return _FoldChains(wholes, wholes, uppers, np.full_like(wholes, _NONE), np.zeros_like(wholes), signs).where(
-            is_start
-        )
+        chains = _FoldChains(wholes, wholes, uppers, np.full_like(wholes, _NONE), np.zeros_like(wholes), signs)
+        return chains.where(is_start)
 
     def next_level(self, chains: _FoldChains) -> _FoldChains:
         """Those of the chains that go on, one level further."""

@@ -17,7 +17,7 @@ from fem2relu.network.plan.location import Locator, overlapping
 from fem2relu.network.plan.neurons import RegionPairs, run_groups
 from fem2relu.network.plan.operations import Array
 from fem2relu.network.plan.tables import OVERLAPS, NeuronGroup
-from fem2relu.support.ragged import Ragged
+from fem2relu.support.arrays import padded_rows
 
 
 class CollarHats(NamedTuple):
@@ -58,10 +58,9 @@ def _of_one_layer(hats: Network) -> CollarHats:
     assert hats.index is not None and hats.basis is not None
     boxes = hats.index.hat_chart.collars
     matrix = hats.basis.matrix.sorted_indices()
-    terms = Ragged(matrix.indptr, np.arange(matrix.nnz))
-    slopes, knots = np.zeros((2, terms.length, terms.sizes.max()))
-    is_term = np.arange(terms.sizes.max()) < terms.sizes[:, None]
-    slopes[is_term], knots[is_term] = matrix.data, -hats.layers[0].bias[matrix.indices]
+    terms = np.diff(matrix.indptr)
+    slopes = padded_rows(matrix.data, terms)
+    knots = padded_rows(-hats.layers[0].bias[matrix.indices], terms)
     # The three knots of a hat rise, so its node is the second.
     distances, nearest = KDTree(knots[:, 1:2]).query(boxes[:, :, None])
     nodes = nearest[np.arange(len(boxes)), distances.argmin(axis=1)]

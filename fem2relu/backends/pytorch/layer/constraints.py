@@ -53,12 +53,12 @@ def sliding_directions(space: Space, values: Floats, is_fixed: Bools) -> Floats:
     wall = mesh.boundary
     normals = mesh.gradients[wall.cells, wall.corners]
     normals = normals / np.linalg.norm(normals, axis=1, keepdims=True)
+    # Σ n nᵀ over the normals at a node. Its null space holds the directions in which the node may move.
     blocked = np.zeros((len(mesh.points), mesh.dim, mesh.dim))
     np.add.at(blocked, mesh.node_order[wall.nodes], np.einsum("fi,fj->fij", normals, normals)[:, None])
     if is_fixed.any():
-        blocked[_held_by_values(space, values.reshape(space.size, -1), is_fixed.reshape(space.size, -1))] += np.eye(
-            mesh.dim
-        )
+        is_held = _held_by_values(space, values.reshape(space.size, -1), is_fixed.reshape(space.size, -1))
+        blocked[is_held] += np.eye(mesh.dim)
     sizes, directions = np.linalg.eigh(blocked)
     free = directions * (sizes <= _STRAIGHT**2 * sizes[:, -1:])[:, None]
     projectors = free @ free.swapaxes(1, 2)
@@ -78,16 +78,16 @@ def _held_by_values(space: Space, values: Floats, is_fixed: Bools) -> Bools:
     off_corner = np.array([np.flatnonzero(~column) for column in is_on_face.T])
     on_facets = unknowns[mesh.sorted.cell_order[wall.cells, None], off_corner[wall.corners]]
 
-    # The spread is 0 where a component is free on all of the facet, and at least 1 where it is so on a part.
+    # Fixed values count from −1 to 1, and free ones as 2. So a facet is even if it is all free, or all fixed alike.
     size = abs(values).max(axis=0)
     states = np.where(is_fixed, values / np.where(size > 0, size, 1.0), 2.0)
     is_even = (np.ptp(states[on_facets], axis=1) <= _SAME_VALUE).all(axis=1)
     has_fixed = np.count_nonzero(is_fixed, axis=1) > 0
-    is_singular = has_fixed.copy()
-    is_singular[on_facets[is_even]] = False
+    is_on_no_even_facet = has_fixed.copy()
+    is_on_no_even_facet[on_facets[is_even]] = False
 
-    carries, is_near = np.zeros((2, len(mesh.points)), bool)
-    carries[mesh.cells[has_fixed[unknowns] @ is_on_face]] = True
-    is_near[mesh.cells[is_singular[unknowns].any(axis=1)]] = True
-    is_near[mesh.boundary_facets[~is_even]] = True
-    return carries & is_near
+    has_fixed_face, is_near_change = np.zeros((2, len(mesh.points)), bool)
+    has_fixed_face[mesh.cells[has_fixed[unknowns] @ is_on_face]] = True
+    is_near_change[mesh.cells[is_on_no_even_facet[unknowns].any(axis=1)]] = True
+    is_near_change[mesh.boundary_facets[~is_even]] = True
+    return has_fixed_face & is_near_change

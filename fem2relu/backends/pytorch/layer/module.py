@@ -14,7 +14,7 @@ from fem2relu.backends.pytorch.layer.moving import refuse_folds, signed_volumes
 from fem2relu.backends.pytorch.layer.optimisers import keep_constrained
 from fem2relu.backends.pytorch.layer.tables import LayerTables, layer_tables, without_values
 from fem2relu.backends.pytorch.operations import SPARE_ROWS
-from fem2relu.backends.pytorch.stored_network import decoded, digest_of, network_words
+from fem2relu.backends.pytorch.stored_network import OTHER_MODULE, decoded, digest_of, network_words
 from fem2relu.backends.pytorch.table_module import TableModule
 from fem2relu.backends.pytorch.tensors import (
     batch_shape,
@@ -63,7 +63,8 @@ class FiniteElementLayer(TableModule):
         super().__init__()
         space = NodalSpace(net)
         values = net.nodal_values()
-        self.in_features, self.out_features = net.num_inputs, net.num_outputs
+        self.in_features = net.num_inputs
+        self.out_features = net.num_outputs
         self.scalar = values.ndim == 1
         self.names = net.names
         if "values" in trainable:
@@ -97,7 +98,9 @@ class FiniteElementLayer(TableModule):
 
         nodal = self._with_fixed(self.values if values is None else self._checked_batch(values))
         batch = nodal.shape[: nodal.ndim - len(self._shapes["values"])]
-        fields, nodes, components = prod(batch), self._shapes["values"][0], self.out_features
+        fields = prod(batch)
+        nodes = self._shapes["values"][0]
+        components = self.out_features
         table = nodal.reshape(fields, nodes, components).transpose(0, 1).reshape(nodes, fields * components)
         if is_traced():
             results = self._evaluate(table, nn.functional.pad(places, (0, 0, SPARE_ROWS, 0)))[SPARE_ROWS:]
@@ -222,10 +225,7 @@ class FiniteElementLayer(TableModule):
         if words is not None and is_new:
             stored = _up_to_date(decoded(words).net)
             if prefix + "values" not in state_dict or not self._suits(NodalSpace(stored)):
-                raise InputError(
-                    "The state is that of a module with other inputs, outputs or nodes. Make this module from the same "
-                    "network, and with the same `trainable`."
-                )
+                raise InputError(OTHER_MODULE)
             state_dict[prefix + "network"] = network_words(stored)
             self.network = state_dict[prefix + "network"].to(self.network.device)
             has_offsets = prefix + "offsets" in state_dict and self.sliding is None

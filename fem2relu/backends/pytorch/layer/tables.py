@@ -132,7 +132,8 @@ def _hosts(chart: Chart, corners: Ints) -> Ints:
     facets = np.stack([np.delete(outer, corner, axis=1) for corner in range(mesh.dim + 1)], axis=1)
     wall = mesh.node_order[mesh.boundary.nodes]
     faces = FaceTable(np.concatenate([wall, facets.reshape(-1, mesh.dim)]), corners.max() + 1).numbers
-    of_wall, of_cells = faces[: len(wall)], faces[len(wall) :].reshape(outer.shape)
+    of_wall = faces[: len(wall)]
+    of_cells = faces[len(wall) :].reshape(outer.shape)
     centres = chart.margin.mesh.points[chart.margin.mesh.cells].mean(axis=1)
 
     offered = np.full(faces.max() + 1, -1)

@@ -12,7 +12,7 @@ The points x are (n, d), in the network's input coordinates, and finite.
 
 from fem2relu.network.plan.location.cells import barycentric, find_cells, moved_inward
 from fem2relu.network.plan.location.derivation import locator_of
-from fem2relu.network.plan.location.overlaps import may_overlap, overlapping
+from fem2relu.network.plan.location.overlaps import overlapping
 from fem2relu.network.plan.location.tables import Locator
 
-__all__ = ["Locator", "barycentric", "find_cells", "locator_of", "may_overlap", "moved_inward", "overlapping"]
+__all__ = ["Locator", "barycentric", "find_cells", "locator_of", "moved_inward", "overlapping"]

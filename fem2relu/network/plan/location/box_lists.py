@@ -32,8 +32,10 @@ def lists_over(shapes: RegionShapes, buckets: float, short: int, most_items: int
         grid = grid_over(boxes, buckets)
     rooms = bucket_boxes(grid)
     starts, items = in_rooms(shapes, boxes_by_bucket(grid, boxes), rooms)
-    starts, sizes = starts[:-1], np.diff(starts)
-    planes, children = np.zeros((len(sizes), dim + 1)), np.arange(len(sizes))
+    sizes = np.diff(starts)
+    starts = starts[:-1]
+    planes = np.zeros((len(sizes), dim + 1))
+    children = np.arange(len(sizes))
     # For each node, its level, and how many of the last cuts above it were idle.
     depths, idle = np.zeros((2, len(sizes)), np.int64)
     # Hulls may yet part in smaller rooms. The longer a list, the more idle cuts it is worth.
@@ -52,9 +54,12 @@ def lists_over(shapes: RegionShapes, buckets: float, short: int, most_items: int
             short = max(short, sizes[nodes[~helps]].max(initial=0))
             helps &= sizes[nodes] > short
 
-        nodes, kept = nodes[helps], np.repeat(helps, 2)
+        nodes = nodes[helps]
+        kept = np.repeat(helps, 2)
         new = len(sizes) + np.arange(2 * len(nodes))
-        planes[nodes], children[nodes], sizes[nodes] = cuts[helps], new[::2], 0
+        planes[nodes] = cuts[helps]
+        children[nodes] = new[::2]
+        sizes[nodes] = 0
         planes = np.concatenate([planes, np.zeros((len(new), dim + 1))])
         children = np.concatenate([children, new])
         rooms = np.concatenate([rooms, their_rooms[kept]])
@@ -85,5 +90,7 @@ def _best_halves(
         rivals = np.stack([cuts, middle_cuts(rooms)])
         halves = np.stack([halved(shapes, items, starts, sizes, rooms, each)[0].sizes for each in rivals])
         halves = halves.reshape(2, -1, 2)
-        cuts = rivals[(2 * halves.max(axis=2) + halves.min(axis=2)).argmin(axis=0), np.arange(len(cuts))]
+        # The longer half counts twice, as in `best_cuts`.
+        costs = 2 * halves.max(axis=2) + halves.min(axis=2)
+        cuts = rivals[costs.argmin(axis=0), np.arange(len(cuts))]
     return cuts, *halved(shapes, items, starts, sizes, rooms, cuts)

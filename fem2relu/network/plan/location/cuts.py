@@ -41,8 +41,10 @@ class RegionShapes(NamedTuple):
     @classmethod
     def of_polytopes(cls, polytopes: Polytopes, level: float) -> "RegionShapes":
         """The sets within the boxes that are at most the distance `level` from the polytopes."""
-        anchors, boxes = polytopes.anchors, polytopes.boxes
-        normals, gaps = polytopes.hulls[:, :, :-1], level - polytopes.hulls[:, :, -1:]
+        anchors = polytopes.anchors
+        boxes = polytopes.boxes
+        normals = polytopes.hulls[:, :, :-1]
+        gaps = level - polytopes.hulls[:, :, -1:]
         dim = anchors.shape[1]
         corners = np.where(box_grid(2, dim) > 0, boxes[:, None, dim:], boxes[:, None, :dim])
 
@@ -82,7 +84,8 @@ def halved(
 
     # Each half is where its signed plane is not above its threshold, and no term can pass what the others leave it.
     signed = np.stack([planes, -planes], axis=1).reshape(-1, dim + 1)
-    normals, (low, high) = signed[:, :dim], np.hsplit(np.repeat(rooms, 2, axis=0), 2)
+    normals = signed[:, :dim]
+    low, high = np.hsplit(np.repeat(rooms, 2, axis=0), 2)
     least_terms = np.minimum(normals * low, normals * high)
     rounding = _HEIGHT_ROUNDING * (abs(normals) * np.maximum(-low, high)).sum(axis=1)
     left = (signed[:, dim] + rounding - least_terms.sum(axis=1))[:, None] + least_terms
@@ -111,7 +114,8 @@ def _keep_in_rooms(shapes: RegionShapes, lists: Ragged, rooms: Floats, static_di
             for side in range(shapes.hulls.shape[1]):
                 least = shapes.hulls[region, side, dim]
                 for j in range(dim):
-                    slope, anchor = shapes.hulls[region, side, j], shapes.anchors[region, j]
+                    slope = shapes.hulls[region, side, j]
+                    anchor = shapes.anchors[region, j]
                     term = min(slope * (rooms[i, j] - anchor), slope * (rooms[i, dim + j] - anchor))
                     least += term - _HEIGHT_ROUNDING * abs(term)
                 distance += max(least, 0.0)
@@ -129,7 +133,9 @@ def _span(
     dim = len(static_dim)
     if axis < dim:
         return shapes.boxes[region, axis], shapes.boxes[region, dim + axis]
-    low, high, rounding = np.inf, -np.inf, 0.0
+    low = np.inf
+    high = -np.inf
+    rounding = 0.0
     for corner in range(shapes.corners.shape[1]):
         height = 0.0
         for j in range(dim):
@@ -156,7 +162,8 @@ def _choose_cuts(
     `normal`, (1, m), and `seen` are room for a direction, and for the spans of a sample along it. Only upper bounds
     are tried: lowering a cut to the next one makes neither half longer.
     """
-    dim, sides = len(static_dim), shapes.hulls.shape[1]
+    dim = len(static_dim)
+    sides = shapes.hulls.shape[1]
     for i in range(len(starts)):
         count = min(sizes[i], _REGIONS_COUNTED)
         tries = min(count, _CUTS_TRIED)
@@ -176,9 +183,12 @@ def _choose_cuts(
                 for n in range(count):
                     below += seen[0, n] <= cut
                     above += seen[1, n] > cut
-                cost = 2 * max(below, above) + min(below, above) + count * (max(below, above) == count)
+                # The longer half counts twice, and a cut that does not shorten it comes last.
+                longer = max(below, above)
+                cost = 2 * longer + min(below, above) + count * (longer == count)
                 if cost < least:
-                    least, planes[i, dim] = cost, cut
+                    least = cost
+                    planes[i, dim] = cut
                     for j in range(dim):
                         planes[i, j] = normal[0, j]
 
@@ -198,7 +208,9 @@ def _halve(
     count = 0
     for i in range(len(starts)):
         cut = planes[i, dim]
-        axis, nonzero = dim, 0
+        # A plane across an axis is held against the regions' boxes, and any other against their corners.
+        axis = dim
+        nonzero = 0
         for j in range(dim):
             axis = j if planes[i, j] == 1 else axis
             nonzero += planes[i, j] != 0

@@ -82,20 +82,26 @@ def _input_map(matrix: Floats, offset: Floats) -> InputMap:
 
 
 def _cell_search(chart: Chart) -> CellSearch:
+    """The tables of the cells of a mesh, and then of its margin."""
     parts = [(chart.mesh, chart.clearances), *([chart.margin[:2]] if chart.margin else [])]
     meshes = [mesh for mesh, _ in parts]
-    dim, own, count = chart.mesh.dim, len(chart.mesh.cells), sum(len(mesh.cells) for mesh in meshes)
+    dim = chart.mesh.dim
+    own = len(chart.mesh.cells)
+    count = sum(len(mesh.cells) for mesh in meshes)
     boxes = np.concatenate([bounding_boxes(mesh.points, mesh.cells) for mesh in meshes])
     maps = np.empty((count, (dim + 2) * dim + 1))
-    allowances, interiors = np.empty((count, dim + 1)), np.empty((count, dim + 1))
+    allowances = np.empty((count, dim + 1))
+    interiors = np.empty((count, dim + 1))
     for (mesh, clearances), rows in zip(parts, (slice(own), slice(own, None)), strict=False):
         given = mesh.points, mesh.cells, mesh.maps, chart.past_ramps(clearances)
         _fill_rows(*given, boxes[rows], maps[rows], allowances[rows], interiors[rows], mesh.static_dim)
     maps[own:, -1] = _MARGIN_ALLOWANCES * allowances[own:].max(axis=1)
 
     # These lists are seldom read, so they may be long. The boxes of a simplex mesh overlap more in each dimension.
-    buckets, short = count / (1.6 * 5 ** (dim - 1)), 6 * 7 ** (dim - 1)
-    lists = lists_over(RegionShapes.of_boxes(boxes), buckets, short, _LEAST_ROOM + 2 * dim**2 * count)
+    cells_per_bucket = 1.6 * 5 ** (dim - 1)
+    short = 6 * 7 ** (dim - 1)
+    most_items = _LEAST_ROOM + 2 * dim**2 * count
+    lists = lists_over(RegionShapes.of_boxes(boxes), count / cells_per_bucket, short, most_items)
     centres = chart.mesh.maps[:, -1] + interiors[:own, :dim]
     walk, guesses = planned_walk(chart.mesh, CellWalk(maps, _neighbours(meshes), 0, 0), centres, boxes, lists.usual)
     return CellSearch(walk, guesses, lists, allowances, interiors, own)
@@ -138,7 +144,9 @@ def _fill_rows(
         least_rounding = np.inf
         interiors[cell, dim] = 0.0
         for k in range(dim + 1):
-            of_sum, of_point = 0.0, 0.5
+            # The sizes of the terms that rounding acts on: in the sum for λ_k, and in the point's own coordinates.
+            of_sum = 0.0
+            of_point = 0.5
             for j in range(dim):
                 low, high = boxes[cell, j], boxes[cell, dim + j]
                 maps[cell, k * dim + j] = mesh_maps[cell, k, j]

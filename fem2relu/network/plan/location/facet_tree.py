@@ -37,7 +37,8 @@ class _GrowingTree(NamedTuple):
 
 def facet_tree(mesh: SortedMesh, centres: Floats) -> tuple[PlaneTree, Ints]:
     """The tree over the cells with these centres, (cells, m), which it reorders. Also one cell of each node."""
-    count, most_nodes = len(centres), 2 * len(centres)
+    count = len(centres)
+    most_nodes = 2 * len(centres)
     tree = _GrowingTree(
         planes=np.zeros((most_nodes, mesh.dim + 1)),
         children=np.arange(most_nodes),
@@ -50,7 +51,8 @@ def facet_tree(mesh: SortedMesh, centres: Floats) -> tuple[PlaneTree, Ints]:
     most_depth = (count // _LEAF_SIZE).bit_length() + _SPARE_LEVELS
     nodes = _grow(mesh.points, mesh.cells, mesh.maps, tree, most_depth, mesh.static_dim)
     starts, stops, depths = tree.spans[:nodes].T
-    planes, children = tree.planes[:nodes].copy(), tree.children[:nodes].copy()
+    planes = tree.planes[:nodes].copy()
+    children = tree.children[:nodes].copy()
     return PlaneTree(planes, children, int(depths.max())), tree.order[(starts + stops) // 2]
 
 
@@ -60,7 +62,8 @@ def _grow(points: Floats, cells: Ints, maps: Floats, tree: _GrowingTree, most_de
     dim = len(static_dim)
     spans = tree.spans
     spans[0, 1] = len(cells)
-    node, num_nodes = 0, 1
+    node = 0
+    num_nodes = 1
     while node < num_nodes:
         start, stop, depth = spans[node, 0], spans[node, 1], spans[node, 2]
         if stop - start > _LEAF_SIZE and depth < most_depth:
@@ -84,7 +87,8 @@ def _choose_plane(
 ) -> None:
     """Set the node's plane. Each facet of one cell gives a direction, and the median cell along it offers a facet."""
     dim = len(static_dim)
-    start, size = tree.spans[node, 0], tree.spans[node, 1] - tree.spans[node, 0]
+    start = tree.spans[node, 0]
+    size = tree.spans[node, 1] - tree.spans[node, 0]
     count = min(size, max(_LEAST_SAMPLE, min(_MOST_SAMPLE, int(np.sqrt(size)) | 1)))
     pivot = tree.order[start + size // 2]
     least = np.inf
@@ -96,15 +100,20 @@ def _choose_plane(
         facet = _most_parallel(maps, cell, pivot, direction, static_dim)
         threshold = _along(maps, cell, facet, points, cells[cell, 0 if facet else 1], static_dim)
 
-        cuts, surplus = 0.0, 0
+        cuts = 0.0
+        surplus = 0
         for n in range(count):
             low, high, total = 0.0, 0.0, 0.0
             for k in range(dim + 1):
                 height = _along(maps, cell, facet, points, cells[tree.order[tree.sample[n]], k], static_dim) - threshold
-                low, high, total = min(low, height), max(high, height), total + height
+                low = min(low, height)
+                high = max(high, height)
+                total = total + height
             cuts += min(-low, high) / (high - low) if high > low else 0.0
             surplus += 1 if total > 0 else -1
-        cost = 2 * _COST_OF_A_CUT * cuts + abs(surplus) + _COST_OF_A_CUT * count * (abs(surplus) == count)
+        # A cell that is cut in the middle adds ½ to `cuts`. A plane with all cells on one side comes last.
+        is_idle = abs(surplus) == count
+        cost = 2 * _COST_OF_A_CUT * cuts + abs(surplus) + _COST_OF_A_CUT * count * is_idle
         if cost < least:
             least = cost
             tree.planes[node, dim] = threshold
@@ -125,17 +134,21 @@ def _along(maps: Floats, cell: int, k: int, x: Floats, i: int, static_dim: Stati
 def _insert(tree: _GrowingTree, count: int, entry: int, height: float) -> None:
     """Add an entry to the first `count` of the sample, which are sorted by their heights."""
     while count and tree.heights[count - 1] > height:
-        tree.sample[count], tree.heights[count] = tree.sample[count - 1], tree.heights[count - 1]
+        tree.sample[count] = tree.sample[count - 1]
+        tree.heights[count] = tree.heights[count - 1]
         count -= 1
-    tree.sample[count], tree.heights[count] = entry, height
+    tree.sample[count] = entry
+    tree.heights[count] = height
 
 
 @inlined
 def _most_parallel(maps: Floats, cell: int, other: int, other_facet: int, static_dim: StaticDim) -> int:
     """The facet of `cell` that makes the least angle with a facet of another cell."""
-    best, greatest = 0, 0.0
+    best = 0
+    greatest = 0.0
     for k in range(len(static_dim) + 1):
-        product, square = 0.0, 0.0
+        product = 0.0
+        square = 0.0
         for j in range(len(static_dim)):
             product += maps[cell, k, j] * maps[other, other_facet, j]
             square += maps[cell, k, j] * maps[cell, k, j]
@@ -149,7 +162,8 @@ def _most_parallel(maps: Floats, cell: int, other: int, other_facet: int, static
 def _partition(tree: _GrowingTree, node: int, static_dim: StaticDim) -> int:
     """Put first those of the node's cells whose centres are not above its plane, and return where the others start."""
     dim = len(static_dim)
-    order, centres = tree.order, tree.centres
+    order = tree.order
+    centres = tree.centres
     middle = tree.spans[node, 0]
     # Every entry is swapped, but only one below the plane stays in front. That saves a branch.
     for entry in range(middle, tree.spans[node, 1]):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial, reduce
-from operator import add, and_, or_
+from operator import add, and_
 
 from fem2relu.network.plan.location.lookup import by_list_size, dot, in_mesh, leaf_at, leaves_where, listed
 from fem2relu.network.plan.location.tables import BoxLists, CollarSearch, Locator, TentSearch
@@ -26,17 +26,6 @@ def overlapping(ops: Operations, locator: Locator, x: Array, cells: Array) -> Ar
     if not parts:
         return ops.full([ops.length(x), 1], -1)
     return parts[0] if len(parts) == 1 else ops.concatenate(parts, 1)
-
-
-def may_overlap(ops: Operations, locator: Locator, x: Array, cells: Array) -> Array:
-    """(n,): true at least where `overlapping` finds something. It is cheap, and false for most other inputs."""
-    x = ops.detached(x)
-    masks = [ops.full([ops.length(x)], False)]
-    if (collars := locator.collars) is not None:
-        masks.append(ops.take(collars.lists.sizes, leaves_where(ops, locator, collars.lists, x, cells < 0)) > 0)
-    if (tents := locator.tents) is not None:
-        masks.append(ops.take(tents.lists.sizes, leaf_at(ops, tents.lists, in_mesh(ops, locator, x))) > 0)
-    return reduce(or_, masks)
 
 
 def hull_planes(ops: Operations, hulls: Array, y: list[Array], rows: Array) -> list[Array]:
