@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import fem2relu as f2r
@@ -198,6 +198,7 @@ def test_hard_meshes_are_never_larger_than_the_exact_network(name):
     offset=st.sampled_from([0, 100]),
     margin=st.sampled_from([None, 0]),
 )
+@example(dim=2, seed=1, noise=0, tol=0.2, scale=1e-6, offset=0, margin=None)  # A wall through a node of the field.
 def test_no_sample_passes_the_bound(dim, seed, noise, tol, scale, offset, margin):
     points, cells = delaunay({1: 200, 2: 300, 3: 100}[dim], dim, seed)
     points, cells = without(points, cells, np.linalg.norm(points[cells].mean(axis=1) - 0.5, axis=1) < 0.15)

@@ -29,6 +29,8 @@ _HIGHEST_DEGREE = {1: 6, 2: 5, 3: 3}
 _FAILING_SHARE = 0.01
 # If the field's own degree keeps this share of the cells, the field is too rough for a higher one.
 _NO_GAIN = 0.8
+# Each change may move a wall inward by a height that counts as flat. So many of these are made up for.
+_RETREAT = 8
 
 
 class CoarseFit(NamedTuple):
@@ -61,6 +63,9 @@ class Sketch:
             points = lifted_points(nodes, mesh, nodes.bulge + nodes.uncertainty)
         #: As in `CoarseFit`.
         self.margin = margin if points is None else 0
+        if points is None:
+            retreat = np.minimum(_RETREAT * target.flat, nodes.room)
+            points = lifted_points(nodes, mesh, np.maximum(nodes.bulge, retreat))
         if points is None:
             points = lifted_points(nodes, mesh, nodes.bulge)
         #: The approximation with its walls moved out. None if curved cells cannot be covered.
