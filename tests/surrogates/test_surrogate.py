@@ -1,6 +1,7 @@
 """Surrogates against the linear interpolant of their snapshots."""
 
 import tracemalloc
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -267,7 +268,9 @@ def test_the_file_keeps_the_inputs(tmp_path):
     "changes", [{"input_names": ("x", "t")}, {"samples": {"s": [0, 1]}}, {"samples": {"t": "ab"}}, {"samples": {}}]
 )
 def test_a_file_with_wrong_inputs_is_refused(changes, tmp_path):
-    f2r.save(f2r.surrogate(waves()[:2], {"t": [0, 1]}).with_info(**changes), tmp_path / "net.safetensors")
+    net = f2r.surrogate(waves()[:2], {"t": [0, 1]})
+    unchecked = f2r.Network.assemble(net.hidden, net.last, net.index, replace(net.info, **changes), net.basis)
+    f2r.save(unchecked, tmp_path / "net.safetensors")
     with pytest.raises(FileError, match="input"):
         f2r.load(tmp_path / "net.safetensors")
 
