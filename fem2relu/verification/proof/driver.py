@@ -1,6 +1,7 @@
 """`prove`: the largest difference between a network and a field, enclosed from both sides."""
 
 from dataclasses import dataclass
+from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -85,7 +86,8 @@ def prove(
     _check_field(net, u)
     seconds = None if time_limit is None else positive_number(time_limit, "time_limit")
     band = (net.info.band or 0.0) if band is None else band
-    band = 0.0 if band == 0 else positive_number(band, "band", below=1 / (net.num_inputs + 1))
+    is_zero = isinstance(band, Real) and band == 0
+    band = 0.0 if is_zero else positive_number(band, "band", below=1 / (net.num_inputs + 1))
     limits = _limits(tol, net.num_outputs)
     stage("proving")
     field = CoveredField.of(u, band)
