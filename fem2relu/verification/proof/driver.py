@@ -35,7 +35,7 @@ class Proof:
     bounds: Floats
     errors: Floats
     points: Floats
-    #: (k,): about the largest |u| of each component, or 1 if that is zero.
+    #: (k,): see `component_sizes`.
     sizes: Floats
     #: The share of each cell, along its sides, that was left out.
     band: float
@@ -59,10 +59,25 @@ class Proof:
         return bool((self.bounds > np.maximum((1 + _SHARP) * self.errors, NEGLIGIBLE * self.sizes)).any())
 
     def __str__(self) -> str:
-        where = f"outside bands of {self.band:g} of each cell" if self.band else "on the whole mesh"
-        shown = rounded_up(self.bound) if np.isfinite(self.bound) else self.bound
+        found = f"it is {self.error:.1e} at {place(self.point)}"
         remark = " The bound is loose." if self.loose else ""
-        return f"|net − u| ≤ {shown:.1e} {where}, and it is {self.error:.1e} at {place(self.point)}.{remark}"
+        return f"|net − u| ≤ {upper_text(self.bound)} {scope_text(self.band)}, and {found}.{remark}"
+
+
+def upper_text(bound: float) -> str:
+    """A bound in two digits, rounded upward."""
+    return f"{rounded_up(bound) if 0 < bound < np.inf else bound:.1e}"
+
+
+def scope_text(band: float) -> str:
+    """Where a bound holds."""
+    return f"outside bands of {band:g} of each cell" if band else "on the whole mesh"
+
+
+def component_sizes(u: FEFunction | CellFunction) -> Floats:
+    """(k,): about the largest |u| of each component, or 1 if that is zero."""
+    sizes = abs(np.array(u.rough_range())).max(axis=0).reshape(-1)
+    return np.where(sizes > 0, sizes, 1.0)
 
 
 def prove(
@@ -85,14 +100,11 @@ def prove(
     net = relu_network(net, "prove")
     _check_field(net, u)
     seconds = None if time_limit is None else positive_number(time_limit, "time_limit")
-    band = (net.info.band or 0.0) if band is None else band
-    is_zero = isinstance(band, Real) and band == 0
-    band = 0.0 if is_zero else positive_number(band, "band", below=1 / (net.num_inputs + 1))
+    band = _band(net, band)
     limits = _limits(tol, net.num_outputs)
     stage("proving")
     field = CoveredField.of(u, band)
-    sizes = abs(field.coefficients).max(axis=(0, 1))
-    sizes[sizes == 0] = 1
+    sizes = component_sizes(u)
 
     bounds, errors = np.empty((2, net.num_outputs))
     points = np.empty((net.num_outputs, net.num_inputs))
@@ -112,6 +124,15 @@ def prove(
         # The plain pass rounds, and so may pass a bound that is at the level of rounding.
         bounds[column] = max(bound, found.max())
     return Proof(bounds, errors, points, sizes, band)
+
+
+def _band(net: Network, band: float | None) -> float:
+    """The share of each cell to leave out."""
+    if band is None:
+        return net.info.band or 0.0
+    if isinstance(band, Real) and band == 0:
+        return 0.0
+    return positive_number(band, "band", below=1 / (net.num_inputs + 1))
 
 
 def _limits(tol: ArrayLike | None, components: int) -> Floats:
