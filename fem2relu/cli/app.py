@@ -15,6 +15,9 @@ from fem2relu.cli.console import escaped, stderr
 from fem2relu.cli.exit_status import stop_on_signals
 from fem2relu.cli.output_guard import guarding_outputs
 
+# Python's own threshold is some hundreds. That costs a fifth of a short run.
+_OBJECTS_PER_COLLECTION = 100_000
+
 app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
@@ -61,6 +64,7 @@ def main() -> None:
             stream.reconfigure(errors="backslashreplace")
     warnings.showwarning = _show_warning
     stop_on_signals()
-    # At its end, Python would search the objects of numba and scipy for garbage, for a tenth of a short run.
+    # Python would search the many objects of numba and scipy for garbage as they load, and again at its end.
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     atexit.register(gc.freeze)
     app(prog_name="fem2relu")
