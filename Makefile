@@ -7,8 +7,10 @@ demo: .venv/installed
 	mkdir -p out
 	$(BIN)/fem2relu solve meshes/lshape.msh --source 1 --dirichlet 0 -o out/lshape.safetensors
 
+# The tests and the benchmarks start many processes. They need the bytecode even where Python is told to write none.
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n auto
+	$(BIN)/python -m compileall -q fem2relu
+	$(BIN)/pytest -q -n auto --dist worksteal
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -17,6 +19,7 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 bench: .venv/installed-dev
+	$(BIN)/python -m compileall -q fem2relu
 	$(BIN)/python -m benchmarks
 
 $(BIN)/python:

@@ -22,14 +22,22 @@ def x64():
         yield
 
 
+@pytest.fixture(autouse=True)
+def quick_compilation(request):
+    """Without LLVM's optimisations programs compile in half the time. One case of each kind of plan keeps them."""
+    case = getattr(request.node, "callspec", None) and request.node.callspec.params.get("case")
+    jax.config.update("jax_disable_most_optimizations", case not in {"fans", "degree 2", "curved quads", "by hand"})
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
+
+
 @jax.jit
 def values_of(field, x):
     return field(x)
 
 
 def at_each_point(function, x):
-    """Programs with derivatives are long, and compile in half the time without the last optimisations."""
-    return np.asarray(jax.jit(jax.vmap(function), compiler_options={"xla_backend_optimization_level": 0})(x))
+    return np.asarray(jax.jit(jax.vmap(function))(x))
 
 
 @cache
