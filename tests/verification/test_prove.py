@@ -38,7 +38,7 @@ def largest_at_samples(net, u):
     return np.nanmax(abs(net.forward(x) - u(x)))
 
 
-KINDS = [(1, "auto"), (2, "auto"), (3, "auto"), (1, "mlp"), (2, "mlp")]
+KINDS = [(1, "auto"), (2, "auto"), (3, "auto"), (1, "mlp"), (2, "mlp"), (2, "tent")]
 
 
 @pytest.mark.parametrize(("dim", "construction"), KINDS)

@@ -2,15 +2,17 @@
 
 | file | job |
 | --- | --- |
-| `driver`, `restriction` | `prove` and `restrict` |
+| `driver`, `restriction`, `networks` | `prove` and `restrict`, and the networks that they take |
 | `target` | a field as polynomials on simplices |
 | `search` | rounds of ever tighter bounds, within a limit on time |
-| `groups` | halving the set of simplices, and dropping the neurons that are dead on each half |
+| `groups`, `sieve` | halving the set of simplices, and dropping the neurons that are dead on each half |
 | `cells` | the search in one simplex |
 | `signs` | showing that a term of the output is off, or on, in all of a piece |
+| `maxima` | bounding the parts of a maximum one by one |
 | `pieces`, `blame` | the stack of pieces, and cutting one; where to cut |
 | `forward`, `backward` | the two bounds on one piece |
-| `graphs` | the network on one piece |
+| `polynomials` | the field on one piece |
+| `graphs`, `double_words` | the network on one piece, with planes of twice the digits |
 
-Only `forward`, `backward` and the changes to graphs bear on soundness. The rest chooses what to try.
+Soundness rests on the bounds and on the changes to graphs. `blame` and the choices of what to try bear only on time.
 """

@@ -1,7 +1,7 @@
 """A bound on the output from the last neuron down: each is replaced by a multiple of its argument, plus a penalty.
 
 Unlike the forward bounds, this lets terms cancel, as a does in max(a, b) = a + ρ(b − a), and their errors with them.
-The sum that is being rewritten is a plane, an error, and the `factor` of each neuron. All here need `enclose` first.
+The sum that is being rewritten is `known.sum`, plus `factor` times each neuron. All here need `enclose` first.
 """
 
 from typing import Any
@@ -9,12 +9,15 @@ from typing import Any
 import numpy as np
 
 from fem2relu.support.arrays import EPS
-from fem2relu.support.corner_vectors import constant, fused, highest, larger, read, sizes, total, write
+from fem2relu.support.corner_vectors import constant, highest, larger, read, sizes, total, write
 from fem2relu.support.intrinsics import pointer
 from fem2relu.support.jit import inlined, outlined
-from fem2relu.verification.proof.double_words import exact_product, exact_sum
+from fem2relu.verification.proof.double_words import add_product, exact_product, exact_sum
 from fem2relu.verification.proof.forward import ROUNDED_UP, Enclosures
 from fem2relu.verification.proof.graphs import HUGE, GraphStack
+
+# The rows of `known.sum`: a plane in double words, and an error, which is in the first column.
+_HEAD, _TAIL, _ERROR = range(3)
 
 
 @inlined
@@ -23,13 +26,19 @@ def start_sum(known: Enclosures, count: int, sign: float) -> None:
     for j in range(count):
         known.facts[j].factor = 0.0
     known.facts[count - 1].factor = sign
+    for row in range(len(known.sum)):
+        write(known.sum, row, constant(0.0))
 
 
 @inlined
-def add_argument(
-    graphs: GraphStack, first: int, known: Enclosures, j: int, factor: float, plane: Any
-) -> tuple[Any, float]:
-    """Add `factor` times the argument of neuron j to the sum. Return its new plane, and what its error gains."""
+def add_error(known: Enclosures, error: float) -> None:
+    """Let the sum be off by this much more."""
+    known.sum[_ERROR, 0] += error
+
+
+@inlined
+def add_argument(graphs: GraphStack, first: int, known: Enclosures, j: int, factor: float) -> None:
+    """Add `factor` times the argument of neuron j to the sum."""
     row = first + j
     error = abs(factor) * pointer(graphs.errors)[row]
     for term in range(pointer(graphs.starts)[row], pointer(graphs.starts)[row + 1]):
@@ -39,9 +48,20 @@ def add_argument(
             product, lost = exact_product(factor, weight)
             source.factor, carry = exact_sum(source.factor, product)
             error += (abs(lost) + abs(carry)) * source.size
-    head = read(graphs.planes, row)
-    plane = fused(factor, head, plane)
-    return plane, error + EPS * highest(fused(abs(factor), sizes(head), sizes(plane)))
+    head, tail, rounded = add_product(
+        read(known.sum, _HEAD), read(known.sum, _TAIL), factor, read(graphs.planes, row), read(graphs.tails, row)
+    )
+    write(known.sum, _HEAD, head)
+    write(known.sum, _TAIL, tail)
+    add_error(known, error + EPS * highest(rounded))
+
+
+@outlined
+def replace_by_argument(graphs: GraphStack, first: int, known: Enclosures, j: int) -> None:
+    """Put the argument of neuron j in place of its value in the sum."""
+    own = known.facts[j]
+    add_argument(graphs, first, known, j, own.factor)
+    own.factor = 0.0
 
 
 @inlined
@@ -59,7 +79,7 @@ def penalty(known: Enclosures, j: int) -> Any:
 def upper_bound(graphs: GraphStack, first: int, count: int, known: Enclosures, sign: float) -> tuple[Any, float]:
     """An upper bound on `sign` times the output at the corners, and how much of it is there for rounding."""
     start_sum(known, count, sign)
-    plane = constant(0.0)
+    penalties = constant(0.0)
     error = 0.0
     for j in range(count - 1, -1, -1):
         own = known.facts[j]
@@ -68,24 +88,26 @@ def upper_bound(graphs: GraphStack, first: int, count: int, known: Enclosures, s
         if own.is_on:
             own.passed = own.factor
         elif own.factor < 0:
-            # ρ(z) is at least z and at least 0.
-            own.passed = own.factor if total(read(known.values, j)) > 0 else 0.0
+            # ρ(z) is at least z and at least 0. The one that is exact at the centre follows the largest of a maximum.
+            own.passed = own.factor if own.centre > 0 else 0.0
         else:
             own.passed = own.factor * (own.most / (own.most - own.deepest))
-            plane = plane + penalty(known, j)
+            penalties = penalties + penalty(known, j)
             terms = own.passed * highest(sizes(read(known.low, j))) + own.factor * own.size
-            error += EPS * (3 * terms + highest(sizes(plane)))
+            error += EPS * (3 * terms + highest(sizes(penalties)))
         if own.passed != 0:
-            plane, gained = add_argument(graphs, first, known, j, own.passed, plane)
-            error += gained
-    error = ROUNDED_UP * error + EPS * highest(sizes(plane))
-    if not error + total(sizes(plane)) < HUGE:
+            add_argument(graphs, first, known, j, own.passed)
+    plane = read(known.sum, _HEAD) + read(known.sum, _TAIL)
+    error = ROUNDED_UP * (error + known.sum[_ERROR, 0])
+    # Each corner gets its own padding, since a steep plane may be far below zero at the others.
+    rounding = 3 * EPS * (sizes(plane) + sizes(penalties)) + constant(error)
+    if not total(rounding) < EPS * HUGE:
         return constant(np.inf), 0.0
-    return plane + constant(error), error
+    return plane + penalties + rounding, highest(rounding)
 
 
 @outlined
-def set_output(graphs: GraphStack, first: int, count: int, known: Enclosures, plane: Any, error: float) -> None:
+def set_output(graphs: GraphStack, first: int, count: int, known: Enclosures) -> None:
     """Make the sum the output of the last graph."""
     output = first + count - 1
     end = graphs.starts[output]
@@ -95,6 +117,7 @@ def set_output(graphs: GraphStack, first: int, count: int, known: Enclosures, pl
             graphs.weights[end] = known.facts[j].factor
             end += 1
     graphs.starts[output + 1] = end
-    write(graphs.planes, output, plane)
-    write(graphs.tails, output, constant(0.0))
-    graphs.errors[output] = ROUNDED_UP * error
+    head, tail = exact_sum(read(known.sum, _HEAD), read(known.sum, _TAIL))
+    write(graphs.planes, output, head)
+    write(graphs.tails, output, tail)
+    graphs.errors[output] = ROUNDED_UP * known.sum[_ERROR, 0]

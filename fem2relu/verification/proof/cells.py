@@ -13,16 +13,27 @@ from fem2relu.support.jit import inlined, kernel, outlined
 from fem2relu.verification.proof.backward import upper_bound
 from fem2relu.verification.proof.blame import NONE, worst_kink
 from fem2relu.verification.proof.forward import enclose
-from fem2relu.verification.proof.graphs import GraphStack, copy_needed, count_readers, place
-from fem2relu.verification.proof.pieces import PieceStack, can_cut, choose_cut, count_work, cut_piece
-from fem2relu.verification.proof.polynomials import PiecePolynomials, cut_polynomial, largest_excess
+from fem2relu.verification.proof.graphs import GraphStack, count_readers, place
+from fem2relu.verification.proof.maxima import choose_maximum, split_maximum
+from fem2relu.verification.proof.pieces import (
+    PieceStack,
+    can_cut,
+    choose_cut,
+    copy_piece,
+    count_work,
+    cut_piece,
+    drop_unread,
+)
+from fem2relu.verification.proof.polynomials import PiecePolynomials, copy_polynomial, cut_polynomial, largest_excess
 from fem2relu.verification.proof.sieve import Sieve, narrow
-from fem2relu.verification.proof.signs import settle_neurons, settle_terms
+from fem2relu.verification.proof.signs import settle_terms
 
 # A curved polynomial is halved, and no kink cut, if the kinks explain less than this share of the slack.
 _KINKS_EXPLAIN = 0.5
 # Slack within this many times the rounding is not worth a halving.
 _ROUNDINGS = 4
+# The output of an MLP of tents has fewer terms than this, and that of a trained network has more.
+_FEW_TERMS = 8
 
 
 class Aim(NamedTuple):
@@ -97,7 +108,7 @@ def search_simplices(
         piece.first = first + count
         piece.rows = rows
         piece.num_corners = corners.shape[1]
-        piece.is_settled = piece.is_dense = False
+        piece.is_settled = False
         for corner in range(NUM_CORNERS):
             for axis in range(corners.shape[2]):
                 piece.corners[corner, axis] = graphs.planes[piece.first + axis, corner]
@@ -128,46 +139,73 @@ def _search_simplex(
 ) -> None:
     """Search the one piece of the stack, and set the simplex's bounds."""
     pieces = stacks.pieces
-    known = pieces.known
     for side in range(2):
         pieces.records[0].bounds[side] = progress.bounds[simplex, side]
         progress.bounds[simplex, side] = -np.inf
-    is_finished = True
+    progress.is_finished[simplex] = True
     top = 0
     while top >= 0:
         piece = pieces.records[top]
         count_work(graphs, pieces, top)
-        if enclose(graphs, piece.first, piece.rows, known):
+        side = culprit = NONE
+        if enclose(graphs, piece.first, piece.rows, pieces.known):
             may_cut = pieces.work[0] <= most_work and can_cut(graphs, pieces, top)
             _note_corners(top, simplex, progress, stacks)
             side, culprit = _bound_piece(graphs, top, may_cut, aim, progress, stacks)
-            if culprit != NONE and not (piece.is_settled or known.facts[culprit].is_shared):
-                if piece.is_dense:
-                    settle_neurons(graphs, pieces, top, stacks.spare, most_work)
-                    piece.is_dense = False
-                    continue
-                allowance = _goal(aim, progress, side) - _seen(aim, progress, side)
-                settle_terms(graphs, pieces, top, stacks.spare, allowance, most_work)
-                count_readers(graphs, piece.first, piece.rows, known.readers)
-                piece.rows = copy_needed(graphs, piece.first, piece.rows, known.readers, piece.first)
-                piece.is_settled = True
-                continue
-            if side != NONE:
-                piece.is_dense |= culprit != NONE and known.facts[culprit].is_shared
-                choose_cut(graphs, pieces, top, culprit)
-                if stacks.polynomials.degree:
-                    rounding = cut_polynomial(stacks.polynomials, top, pieces.cut[0])
-                    graphs.errors[piece.first + piece.rows - 1] += rounding
-                cut_piece(graphs, pieces, top)
-                top += 1
-                continue
-        for side in range(2):
-            bound = piece.bounds[side]
-            progress.bounds[simplex, side] = max(progress.bounds[simplex, side], bound)
-            is_put_off = pieces.work[0] > most_work or bound <= progress.levels[side]
-            is_finished &= not is_put_off or bound <= _goal(aim, progress, side)
-        top -= 1
-    progress.is_finished[simplex] = is_finished
+        if side == NONE:
+            for side in range(2):
+                _close_side(piece, side, simplex, pieces.work[0] > most_work, aim, progress)
+            top -= 1
+        elif culprit != NONE and not piece.is_settled and _is_worth_settling(graphs, pieces, top, culprit):
+            allowance = _goal(aim, progress, side) - _seen(aim, progress, side)
+            settle_terms(graphs, pieces, top, stacks.spare, allowance, most_work)
+            piece.is_settled = True
+        else:
+            _divide(graphs, top, side, culprit, simplex, aim, progress, stacks)
+            top += 1
+
+
+@inlined
+def _is_worth_settling(graphs: GraphStack, pieces: PieceStack, top: int, culprit: int) -> bool:
+    """Whether to take terms out of the output now. Behind a shared kink each one costs a pass over most weights."""
+    output = pieces.records[top].first + pieces.records[top].rows - 1
+    return not pieces.known.facts[culprit].is_shared or graphs.starts[output + 1] - graphs.starts[output] < _FEW_TERMS
+
+
+@inlined
+def _divide(
+    graphs: GraphStack, top: int, side: int, culprit: int, simplex: int, aim: Aim, progress: Progress, stacks: Stacks
+) -> None:
+    """Put two pieces in place of the last, to help this side: the parts of a maximum, or else those of a cut."""
+    pieces = stacks.pieces
+    piece = pieces.records[top]
+    copy_polynomial(stacks.polynomials, top)
+    maximum = NONE
+    if culprit != NONE:
+        maximum = choose_maximum(graphs, piece.first, piece.rows, pieces.known, 1.0 - 2 * side, culprit)
+    if maximum == NONE:
+        choose_cut(graphs, pieces, top, culprit)
+        if stacks.polynomials.degree:
+            graphs.errors[piece.first + piece.rows - 1] += cut_polynomial(stacks.polynomials, top, pieces.cut[0])
+        cut_piece(graphs, pieces, top)
+    elif piece.bounds[1 - side] > _enough(aim, progress, 1 - side):
+        # The parts of a maximum serve one side, so first each side gets a piece of its own.
+        drop_unread(graphs, pieces, top)
+        copy_piece(graphs, pieces, top)
+        piece.bounds[side] = pieces.records[top + 1].bounds[1 - side] = -np.inf
+    else:
+        _close_side(piece, 1 - side, simplex, False, aim, progress)
+        split_maximum(graphs, pieces, top, maximum)
+
+
+@outlined
+def _close_side(piece: np.record, side: int, simplex: int, is_late: bool, aim: Aim, progress: Progress) -> None:
+    """Hand the bound on one side of a piece to its simplex. `is_late` says that the work has run out."""
+    bound = piece.bounds[side]
+    piece.bounds[side] = -np.inf
+    progress.bounds[simplex, side] = max(progress.bounds[simplex, side], bound)
+    if (is_late or bound <= progress.levels[side]) and bound > _goal(aim, progress, side):
+        progress.is_finished[simplex] = False
 
 
 @inlined
@@ -185,7 +223,7 @@ def _note_corners(top: int, simplex: int, progress: Progress, stacks: Stacks) ->
     for corner in range(piece.num_corners):
         for side in range(2):
             seen = (1 - 2 * side) * _difference(top, corner, stacks) - stacks.pieces.known.facts[piece.rows - 1].noise
-            if seen > progress.seen[side]:
+            if seen > progress.seen[side] and piece.bounds[side] > -np.inf:
                 progress.seen[side] = seen
                 progress.simplices[side] = simplex
                 for axis in range(progress.places.shape[1]):
@@ -207,7 +245,7 @@ def _bound_piece(
     bounds[0] = min(bounds[0], largest_excess(polynomials, top, read(known.high, piece.rows - 1), 1.0))
     bounds[1] = min(bounds[1], largest_excess(polynomials, top, -1.0 * read(known.low, piece.rows - 1), -1.0))
     for side in range(2):
-        enough = max(_goal(aim, progress, side), progress.levels[side])
+        enough = _enough(aim, progress, side)
         if bounds[side] <= enough:
             continue
         sign = 1.0 - 2 * side
@@ -239,3 +277,9 @@ def _goal(aim: Aim, progress: Progress, side: int) -> float:
     seen = _seen(aim, progress, side)
     goal = seen + max(aim.absolute, aim.relative * abs(seen))
     return min(goal, aim.limit) if seen < aim.limit else goal
+
+
+@inlined
+def _enough(aim: Aim, progress: Progress, side: int) -> float:
+    """The bound at which a side is done for this round."""
+    return max(_goal(aim, progress, side), progress.levels[side])

@@ -43,6 +43,8 @@ _FACTS = np.dtype(
         # The value is at least `slope` times the argument, and at least `floor`, which is 0 or −∞.
         ("slope", float),
         ("floor", float),
+        # The argument at a point inside the region.
+        ("centre", float),
         # How far rounding may have moved the entries of `values`. Those up to `touching` count as on the kink.
         ("noise", float),
         ("touching", float),
@@ -60,8 +62,9 @@ _FACTS = np.dtype(
         ("is_folded", bool),
         ("is_on", bool),
         ("is_bent", bool),
-        # Whether many neurons depend on it.
+        # Whether many neurons depend on it; whether it depends on the kink that is to be cut.
         ("is_shared", bool),
+        ("follows", bool),
     ],
     align=True,
 )
@@ -79,11 +82,14 @@ class Enclosures(NamedTuple):
     #: (neurons,) each: room for `count_readers`, in int32, and for `copy_ancestors`.
     readers: Ints
     walk: np.ndarray
+    #: (3, 4): room for the sum of `backward`.
+    sum: Floats
 
     @classmethod
     def empty(cls, neurons: int) -> "Enclosures":
         low, high, values = np.empty((3, neurons, NUM_CORNERS))
-        return cls(low, high, values, np.empty(neurons, _FACTS), np.empty(neurons, np.int32), np.empty(neurons, WALK))
+        by_neuron = (np.empty(neurons, dtype) for dtype in (_FACTS, np.int32, WALK))
+        return cls(low, high, values, *by_neuron, np.empty((3, NUM_CORNERS)))  # type: ignore[call-arg]
 
 
 @outlined
@@ -104,7 +110,7 @@ def enclose(graphs: GraphStack, first: int, count: int, known: Enclosures) -> bo
         tail = read(graphs.tails, row)
         error = errors[row]
         low = high = value = rounded = zero
-        floor = ceiling = spread = noise = gaps = 0.0
+        floor = ceiling = spread = noise = gaps = centre = sinking = 0.0
         kept = last = 0
         can_rise = can_fall = has_folded = False
         for term in range(starts[row], starts[row + 1]):
@@ -115,6 +121,8 @@ def enclose(graphs: GraphStack, first: int, count: int, known: Enclosures) -> bo
             error += abs(weight) * source.excess
             k = source.stand_in
             if k == _DEAD:
+                # Its excess is not negative. Without this, the excess would triple in each a + ρ(b − a).
+                sinking += max(-weight, 0.0) * source.excess
                 weights[term] = 0
                 continue
             if source.is_folded:
@@ -135,6 +143,7 @@ def enclose(graphs: GraphStack, first: int, count: int, known: Enclosures) -> bo
             low = low + fused(positive, below, negative * above)
             high = high + fused(positive, above, negative * below)
             value = fused(weight, larger(read(known.values, k), constant(source.floor)), value)
+            centre += weight * max(source.centre, source.floor)
             floor += positive * source.least + negative * source.most
             ceiling += positive * source.most + negative * source.least
             spread += abs(weight) * source.size
@@ -172,9 +181,9 @@ def enclose(graphs: GraphStack, first: int, count: int, known: Enclosures) -> bo
         is_linear = graphs.is_linear[np.uint64(row)]
         negligible = pointer(graphs.negligible)[row]
         slight = negligible + (TOUCHING + 2) * error
-        if not is_linear and most <= slight:
+        if not is_linear and most - sinking <= slight:
             own.stand_in = _DEAD
-            own.excess = max(most, 0.0)
+            own.excess = max(most - sinking, 0.0)
             continue
         if j < count - 1:
             if kept == 0 and (is_linear or -deepest <= slight):
@@ -193,6 +202,7 @@ def enclose(graphs: GraphStack, first: int, count: int, known: Enclosures) -> bo
 
         errors[row] = error
         value = value + plane
+        own.centre = centre + total(plane) / NUM_CORNERS
         own.deepest = deepest
         own.floor = -np.inf if is_linear else 0.0
         own.least = max(deepest, own.floor)

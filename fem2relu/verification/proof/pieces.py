@@ -14,7 +14,7 @@ from fem2relu.support.jit import inlined, outlined
 from fem2relu.verification.proof.blame import NONE
 from fem2relu.verification.proof.double_words import between
 from fem2relu.verification.proof.forward import Enclosures
-from fem2relu.verification.proof.graphs import GraphStack, copy_needed, duplicate, has_room
+from fem2relu.verification.proof.graphs import GraphStack, copy_needed, count_readers, duplicate, has_room
 
 #: The most pieces that wait. Halving an edge of a tetrahedron to the last digit takes about 160 cuts.
 MOST_PIECES = 200
@@ -27,11 +27,10 @@ _PIECE = np.dtype(
         # The corners, which go round a quadrilateral. They are rounded, and no bound rests on them.
         ("num_corners", np.int64),
         ("corners", float, (NUM_CORNERS, NUM_CORNERS - 1)),
-        # An upper bound on the output less the polynomial, and on the negative of that.
+        # An upper bound on the output less the polynomial, and on the negative of that. −∞ if another piece has it.
         ("bounds", float, (2,)),
-        # Whether `settle_terms` has run; whether it was cut along a shared kink since `settle_neurons` last ran.
+        # Whether `settle_terms` has run.
         ("is_settled", bool),
-        ("is_dense", bool),
     ],
     align=True,
 )
@@ -188,10 +187,17 @@ def _at_new_point(cut: np.record, point: int) -> tuple[float, float, float]:
 
 
 @outlined
-def copy_piece(graphs: GraphStack, pieces: PieceStack, top: int) -> None:
-    """Drop the last piece's neurons that have no readers, and put a copy of it on the stack."""
-    piece = pieces.records[top]
+def drop_unread(graphs: GraphStack, pieces: PieceStack, number: int) -> None:
+    """Drop the neurons of a piece on which its output does not depend."""
+    piece = pieces.records[number]
+    count_readers(graphs, piece.first, piece.rows, pieces.known.readers)
     piece.rows = copy_needed(graphs, piece.first, piece.rows, pieces.known.readers, piece.first)
+
+
+@outlined
+def copy_piece(graphs: GraphStack, pieces: PieceStack, top: int) -> None:
+    """Put a copy of the last piece on the stack."""
+    piece = pieces.records[top]
     duplicate(graphs, piece.first, piece.rows)
     pieces.records[top + 1] = piece
     pieces.records[top + 1].first += piece.rows
@@ -199,9 +205,10 @@ def copy_piece(graphs: GraphStack, pieces: PieceStack, top: int) -> None:
 
 @outlined
 def cut_piece(graphs: GraphStack, pieces: PieceStack, top: int) -> None:
-    """Put the two parts of the planned cut in place of the last piece."""
-    copy_piece(graphs, pieces, top)
+    """Put the two parts of the planned cut in place of the last piece. It needs `count_readers` first."""
     piece = pieces.records[top]
+    piece.rows = copy_needed(graphs, piece.first, piece.rows, pieces.known.readers, piece.first)
+    copy_piece(graphs, pieces, top)
     cut = pieces.cut[0]
     for part in range(2):
         count = cut.num_corners[part]

@@ -8,7 +8,7 @@ from fem2relu.fem.bernstein import all_exponents
 from fem2relu.fem.bernstein_kernel import padded
 from fem2relu.support.arrays import EPS, Floats, Ints
 from fem2relu.support.corner_vectors import NUM_CORNERS, highest, sizes, write
-from fem2relu.support.jit import outlined
+from fem2relu.support.jit import inlined, outlined
 from fem2relu.verification.proof.pieces import MOST_PIECES
 
 
@@ -60,14 +60,20 @@ def largest_excess(polynomials: PiecePolynomials, piece: int, heights: Any, sign
     return excess
 
 
+@inlined
+def copy_polynomial(polynomials: PiecePolynomials, top: int) -> None:
+    """Give the piece after the last the same polynomial."""
+    for number in range(polynomials.coefficients.shape[1]):
+        polynomials.coefficients[top + 1, number] = polynomials.coefficients[top, number]
+
+
 @outlined
 def cut_polynomial(polynomials: PiecePolynomials, top: int, cut: np.record) -> float:
-    """Give the two parts of `cut_piece` their coefficients, by de Casteljau's algorithm. Return its rounding."""
+    """After `copy_polynomial`, fit both to the parts of a cut, by de Casteljau's algorithm. Return its rounding."""
     coefficients = polynomials.coefficients
     count = coefficients.shape[1]
     largest = 0.0
     for number in range(count):
-        coefficients[top + 1, number] = coefficients[top, number]
         largest = max(largest, abs(coefficients[top, number]))
     for part in range(2):
         keeps_start = cut.corners[part, cut.start[0]] == cut.start[0]

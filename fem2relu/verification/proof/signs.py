@@ -5,13 +5,14 @@ Each term needs cuts along a few kinks of its own. Searched together, the terms 
 
 import numpy as np
 
-from fem2relu.support.corner_vectors import constant, highest, lowest, read, write
+from fem2relu.support.corner_vectors import highest, lowest, read
 from fem2relu.support.jit import outlined
-from fem2relu.verification.proof.backward import add_argument, set_output, start_sum, upper_bound
+from fem2relu.verification.proof.backward import add_error, replace_by_argument, set_output, start_sum, upper_bound
 from fem2relu.verification.proof.blame import NONE, worst_kink
 from fem2relu.verification.proof.forward import TOUCHING, enclose
 from fem2relu.verification.proof.graphs import GraphStack, copy_ancestors, count_readers
-from fem2relu.verification.proof.pieces import PieceStack, can_cut, choose_cut, count_work, cut_piece
+from fem2relu.verification.proof.maxima import expand_sums, is_maximum
+from fem2relu.verification.proof.pieces import PieceStack, can_cut, choose_cut, count_work, cut_piece, drop_unread
 
 # One term may use this share of what is left of the allowance.
 _SHARE_OF_ALLOWANCE = 1 / 8
@@ -33,9 +34,8 @@ def settle_terms(
     start_sum(known, count, 1.0)
     for j in range(count):
         known.walk[j].goal = NONE
-    plane = constant(0.0)
-    error = 0.0
     failures = 0
+    is_expanded = False
     for j in range(count - 1, -1, -1):
         own = known.facts[j]
         if own.factor == 0:
@@ -45,10 +45,15 @@ def settle_terms(
             allowed = _SHARE_OF_ALLOWANCE * allowance / abs(own.factor)
             argument = read(known.values, j)
             is_on = highest(argument) > -lowest(argument)
-            if min(highest(argument), -lowest(argument)) > allowed + TOUCHING * own.noise:
-                continue
             excess = -own.deepest if is_on else own.most
-            if excess > allowed + TOUCHING * own.noise * (not own.is_bent):
+            if excess > allowed:
+                if not is_expanded:
+                    expand_sums(graphs, first, j, known)
+                    is_expanded = True
+                if is_maximum(graphs, first, known, j):
+                    break
+                if min(highest(argument), -lowest(argument)) > allowed + TOUCHING * own.noise:
+                    continue
                 if failures >= _MOST_FAILURES:
                     continue
                 _single_out(graphs, pieces, top, j, spare)
@@ -56,50 +61,14 @@ def settle_terms(
                 if excess == np.inf:
                     failures += 1
                     continue
-            error += abs(own.factor) * excess
+            add_error(known, abs(own.factor) * max(excess, 0.0))
             allowance -= abs(own.factor) * min(excess, allowed)
         if is_on:
-            plane, gained = add_argument(graphs, first, known, j, own.factor, plane)
-            error += gained
+            replace_by_argument(graphs, first, known, j)
+            is_expanded = False
         own.factor = 0.0
-    set_output(graphs, first, count, known, plane, error)
-
-
-@outlined
-def settle_neurons(graphs: GraphStack, pieces: PieceStack, top: int, spare: PieceStack, most_work: int) -> None:
-    """Make those neurons of the last piece zero that have only flat kinks behind them, and can be shown to be off.
-
-    Such are the tents of an MLP where its gates fade. They meet in a maximum, so they are no terms of the output.
-    It needs `enclose` and `count_readers` first.
-    """
-    first = pieces.records[top].first
-    count = pieces.records[top].rows
-    known = pieces.known
-    for j in range(count):
-        known.walk[j].goal = NONE
-    failures = 0
-    for j in range(count - 1):
-        row = first + j
-        own = known.facts[j]
-        if not known.readers[j] or own.is_on or not own.is_bent or highest(read(known.values, j)) > own.touching:
-            continue
-        is_first_bend = True
-        for term in range(graphs.starts[row], graphs.starts[row + 1]):
-            is_first_bend &= graphs.weights[term] == 0 or not known.facts[graphs.sources[term]].is_bent
-        if not is_first_bend:
-            continue
-        _single_out(graphs, pieces, top, j, spare)
-        excess = _largest_output(graphs, spare, 1.0, graphs.negligible[row], most_work)
-        if excess == np.inf:
-            failures += 1
-            if failures >= _MOST_FAILURES:
-                return
-            continue
-        for term in range(graphs.starts[row], graphs.starts[row + 1]):
-            graphs.weights[term] = 0.0
-        write(graphs.planes, row, constant(0.0))
-        write(graphs.tails, row, constant(0.0))
-        graphs.errors[row] = excess
+    set_output(graphs, first, count, known)
+    drop_unread(graphs, pieces, top)
 
 
 @outlined
