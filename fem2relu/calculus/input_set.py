@@ -125,6 +125,15 @@ class InputSet:
             for nodes in confinement.nodes(batch_size):
                 yield self._points_at(confinement, nodes)
 
+    def nodes_through(self, point: Floats, batch_size: int) -> Iterator[Floats]:
+        """Batches (n, d) of points of the set: `point`, moved to each node of each mesh that has only some inputs."""
+        for confinement in self._confinements:
+            if len(confinement.inputs) < self.dim:
+                for nodes in confinement.nodes(batch_size):
+                    x = np.tile(point, (len(nodes), 1))
+                    confinement.place(x, nodes)
+                    yield x[self.contains(x)]
+
     def random(self, count: int) -> Iterator[Floats]:
         """Batches of up to `count` random points of the set: one from each mesh or box that confines it."""
         for confinement in self._confinements:

@@ -24,9 +24,9 @@ from fem2relu.verification.proof.driver import NEGLIGIBLE
 from fem2relu.verification.proof.networks import AnyNetwork, as_network, obstacle
 from fem2relu.verification.proof.search import SimplexPolynomials, near_best_places, search
 
-# The search aims at this share of the output's size. With no time limit it gets this much work, which takes seconds.
+# The search aims at this share of the output's size. With no time limit it gets this much work, about a second.
 _AIM = NEGLIGIBLE / 100
-_WORK = 2 * 10**8
+_WORK = 10**7
 # Random points, beside the nodes of the meshes: as many as this many multiplications allow, within these limits.
 _MULTIPLICATIONS = 1e9
 _SAMPLES = (1 << 8, 1 << 15)
@@ -133,6 +133,11 @@ class _BestPoints:
         low, high = self.values if len(self.values) else (0.0, 0.0)
         limits = Box(np.array([low]), np.array([high if high > low else np.nextafter(low + 1, np.inf)]))
         RangeSearch(self._evaluate, self._inputs, limits, count)
+        # Climbing only nears a corner of a product of meshes, such as a surrogate's. This reaches it, a mesh at a time.
+        for _ in range(len(self._net.charts)):
+            for point in self.points:
+                for x in self._inputs.nodes_through(point, count):
+                    self.offer(x)
 
     def offer(self, x: Floats) -> None:
         """Try those of the points (n, d) that lie in the set, once they are moved into the box."""

@@ -16,13 +16,13 @@ from fem2relu.verification.proof.cells import Aim, Progress, Stacks, search_simp
 from fem2relu.verification.proof.graphs import GraphStack
 from fem2relu.verification.proof.groups import Group, small_groups
 
-# Work is counted in rows and terms that are bounded. One core does about 1e8 a second.
-# The first round gives a simplex this much, or so many passes over its group's graph. It stops cutting once it has
-# wasted a few of those budgets, and half its work.
-_FIRST_BUDGET = 10**7
+# Work is counted in rows and terms that are bounded. One core does up to 1e8 a second.
+# The first round gives a simplex this share of the work of the later ones, or so many passes over its group's graph.
+# It stops cutting once it has wasted a few of those budgets, and half its work.
+_FIRST_SHARE = 0.01
 _FIRST_PASSES = 500
 _FREE_FAILURES = 4
-# Without a time limit, the later rounds also get four times the work of the first.
+# Without a time limit, the later rounds also get four times the work that the first did not waste.
 _TIMES_FIRST_ROUND = 4
 _UNLIMITED = 2**62
 # A round divides the slack by this, or by more after a round that was hardly dearer than the one before.
@@ -62,9 +62,9 @@ def search(
     rounds = _Rounds(net, target, aim, time_limit)
     progress = rounds.progress
     progress.seen[:] = seen
-    rounds.run(is_first=True)
+    rounds.run(first_budget=int(_FIRST_SHARE * work))
     if time_limit is None:
-        rounds.most_work = work + (1 + _TIMES_FIRST_ROUND) * rounds.work
+        rounds.most_work = rounds.work + work + _TIMES_FIRST_ROUND * (rounds.work - int(progress.wasted[0]))
     step = _LEAST_STEP
     last_cost = np.inf
     while not (progress.is_finished.all() or rounds.is_over()):
@@ -73,7 +73,7 @@ def search(
         slack = np.nan_to_num(np.full(2, worst.max()) - seen if aim.is_joint else worst - seen)
         progress.levels[:] = np.where(slack > aim.absolute * step, seen + slack / step, -np.inf)
         before = rounds.work
-        rounds.run(is_first=False)
+        rounds.run()
         cost = rounds.work - before
         step = min(step**2, 1e6) if cost < _CHEAP_GROWTH * last_cost < np.inf else _LEAST_STEP
         last_cost = cost
@@ -117,8 +117,8 @@ class _Rounds:
     def is_over(self) -> bool:
         return self.work >= self.most_work or self._elapsed() >= self._time_limit
 
-    def run(self, *, is_first: bool) -> None:
-        """One round over the simplices that miss the levels."""
+    def run(self, first_budget: int | None = None) -> None:
+        """One round over the simplices that miss the levels. Only the first limits the work for each."""
         whole = self._whole._replace(simplices=self._unfinished(self._whole.simplices, -np.inf, np.inf))
         if not len(whole.simplices):
             return
@@ -127,12 +127,12 @@ class _Rounds:
                 # The kernels are compiled on their first call, which the time limit leaves out.
                 self._search(group._replace(simplices=group.simplices[:0]), 0)
                 self._start = time.perf_counter()
-            self._search(group, self._first_budget(group) if is_first else _UNLIMITED)
+            self._search(group, _UNLIMITED if first_budget is None else self._budget(group, first_budget))
             if self.is_over():
                 return
 
-    def _first_budget(self, group: Group) -> int:
-        budget = max(_FIRST_BUDGET, _FIRST_PASSES * group.graphs.num_terms(group.first, group.rows))
+    def _budget(self, group: Group, least: int) -> int:
+        budget = max(least, _FIRST_PASSES * group.graphs.num_terms(group.first, group.rows))
         is_hopeless = 2 * self.progress.wasted[0] > _FREE_FAILURES * budget + self.work
         return 0 if is_hopeless else budget
 
