@@ -22,6 +22,7 @@ AREAS = {
     "mlp": "Dense MLPs",
     "compressing": "Compression",
     "surrogates": "Surrogates",
+    "proving": "Proofs",
     "reading": "Reading",
     "solving": "Solving",
     "storage": "Saving and loading",
