@@ -14,11 +14,11 @@ _MANY_READERS = 16
 
 
 @outlined
-def worst_kink(graphs: GraphStack, first: int, count: int, known: Enclosures) -> tuple[int, float]:
+def worst_kink(graphs: GraphStack, first: int, count: int, known: Enclosures, begun: int) -> tuple[int, float]:
     """The neuron with the most blame among those whose kink is flat, or NONE, and the blame of all of them.
 
-    It is a shared one if there is any: resolving that serves many terms at once. It needs `upper_bound` and
-    `count_readers` first.
+    It is a shared one if there is any: resolving that serves many terms at once. But the kink `begun` comes first, as
+    cuts of tetrahedra along two kinks in turn need never end. It needs `upper_bound` and `count_readers` first.
     """
     starts = pointer(graphs.starts)
     sources = pointer(graphs.sources)
@@ -53,4 +53,5 @@ def worst_kink(graphs: GraphStack, first: int, count: int, known: Enclosures) ->
                 source = facts[sources[term]]
                 source.blame += own.blame * (abs(weights[term]) * source.gap / gaps)
                 source.is_shared |= own.is_shared
-    return culprit, explained
+    is_unfinished = begun != NONE and facts[begun].blame > 0 and not facts[begun].is_bent
+    return begun if is_unfinished else culprit, explained

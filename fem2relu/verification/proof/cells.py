@@ -108,6 +108,7 @@ def search_simplices(
         piece.first = first + count
         piece.rows = rows
         piece.num_corners = corners.shape[1]
+        piece.kink = NONE
         piece.is_settled = False
         for corner in range(NUM_CORNERS):
             for axis in range(corners.shape[2]):
@@ -254,7 +255,7 @@ def _bound_piece(
         if bounds[side] <= enough or not may_cut:
             continue
         count_readers(graphs, piece.first, piece.rows, known.readers)
-        culprit, explained = worst_kink(graphs, piece.first, piece.rows, known)
+        culprit, explained = worst_kink(graphs, piece.first, piece.rows, known, piece.kink)
         slack = np.inf
         for corner in range(piece.num_corners):
             slack = min(slack, bounds[side] - sign * _difference(top, corner, stacks) - _ROUNDINGS * rounding)

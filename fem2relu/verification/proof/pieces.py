@@ -29,6 +29,8 @@ _PIECE = np.dtype(
         ("corners", float, (NUM_CORNERS, NUM_CORNERS - 1)),
         # An upper bound on the output less the polynomial, and on the negative of that. −∞ if another piece has it.
         ("bounds", float, (2,)),
+        # The neuron along whose kink it was last cut, or NONE.
+        ("kink", np.int64),
         # Whether `settle_terms` has run.
         ("is_settled", bool),
     ],
@@ -89,6 +91,7 @@ def choose_cut(graphs: GraphStack, pieces: PieceStack, top: int, neuron: int) ->
     """Plan a cut of the last piece along the kink of a neuron. For NONE, halve the longest edge of a simplex."""
     piece = pieces.records[top]
     cut = pieces.cut[0]
+    piece.kink = neuron
     if neuron == NONE:
         _split_longest_edge(piece, cut, False)
         cut.head[0] = 0.5
@@ -192,6 +195,7 @@ def drop_unread(graphs: GraphStack, pieces: PieceStack, number: int) -> None:
     piece = pieces.records[number]
     count_readers(graphs, piece.first, piece.rows, pieces.known.readers)
     piece.rows = copy_needed(graphs, piece.first, piece.rows, pieces.known.readers, piece.first)
+    piece.kink = NONE
 
 
 @outlined
@@ -208,6 +212,7 @@ def cut_piece(graphs: GraphStack, pieces: PieceStack, top: int) -> None:
     """Put the two parts of the planned cut in place of the last piece. It needs `count_readers` first."""
     piece = pieces.records[top]
     piece.rows = copy_needed(graphs, piece.first, piece.rows, pieces.known.readers, piece.first)
+    piece.kink = NONE if piece.kink == NONE else pieces.known.readers[piece.kink]
     copy_piece(graphs, pieces, top)
     cut = pieces.cut[0]
     for part in range(2):

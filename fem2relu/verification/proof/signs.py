@@ -77,6 +77,7 @@ def _single_out(graphs: GraphStack, pieces: PieceStack, top: int, neuron: int, s
     piece = pieces.records[top]
     spare.records[0] = piece
     copy = spare.records[0]
+    copy.kink = NONE
     copy.first = piece.first + piece.rows
     copy.rows = copy_ancestors(graphs, piece.first, neuron, pieces.known.walk, copy.first)
     graphs.is_linear[copy.first + copy.rows - 1] = True
@@ -105,7 +106,7 @@ def _largest_output(graphs: GraphStack, pieces: PieceStack, sign: float, allowed
                 if not can_cut(graphs, pieces, top):
                     return np.inf
                 count_readers(graphs, first, count, known.readers)
-                culprit, _ = worst_kink(graphs, first, count, known)
+                culprit, _ = worst_kink(graphs, first, count, known, pieces.records[top].kink)
                 if culprit != NONE:
                     choose_cut(graphs, pieces, top, culprit)
                     cut_piece(graphs, pieces, top)
