@@ -25,6 +25,8 @@ _AIM_OF_NEGLIGIBLE = 0.1
 _AIM_OF_SHARP = 0.8
 # The work of a search with no time limit, which takes 10 to 30 seconds.
 _WORK = 10**9
+# Smaller bounds are shown as this, since their digits would underflow.
+_TINY = 1e-300
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +58,8 @@ class Proof:
     @property
     def loose(self) -> bool:
         """Whether some component's bound is over 10% above its error, and above 1e-8 of its size. It still holds."""
-        return bool((self.bounds > np.maximum((1 + _SHARP) * self.errors, NEGLIGIBLE * self.sizes)).any())
+        sharp = np.maximum((1 + _SHARP) * self.errors, NEGLIGIBLE * self.sizes)
+        return self.bound == np.inf or bool((self.bounds > sharp).any())
 
     def __str__(self) -> str:
         found = f"it is {self.error:.1e} at {place(self.point)}"
@@ -66,7 +69,7 @@ class Proof:
 
 def upper_text(bound: float) -> str:
     """A bound in two digits, rounded upward."""
-    return f"{rounded_up(bound) if 0 < bound < np.inf else bound:.1e}"
+    return f"{rounded_up(max(bound, _TINY)) if bound < np.inf else bound:.1e}"
 
 
 def scope_text(band: float) -> str:
