@@ -40,7 +40,7 @@ class _Operation(NamedTuple):
 def read_onnx(path: PathLike) -> Network:
     """The network of an ONNX file that is one chain of affine maps and activations, from (batch, d) to (batch, k).
 
-    Each operation becomes a layer, so no weight is rounded, but for the reciprocal that stands for a Div.
+    Each operation becomes a layer, so no weight is rounded, but for the reciprocal in a Div and a bias times beta.
     """
     check_path(path)
     try:
@@ -140,7 +140,8 @@ def _changes_nothing(operation: _Operation, width: int, is_last: bool) -> bool:
     if kind == "Flatten":
         return attributes.get("axis", 1) in (1, -1)
     if kind == "Reshape" and operands[1] is not None:
-        return is_last or (len(operands[1]) == 2 and operands[1][1] in (width, -1))
+        shape = operands[1].tolist()
+        return is_last or (len(shape) == 2 and (shape[1] == width or shape in ([0, -1], [1, -1])))
     return kind == "Identity" or (kind in ("Squeeze", "Unsqueeze") and is_last)
 
 
@@ -179,4 +180,4 @@ def _row(constant: Floats | None, width: int, operation: _Operation) -> Floats:
 
 
 def _refusal(kind: str, name: str) -> InputError:
-    return InputError(f"the node {name or kind!r}, a {kind}, is no layer of a network. {_ADVICE}")
+    return InputError(f"the node {name or kind!r}, of the type {kind}, is no layer of a network. {_ADVICE}")

@@ -11,12 +11,9 @@ from fem2relu.geometry.mapped_cells import MOST_SLACK, CellPoints
 from fem2relu.network.evaluation.dense import DenseEvaluator
 from fem2relu.network.network import Network
 from fem2relu.support.arrays import Floats, Ints, batches
-from fem2relu.verification.check_points import DECADES_TOWARD_FACES
+from fem2relu.verification.check_points import DECADES_TOWARD_FACES, points_per_cell
 from fem2relu.verification.report import LargestError
 
-# `net(x)` gets one point in each cell, and more where that is cheap: up to these numbers in all and in a cell.
-_LIVE_POINTS = 8192
-_MOST_POINTS_PER_CELL = 64
 # Points for the margin lie up to this share of a cell from the mesh.
 _MARGIN_REACH = 0.1
 # A point is made from its cell's nodes to within this many spacings of its coordinates.
@@ -60,9 +57,9 @@ class CellChecks:
         """How far `net(x)` is from `u` at points in each of the chosen cells."""
         mapped = self._u.mapped
         largest = LargestError()
-        points_per_cell = int(np.clip(_LIVE_POINTS // len(chosen), 1, _MOST_POINTS_PER_CELL))
-        for batch in batches(len(chosen), 1 + self._u.components * points_per_cell // 8):
-            cells = chosen[batch].repeat(points_per_cell)
+        each = points_per_cell(len(chosen))
+        for batch in batches(len(chosen), 1 + self._u.components * each // 8):
+            cells = chosen[batch].repeat(each)
             places = self._points(cells, share_near_sides=0.0)
             x = mapped.positions(places)
             largest = largest.including(x, self._errors(x, self._net(x).reshape(len(x), -1), places))

@@ -25,6 +25,18 @@ _NEAR_CORNER = 0.9
 _PERIOD = 1021
 # A point this many diameters from the centre of the mesh is outside every collar.
 _FAR_DIAMETERS = 3
+# One point in a cell tests a plane. Other functions get more where that is cheap: up to so many in all, and in a cell.
+CHEAP_POINTS = 8192
+_MOST_POINTS_PER_CELL = 64
+#: `net(x)` of a dense network gets this many, about two seconds. They cover each cell of 25,000 nodes in 2D.
+DENSE_MULTIPLICATIONS = 5e10
+#: 8 MiB of results at a time.
+VALUES_AT_ONCE = 1 << 20
+
+
+def points_per_cell(cells: int) -> int:
+    """How many points each of so many cells gets, if the function need not be affine there."""
+    return int(np.clip(CHEAP_POINTS // cells, 1, _MOST_POINTS_PER_CELL))
 
 
 def scattered(mesh: SortedMesh, count: int, rng: np.random.Generator) -> MeshPoints:

@@ -21,19 +21,12 @@ from fem2relu.support.arrays import EPS, Bools, Floats, Ints
 from fem2relu.support.checks import as_floats
 from fem2relu.support.text import place
 from fem2relu.verification import check_points
-from fem2relu.verification.report import LargestError, Verification
+from fem2relu.verification.report import Findings, LargestError, Verification
 
 # A formula of a few operations is itself off by about this share of its size.
 _FORMULA_ROUNDING = 8 * EPS
-# `net(x)` gets one point in each cell, and more where that is cheap: up to these numbers in all and in a cell.
-_LIVE_POINTS = 8192
-_MOST_POINTS_PER_CELL = 64
-# 8 MiB of results at a time.
-_VALUES_AT_ONCE = 1 << 20
 # A point within this many bands of a side may be on the ramp of a jump.
 _BANDS = 2
-#: Two evaluations may each be off by the error at a point, in opposite directions.
-DISAGREEMENT_FACTOR = 2
 
 
 class FormulaChecks:
@@ -79,28 +72,7 @@ class FormulaChecks:
             raise InputError("The meshes of the network and of the function have no part in common to compare them on.")
 
         allowed = self._allowed + _FORMULA_ROUNDING * self._sizes
-        names = net.names or tuple(map(str, range(net.num_outputs)))
-        verdicts = [
-            in_own_type.failure(allowed, f"In {net.info.dtype} the network is off", names),
-            plain.failure(allowed, "The plain pass is off", names),
-            live.failure(allowed, "net(x) is off", names),
-            disagreement.failure(DISAGREEMENT_FACTOR * allowed, "net(x) differs from the plain pass", names),
-        ]
-        worst = plain.joined(live).joined(in_own_type)
-        return Verification(
-            ok=not any(verdicts),
-            max_error=float(worst.errors.max()),
-            worst_point=tuple(worst.points[worst.errors.argmax()].tolist()),
-            norm="max",
-            error=float(worst.errors.max()),
-            allowed=float(allowed.max()),
-            plain_points=plain.num_points,
-            live_points=live.num_points,
-            hat_points=0,
-            failures=tuple(filter(None, verdicts)),
-            component_errors=tuple(worst.errors.tolist()),
-            component_allowed=tuple(allowed.tolist()),
-        )
+        return Findings(plain, live, in_own_type, disagreement).verification(net, allowed)
 
     def _scattered(self, count: int, thorough: bool) -> Iterator[Floats]:
         """Points (n, d) for the plain pass. On simplices they lie at all distances from faces and nodes."""
@@ -121,11 +93,11 @@ class FormulaChecks:
             cells = np.arange(len(mesh.cells))
             if most_cells is not None and most_cells < len(cells):
                 cells = np.sort(self._rng.choice(cells, most_cells, replace=False))
-            yield self._inside(mesh, cells.repeat(np.clip(_LIVE_POINTS // len(cells), 1, _MOST_POINTS_PER_CELL)))
+            yield self._inside(mesh, cells.repeat(check_points.points_per_cell(len(cells))))
         embedded = [len(chart.mesh.cells) for chart in self._charts if chart.embedding is not None]
         if embedded:
             count = min(max(embedded), most_cells or max(embedded))
-            yield from InputSet(self._net, self._conditions).random(max(count, _LIVE_POINTS))
+            yield from InputSet(self._net, self._conditions).random(max(count, check_points.CHEAP_POINTS))
 
     def _inside(self, mesh: SortedMesh | MappedCells, cells: Ints) -> Floats:
         """(n, d): a random point in each of these cells."""
@@ -135,7 +107,7 @@ class FormulaChecks:
 
     def _batches(self, point_sets: Iterable[Floats]) -> Iterator[Floats]:
         """Those of the points that lie in all meshes and meet all conditions, in batches that are not empty."""
-        size = 1 + _VALUES_AT_ONCE // self._net.num_outputs
+        size = 1 + check_points.VALUES_AT_ONCE // self._net.num_outputs
         for points in point_sets:
             for start in range(0, len(points), size):
                 x = points[start : start + size]

@@ -6,8 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fem2relu.network.network import Network
 from fem2relu.support.arrays import Floats
 from fem2relu.support.text import html_table, place, text_table
+
+#: Two evaluations may each be off by the error at a point, in opposite directions.
+DISAGREEMENT_FACTOR = 2
 
 
 class LargestError(NamedTuple):
@@ -92,3 +96,45 @@ class Verification:
 
     def _repr_html_(self) -> str:
         return html_table(*self._table())
+
+
+class Findings(NamedTuple):
+    """How far each way of running a network is from the function, and how far `net(x)` is from the plain pass."""
+
+    plain: LargestError
+    live: LargestError
+    in_own_type: LargestError = LargestError()
+    disagreement: LargestError = LargestError()
+
+    def verification(
+        self, net: Network, allowed: Floats, at_a_point: Floats | None = None, names: Sequence[str] | None = None
+    ) -> Verification:
+        """The verdict, if each component may be `allowed`, (k,), away, and each evaluation `at_a_point`."""
+        names = names or component_labels(net)
+        apart = DISAGREEMENT_FACTOR * (allowed if at_a_point is None else at_a_point)
+        verdicts = [
+            self.in_own_type.failure(allowed, f"In {net.info.dtype} the network is off", names),
+            self.plain.failure(allowed, "The plain pass is off", names),
+            self.live.failure(allowed, "net(x) is off", names),
+            self.disagreement.failure(apart, "net(x) differs from the plain pass", names),
+        ]
+        worst = self.plain.joined(self.live).joined(self.in_own_type)
+        return Verification(
+            ok=not any(verdicts),
+            max_error=float(worst.errors.max()),
+            worst_point=tuple(worst.points[worst.errors.argmax()].tolist()),
+            norm="max",
+            error=float(worst.errors.max()),
+            allowed=float(allowed.max()),
+            plain_points=self.plain.num_points,
+            live_points=self.live.num_points,
+            hat_points=0,
+            failures=tuple(filter(None, verdicts)),
+            component_errors=tuple(worst.errors.tolist()),
+            component_allowed=tuple(allowed.tolist()),
+        )
+
+
+def component_labels(net: Network) -> Sequence[str]:
+    """The names of the outputs, or else their numbers."""
+    return net.names or tuple(map(str, range(net.num_outputs)))

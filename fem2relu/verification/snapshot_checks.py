@@ -14,11 +14,11 @@ from fem2relu.support.text import counted, stage
 from fem2relu.surrogates.samples import Samples
 from fem2relu.surrogates.store import in_order
 from fem2relu.surrogates.unknowns import AnyFunction
-from fem2relu.verification.report import LargestError, Verification
+from fem2relu.verification.check_points import DENSE_MULTIPLICATIONS
+from fem2relu.verification.report import Findings, LargestError, Verification
 
-# `net(x)` gets about so many points in all, which takes a second, or so many multiplications if it is dense.
+# `net(x)` gets about so many points in all, which takes a second, unless it is dense.
 _LIVE_POINTS = 2_000_000
-_DENSE_MULTIPLICATIONS = 5e10
 _LEAST_POINTS_PER_SNAPSHOT = 64
 # The values of all snapshots are kept at up to so many points, and take at most so many numbers.
 _MOST_COMMON_POINTS = 8192
@@ -36,14 +36,18 @@ def are_snapshots(net: object, given: object) -> bool:
     return isinstance(given, Iterator)
 
 
-def verify_surrogate(net: Network, functions: Iterable[AnyFunction], plain_points: int, thorough: bool) -> Verification:
+def verify_surrogate(
+    net: Network, functions: Iterable[AnyFunction], plain_points: int, thorough: bool, tol: float | None
+) -> Verification:
     """`net(x)` at the nodes and in the cells of each snapshot, and both passes at random parameters between them."""
     assert net.info.samples is not None and net.error_budget is not None
     samples = Samples.checked({name: net.info.samples[name] for name in net.input_names[-len(net.info.samples) :]})
     # The snapshots are given as they were compiled, so their distance from the files' own fields does not show.
     allowed = np.zeros(net.num_outputs) + net.error_budget.by_output - net.error_budget.of_cause("splitting").by_output
+    if tol is not None:
+        allowed[:] = tol
     rng = np.random.default_rng(0)
-    affordable = _DENSE_MULTIPLICATIONS / net.num_parameters if net.info.dense else _LIVE_POINTS
+    affordable = DENSE_MULTIPLICATIONS / net.num_parameters if net.info.dense else _LIVE_POINTS
     per_snapshot = max(int(affordable / len(samples)), _LEAST_POINTS_PER_SNAPSHOT)
     num_common = max(min(_MOST_COMMON_POINTS, _KEPT_NUMBERS // (len(samples) * net.num_outputs)), 1)
 
@@ -73,26 +77,10 @@ def verify_surrogate(net: Network, functions: Iterable[AnyFunction], plain_point
     live = live.including(x, by_call - expected)
     plain = LargestError().including(x[few], by_plain_pass - expected[few])
 
-    names = net.names or tuple(map(str, range(net.num_outputs)))
-    verdicts = [plain.failure(allowed, "The plain pass is off", names), live.failure(allowed, "net(x) is off", names)]
+    in_own_type = LargestError()
     if net.info.dtype != "float64":
         in_own_type = _in_own_type(net, x[few], expected[few] - by_call[few])
-        verdicts.append(in_own_type.failure(allowed, f"In {net.info.dtype} the network is off", names))
-    worst = plain.joined(live)
-    return Verification(
-        ok=not any(verdicts),
-        max_error=float(worst.errors.max()),
-        worst_point=tuple(worst.points[worst.errors.argmax()].tolist()),
-        norm="max",
-        error=float(worst.errors.max()),
-        allowed=float(allowed.max()),
-        plain_points=plain.num_points,
-        live_points=live.num_points,
-        hat_points=0,
-        failures=tuple(filter(None, verdicts)),
-        component_errors=tuple(worst.errors.tolist()),
-        component_allowed=tuple(allowed.tolist()),
-    )
+    return Findings(plain, live, in_own_type).verification(net, allowed)
 
 
 def _check_shape(net: Network, u: AnyFunction, parameters: int, label: str) -> None:
@@ -108,14 +96,15 @@ def _own_points(u: AnyFunction, most: int | None, with_nodes: bool, rng: np.rand
 
     Of more than `most` points, a random part is taken.
     """
-    cells = rng.permutation(len(u.mesh.cells))[: most and most // 2]
+    half = slice(None if most is None else most // 2)
+    cells = rng.permutation(len(u.mesh.cells))[half]
     if not isinstance(u, FEFunction):
         places = u.mapped.from_box(cells, rng.uniform(_OFF_SIDES, 1 - _OFF_SIDES, (len(cells), u.mapped.cell_dim)))
         return u.mapped.positions(places), u.evaluate(places)
     corners = u.mesh.dim + 1
     barycentric = _OFF_SIDES + (1 - corners * _OFF_SIDES) * random_barycentric(len(cells), u.mesh.dim, rng)
     x = np.einsum("nc,ncd->nd", barycentric, u.mesh.points[u.mesh.cells[cells]])
-    nodes = rng.permutation(len(u.mesh.points))[: most and most // 2] if with_nodes else np.empty(0, int)
+    nodes = rng.permutation(len(u.mesh.points))[half] if with_nodes else np.empty(0, int)
     values = np.concatenate([u.evaluate(cells, barycentric), u.values[nodes]])
     return np.vstack([x, u.mesh.points[nodes]]), values.reshape(len(values), -1)
 

@@ -121,6 +121,7 @@ def test_a_sweep_of_adaptive_solves():
     net = f2r.sweep(solution, {"decay": (0, 20)}, leave_one_out=0.1)
     snapshots = [solution(decay) for decay in net.info.samples["decay"]]
     assert len(snapshots) > 3 and f2r.verify(net, snapshots)
+    assert not f2r.verify(net, snapshots, tol=1e-300)
 
 
 @pytest.mark.parametrize(("degree", "options"), [(1, {}), (2, {}), (1, {"construction": "mlp"})])

@@ -32,6 +32,8 @@ from fem2relu.verification.proof.signs import settle_terms
 _KINKS_EXPLAIN = 0.5
 # Slack within this many times the rounding is not worth a halving.
 _ROUNDINGS = 4
+# Terms may be taken out of the output at this share of the slack that the round allows.
+_SETTLING_SHARE = 0.5
 # The output of an MLP of tents has fewer terms than this, and that of a trained network has more.
 _FEW_TERMS = 8
 
@@ -158,7 +160,7 @@ def _search_simplex(
                 _close_side(piece, side, simplex, pieces.work[0] > most_work, aim, progress)
             top -= 1
         elif culprit != NONE and not piece.is_settled and _is_worth_settling(graphs, pieces, top, culprit):
-            allowance = _goal(aim, progress, side) - _seen(aim, progress, side)
+            allowance = _SETTLING_SHARE * (_enough(aim, progress, side) - _seen(aim, progress, side))
             settle_terms(graphs, pieces, top, stacks.spare, allowance, most_work)
             piece.is_settled = True
         else:

@@ -18,6 +18,8 @@ from fem2relu.verification.proof.graphs import GraphStack, copy_needed, count_re
 
 #: The most pieces that wait. Halving an edge of a tetrahedron to the last digit takes about 160 cuts.
 MOST_PIECES = 200
+# Any piece takes as long as this many terms more. Without that, small pieces would overrun a time limit.
+_OVERHEAD = 50
 
 _PIECE = np.dtype(
     [
@@ -83,7 +85,8 @@ def can_cut(graphs: GraphStack, pieces: PieceStack, top: int) -> bool:
 def count_work(graphs: GraphStack, pieces: PieceStack, top: int) -> None:
     """Add the rows and terms of the last piece to the work."""
     piece = pieces.records[top]
-    pieces.work[0] += piece.rows + graphs.starts[piece.first + piece.rows] - graphs.starts[piece.first]
+    terms = graphs.starts[piece.first + piece.rows] - graphs.starts[piece.first]
+    pieces.work[0] += _OVERHEAD + piece.rows + terms
 
 
 @outlined

@@ -1,10 +1,10 @@
-"""`verify`: the checks of a network at sample points, what each may find, and how many points each gets.
+"""`verify`: which checks a network gets, what each may find, and how many points each gets.
 
 The index is only a claim about the weights, so the checks rest on the plain pass. That costs all weights at each
 point, so on a large mesh it gets few points, and `net(x)` covers the cells.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple, cast
 
@@ -15,8 +15,6 @@ from fem2relu.errors import InputError
 from fem2relu.fem.conversion import subdivision
 from fem2relu.fem.expression import ExpressionLike
 from fem2relu.fem.function import CellFunction, FEFunction
-from fem2relu.geometry.barycentric import coordinates
-from fem2relu.geometry.sampling import MeshPoints
 from fem2relu.network.info import Info
 from fem2relu.network.network import Network
 from fem2relu.network.rounding import DEFAULT_TOL, LARGEST_TOL, Allowance, Tolerances
@@ -25,27 +23,19 @@ from fem2relu.support.checks import flag, positive_number
 from fem2relu.support.text import stage
 from fem2relu.verification import check_points
 from fem2relu.verification.cell_checks import CellChecks
-from fem2relu.verification.formula_checks import DISAGREEMENT_FACTOR, FormulaChecks
+from fem2relu.verification.formula_checks import FormulaChecks
 from fem2relu.verification.leaks import check_boundary_hats
 from fem2relu.verification.margin import check_margin
-from fem2relu.verification.report import LargestError, Verification
+from fem2relu.verification.report import DISAGREEMENT_FACTOR, Findings, LargestError, Verification, component_labels
+from fem2relu.verification.simplex_checks import SMALL_MESH, check_cells_by_call, check_plain_pass
 from fem2relu.verification.snapshot_checks import are_snapshots, verify_surrogate
 
-# With fewer nodes the plain pass is cheap enough for every node, edge and cell, and for each corner of each cell.
-_SMALL_MESH = 1000
-# On any mesh it gets scattered points for this many multiplications, a fraction of a second, within these limits.
+# The plain pass gets scattered points for this many multiplications, a fraction of a second, within these limits.
 _PLAIN_MULTIPLICATIONS = 5e8
 _FEWEST_PLAIN_POINTS = 200
 _MOST_PLAIN_POINTS = 16_384
-# Matrix products get this many, about two seconds. They cover every cell of a mesh of 25,000 nodes in 2D.
-_DENSE_MULTIPLICATIONS = 5e10
 # Far from the mesh a wrong weight shows in a wide range of directions, so a few points are enough.
 _FAR_POINTS = 8
-# One point in a cell tests a plane. Polynomials get more where that is cheap: up to these numbers in all and a cell.
-_POLYNOMIAL_POINTS = 8192
-_MOST_POINTS_PER_CELL = 64
-# 8 MiB of results at a time.
-_VALUES_AT_ONCE = 1 << 20
 
 # Rounding grows with |x|, which at the far points is several times what it is in the mesh.
 _FAR_FACTOR = 8
@@ -55,13 +45,10 @@ _SUM_ROUNDING = 64 * EPS
 _SIZE_FACTOR = 2
 
 
-class _Findings(NamedTuple):
-    """What the checks found. The first two compare with the function, and `verdicts` has those of further checks."""
+class _Outcome(NamedTuple):
+    """What the checks of a compiled network found. `verdicts` has those of further checks."""
 
-    plain: LargestError
-    live: LargestError
-    #: Between `net(x)` and the plain pass.
-    disagreement: LargestError
+    findings: Findings
     verdicts: list[str | None]
     #: (components,): the estimated error of each in H¹, if that is the network's norm.
     h1_errors: Floats | None = None
@@ -88,16 +75,17 @@ def verify(
     network meet, or on its box, and the bands beside jumps are left out. `tol` is an absolute error to allow in place
     of the bound.
     """
-    if are_snapshots(net, u):
-        return verify_surrogate(net, cast(Iterable, u), _affordable_points(net), flag(thorough, "thorough"))
-    _check_arguments(net, u)
     thorough = flag(thorough, "thorough")
+    tol = None if tol is None else positive_number(tol, "tol")
+    if are_snapshots(net, u):
+        return verify_surrogate(net, cast(Iterable, u), _affordable_points(net), thorough, tol)
+    _check_arguments(net, u)
     has_derived_bound = net.info.derived and net.error_bound is not None and net.info.norm == "max"
     if isinstance(u, FEFunction | CellFunction) and tol is None and not has_derived_bound:
         return _verify_compiled(net, u, thorough)
 
     if tol is not None:
-        allowed = np.array([positive_number(tol, "tol")])
+        allowed = np.array([tol])
     elif net.error_budget is not None and net.info.norm == "max":
         allowed = net.error_budget.by_output
     else:
@@ -114,7 +102,7 @@ def _verify_compiled(net: Network, u: FEFunction | CellFunction, thorough: bool)
         claim = _without_splitting(claim)
     u = _in_form_for(claim, u)
     allowed = _allowed_errors(claim, u)
-    names = net.names or u.names or tuple(map(str, range(u.components)))
+    names = net.names or u.names or component_labels(net)
     rng = np.random.default_rng(0)
     stage("verifying")
 
@@ -125,37 +113,29 @@ def _verify_compiled(net: Network, u: FEFunction | CellFunction, thorough: bool)
     else:
         at_a_point = _evaluation_rounding(net, u) if claim.norm == "h1" else allowed
         found = _check_simplices(net, u, claim, at_a_point, thorough, names, rng)
-    value_limits = allowed if found.h1_errors is None else np.inf
+    findings = found.findings
+    if claim.dtype != "float64":
+        checks = CellChecks(net, u if isinstance(u, CellFunction) else u.by_cells(), allowed, rng)
+        findings = findings._replace(in_own_type=checks.in_own_type(_affordable_points(net)))
     far = _check_far_away(net, u, rng) if claim.degree is not None and not claim.derived else LargestError()
     # Where the hats reach zero by cancellation, what is left of them also lets some of an offset through.
     far_limits = _FAR_FACTOR * (at_a_point + _hat_rounding(net) * abs(net.layers[-1].bias))
-    in_own_type = LargestError()
-    if claim.dtype != "float64":
-        by_cells = u if isinstance(u, CellFunction) else u.by_cells()
-        in_own_type = CellChecks(net, by_cells, allowed, rng).in_own_type(_affordable_points(net))
-    verdicts = [
-        in_own_type.failure(allowed, f"In {claim.dtype} the network is off", names),
-        found.plain.failure(value_limits, "The plain pass is off", names),
-        found.live.failure(value_limits, "net(x) is off", names),
-        found.disagreement.failure(DISAGREEMENT_FACTOR * at_a_point, "net(x) differs from the plain pass", names),
-        far.failure(far_limits, "Away from the mesh the network differs from 0", names),
-        *found.verdicts,
-    ]
-    worst = found.plain.joined(found.live).joined(in_own_type)
-    errors = worst.errors if found.h1_errors is None else found.h1_errors
-    if found.h1_errors is not None and not (errors <= allowed).all():
+    verdicts = [far.failure(far_limits, "Away from the mesh the network differs from 0", names), *found.verdicts]
+
+    in_h1 = found.h1_errors is not None
+    of_values = findings.verification(net, np.full_like(allowed, np.inf) if in_h1 else allowed, at_a_point, names)
+    errors = np.array(of_values.component_errors) if found.h1_errors is None else found.h1_errors
+    if in_h1 and not (errors <= allowed).all():
         verdicts.append(f"The error in H¹ is {errors[np.argmin(errors <= allowed)]:.1e}.")
-    failures = tuple(verdict for verdict in verdicts if verdict is not None)
-    total = np.max if found.h1_errors is None else np.hypot.reduce
-    return Verification(
+    failures = (*of_values.failures, *filter(None, verdicts))
+    total = np.hypot.reduce if in_h1 else np.max
+    return replace(
+        of_values,
         ok=not failures,
-        max_error=float(worst.errors.max()),
-        worst_point=tuple(worst.points[worst.errors.argmax()].tolist()),
         norm=claim.norm,
         error=float(total(errors)),
         allowed=min(float(total(allowed)), claim.error_bound or 0.0),
-        plain_points=found.plain.num_points + far.num_points,
-        live_points=found.live.num_points,
+        plain_points=of_values.plain_points + far.num_points,
         hat_points=found.hat_points,
         failures=failures,
         component_errors=tuple(errors.tolist()),
@@ -186,34 +166,35 @@ def _check_simplices(
     thorough: bool,
     names: Sequence[str],
     rng: np.random.Generator,
-) -> _Findings:
+) -> _Outcome:
     """The checks of a continuous function on simplices. `at_a_point`, (components,), is how far a value may be off."""
     in_h1 = claim.norm == "h1"
-    plain, disagreement = _check_plain_pass(net, u, thorough, rng)
-    live, h1_errors = _check_cells_by_call(net, u, _chosen_cells(net, len(u.mesh.cells), thorough, rng), in_h1, rng)
-    hats = check_boundary_hats(net, u.mesh.sorted, rng) if len(u.mesh.points) >= _SMALL_MESH else LargestError()
+    plain, disagreement = check_plain_pass(net, u, _affordable_points(net), thorough, rng)
+    live, h1_errors = check_cells_by_call(net, u, _chosen_cells(net, len(u.mesh.cells), thorough, rng), in_h1, rng)
+    hats = check_boundary_hats(net, u.mesh.sorted, rng) if len(u.mesh.points) >= SMALL_MESH else LargestError()
     margin, margin_limits = check_margin(net, u, _affordable_points(net) // 4, rng)
     verdicts = [
         hats.failure(_hat_rounding(net), "A boundary hat is off"),
         margin.failure(np.maximum(margin_limits, DISAGREEMENT_FACTOR * at_a_point), "The margin is off", names),
     ]
-    return _Findings(plain, live, disagreement, verdicts, h1_errors if in_h1 else None, hats.num_points)
+    return _Outcome(
+        Findings(plain, live, disagreement=disagreement), verdicts, h1_errors if in_h1 else None, hats.num_points
+    )
 
 
 def _check_cells(
     net: Network, u: CellFunction, allowed: Floats, thorough: bool, names: Sequence[str], rng: np.random.Generator
-) -> _Findings:
+) -> _Outcome:
     """The checks of a field that is given cell by cell."""
     checks = CellChecks(net, u, allowed, rng)
-    plain, disagreement = checks.plain_pass(_affordable_points(net), thorough or len(u.mesh.points) < _SMALL_MESH)
+    plain, disagreement = checks.plain_pass(_affordable_points(net), thorough or len(u.mesh.points) < SMALL_MESH)
     if net.index is None:
-        return _Findings(plain, LargestError(), disagreement, [])
+        return _Outcome(Findings(plain, LargestError(), disagreement=disagreement), [])
     # The margin's thin cells round more than the mesh's own.
     margin_limits = np.maximum(DISAGREEMENT_FACTOR * allowed, DEFAULT_TOL * abs(np.array(u.rough_range())).max(axis=0))
     margin = checks.margin(_affordable_points(net) // 4).failure(margin_limits, "The margin is off", names)
-    return _Findings(
-        plain, checks.in_cells(_chosen_cells(net, u.mapped.num_cells, thorough, rng)), disagreement, [margin]
-    )
+    live = checks.in_cells(_chosen_cells(net, u.mapped.num_cells, thorough, rng))
+    return _Outcome(Findings(plain, live, disagreement=disagreement), [margin])
 
 
 def _chosen_cells(net: Network, count: int, thorough: bool, rng: np.random.Generator) -> Ints:
@@ -226,7 +207,9 @@ def _chosen_cells(net: Network, count: int, thorough: bool, rng: np.random.Gener
 
 def _affordable_cells(net: Network) -> int | None:
     """In how many cells a dense network is tried. None for any other."""
-    return max(int(_DENSE_MULTIPLICATIONS / net.num_parameters), _MOST_PLAIN_POINTS // 4) if net.info.dense else None
+    if not net.info.dense:
+        return None
+    return max(int(check_points.DENSE_MULTIPLICATIONS / net.num_parameters), _MOST_PLAIN_POINTS // 4)
 
 
 def _hat_rounding(net: Network) -> float:
@@ -267,83 +250,11 @@ def _check_arguments(net: Network, u: object) -> None:
         )
 
 
-def _check_plain_pass(
-    net: Network, u: FEFunction, thorough: bool, rng: np.random.Generator
-) -> tuple[LargestError, LargestError]:
-    """How far the plain pass is from `u`, and how far from `net(x)` at the same points."""
-    from_u = LargestError()
-    from_live = LargestError()
-    for points in _plain_pass_points(net, u, thorough, rng):
-        values = net.forward(points.x).reshape(len(points.x), -1)
-        from_u = from_u.including(points.x, values - _exact_values(u, points))
-        if net.index is not None:
-            from_live = from_live.including(points.x, values - net(points.x).reshape(values.shape))
-    return from_u, from_live
-
-
 def _check_far_away(net: Network, u: FEFunction | CellFunction, rng: np.random.Generator) -> LargestError:
     """How far the plain pass is from zero, well outside the mesh and its margin."""
     corners = np.vstack([u.mesh.points, *check_points.corners_of_margins(net)])
     x = check_points.far_away((corners.min(axis=0), corners.max(axis=0)), _FAR_POINTS, rng)
     return LargestError().including(x, net.forward(x))
-
-
-def _check_cells_by_call(
-    net: Network, u: FEFunction, chosen: Ints, in_h1: bool, rng: np.random.Generator
-) -> tuple[LargestError, Floats]:
-    """How far `net(x)` is from `u` in each chosen cell, and if `in_h1` their estimate of each H¹ error, else 0.
-
-    Without an index each point costs a plain pass, so the check then runs only where the H¹ error needs it.
-    """
-    largest = LargestError()
-    h1_squares = np.zeros(u.components)
-    if net.index is None and not in_h1:
-        return largest, h1_squares
-    mesh = u.mesh.sorted
-    points_per_cell = 1 if u.degree == 1 else int(np.clip(_POLYNOMIAL_POINTS // len(chosen), 1, _MOST_POINTS_PER_CELL))
-    cells_at_once = 1 + _VALUES_AT_ONCE // (u.components * points_per_cell)
-    for start in range(0, len(chosen), cells_at_once):
-        cells = chosen[start : start + cells_at_once]
-        points = check_points.in_cells(mesh, cells.repeat(points_per_cell), rng)
-        differences = net(points.x).reshape(len(points.x), -1) - _exact_values(u, points)
-        largest = largest.including(points.x, differences)
-        if in_h1:
-            squares = differences**2 + (_gradient_differences(net, u, points) ** 2).sum(axis=2)
-            h1_squares += mesh.volumes[points.cells] @ squares
-    return largest, np.sqrt(h1_squares / points_per_cell)
-
-
-def _plain_pass_points(net: Network, u: FEFunction, thorough: bool, rng: np.random.Generator) -> Iterator[MeshPoints]:
-    """The points that take the plain pass, in batches."""
-    mesh = u.mesh.sorted
-    is_small = len(mesh.points) < _SMALL_MESH
-    point_sets = [check_points.scattered(mesh, _affordable_points(net), rng)]
-    if is_small:
-        point_sets.append(check_points.at_nodes(mesh))
-        point_sets.append(check_points.on_edges(mesh, rng))
-        point_sets.append(check_points.near_corners(mesh, rng))
-    if is_small or thorough:
-        point_sets.append(check_points.in_cells(mesh, np.arange(len(mesh.cells)), rng))
-
-    points_at_once = 1 + _VALUES_AT_ONCE // u.components
-    for points in point_sets:
-        for start in range(0, len(points.x), points_at_once):
-            yield points.part(slice(start, start + points_at_once))
-
-
-def _exact_values(u: FEFunction, points: MeshPoints) -> Floats:
-    """(n, components): `u` at the points, from their cells and coordinates. No point is located."""
-    return u.evaluate(u.mesh.sorted.cell_order[points.cells], points.barycentric).reshape(len(points.x), -1)
-
-
-def _gradient_differences(net: Network, u: FEFunction, points: MeshPoints) -> Floats:
-    """(n, components, d): the gradient of the network less that of `u`."""
-    mesh = u.mesh.sorted
-    # Near a face the network takes its gradient a little further in, and so must the reference.
-    moved = points.x if net.index is None else net.index.moved_inward(points.x)
-    exact = u.evaluate_gradient(mesh.cell_order[points.cells], coordinates(mesh.maps, points.cells, moved))
-    shape = (len(moved), u.components, mesh.dim)
-    return net.gradient(points.x).reshape(shape) - exact.reshape(shape)
 
 
 def _evaluation_rounding(net: Network, u: FEFunction) -> Floats:
