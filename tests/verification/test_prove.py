@@ -140,6 +140,18 @@ def test_a_sequential_and_its_onnx_file(tmp_path):
     assert f2r.prove(tmp_path / "a.onnx", u).bound == proof.bound
 
 
+def test_the_cuts_of_a_tetrahedron_come_to_an_end():
+    """Two kinks of a tent, cut in turn, would make ever more pieces."""
+    points, cells = shapes.delaunay(6, 3)
+    u = f2r.FEFunction(f2r.Mesh(points, cells), np.random.default_rng(0).uniform(-1, 1, len(points)))
+    assert f2r.prove(f2r.compile(u, construction="mlp"), u).bound < 1e-8
+
+
+def test_a_bound_of_zero_can_be_printed():
+    zero = f2r.interpolate(random_function(1).mesh, 0)
+    assert "e-300" in str(f2r.prove(f2r.Network([([[0]], 0)]), zero))
+
+
 def test_numbers_that_overflow_give_no_bound():
     proof = f2r.prove(f2r.Network([([[1e200]], 0), ([[1e100]], 0)]), random_function(1))
     assert proof.bound == np.inf and proof.loose and "inf" in str(proof)

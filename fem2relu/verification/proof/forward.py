@@ -88,8 +88,8 @@ class Enclosures(NamedTuple):
     @classmethod
     def empty(cls, neurons: int) -> "Enclosures":
         low, high, values = np.empty((3, neurons, NUM_CORNERS))
-        by_neuron = (np.empty(neurons, dtype) for dtype in (_FACTS, np.int32, WALK))
-        return cls(low, high, values, *by_neuron, np.empty((3, NUM_CORNERS)))  # type: ignore[call-arg]
+        facts, readers, walk = (np.empty(neurons, dtype) for dtype in (_FACTS, np.int32, WALK))
+        return cls(low, high, values, facts, readers, walk, np.empty((3, NUM_CORNERS)))
 
 
 @outlined
