@@ -20,7 +20,7 @@ from fem2relu.verification.proof.sieve import Sieve, narrow
 _WORTH_HALVING = 100_000
 _FEW = 8
 # The graphs of all groups around a simplex mostly take less than this many times the whole.
-_PATH = 2
+_PATH = 5
 # A small group's graph gets room for a copy for each piece, but past this many rows and terms only for a few.
 _LARGE_ROOM = 1 << 24
 _FEW_COPIES = 8
