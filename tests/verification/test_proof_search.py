@@ -57,3 +57,17 @@ def test_a_changed_network_of_tents(dim, construction):
     net = f2r.compile(u, construction=construction)
     for _ in range(3):
         check_each_simplex(with_changed_weight(net, rng), u, rng, 10**4)
+
+
+@pytest.mark.parametrize("dim", [1, 2, 3])
+def test_a_table_behind_gates_of_which_few_open(dim):
+    """The gates are small pyramids or nothing, and two equal neurons that cancel hide that from their bounds."""
+    rng = np.random.default_rng(dim)
+    u = f2r.interpolate(f2r.Mesh(np.vstack([np.eye(dim), -np.ones(dim)]), [range(dim + 1)]), 0)
+    axes = np.vstack([np.eye(dim), -np.eye(dim), np.ones((2, dim))])
+    gates = np.hstack([-rng.uniform(1, 2, (200, 2 * dim)), np.tile([9, -9], (200, 1))])
+    heights = np.append(rng.uniform(-0.3, -0.1, 198), [0.2, 0.3])
+    table = rng.uniform(0, 1, (300, 200))
+    net = f2r.Network([(axes, 0), (gates, heights), (table, 0), (np.ones((1, 300)), 0)])
+    check_each_simplex(net, u, rng, 10**7)
+    assert f2r.prove(net, u).error == pytest.approx(net(np.zeros(dim)))

@@ -8,6 +8,7 @@
 | `groups`, `sieve` | halving the set of simplices, and dropping the neurons that are dead on each half |
 | `cells` | the search in one simplex |
 | `signs` | showing that a term of the output is off, or on, in all of a piece |
+| `gates` | showing that most sources of a wide row are zero |
 | `maxima` | bounding the parts of a maximum one by one |
 | `pieces`, `blame` | the stack of pieces, and cutting one; where to cut |
 | `forward`, `backward` | the two bounds on one piece |

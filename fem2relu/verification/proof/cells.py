@@ -13,6 +13,7 @@ from fem2relu.support.jit import inlined, kernel, outlined
 from fem2relu.verification.proof.backward import upper_bound
 from fem2relu.verification.proof.blame import NONE, worst_kink
 from fem2relu.verification.proof.forward import enclose
+from fem2relu.verification.proof.gates import drop_closed_gates
 from fem2relu.verification.proof.graphs import GraphStack, count_readers, place
 from fem2relu.verification.proof.maxima import choose_maximum, split_maximum
 from fem2relu.verification.proof.pieces import (
@@ -146,6 +147,7 @@ def _search_simplex(
         pieces.records[0].bounds[side] = progress.bounds[simplex, side]
         progress.bounds[simplex, side] = -np.inf
     progress.is_finished[simplex] = True
+    may_have_gates = True
     top = 0
     while top >= 0:
         piece = pieces.records[top]
@@ -155,10 +157,13 @@ def _search_simplex(
             may_cut = pieces.work[0] <= most_work and can_cut(graphs, pieces, top)
             _note_corners(top, simplex, progress, stacks)
             side, culprit = _bound_piece(graphs, top, may_cut, aim, progress, stacks)
+        may_have_gates = may_have_gates and culprit != NONE and drop_closed_gates(graphs, pieces, top, stacks.spare)
         if side == NONE:
             for side in range(2):
                 _close_side(piece, side, simplex, pieces.work[0] > most_work, aim, progress)
             top -= 1
+        elif may_have_gates:
+            continue
         elif culprit != NONE and not piece.is_settled and _is_worth_settling(graphs, pieces, top, culprit):
             allowance = _SETTLING_SHARE * (_enough(aim, progress, side) - _seen(aim, progress, side))
             settle_terms(graphs, pieces, top, stacks.spare, allowance, most_work)

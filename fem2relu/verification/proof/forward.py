@@ -26,8 +26,8 @@ from fem2relu.support.jit import outlined
 from fem2relu.verification.proof.double_words import add_product, exact_sum
 from fem2relu.verification.proof.graphs import HUGE, WALK, GraphStack
 
-# The `stand_in` of a neuron that is zero on the whole region.
-_DEAD = -1
+#: The `stand_in` of a neuron that is zero on the whole region.
+DEAD = -1
 #: A corner lies on a kink if the argument there is within this many times its rounding. Kinks often lie on facets.
 TOUCHING = 2.0
 #: A sum of errors is rounded too. This factor covers that, for any number of terms that int32 can count.
@@ -56,7 +56,9 @@ _FACTS = np.dtype(
         ("factor", float),
         ("passed", float),
         ("blame", float),
-        # The neuron to read in place of this one: itself, one of which it is a copy, or _DEAD.
+        # That of `gates`.
+        ("peak", float),
+        # The neuron to read in place of this one: itself, one of which it is a copy, or DEAD.
         ("stand_in", np.int32),
         # Whether it is part of its readers' planes; whether its value is its argument; whether a source has a gap.
         ("is_folded", bool),
@@ -120,7 +122,7 @@ def enclose(graphs: GraphStack, first: int, count: int, known: Enclosures) -> bo
             source = facts[np.uint32(sources[term])]
             error += abs(weight) * source.excess
             k = source.stand_in
-            if k == _DEAD:
+            if k == DEAD:
                 # Its excess is not negative. Without this, the excess would triple in each a + ρ(b − a).
                 sinking += max(-weight, 0.0) * source.excess
                 weights[term] = 0
@@ -182,7 +184,7 @@ def enclose(graphs: GraphStack, first: int, count: int, known: Enclosures) -> bo
         negligible = pointer(graphs.negligible)[row]
         slight = negligible + (TOUCHING + 2) * error
         if not is_linear and most - sinking <= slight:
-            own.stand_in = _DEAD
+            own.stand_in = DEAD
             own.excess = max(most - sinking, 0.0)
             continue
         if j < count - 1:

@@ -14,7 +14,14 @@ from fem2relu.support.jit import inlined, outlined
 from fem2relu.verification.proof.blame import NONE
 from fem2relu.verification.proof.double_words import between
 from fem2relu.verification.proof.forward import Enclosures
-from fem2relu.verification.proof.graphs import GraphStack, copy_needed, count_readers, duplicate, has_room
+from fem2relu.verification.proof.graphs import (
+    GraphStack,
+    copy_ancestors,
+    copy_needed,
+    count_readers,
+    duplicate,
+    has_room,
+)
 
 #: The most pieces that wait. Halving an edge of a tetrahedron to the last digit takes about 160 cuts.
 MOST_PIECES = 200
@@ -208,6 +215,18 @@ def copy_piece(graphs: GraphStack, pieces: PieceStack, top: int) -> None:
     duplicate(graphs, piece.first, piece.rows)
     pieces.records[top + 1] = piece
     pieces.records[top + 1].first += piece.rows
+
+
+@outlined
+def single_out(graphs: GraphStack, pieces: PieceStack, top: int, neuron: int, spare: PieceStack) -> None:
+    """Let the one piece of `spare` be the last piece, with the argument of this neuron as its output."""
+    piece = pieces.records[top]
+    spare.records[0] = piece
+    copy = spare.records[0]
+    copy.kink = NONE
+    copy.first = piece.first + piece.rows
+    copy.rows = copy_ancestors(graphs, piece.first, neuron, pieces.known.walk, copy.first)
+    graphs.is_linear[copy.first + copy.rows - 1] = True
 
 
 @outlined

@@ -10,9 +10,17 @@ from fem2relu.support.jit import outlined
 from fem2relu.verification.proof.backward import add_error, replace_by_argument, set_output, start_sum, upper_bound
 from fem2relu.verification.proof.blame import NONE, worst_kink
 from fem2relu.verification.proof.forward import TOUCHING, enclose
-from fem2relu.verification.proof.graphs import GraphStack, copy_ancestors, count_readers
+from fem2relu.verification.proof.graphs import GraphStack, count_readers
 from fem2relu.verification.proof.maxima import expand_sums, is_maximum
-from fem2relu.verification.proof.pieces import PieceStack, can_cut, choose_cut, count_work, cut_piece, drop_unread
+from fem2relu.verification.proof.pieces import (
+    PieceStack,
+    can_cut,
+    choose_cut,
+    count_work,
+    cut_piece,
+    drop_unread,
+    single_out,
+)
 
 # One term may use this share of what is left of the allowance.
 _SHARE_OF_ALLOWANCE = 1 / 8
@@ -56,7 +64,7 @@ def settle_terms(
                     continue
                 if failures >= _MOST_FAILURES:
                     continue
-                _single_out(graphs, pieces, top, j, spare)
+                single_out(graphs, pieces, top, j, spare)
                 excess = _largest_output(graphs, spare, -1.0 if is_on else 1.0, allowed, most_work)
                 if excess == np.inf:
                     failures += 1
@@ -69,18 +77,6 @@ def settle_terms(
         own.factor = 0.0
     set_output(graphs, first, count, known)
     drop_unread(graphs, pieces, top)
-
-
-@outlined
-def _single_out(graphs: GraphStack, pieces: PieceStack, top: int, neuron: int, spare: PieceStack) -> None:
-    """Let the one piece of `spare` be the last piece, with the argument of this neuron as its output."""
-    piece = pieces.records[top]
-    spare.records[0] = piece
-    copy = spare.records[0]
-    copy.kink = NONE
-    copy.first = piece.first + piece.rows
-    copy.rows = copy_ancestors(graphs, piece.first, neuron, pieces.known.walk, copy.first)
-    graphs.is_linear[copy.first + copy.rows - 1] = True
 
 
 @outlined
