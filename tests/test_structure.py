@@ -28,7 +28,7 @@ def test_no_files_import_each_other_in_a_circle():
 
 
 def test_every_kernel_has_a_docstring():
-    decorators = {"kernel", "inlined", "outlined"}
+    decorators = {"kernel", "inlined", "merged", "outlined"}
     functions = nodes(ast.FunctionDef)
     kernels = [node for _, node in functions if decorators & {ast.unparse(name) for name in node.decorator_list}]
     assert kernels

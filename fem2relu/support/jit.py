@@ -49,6 +49,11 @@ def inlined(function: _Function) -> _Function:
     return _one_version_per_type(numba.njit(**_INLINE_OPTIONS)(function))
 
 
+def merged(function: _Function) -> _Function:
+    """Make a function part of its one caller before compiling, as each level of calls optimises all below it."""
+    return numba.njit(**_HELPER_OPTIONS, inline="always")(function)
+
+
 def outlined(function: _Function) -> _Function:
     """Compile a function that kernels seldom call. It stays out of its callers, so their common path is short."""
     return _one_version_per_type(numba.njit(**_HELPER_OPTIONS)(function))

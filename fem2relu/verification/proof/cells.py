@@ -9,7 +9,7 @@ import numpy as np
 
 from fem2relu.support.arrays import EPS, Bools, Floats, Ints
 from fem2relu.support.corner_vectors import NUM_CORNERS, read
-from fem2relu.support.jit import inlined, kernel, outlined
+from fem2relu.support.jit import inlined, kernel, merged, outlined
 from fem2relu.verification.proof.backward import upper_bound
 from fem2relu.verification.proof.blame import NONE, worst_kink
 from fem2relu.verification.proof.forward import enclose
@@ -137,7 +137,7 @@ def _take_polynomial(graphs: GraphStack, output: int, coefficients: Floats, poly
         graphs.errors[output] = max(graphs.errors[output], EPS * abs(graphs.planes[output, corner]))
 
 
-@outlined
+@merged
 def _search_simplex(
     graphs: GraphStack, simplex: int, aim: Aim, most_work: int, progress: Progress, stacks: Stacks
 ) -> None:
@@ -180,7 +180,7 @@ def _is_worth_settling(graphs: GraphStack, pieces: PieceStack, top: int, culprit
     return not pieces.known.facts[culprit].is_shared or graphs.starts[output + 1] - graphs.starts[output] < _FEW_TERMS
 
 
-@inlined
+@merged
 def _divide(
     graphs: GraphStack, top: int, side: int, culprit: int, simplex: int, aim: Aim, progress: Progress, stacks: Stacks
 ) -> None:

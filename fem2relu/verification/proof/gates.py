@@ -6,7 +6,7 @@ One search serves them all, and it leaves the table out. Each cut of the whole g
 import numpy as np
 
 from fem2relu.support.corner_vectors import constant, highest, read, write
-from fem2relu.support.jit import inlined, outlined
+from fem2relu.support.jit import merged, outlined
 from fem2relu.verification.proof.blame import NONE
 from fem2relu.verification.proof.forward import DEAD, enclose
 from fem2relu.verification.proof.graphs import GraphStack, count_readers
@@ -59,7 +59,7 @@ def drop_closed_gates(graphs: GraphStack, pieces: PieceStack, top: int, spare: P
     return has_dropped
 
 
-@inlined
+@merged
 def _find_peaks(graphs: GraphStack, row: int, pieces: PieceStack, spare: PieceStack, most_work: int) -> bool:
     """Cut the copy of a row along all its kinks. Give each source a `peak`: a bound on it if it is dead, and else ∞."""
     known = spare.known

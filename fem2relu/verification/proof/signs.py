@@ -6,7 +6,7 @@ Each term needs cuts along a few kinks of its own. Searched together, the terms 
 import numpy as np
 
 from fem2relu.support.corner_vectors import highest, lowest, read
-from fem2relu.support.jit import outlined
+from fem2relu.support.jit import merged, outlined
 from fem2relu.verification.proof.backward import add_error, replace_by_argument, set_output, start_sum, upper_bound
 from fem2relu.verification.proof.blame import NONE, worst_kink
 from fem2relu.verification.proof.forward import TOUCHING, enclose
@@ -79,7 +79,7 @@ def settle_terms(
     drop_unread(graphs, pieces, top)
 
 
-@outlined
+@merged
 def _largest_output(graphs: GraphStack, pieces: PieceStack, sign: float, allowed: float, most_work: int) -> float:
     """A bound, at least 0, on `sign` times the output of the one piece. It is ∞ if that passes `allowed`."""
     known = pieces.known
