@@ -51,7 +51,7 @@ def tables() -> Iterator[Table]:
         "Soundness",
         "Networks on small L-shapes, with one weight moved by 1e-9 to 1, or with a spike of radius 1e-9 to 1. The "
         "error is computed in fractions: at the worst of 2,000 samples, or at the spike's top. A spike is found if "
-        "the proof's point has at least 90% of that error.",
+        f"the proof's point has at least 90% of that error. A change gets {CHANGED_TIME_LIMIT} s, and may so be loose.",
         ["dimension", "construction", "changes", "errors above the bound", "loose", "spikes", "above", "found"],
         [_soundness_row(*case) for case in CHANGED],
     )
