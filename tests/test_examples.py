@@ -11,10 +11,25 @@ import numpy as np
 import pytest
 
 FOLDER = Path(__file__).parents[1] / "examples"
-EXAMPLES = sorted(FOLDER.glob("*.py"))
+# These train, or draw large pictures.
+SLOW = {
+    "approximation_rates",
+    "draw_for_a_paper",
+    "exact_boundary_values",
+    "locate_sensor",
+    "minimise_energy",
+    "mlp_in_torch",
+    "moving_nodes",
+    "solution_operator",
+    "trained_or_compiled",
+}
+EXAMPLES = [
+    pytest.param(script, id=script.stem, marks=[pytest.mark.slow] if script.stem in SLOW else [])
+    for script in sorted(FOLDER.glob("*.py"))
+]
 
 
-@pytest.mark.parametrize("script", EXAMPLES, ids=lambda script: script.stem)
+@pytest.mark.parametrize("script", EXAMPLES)
 def test_example(script, tmp_path):
     done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -24,9 +24,8 @@ def x64():
 
 @pytest.fixture(autouse=True)
 def quick_compilation(request):
-    """Without LLVM's optimisations programs compile in half the time. One case of each kind of plan keeps them."""
-    case = getattr(request.node, "callspec", None) and request.node.callspec.params.get("case")
-    jax.config.update("jax_disable_most_optimizations", case not in {"fans", "degree 2", "curved quads", "by hand"})
+    """Programs compile in half the time without LLVM's optimisations. The slow tests keep them."""
+    jax.config.update("jax_disable_most_optimizations", request.node.get_closest_marker("slow") is None)
     yield
     jax.config.update("jax_disable_most_optimizations", False)
 
@@ -47,8 +46,19 @@ def plane(shift=0.0, **options):
     return f2r.compile(f2r.FEFunction(f2r.Mesh(points + shift, cells), 1 + points @ [2, -3]), **options)
 
 
+@pytest.mark.parametrize(
+    "case", ["fans", "fans in 3D", "min trees", "degree 2", "tents on hats", "embedded", "by hand"], indirect=True
+)
 def test_it_equals_the_plain_pass_inside_and_outside(case, x64):
-    net, points = case
+    assert_equals_plain_pass(*case)
+
+
+@pytest.mark.slow
+def test_every_kind_of_network_equals_the_plain_pass(case, x64):
+    assert_equals_plain_pass(*case)
+
+
+def assert_equals_plain_pass(net, points):
     field = f2r.to_jax(net)
     x = np.vstack([points, points[:3]])
     x[-3:, -1] = np.nan, np.inf, -np.inf
@@ -65,7 +75,11 @@ def test_contains_is_that_of_the_network(case, x64):
     assert_array_equal(f2r.to_jax(net).contains(x), np.append(net.contains(points), [False, False]), strict=True)
 
 
-@pytest.mark.parametrize("case", ["three components", "tents of four colours", "by hand"], indirect=True)
+@pytest.mark.parametrize(
+    "case",
+    ["three components", pytest.param("tents of four colours", marks=pytest.mark.slow), "by hand"],
+    indirect=True,
+)
 def test_derivatives_are_differences_of_the_plain_pass(case, x64):
     net, x = case
     step = 1e-7

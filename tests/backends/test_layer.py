@@ -182,6 +182,7 @@ def test_an_exported_program_takes_any_points_and_any_batch(random_function):
     close(program.module()(torch.tensor(x), torch.tensor(batch)), net.with_values(batch.T).forward(x).T)
 
 
+@pytest.mark.slow
 def test_one_compiled_graph_with_nodes_that_move(random_function):
     layer = f2r.to_torch(f2r.compile(random_function(shapes.grid(4, 1), 2)), trainable=("values", "points"))
     layer.points.data = layer.points.data**3

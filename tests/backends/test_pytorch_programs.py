@@ -94,6 +94,7 @@ def test_one_compiled_graph_of_a_transform(line):
     assert_allclose(compiled(torch.tensor(x)), line.gradient(x), rtol=1e-10, atol=1e-10)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_inductor(line):
     x = batches(1)[0]
@@ -122,6 +123,7 @@ def test_an_exported_program_runs_where_fem2relu_is_not(square, tmp_path):
         assert_allclose(found, expected(square, x), rtol=0, atol=1e-12)
 
 
+@pytest.mark.slow
 def test_one_compiled_graph_with_many_colours(random_function):
     net = f2r.compile(random_function(shapes.delaunay(25), 2), activation="relu2")
     compiled = torch.compile(Model(net), backend="eager", fullgraph=True)
@@ -136,6 +138,7 @@ def test_a_transform_of_a_whole_model(square, trainable):
     assert_allclose(slopes.detach().reshape(-1, 2), 6 * square.gradient(2 * x[:, 0]), rtol=1e-10, atol=1e-10)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::FutureWarning")
 def test_onnx_from_a_layer_whose_nodes_have_moved(line, tmp_path):
     layer = f2r.to_torch(line, trainable=("values", "points")).eval()

@@ -304,6 +304,7 @@ def test_local_processes_give_the_same_files(cases, run, report):
     ]
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_worker_gives_the_same_files(cases, run):
     distributed = pytest.importorskip("distributed")
     Path("sweep.toml").write_text(SWEEP.replace("2 * k^2", "k^3"))

@@ -33,6 +33,7 @@ def term(net, name):
     return net.error_budget.of_cause(name).total
 
 
+@pytest.mark.slow
 @settings(max_examples=6, deadline=None, derandomize=True)
 @given(st.integers(1, 3), st.integers(1, 2), st.integers(0, 2**32 - 1))
 def test_rough_fields_on_random_meshes(dim, degree, seed):

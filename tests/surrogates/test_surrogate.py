@@ -176,6 +176,7 @@ def test_zero_and_constant_fields():
     assert zero.error_bound == 0 and zero([*X[0], 0.5]) == 0
 
 
+@pytest.mark.slow
 def test_memory_holds_few_snapshots(monkeypatch):
     monkeypatch.setattr(store, "_BYTES_IN_MEMORY", 1 << 16)
     monkeypatch.setattr(store, "_NUMBERS_PER_STRETCH", 1 << 15)
