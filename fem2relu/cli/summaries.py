@@ -147,7 +147,7 @@ class NetworkSummary(NamedTuple):
         from fem2relu.network.domain import is_of_parameters
 
         info = net.info
-        charts = [chart for chart in (net.index.charts if net.index else ()) if not is_of_parameters(net, chart)]
+        charts = [chart for chart in net.charts if not is_of_parameters(net, chart)]
         samples = [(name, info.samples[name]) for name in net.input_names if info.samples and name in info.samples]
         return cls(
             construction=info.construction,

@@ -74,7 +74,7 @@ class Subject:
     def _of_network(cls, net: Network) -> "Subject":
         """A network is drawn on its own box if it has one, or else on all of its meshes, without their margins."""
         axes = net.input_names
-        charts = net.index.charts if net.index else ()
+        charts = net.charts
         if net.parameter_names and charts:
             return cls(net, axes, domain(net), mesh=None, contains=net.contains)
         if net.info.box or not charts:

@@ -101,7 +101,7 @@ def far_away(bounds: tuple[Floats, Floats], count: int, rng: np.random.Generator
 
 def corners_of_margins(net: Network) -> Iterator[Floats]:
     """Points (n, d) whose bounds hold the margin of a compiled network, which may be far wider than its mesh."""
-    for chart in net.index.charts if net.index else ():
+    for chart in net.charts:
         if chart.embedding is not None:
             continue
         if isinstance(chart, Chart) and chart.margin is not None:

@@ -262,6 +262,5 @@ def _evaluation_rounding(net: Network, u: FEFunction) -> Floats:
 
     A chart's clearance covers the rounding of its hats, and a polynomial amplifies that by about its degree.
     """
-    charts = net.index.charts if net.index else ()
-    hat_rounding = max((chart.clearance for chart in charts), default=0.0)
+    hat_rounding = max((chart.clearance for chart in net.charts), default=0.0)
     return u.degree * (hat_rounding + _SUM_ROUNDING) * abs(u.coefficients.reshape(-1, u.components)).max(axis=0)

@@ -36,7 +36,7 @@ class FormulaChecks:
         self._net = net
         self._allowed = allowed
         self._rng = np.random.default_rng(0)
-        self._charts = net.index.charts if net.index else ()
+        self._charts = net.charts
         self._conditions = conditions_of(net)
         self._field = reference if isinstance(reference, FEFunction | CellFunction) else None
         self._data = _parsed(reference, net.input_names)

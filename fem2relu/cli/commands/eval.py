@@ -187,7 +187,7 @@ def _whereabouts(net: f2r.Network, points: Floats, precision: float) -> _Whereab
 
     in_range = np.asarray(np.isfinite(points).all(axis=1))
     inside = in_range.copy()
-    for chart in net.index.charts if net.index else ():
+    for chart in net.charts:
         if is_of_parameters(net, chart):
             in_range &= chart.contains(points, max(precision, _PARAMETER_PRECISION))
         else:

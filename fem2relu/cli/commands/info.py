@@ -35,7 +35,7 @@ def _describe(path: Path) -> InfoReport:
     from fem2relu.network.domain import is_of_parameters
 
     net = f2r.load(path)
-    charts = net.index.charts if net.index else ()
+    charts = net.charts
     axes = "".join(net.input_names[: -len(net.parameter_names)]) if net.parameter_names else net.info.axes
     meshes = [MeshSummary.of_cells(chart.mesh, axes) for chart in charts if not is_of_parameters(net, chart)]
     return InfoReport(ok=True, input=path, bytes=path.stat().st_size, network=NetworkSummary.of(net), meshes=meshes)

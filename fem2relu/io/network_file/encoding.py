@@ -22,7 +22,7 @@ def encode(net: Network) -> tuple[dict[str, Any], Tensors]:
 
 def _header(net: Network) -> dict[str, Any]:
     """The header as JSON data. Only a margin, an offset and tents, which version 1 would misread, raise it to 2."""
-    charts = net.index.charts if net.index else ()
+    charts = net.charts
     outside = net.basis and net.basis.outside
     is_plain = all(isinstance(chart, Chart) and not (chart.margin or chart.tents) for chart in charts)
     header = {

@@ -29,7 +29,7 @@ def covering_simplices(net: Network, box: Box | None) -> Floats:
     They reach beyond the set where a mesh or a condition concerns other values than the inputs themselves.
     """
     limits = _limits(net, box)
-    meshes = [simplices_of(chart) for chart in (net.index.charts if net.index else ()) if chart.embedding is None]
+    meshes = [simplices_of(chart) for chart in net.charts if chart.embedding is None]
     if not meshes:
         along_axis = 1 + int((net.num_neurons / _NEURONS_A_BOX) ** (1 / limits.dim))
         grid = limits.grid(np.where(limits.sides > 0, along_axis, 1))

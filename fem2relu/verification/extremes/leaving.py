@@ -26,7 +26,7 @@ _TRIED_POINTS = 1 << 13
 
 def refuse_leaving(net: Network, box: Box) -> None:
     """Refuse a box with a point outside the network's meshes or conditions, and name one."""
-    for chart in net.index.charts if net.index else ():
+    for chart in net.charts:
         if chart.embedding is None:
             with suppress(NotAffineError):
                 _refuse_leaving_mesh(chart, simplices_of(chart), box)

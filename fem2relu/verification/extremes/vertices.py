@@ -27,15 +27,10 @@ _SLACK = 1e-6
 _COORDINATE_ROUNDING = 4 * EPS
 
 
-def is_affine_on_one_mesh(net: Network) -> bool:
-    """Whether the network stands for a field of degree 1 or 0 on the one mesh of its index."""
-    return net.info.degree in (0, 1) and compiled_chart(net) is not None
-
-
 def candidates(net: Network, box: Box | None) -> Floats:
     """(n, d): points among which a scalar network has its extremes on the part of its mesh that lies in the box."""
     chart = compiled_chart(net)
-    if chart is None or not is_affine_on_one_mesh(net):
+    if chart is None or net.info.degree not in (0, 1):
         raise NotAffineError("Exact extremes are known only for a network compiled from a function of degree 1, or 0.")
     mesh = simplices_of(chart)
     box = Box(*mesh.bounds) if box is None else box

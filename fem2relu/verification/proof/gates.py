@@ -37,7 +37,8 @@ def drop_closed_gates(graphs: GraphStack, pieces: PieceStack, top: int, spare: P
             for term in range(graphs.starts[first + j], graphs.starts[first + j + 1]):
                 doubtful += graphs.weights[term] != 0 and highest(read(known.values, graphs.sources[term])) <= 0
             if doubtful > most:
-                widest, most = j, doubtful
+                widest = j
+                most = doubtful
     if widest == NONE:
         return False
     single_out(graphs, pieces, top, widest, spare)
