@@ -1,4 +1,4 @@
-"""One pass of an operation over all nodes of a mesh. See `cavity` for the operations and `local_fit` for the errors."""
+"""One pass of an operation over all nodes of a mesh. See `cavity` for the operations and `minimax` for the errors."""
 
 from typing import NamedTuple
 
@@ -22,7 +22,8 @@ from fem2relu.compiler.compression.arrays import (
 )
 from fem2relu.compiler.compression.cavity import build_cone, find_walls, gather, push_outside_walls
 from fem2relu.compiler.compression.field_values import FieldTables
-from fem2relu.compiler.compression.local_fit import AFRESH, FROM_LAST, FROM_OLD, commit, improve, old_errors, set_up
+from fem2relu.compiler.compression.local_fit import commit, set_up
+from fem2relu.compiler.compression.minimax import AFRESH, FROM_LAST, FROM_OLD, improve, old_errors
 from fem2relu.support.arrays import Bools, Floats, Ints
 from fem2relu.support.jit import inlined, kernel, outlined
 
