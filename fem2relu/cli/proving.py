@@ -52,8 +52,8 @@ class ProofSummary(NamedTuple):
         verdict = "proved" if is_proved else "refuted" if (proof.errors > allowed).any() else "undecided"
         return cls(verdict, proof.bounds, proof.errors, proof.points, allowed, proof.loose, proof.band)
 
-    def rows(self, names: Sequence[str] | None) -> Iterator[ReportRow]:
-        """`names` are those of the components."""
+    def rows(self, names: Sequence[str] | None, *, was_split: bool) -> Iterator[ReportRow]:
+        """`names` are those of the components. `was_split` says that the field is not the file's own."""
         from fem2relu.support.text import place
         from fem2relu.verification.proof.driver import scope_text, upper_text
 
@@ -67,6 +67,8 @@ class ProofSummary(NamedTuple):
         if count > MOST_LISTED:
             lines.append(f"and {count - MOST_LISTED:,} more")
         lines.append(f"{scope_text(self.band)}, for the weights in exact arithmetic")
+        if was_split:
+            lines.append("against the split function; its distance from the file's own field is not counted")
         label = {"proved": "Proved", "refuted": "REFUTED", "undecided": "UNDECIDED"}[self.verdict]
         yield ReportRow(label, lines, GOOD if self.verdict == "proved" else BAD)
         if self.loose:

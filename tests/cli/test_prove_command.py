@@ -1,5 +1,6 @@
 """`verify --prove`."""
 
+import meshio
 import numpy as np
 import pytest
 from shapes import grid
@@ -22,6 +23,13 @@ def test_a_compiled_network_is_proved(field, run, report):
     found = report("verify u.safetensors u.vtu --prove")
     assert found["verification"]["ok"] and found["proof"]["verdict"] == "proved" and found["proof"]["bounds"][0] < 1e-8
     assert "UNDECIDED" in run("verify u.safetensors u.vtu --prove --max-error 1e-14", 1).stdout
+
+
+def test_a_proof_against_a_split_field_says_so(run):
+    corners = [[0, 0, 0], [1, 0, 0], [1, 1, 0], [0, 1, 0]]
+    meshio.write_points_cells("xy.vtu", np.array(corners, float), {"quad": [range(4)]}, {"T": [0.0, 0.0, 1.0, 0.0]})
+    run("compile xy.vtu --split -o xy.safetensors")
+    assert "against the split function" in run("verify xy.safetensors xy.vtu --prove --max-error 1e-6").stdout
 
 
 def test_a_spike_passes_the_samples_but_not_the_proof(field, run, report):

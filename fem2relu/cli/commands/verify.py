@@ -137,7 +137,8 @@ class VerifyReport(NamedTuple):
         yield ReportRow("Against", self.reference)
         yield ReportRow("Mesh", self.mesh.text())
         yield ReportRow("Function", self.function.text())
+        was_split = self.split_from is not None
         if self.verification is not None:
-            yield verification_row(self.verification, self.function.names, was_split=self.split_from is not None)
+            yield verification_row(self.verification, self.function.names, was_split=was_split)
         if self.proof is not None:
-            yield from self.proof.rows(self.function.names)
+            yield from self.proof.rows(self.function.names, was_split=was_split)
